@@ -1,0 +1,320 @@
+//! A job as a client asks for it, and the checks that need no knowledge of the host.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use crate::text::{excerpt, quoted};
+use crate::{LimitSet, Refusal, VERSION, name};
+
+/// The payload of a `J` frame.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Job {
+    pub v: u32,
+    pub argv: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profile: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub limits: LimitSet,
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "environment")]
+    pub env: BTreeMap<String, String>,
+    /// Their bytes follow in `F` frames. A later one replaces an earlier one of the same name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<FileSpec>,
+    /// Files and folders of `/work` to send back; `.` is all of it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub collect: Vec<String>,
+    /// `I` frames follow.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdin: bool,
+    /// The input is a seekable file of this many bytes, which follow those of `files`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdin_size: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stdin_end: InputEnd,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_output_limit: OutputPolicy,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deny: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network: Network,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub image: Option<String>,
+    /// Waiting jobs of one caller take turns by this key.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queue_key: Option<String>,
+    /// Higher goes first, among the caller's own waiting jobs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority: i32,
+    /// Asks for an `S` frame when the job leaves the queue.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announce_start: bool,
+}
+
+/// One file or folder that a job starts with.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FileSpec {
+    pub name: String,
+    #[serde(default)]
+    pub size: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub executable: bool,
+    /// Seconds since 1970.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mtime: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folder: bool,
+    /// It goes into `/program`, which is read-only and always executable, and not into `/work`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program: bool,
+}
+
+/// What a read past the end of the input does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum InputEnd {
+    #[default]
+    Eof,
+    Stop,
+}
+
+/// What happens to a job that writes past the output cap.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OutputPolicy {
+    #[default]
+    Discard,
+    Kill,
+}
+
+/// The network that a job can reach.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Network {
+    #[default]
+    None,
+    Loopback,
+    Bridge,
+}
+
+impl FileSpec {
+    pub fn file(name: impl Into<String>, size: u64) -> Self {
+        let name = name.into();
+        Self { name, size, executable: false, mtime: None, folder: false, program: false }
+    }
+
+    pub fn folder(name: impl Into<String>) -> Self {
+        Self { folder: true, ..Self::file(name, 0) }
+    }
+}
+
+impl Job {
+    /// The most entries in `files`, in `collect`, and in what is collected.
+    pub const MAX_FILES: usize = 10_000;
+    /// The longest argument or `KEY=VALUE`, in bytes. It is the kernel's limit.
+    pub const MAX_ARGUMENT: usize = 128 * 1024 - 1;
+    /// The longest `queue_key`, in bytes.
+    pub const MAX_QUEUE_KEY: usize = 256;
+
+    /// A job that runs `argv` with every default.
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self {
+            v: VERSION,
+            argv: argv.into_iter().map(Into::into).collect(),
+            profile: None,
+            limits: LimitSet::default(),
+            env: BTreeMap::new(),
+            files: Vec::new(),
+            collect: Vec::new(),
+            stdin: false,
+            stdin_size: None,
+            stdin_end: InputEnd::Eof,
+            on_output_limit: OutputPolicy::Discard,
+            deny: Vec::new(),
+            allow: Vec::new(),
+            network: Network::None,
+            image: None,
+            queue_key: None,
+            priority: 0,
+            announce_start: false,
+        }
+    }
+
+    /// Reads and checks the payload of a `J` frame.
+    pub fn parse(payload: &[u8]) -> Result<Self, Refusal> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            v: u32,
+        }
+        let job: Self = from_json(payload)
+            .map_err(|error| {
+                // A newer client's keys are unknown here; its version is the real cause.
+                match serde_json::from_slice::<Versioned>(payload) {
+                    Ok(Versioned { v }) if v != VERSION => wrong_version(v),
+                    _ => format!("the job is not valid: {}", excerpt(&error, 600)),
+                }
+            })
+            .map_err(Refusal::request)?;
+        job.check()?;
+        Ok(job)
+    }
+
+    /// Checks all that does not depend on the host.
+    pub fn check(&self) -> Result<(), Refusal> {
+        if self.v != VERSION {
+            return Err(Refusal::request(wrong_version(self.v)));
+        }
+        self.check_command()
+            .and_then(|()| self.check_files())
+            .and_then(|()| self.check_options())
+            .map_err(Refusal::request)
+    }
+
+    /// How many bytes follow in `F` frames.
+    pub fn upload_size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).chain(self.stdin_size).fold(0, u64::saturating_add)
+    }
+
+    fn check_command(&self) -> Result<(), String> {
+        if self.argv.first().is_none_or(String::is_empty) {
+            return Err(
+                "the job has no command: give one, such as [\"python3\", \"main.py\"]".into()
+            );
+        }
+        if let Some(key) = self.env.keys().find(|key| key.is_empty() || key.contains('=')) {
+            return Err(format!(
+                "{} can't name an environment variable: give a name without '='",
+                quoted(key)
+            ));
+        }
+        let variables = self.env.iter().map(|(key, value)| format!("{key}={value}"));
+        for word in self.argv.iter().cloned().chain(variables) {
+            if word.contains('\0') {
+                return Err(format!(
+                    "{} holds a NUL character: send such data as input or a file",
+                    quoted(&word)
+                ));
+            }
+            if word.len() > Self::MAX_ARGUMENT {
+                return Err(format!(
+                    "{} is longer than the kernel's limit of 128 KB: send it as input or a file",
+                    quoted(&word)
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_files(&self) -> Result<(), String> {
+        let too_many = |what| {
+            format!(
+                "the job {what} more than {} files and folders: pack them into an archive",
+                Self::MAX_FILES
+            )
+        };
+        if self.collect.len() > Self::MAX_FILES {
+            return Err(too_many("collects"));
+        }
+        for wanted in self.collect.iter().filter(|wanted| *wanted != ".") {
+            name::check(wanted).map_err(|error| format!("collect: {error}"))?;
+        }
+        let mut is_folder = HashMap::new();
+        for file in &self.files {
+            name::check(&file.name).map_err(|error| error.to_string())?;
+            if file.folder && file.size != 0 {
+                return Err(format!(
+                    "the folder {} has a size: give it size 0",
+                    quoted(&file.name)
+                ));
+            }
+            if file.mtime.is_some_and(|mtime| !(-1e11..1e11).contains(&mtime)) {
+                return Err(format!(
+                    "the mtime of {} is out of range: give it in seconds since 1970",
+                    quoted(&file.name)
+                ));
+            }
+            let parents = name::parents(&file.name).map(|parent| (parent, true));
+            for (path, folder) in parents.chain([(file.name.as_str(), file.folder)]) {
+                if *is_folder.entry((file.program, path)).or_insert(folder) != folder {
+                    return Err(format!(
+                        "{} is given both as a file and as a folder: rename one",
+                        quoted(path)
+                    ));
+                }
+            }
+            if is_folder.len().max(self.files.len()) > Self::MAX_FILES {
+                return Err(too_many("has"));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_options(&self) -> Result<(), String> {
+        if self.stdin_size.is_some() && (self.stdin || self.stdin_end == InputEnd::Stop) {
+            return Err("stdin_size makes the input a file, so it can't go with stdin or with \
+                        stdin_end \"stop\": send the input in I frames"
+                .into());
+        }
+        if self.queue_key.as_ref().is_some_and(|key| key.len() > Self::MAX_QUEUE_KEY) {
+            return Err(format!(
+                "queue_key is too long: keep it within {} bytes",
+                Self::MAX_QUEUE_KEY
+            ));
+        }
+        match self.allow.iter().find(|name| self.deny.contains(name)) {
+            Some(name) => Err(format!("{} is both allowed and denied: keep one", quoted(name))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn wrong_version(v: u32) -> String {
+    format!(
+        "this daemon speaks protocol version {VERSION}, not {v}: send \"v\": {VERSION}, or upgrade jaild"
+    )
+}
+
+/// Parses one JSON object, with the path of the offending key in any error.
+fn from_json<T: DeserializeOwned>(payload: &[u8]) -> Result<T, String> {
+    // serde would take a list for a struct, field by field.
+    if !payload.trim_ascii_start().starts_with(b"{") {
+        return Err("it must be a JSON object, such as {\"v\": 1, \"argv\": [\"true\"]}".into());
+    }
+    let mut json = serde_json::Deserializer::from_slice(payload);
+    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| error.to_string())?;
+    json.end().map_err(|error| error.to_string())?;
+    Ok(value)
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// PHP writes an empty object as `[]`.
+pub(crate) fn object_or_empty_list<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Map<String, Value>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::Object(entries) => Ok(entries),
+        Value::Array(items) if items.is_empty() => Ok(Map::new()),
+        _ => Err(de::Error::custom("expected an object of names and values")),
+    }
+}
+
+fn environment<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, String>, D::Error> {
+    let variable = |(key, value): (String, Value)| match value {
+        Value::String(text) => Ok((key, text)),
+        _ => Err(de::Error::custom(format!("the value of {} must be a string", quoted(&key)))),
+    };
+    object_or_empty_list(deserializer)?.into_iter().map(variable).collect()
+}

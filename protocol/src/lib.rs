@@ -1,0 +1,35 @@
+//! The jaild socket protocol, version 1. `docs/protocol.md` describes the wire format.
+
+#![forbid(unsafe_code)]
+
+pub mod frame;
+mod job;
+mod limits;
+pub mod name;
+mod outcome;
+mod status;
+pub mod text;
+pub mod units;
+
+pub use job::{FileSpec, InputEnd, Job, Network, OutputPolicy};
+pub use limits::{Limit, LimitSet, Limits, WrittenLimits};
+pub use outcome::{
+    CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Refusal, RefusalKind, Stream,
+    Verdict,
+};
+pub use status::{CapabilityInfo, Host, Latency, Load, ProfileInfo, Status, Totals};
+
+/// The value of `v` in a job.
+pub const VERSION: u32 = 1;
+
+/// Where the daemon listens unless told otherwise.
+pub const DEFAULT_SOCKET: &str = "/run/jaild/jaild.sock";
+
+/// The config that the daemon reads, where it exists.
+pub const DEFAULT_CONFIG: &str = "/etc/jaild/jaild.toml";
+
+/// The exit status for whatever is not the job's fault.
+pub const EXIT_REFUSED: u8 = 71;
+
+/// The job's `PATH`, unless its `env` sets another.
+pub const JOB_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

@@ -1,0 +1,107 @@
+//! The daemon's answer to a `Q` frame.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::LimitSet;
+
+/// What a daemon offers, and how busy it is.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Status {
+    /// The protocol's version.
+    pub v: u32,
+    /// The daemon's release.
+    pub version: String,
+    pub profiles: Vec<ProfileInfo>,
+    pub capabilities: Vec<CapabilityInfo>,
+    pub ceilings: LimitSet,
+    /// The most bytes of files, with a seekable input, that one job may bring.
+    pub max_upload: u64,
+    pub load: Load,
+    pub host: Host,
+    pub totals: Totals,
+}
+
+/// What a job of one profile may see and do.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProfileInfo {
+    pub name: String,
+    pub about: String,
+    pub capabilities: Vec<String>,
+    /// What `allow` may add.
+    pub optional: Vec<String>,
+    /// Host paths that the job can read.
+    pub read: Vec<String>,
+    /// Host paths that the job can read and run programs from.
+    pub execute: Vec<String>,
+    /// Its default limits.
+    pub limits: LimitSet,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CapabilityInfo {
+    pub name: String,
+    pub about: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Load {
+    /// Jobs that may run at once.
+    pub slots: usize,
+    pub running: usize,
+    /// Jobs that may wait.
+    pub queue: usize,
+    pub waiting: usize,
+    /// Jails that are built and waiting for a job.
+    pub parked: usize,
+    pub connections: usize,
+    /// What the running jobs' memory limits may add up to, and what they do add up to.
+    pub memory: u64,
+    pub memory_reserved: u64,
+    /// Bytes of files and output that the daemon may hold for clients, and that it does hold.
+    pub spool: u64,
+    pub spool_used: u64,
+    /// It is stopping, and takes no new job.
+    pub draining: bool,
+}
+
+/// The kernel features that the jails rest on.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Host {
+    /// 1 or 2.
+    pub cgroup_version: u8,
+    pub landlock_abi: u8,
+    /// The cores that the daemon may use.
+    pub cores: usize,
+    /// The daemon runs without root, so all jobs have its user's uid.
+    pub rootless: bool,
+}
+
+/// Counts since the daemon started.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    pub uptime_ms: u64,
+    /// By verdict.
+    pub verdicts: BTreeMap<String, u64>,
+    /// By kind.
+    pub refusals: BTreeMap<String, u64>,
+    /// Time spent waiting for a slot and a jail, over the last 1024 jobs.
+    pub queue_ms: Latency,
+    /// Time spent running, over the last 1024 jobs.
+    pub wall_ms: Latency,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Latency {
+    pub median: f64,
+    pub p99: f64,
+    pub max: f64,
+}
