@@ -1,0 +1,59 @@
+//! A blocking client. It needs no thread and no runtime.
+//!
+//! ```no_run
+//! use jaild_protocol::Job;
+//! use jaild_protocol::client::{Engine, Input, Request};
+//!
+//! let engine = Engine::select(None)?;
+//! let mut request = Request::new(Job::new(["python3", "main.py"]));
+//! request.files.add_bytes("main.py", b"print(input())".as_slice())?;
+//! request.input = Input::Bytes(b"hello\n");
+//! let run = engine.connect()?.capture(&request)?;
+//! assert_eq!(run.stdout, b"hello\n");
+//! # Ok::<(), jaild_protocol::Refusal>(())
+//! ```
+
+mod cancel;
+mod connection;
+mod dial;
+mod engine;
+mod exchange;
+mod files;
+mod input;
+mod reply;
+mod sink;
+mod upload;
+mod wire;
+
+use std::io;
+use std::path::Path;
+
+pub use cancel::Cancel;
+pub use connection::{Connection, Request};
+pub use engine::Engine;
+pub use files::{Area, Files, Skipped};
+pub use input::Input;
+pub use sink::{Captured, CapturedFile, Channel, Sink};
+
+use crate::Refusal;
+use crate::text::printable;
+
+/// A path in quotes, harmless in a message.
+pub fn quoted_path(path: &Path) -> String {
+    format!("'{}'", printable(&path.to_string_lossy()))
+}
+
+/// The refusal for a failed `action` on one of the caller's own files, such as "read 'a.txt'".
+pub fn file_refusal(action: &str, error: impl Into<io::Error>) -> Refusal {
+    use io::ErrorKind::*;
+    let error = error.into();
+    let (refusal, cure): (fn(String) -> Refusal, _) = match error.kind() {
+        NotFound | NotADirectory | IsADirectory | AlreadyExists => {
+            (Refusal::request, "check the path")
+        }
+        PermissionDenied | ReadOnlyFilesystem => (Refusal::request, "check its permissions"),
+        StorageFull | QuotaExceeded | FileTooLarge => (Refusal::host, "make room for it"),
+        _ => (Refusal::host, "check the file and its device"),
+    };
+    refusal(format!("can't {action}: {error}: {cure}"))
+}

@@ -1,0 +1,101 @@
+//! One connection, which runs one job after another.
+
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+use std::time::Duration;
+
+use super::exchange::Exchange;
+use super::sink::Capture;
+use super::wire::{Wire, parse};
+use super::{Cancel, Captured, Files, Input, Sink, dial};
+use crate::{Job, Outcome, Refusal, Status, frame};
+
+/// A job and all that goes with it. It can be run again, unless its input is a stream.
+#[derive(Debug, Clone)]
+pub struct Request<'a> {
+    /// Its `files`, `stdin` and `stdin_size` are set from the fields below.
+    pub job: Job,
+    pub files: Files,
+    pub input: Input<'a>,
+    pub cancel: Option<&'a Cancel>,
+}
+
+impl Request<'_> {
+    pub fn new(job: Job) -> Self {
+        Self { job, files: Files::default(), input: Input::None, cancel: None }
+    }
+}
+
+/// A connection to the daemon. Dropping it kills its job.
+#[derive(Debug)]
+pub struct Connection {
+    /// None once a refusal or an abandoned job has ended it.
+    wire: Option<Wire>,
+}
+
+impl From<UnixStream> for Connection {
+    fn from(stream: UnixStream) -> Self {
+        Self { wire: Some(Wire::new(OwnedFd::from(stream))) }
+    }
+}
+
+impl Connection {
+    pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
+        Ok(Self { wire: Some(Wire::new(dial::dial(socket.as_ref())?)) })
+    }
+
+    /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
+    pub fn set_patience(&mut self, patience: Duration) {
+        if let Some(wire) = &mut self.wire {
+            wire.patience = patience;
+        }
+    }
+
+    /// Whether it can take another job. A refusal may end it, and so does a long idle spell.
+    pub fn is_open(&self) -> bool {
+        self.wire.as_ref().is_some_and(Wire::is_quiet)
+    }
+
+    /// What the daemon offers, and how busy it is.
+    pub fn status(&mut self) -> Result<Status, Refusal> {
+        let mut wire = self.take_wire()?;
+        frame::encode_split(frame::QUERY, b"{}", &mut wire.outbox);
+        loop {
+            wire.send()?;
+            wire.wait([])?;
+            while let Some(answer) = wire.next_frame()? {
+                match answer.kind {
+                    frame::QUERY => {
+                        self.wire = Some(wire);
+                        return parse(&answer);
+                    }
+                    frame::REFUSAL => return Err(parse(&answer)?),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    /// Runs a job, and hands its output and collected files to `sink` as they come.
+    pub fn run(&mut self, request: &Request, sink: &mut dyn Sink) -> Result<Outcome, Refusal> {
+        let exchange = Exchange::prepare(request, sink)?;
+        let (outcome, wire) = exchange.run(self.take_wire()?)?;
+        self.wire = wire;
+        Ok(outcome)
+    }
+
+    /// Runs a job, and keeps its output and collected files in memory.
+    pub fn capture(&mut self, request: &Request) -> Result<Captured, Refusal> {
+        let mut capture = Capture::default();
+        let outcome = self.run(request, &mut capture)?;
+        Ok(capture.finish(outcome))
+    }
+
+    fn take_wire(&mut self) -> Result<Wire, Refusal> {
+        let ended = || Refusal::host("an earlier job ended this connection: open another");
+        let mut wire = self.wire.take().ok_or_else(ended)?;
+        wire.silence = Duration::ZERO;
+        Ok(wire)
+    }
+}

@@ -1,0 +1,125 @@
+//! A job's standard input.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use rustix::buffer::spare_capacity;
+use rustix::io::Errno;
+use rustix::termios::{isatty, tcgetpgrp};
+
+use super::file_refusal;
+use super::upload::{Bytes, Part};
+use super::wire::{CHUNK, queue_empty};
+use crate::{InputEnd, Refusal, frame};
+
+/// Where a job's input comes from.
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Input<'a> {
+    #[default]
+    None,
+    /// These bytes, through a pipe.
+    Bytes(&'a [u8]),
+    /// What can be read from this descriptor, as it comes. Its flags are left alone.
+    Stream(BorrowedFd<'a>),
+    /// These bytes as a seekable file; through a pipe under `InputEnd::Stop`.
+    SeekableBytes(&'a [u8]),
+    /// All of this file, seekable. Under `InputEnd::Stop`, or if it is not regular, a stream.
+    File(&'a File),
+}
+
+impl<'a> Input<'a> {
+    /// What goes with the files, and what goes in `I` frames.
+    pub(super) fn plan(self, end: InputEnd) -> Result<(Option<Part<'a>>, Feed<'a>), Refusal> {
+        let seekable = |bytes, size| (Some(Part { bytes, size }), Source::Done);
+        let stream = |fd| (None, Source::Stream { fd, is_terminal: isatty(fd) });
+        let (part, source) = match (self, end) {
+            (Self::None, _) => (None, Source::Done),
+            (Self::Bytes(bytes), _) | (Self::SeekableBytes(bytes), InputEnd::Stop) => {
+                (None, Source::Bytes(bytes))
+            }
+            (Self::SeekableBytes(bytes), _) => seekable(Bytes::Memory(bytes), bytes.len() as u64),
+            (Self::Stream(fd), _) => stream(fd),
+            (Self::File(file), _) => {
+                let found = file.metadata().map_err(|e| file_refusal("read the input", e))?;
+                // The files of /proc claim to be empty.
+                let hides_size =
+                    || found.len() == 0 && rustix::io::pread(file, &mut [0], 0) != Ok(0);
+                if end == InputEnd::Eof && found.is_file() && !hides_size() {
+                    seekable(Bytes::Input(file), found.len())
+                } else {
+                    stream(file.as_fd())
+                }
+            }
+        };
+        Ok((part, Feed { source, scratch: Vec::new(), has_sent_bytes: false }))
+    }
+}
+
+/// Turns input into `I` frames.
+pub(super) struct Feed<'a> {
+    source: Source<'a>,
+    scratch: Vec<u8>,
+    has_sent_bytes: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Done,
+    Bytes(&'a [u8]),
+    Stream { fd: BorrowedFd<'a>, is_terminal: bool },
+}
+
+impl<'a> Feed<'a> {
+    pub fn is_done(&self) -> bool {
+        matches!(self.source, Source::Done)
+    }
+
+    pub fn has_sent_bytes(&self) -> bool {
+        self.has_sent_bytes
+    }
+
+    /// Queues the next piece of an input that is in memory.
+    pub fn fill(&mut self, outbox: &mut Vec<u8>) {
+        let Source::Bytes(bytes) = self.source else { return };
+        let (piece, rest) = bytes.split_at(bytes.len().min(CHUNK));
+        frame::encode_split(frame::INPUT, piece, outbox);
+        self.has_sent_bytes |= !piece.is_empty();
+        self.source = Source::Bytes(rest);
+        if rest.is_empty() {
+            self.end(outbox);
+        }
+    }
+
+    /// The descriptor to wait on. A terminal is left alone while we are in its background,
+    /// where a read would stop this process.
+    pub fn stream(&self) -> Option<BorrowedFd<'a>> {
+        let Source::Stream { fd, is_terminal } = self.source else { return None };
+        let in_background =
+            is_terminal && tcgetpgrp(fd).is_ok_and(|group| group != rustix::process::getpgrp());
+        (!in_background).then_some(fd)
+    }
+
+    /// Queues one read's worth of a stream that is ready.
+    pub fn read_stream(&mut self, outbox: &mut Vec<u8>) -> Result<(), Refusal> {
+        let Some(fd) = self.stream() else { return Ok(()) };
+        self.scratch.clear();
+        self.scratch.reserve(CHUNK);
+        match (rustix::io::read(fd, spare_capacity(&mut self.scratch)), self.source) {
+            // nohup leaves a descriptor that can't be read, and a terminal that is gone gives EIO.
+            (Ok(0) | Err(Errno::BADF), _)
+            | (Err(Errno::IO), Source::Stream { is_terminal: true, .. }) => self.end(outbox),
+            (Ok(_), _) => {
+                frame::encode_split(frame::INPUT, &self.scratch, outbox);
+                self.has_sent_bytes = true;
+            }
+            (Err(Errno::AGAIN | Errno::INTR), _) => {}
+            (Err(error), _) => return Err(file_refusal("read the input", error)),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, outbox: &mut Vec<u8>) {
+        queue_empty(frame::INPUT, outbox);
+        self.source = Source::Done;
+    }
+}

@@ -1,0 +1,85 @@
+//! Checks the daemon's frames for one job, and hands their contents to the sink.
+
+use std::collections::HashSet;
+
+use super::wire::{garbled, parse};
+use super::{Channel, Sink};
+use crate::frame::{self, Frame};
+use crate::text::quoted;
+use crate::{CollectedFile, CollectedFolder, Outcome, Refusal, Verdict, name};
+
+pub(super) struct Reply<'a> {
+    wanted: HashSet<&'a str>,
+    sink: &'a mut dyn Sink,
+    /// What is still to come of the file that is arriving.
+    owed: u64,
+    /// How much has come, by channel.
+    pub output_bytes: [u64; 2],
+}
+
+impl<'a> Reply<'a> {
+    pub fn new(collect: &'a [String], sink: &'a mut dyn Sink) -> Self {
+        let wanted = collect.iter().map(String::as_str).collect();
+        Self { wanted, sink, owed: 0, output_bytes: [0; 2] }
+    }
+
+    /// The result, once `frame` is the last.
+    pub fn take(&mut self, frame: Frame) -> Result<Option<Outcome>, Refusal> {
+        let cut_short = || garbled("only part of a collected file");
+        match frame.kind {
+            frame::STDOUT => self.output(Channel::Stdout, &frame.payload)?,
+            frame::STDERR => self.output(Channel::Stderr, &frame.payload)?,
+            frame::STARTED => self.sink.started()?,
+            frame::COLLECTED_FILE | frame::COLLECTED_FOLDER if self.owed > 0 => {
+                return Err(cut_short());
+            }
+            frame::COLLECTED_FOLDER => {
+                let CollectedFolder { name } = parse(&frame)?;
+                if name != "." {
+                    self.check_name(&name)?;
+                    self.sink.folder(&name)?;
+                }
+            }
+            frame::COLLECTED_FILE => {
+                let file: CollectedFile = parse(&frame)?;
+                self.check_name(&file.name)?;
+                self.sink.begin_file(&file)?;
+                self.expect(file.size)?;
+            }
+            frame::FILE_BYTES if !frame.payload.is_empty() => {
+                let rest = self.owed.checked_sub(frame.payload.len() as u64);
+                let rest = rest.ok_or_else(|| garbled("more of a file than it announced"))?;
+                self.sink.file_bytes(&frame.payload)?;
+                self.expect(rest)?;
+            }
+            frame::RESULT => {
+                let outcome: Outcome = parse(&frame)?;
+                if self.owed > 0 && outcome.verdict != Verdict::Cancelled {
+                    return Err(cut_short());
+                }
+                return Ok(Some(outcome));
+            }
+            frame::REFUSAL => return Err(parse(&frame)?),
+            _ => {}
+        }
+        Ok(None)
+    }
+
+    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
+        self.output_bytes[channel as usize] += bytes.len() as u64;
+        self.sink.output(channel, bytes)
+    }
+
+    fn expect(&mut self, owed: u64) -> Result<(), Refusal> {
+        self.owed = owed;
+        if owed == 0 { self.sink.end_file() } else { Ok(()) }
+    }
+
+    fn check_name(&self, name: &str) -> Result<(), Refusal> {
+        let mut covering = name::parents(name).chain([name, "."]);
+        if name::check(name).is_ok() && covering.any(|wanted| self.wanted.contains(wanted)) {
+            return Ok(());
+        }
+        Err(garbled(&format!("the file {}, which was not asked for", quoted(name))))
+    }
+}

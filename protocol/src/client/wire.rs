@@ -1,0 +1,157 @@
+//! Frames over a socket that is read and written at once, and never waited on for ever.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use rustix::buffer::spare_capacity;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::Errno;
+use rustix::net::{RecvFlags, SendFlags};
+use serde::de::DeserializeOwned;
+
+use crate::Refusal;
+use crate::frame::{Decoder, Frame};
+use crate::text::excerpt;
+use crate::units::format_time;
+
+/// How long a daemon may be silent. A live one sends a frame every 10 s.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+/// The most bytes that are read, or put in a frame, at a time.
+pub(super) const CHUNK: usize = 128 * 1024;
+/// The longest single wait, and so the most that a suspended process counts as silence.
+const TICK: Duration = Duration::from_millis(250);
+
+#[derive(Debug)]
+pub(super) struct Wire {
+    socket: OwnedFd,
+    /// Whole frames to send. What a finished job leaves is sent ahead of the next, and dropped.
+    pub outbox: Vec<u8>,
+    sent: usize,
+    /// The daemon reads no more. Its last frame may still be on the way.
+    deaf: bool,
+    inbox: Decoder,
+    scratch: Vec<u8>,
+    /// Time spent waiting since the last sign of life. Time spent elsewhere does not count.
+    pub silence: Duration,
+    pub patience: Duration,
+}
+
+impl Wire {
+    pub fn new(socket: OwnedFd) -> Self {
+        Self {
+            socket,
+            outbox: Vec::new(),
+            sent: 0,
+            deaf: false,
+            inbox: Decoder::default(),
+            scratch: Vec::with_capacity(CHUNK),
+            silence: Duration::ZERO,
+            patience: PATIENCE,
+        }
+    }
+
+    /// Whether all has been sent, and more can be.
+    pub fn has_room(&self) -> bool {
+        self.outbox.is_empty() && !self.deaf
+    }
+
+    /// Whether the daemon has neither hung up nor spoken out of turn.
+    pub fn is_quiet(&self) -> bool {
+        let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
+        !self.deaf && poll(&mut socket, Duration::ZERO) == Ok(0)
+    }
+
+    /// Sends what the socket takes without waiting, and tells whether it took any.
+    pub fn send(&mut self) -> Result<bool, Refusal> {
+        if self.outbox.is_empty() || self.deaf {
+            return Ok(false);
+        }
+        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
+        match rustix::net::send(&self.socket, &self.outbox[self.sent..], flags) {
+            Ok(count) => {
+                self.sent += count;
+                if self.sent == self.outbox.len() {
+                    self.outbox.clear();
+                    self.sent = 0;
+                }
+                return Ok(true);
+            }
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(Errno::PIPE | Errno::CONNRESET) => self.deaf = true,
+            Err(error) => return Err(lost(&error.to_string())),
+        }
+        Ok(false)
+    }
+
+    /// Waits briefly for the socket or for `others`, takes in what the daemon sent, and tells
+    /// which of `others` can be read.
+    pub fn wait<const N: usize>(
+        &mut self,
+        others: [Option<BorrowedFd>; N],
+    ) -> Result<[bool; N], Refusal> {
+        let mut wanted = PollFlags::IN;
+        wanted.set(PollFlags::OUT, !self.outbox.is_empty() && !self.deaf);
+        let mut fds = vec![PollFd::from_borrowed_fd(self.socket.as_fd(), wanted)];
+        fds.extend(others.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)));
+        let began = Instant::now();
+        match poll(&mut fds, TICK) {
+            Ok(_) | Err(Errno::INTR) => self.silence += began.elapsed().min(TICK),
+            Err(error) => return Err(lost(&error.to_string())),
+        }
+        let mut events = fds[1..].iter().map(|fd| !fd.revents().is_empty());
+        let ready = others.map(|fd| fd.is_some() && events.next() == Some(true));
+        if !(fds[0].revents() - PollFlags::OUT).is_empty() {
+            self.receive()?;
+        }
+        if self.silence > self.patience {
+            let patience = format_time(self.patience.as_millis() as u64);
+            return Err(lost(&format!("it has not answered for {patience}")));
+        }
+        Ok(ready)
+    }
+
+    fn receive(&mut self) -> Result<(), Refusal> {
+        self.scratch.clear();
+        let buffer = spare_capacity(&mut self.scratch);
+        match rustix::net::recv(&self.socket, buffer, RecvFlags::DONTWAIT) {
+            Ok((0, _)) | Err(Errno::CONNRESET) => return Err(lost("it closed the connection")),
+            Ok(_) => {
+                self.inbox.push(&self.scratch);
+                self.silence = Duration::ZERO;
+            }
+            Err(Errno::AGAIN | Errno::INTR) => {}
+            Err(error) => return Err(lost(&error.to_string())),
+        }
+        Ok(())
+    }
+
+    pub fn next_frame(&mut self) -> Result<Option<Frame>, Refusal> {
+        self.inbox.next_frame().map_err(|_| garbled("bytes that are no frame"))
+    }
+}
+
+pub(super) fn queue_empty(kind: u8, outbox: &mut Vec<u8>) {
+    outbox.extend([kind, 0, 0, 0, 0]);
+}
+
+pub(super) fn poll(fds: &mut [PollFd], limit: Duration) -> Result<usize, Errno> {
+    let limit = Timespec::try_from(limit).map_err(|_| Errno::INVAL)?;
+    rustix::event::poll(fds, Some(&limit))
+}
+
+pub(super) fn parse<T: DeserializeOwned>(frame: &Frame) -> Result<T, Refusal> {
+    serde_json::from_slice(&frame.payload).map_err(|error| {
+        let (letter, error) = (char::from(frame.kind), excerpt(&error.to_string(), 200));
+        garbled(&format!("an unreadable {letter} frame ({error})"))
+    })
+}
+
+pub(super) fn garbled(what: &str) -> Refusal {
+    Refusal::host(format!(
+        "the daemon sent {what}: check that the socket is jaild's, and that this client is as new"
+    ))
+}
+
+fn lost(why: &str) -> Refusal {
+    Refusal::host(format!("lost the daemon: {why}: see jaild's log, then run the job again"))
+}
