@@ -1,0 +1,53 @@
+//! The command line of jaild. Each subcommand is a module.
+
+#![forbid(unsafe_code)]
+
+mod console;
+mod report;
+mod run;
+mod signals;
+mod status;
+mod terminal;
+mod usage;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+const EXAMPLES: &str = "\
+Examples:
+  jailctl run -- python3 -c 'print(6 * 7)'
+  jailctl run --file main.py --stdin 01.in --wall 2s -- python3 main.py
+  jailctl status";
+
+/// Run untrusted programs, each in a fresh jail
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, args_override_self = true)]
+struct Cli {
+    /// The daemon's socket [default: $JAILD_SOCKET, else /run/jaild/jaild.sock, else a private jaild]
+    #[arg(long, global = true, value_name = "PATH")]
+    socket: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command in a fresh jail
+    Run(Box<run::Options>),
+    /// Show the daemon's load and totals
+    Status(status::Options),
+}
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => return usage::report(&error).into(),
+    };
+    let socket = cli.socket.as_deref();
+    ExitCode::from(match &cli.command {
+        Command::Run(options) => run::main(socket, options),
+        Command::Status(options) => status::main(socket, options),
+    })
+}

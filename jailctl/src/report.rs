@@ -1,0 +1,86 @@
+//! How a subcommand's answer or refusal reaches the caller: as text, as JSON, or in a file.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use jaild_protocol::client::{Channel, file_refusal, quoted_path};
+use jaild_protocol::{EXIT_REFUSED, Refusal};
+use serde::Serialize;
+
+use crate::console::Console;
+
+/// What a shell reports for a program that SIGPIPE ended.
+const EXIT_CLOSED_PIPE: u8 = 141;
+
+pub struct Report<'a> {
+    pub console: Console<'a>,
+    /// Stdout gets JSON, and nothing else.
+    pub json: bool,
+    result: Option<(File, PathBuf)>,
+}
+
+impl<'a> Report<'a> {
+    pub fn new(console: Console<'a>, json: bool) -> Self {
+        Self { console, json, result: None }
+    }
+
+    /// Empties the result file, so that an earlier run's result is never taken for this one's.
+    pub fn open_result(&mut self, path: Option<&Path>) -> Result<(), Refusal> {
+        let Some(path) = path else { return Ok(()) };
+        let file = File::create(path).map_err(|error| unwritable(path, error))?;
+        self.result = Some((file, path.into()));
+        Ok(())
+    }
+
+    /// Writes the result file, if there is one and it has not been written.
+    pub fn save(&mut self, value: &impl Serialize) -> Result<(), Refusal> {
+        let Some((mut file, path)) = self.result.take() else { return Ok(()) };
+        file.write_all((to_json(value)? + "\n").as_bytes()).map_err(|e| unwritable(&path, e))
+    }
+
+    pub fn print_json(&mut self, value: &impl Serialize) -> Result<(), Refusal> {
+        self.console.line(Channel::Stdout, &to_json(value)?)
+    }
+
+    /// The exit status for a subcommand's result. A refusal is reported first.
+    pub fn finish(mut self, result: Result<u8, Refusal>) -> u8 {
+        match result {
+            Ok(_) if self.console.is_closed() => EXIT_CLOSED_PIPE,
+            Ok(status) => status,
+            Err(refusal) => self.refuse(&refusal),
+        }
+    }
+
+    pub fn refuse(&mut self, refusal: &Refusal) -> u8 {
+        let unsaved = self.save(refusal).err();
+        let is_printed = self.json && self.print_json(refusal).is_ok();
+        let untold = (!is_printed).then_some(refusal).into_iter().chain(&unsaved);
+        for refusal in untold {
+            // Where stderr fails too, only the status is left to tell.
+            if self.console.note(&refusal.message).is_err() {
+                break;
+            }
+        }
+        EXIT_REFUSED
+    }
+}
+
+fn to_json(value: &impl Serialize) -> Result<String, Refusal> {
+    let json = serde_json::to_string(value)
+        .map_err(|error| Refusal::host(format!("can't write the result as JSON: {error}")))?;
+    // JSON lets DEL and the C1 controls stand, and a terminal would act on them.
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        if c.is_control() {
+            safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+        } else {
+            safe.push(c);
+        }
+    }
+    Ok(safe)
+}
+
+fn unwritable(path: &Path, error: std::io::Error) -> Refusal {
+    file_refusal(&format!("write the result to {}", quoted_path(path)), error)
+}

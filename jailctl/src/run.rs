@@ -1,0 +1,124 @@
+//! `jailctl run`: one command in one jail.
+
+mod collect;
+mod options;
+mod paths;
+mod relay;
+
+use std::fs::File;
+use std::path::Path;
+
+use jaild_protocol::client::{
+    Area, Cancel, Channel, Engine, Files, Input, Request, file_refusal, quoted_path,
+};
+use jaild_protocol::text::quoted;
+use jaild_protocol::units::KIB;
+use jaild_protocol::{Outcome, Refusal, Verdict};
+
+use self::collect::Collector;
+pub use self::options::Options;
+use self::relay::Relay;
+use crate::console::Console;
+use crate::report::Report;
+use crate::signals::cancel_on_signals;
+
+pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+    let cancel = Cancel::new();
+    let mut report = Report::new(Console::new(cancel.as_ref().ok()), options.json);
+    let result = report
+        .open_result(options.result.as_deref())
+        .and_then(|()| run(socket, options, cancel.as_ref().map_err(Clone::clone)?, &mut report));
+    report.finish(result)
+}
+
+fn run(
+    socket: Option<&Path>,
+    options: &Options,
+    cancel: &Cancel,
+    report: &mut Report,
+) -> Result<u8, Refusal> {
+    let targets: Result<Vec<_>, _> = options.collect.iter().map(|arg| paths::target(arg)).collect();
+    let collector = Collector::new(targets?);
+    let mut job = options.job()?;
+    job.collect = collector.names();
+    job.check()?;
+    let files = gather_files(options, &mut report.console)?;
+    let input_file = options.stdin.as_deref().map(open_input).transpose()?;
+    let input = match &input_file {
+        Some(file) => Input::File(file),
+        None if options.no_stdin => Input::None,
+        None => Input::Stream(rustix::stdio::stdin()),
+    };
+
+    let engine = Engine::select(socket)?;
+    let mut connection = engine.connect()?;
+    cancel_on_signals(cancel)?;
+    let mut relay = Relay::new(&mut report.console, report.json, collector);
+    let request = Request { job, files, input, cancel: Some(cancel) };
+    let mut outcome = connection.run(&request, &mut relay)?;
+
+    match relay.into_text() {
+        Some([stdout, stderr]) => {
+            report.save(&outcome)?;
+            (outcome.stdout.text, outcome.stderr.text) = (Some(stdout), Some(stderr));
+            report.print_json(&outcome)?;
+        }
+        None => {
+            explain(&outcome, &mut report.console)?;
+            report.save(&outcome)?;
+        }
+    }
+    Ok(outcome.exit_status())
+}
+
+fn gather_files(options: &Options, console: &mut Console) -> Result<Files, Refusal> {
+    let mut files = Files::default();
+    for (args, area) in [(&options.file, Area::Work), (&options.program, Area::Program)] {
+        for arg in args {
+            let (path, name) = paths::source(arg, area)?;
+            for skipped in files.add_path(&path, &name, area)? {
+                console.note(&skipped.to_string())?;
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn open_input(path: &Path) -> Result<File, Refusal> {
+    let open = || match File::open(path)? {
+        file if file.metadata()?.is_dir() => Err(rustix::io::Errno::ISDIR.into()),
+        file => std::io::Result::Ok(file),
+    };
+    open().map_err(|error| file_refusal(&format!("read the input {}", quoted_path(path)), error))
+}
+
+/// Says what the job's own output and exit status can't.
+fn explain(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> {
+    console.flush()?;
+    if console.is_closed() {
+        return Ok(());
+    }
+    let streams = [(Channel::Stdout, &outcome.stdout), (Channel::Stderr, &outcome.stderr)];
+    for (channel, _) in streams.into_iter().filter(|(_, stream)| stream.truncated) {
+        console.line(channel, &truncation_marker(outcome.limits.output))?;
+    }
+    for name in &outcome.not_collected {
+        let reason = outcome.not_collected_reasons.get(name);
+        let reason = reason.map_or("it is missing, a link or a special file", String::as_str);
+        console.note(&format!("{} was not collected: {reason}", quoted(name)))?;
+    }
+    let speaks_for_itself = match outcome.verdict {
+        Verdict::Ok => true,
+        Verdict::Exit => outcome.not_started.is_none() && outcome.denied.is_empty(),
+        _ => false,
+    };
+    if speaks_for_itself { Ok(()) } else { console.note(&outcome.message) }
+}
+
+fn truncation_marker(cap: u64) -> String {
+    match cap {
+        1 => "[output truncated at 1 byte]".into(),
+        _ if cap % KIB == 0 => format!("[output truncated at {} KB]", cap / KIB),
+        _ => format!("[output truncated at {cap} bytes]"),
+    }
+}

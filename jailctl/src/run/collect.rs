@@ -1,0 +1,258 @@
+//! Writes collected files. The path that the caller named is trusted; below it, where the job
+//! chooses the names, no link is followed. A file appears whole or not at all.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use jaild_protocol::client::{file_refusal, quoted_path};
+use jaild_protocol::{CollectedFile, Refusal};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+
+/// One `--collect`.
+#[derive(Debug)]
+pub struct Target {
+    pub name: String,
+    /// With none, the name is kept, in the current folder.
+    pub destination: Option<PathBuf>,
+}
+
+pub struct Collector {
+    targets: Vec<Target>,
+    /// The file that is arriving, once for each target that wants it.
+    arriving: Vec<Arrival>,
+}
+
+impl Collector {
+    pub fn new(targets: Vec<Target>) -> Self {
+        Self { targets, arriving: Vec::new() }
+    }
+
+    /// The names to ask for, each once.
+    pub fn names(&self) -> Vec<String> {
+        let mut seen = BTreeSet::new();
+        let names = self.targets.iter().map(|target| &target.name);
+        names.filter(|name| seen.insert(*name)).cloned().collect()
+    }
+
+    pub fn folder(&mut self, name: &str) -> Result<(), Refusal> {
+        for (base, below) in self.targets.iter().filter_map(|target| target.locate(name)) {
+            open_folder(base, Path::new(below))?;
+        }
+        Ok(())
+    }
+
+    pub fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
+        let places = self.targets.iter().filter_map(|target| target.locate(&file.name));
+        let begin = |(base, below): (&Path, &str)| match below {
+            "" => Arrival::at_named_path(base, file),
+            _ => Arrival::below(base, Path::new(below), file),
+        };
+        self.arriving = places.map(begin).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    pub fn file_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        self.arriving.iter_mut().try_for_each(|arrival| {
+            arrival.file.write_all(bytes).map_err(|error| unwritable(&arrival.path, error))
+        })
+    }
+
+    pub fn end_file(&mut self) -> Result<(), Refusal> {
+        self.arriving.drain(..).try_for_each(|mut arrival| {
+            arrival.finish().map_err(|error| unwritable(&arrival.path, error))
+        })
+    }
+}
+
+impl Target {
+    /// Where `name` goes, if this target wants it: a trusted path, and the rest below that.
+    fn locate<'a>(&'a self, name: &'a str) -> Option<(&'a Path, &'a str)> {
+        let below = match name.strip_prefix(&self.name) {
+            _ if self.name == "." => name,
+            Some("") => "",
+            rest => rest?.strip_prefix('/')?,
+        };
+        Some(self.destination.as_deref().map_or((Path::new(""), name), |base| (base, below)))
+    }
+}
+
+/// A file that is being written.
+struct Arrival {
+    file: File,
+    path: PathBuf,
+    mtime: Option<f64>,
+    /// None for a device or a pipe, which is written to directly.
+    draft: Option<Draft>,
+}
+
+/// A file under a temporary name, which is removed unless it gets its real one.
+struct Draft {
+    folder: OwnedFd,
+    temporary: String,
+    name: OsString,
+    is_named: bool,
+}
+
+impl Arrival {
+    /// The caller named `path`. As with `cp`, it may be a folder to write into, or a link.
+    fn at_named_path(path: &Path, file: &CollectedFile) -> Result<Self, Refusal> {
+        let failed = |error| unwritable(path, error);
+        let found = fs::metadata(path).ok();
+        let is_folder = found.as_ref().is_some_and(fs::Metadata::is_dir);
+        if is_folder || path.as_os_str().as_bytes().ends_with(b"/") {
+            let own_name = file.name.rsplit('/').next().unwrap_or(&file.name);
+            return Self::below(path, Path::new(own_name), file);
+        }
+        let real = match found {
+            Some(found) if !found.is_file() => {
+                let file = File::options().write(true).open(path).map_err(failed)?;
+                return Ok(Self { file, path: path.into(), mtime: None, draft: None });
+            }
+            Some(_) => fs::canonicalize(path).map_err(failed)?,
+            None => path.into(),
+        };
+        let (folder, name) = split(&real).map_err(failed)?;
+        Self::below(folder, name, file)
+    }
+
+    fn below(base: &Path, below: &Path, file: &CollectedFile) -> Result<Self, Refusal> {
+        let path = base.join(below);
+        let (parents, name) = split(below).map_err(|error| unwritable(&path, error))?;
+        let folder = open_folder(base, parents)?;
+        let temporary = format!(".jailctl-{:016x}", RandomState::new().hash_one(&path));
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let mode = Mode::from(if file.executable { 0o777 } else { 0o666 });
+        let fd = rustix::fs::openat(&folder, &temporary, flags, mode)
+            .map_err(|error| unwritable(&path, error.into()))?;
+        let draft = Draft { folder, temporary, name: name.into(), is_named: false };
+        Ok(Self { file: fd.into(), path, mtime: file.mtime, draft: Some(draft) })
+    }
+
+    fn finish(&mut self) -> io::Result<()> {
+        let Some(draft) = &mut self.draft else { return Ok(()) };
+        // The job chose the time. One that no clock can hold is left as now.
+        let age = self.mtime.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        if let Some(mtime) = age.and_then(|age| SystemTime::UNIX_EPOCH.checked_add(age)) {
+            self.file.set_modified(mtime)?;
+        }
+        // A rename replaces a link, and never writes through it.
+        rustix::fs::renameat(&draft.folder, &draft.temporary, &draft.folder, &draft.name)?;
+        draft.is_named = true;
+        Ok(())
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        if !self.is_named {
+            // The failure that led here is the one to report.
+            rustix::fs::unlinkat(&self.folder, &self.temporary, AtFlags::empty()).ok();
+        }
+    }
+}
+
+/// Opens `base/below`, making what is missing. No link in `below` is followed.
+fn open_folder(base: &Path, below: &Path) -> Result<OwnedFd, Refusal> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let start = if base.as_os_str().is_empty() { Path::new(".") } else { base };
+    let mut folder = fs::create_dir_all(start)
+        .and_then(|()| Ok(rustix::fs::open(start, flags, Mode::empty())?))
+        .map_err(|error| unwritable(start, error))?;
+    let mut path = base.to_path_buf();
+    for part in below {
+        path.push(part);
+        let opened = match rustix::fs::mkdirat(&folder, part, Mode::from(0o777)) {
+            Ok(()) | Err(Errno::EXIST) => {
+                rustix::fs::openat(&folder, part, flags | OFlags::NOFOLLOW, Mode::empty())
+            }
+            Err(error) => Err(error),
+        };
+        folder = opened.map_err(|error| match error {
+            Errno::NOTDIR | Errno::LOOP => Refusal::request(format!(
+                "can't collect into {}: it is a link or a file, not a folder: remove it, or \
+                 collect somewhere else",
+                quoted_path(&path)
+            )),
+            _ => unwritable(&path, error.into()),
+        })?;
+    }
+    Ok(folder)
+}
+
+fn split(path: &Path) -> io::Result<(&Path, &Path)> {
+    let name = path.file_name().map(Path::new);
+    path.parent().zip(name).ok_or_else(|| Errno::NOENT.into())
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Refusal {
+    file_refusal(&format!("write {}", quoted_path(path)), error)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    use super::*;
+
+    fn collector(name: &str, destination: &Path) -> Collector {
+        Collector::new(vec![Target { name: name.into(), destination: Some(destination.into()) }])
+    }
+
+    fn begin(collector: &mut Collector, name: &str) -> Result<(), Refusal> {
+        let file = CollectedFile { name: name.into(), size: 3, executable: true, mtime: Some(9.0) };
+        collector.begin_file(&file)?;
+        collector.file_bytes(b"new")
+    }
+
+    fn deliver(collector: &mut Collector, name: &str) -> Result<(), Refusal> {
+        begin(collector, name).and_then(|()| collector.end_file())
+    }
+
+    #[test]
+    fn files_land_where_they_were_asked_to() {
+        let root = tempfile::tempdir().unwrap();
+        for (wanted, destination, name, lands) in [
+            ("a", "x/renamed", "a", "x/renamed"),
+            ("in/a", "y/", "in/a", "y/a"),
+            ("b", "y", "b", "y/b"),
+            ("out", "z", "out/deep/a", "z/deep/a"),
+            (".", "all", "out/a", "all/out/a"),
+        ] {
+            deliver(&mut collector(wanted, &root.path().join(destination)), name).unwrap();
+            let found = fs::metadata(root.path().join(lands)).unwrap();
+            assert_eq!((found.len(), found.mtime(), found.mode() & 0o100), (3, 9, 0o100));
+        }
+    }
+
+    #[test]
+    fn no_link_below_the_destination_is_followed() {
+        let (root, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let victim = outside.path().join("victim");
+        fs::write(&victim, "old").unwrap();
+        symlink(&victim, root.path().join("file")).unwrap();
+        symlink(outside.path(), root.path().join("dir")).unwrap();
+        let mut collector = collector(".", root.path());
+
+        deliver(&mut collector, "file").unwrap();
+        assert_eq!(fs::read(root.path().join("file")).unwrap(), b"new");
+        assert!(deliver(&mut collector, "dir/victim").unwrap_err().message.contains("is a link"));
+        assert_eq!(fs::read(victim).unwrap(), b"old");
+    }
+
+    #[test]
+    fn an_unfinished_file_leaves_the_old_one_and_nothing_else() {
+        let root = tempfile::tempdir().unwrap();
+        fs::write(root.path().join("a"), "old").unwrap();
+        begin(&mut collector(".", root.path()), "a").unwrap();
+        assert_eq!(fs::read(root.path().join("a")).unwrap(), b"old");
+        assert_eq!(fs::read_dir(root.path()).unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,49 @@
+//! Passes what a job sends back to the console and the disk.
+
+use jaild_protocol::client::{Channel, Sink};
+use jaild_protocol::{CollectedFile, Refusal};
+
+use super::collect::Collector;
+use crate::console::Console;
+
+pub struct Relay<'a, 'b> {
+    console: &'a mut Console<'b>,
+    /// Each channel's output, where it is kept for the result and not streamed.
+    kept: Option<[Vec<u8>; 2]>,
+    collector: Collector,
+}
+
+impl<'a, 'b> Relay<'a, 'b> {
+    pub fn new(console: &'a mut Console<'b>, keep_output: bool, collector: Collector) -> Self {
+        Self { console, kept: keep_output.then(Default::default), collector }
+    }
+
+    /// Stdout and stderr, if they were kept.
+    pub fn into_text(self) -> Option<[String; 2]> {
+        self.kept.map(|kept| kept.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))
+    }
+}
+
+impl Sink for Relay<'_, '_> {
+    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
+        let Some(kept) = &mut self.kept else { return self.console.write(channel, bytes) };
+        kept[channel as usize].extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn folder(&mut self, name: &str) -> Result<(), Refusal> {
+        self.collector.folder(name)
+    }
+
+    fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
+        self.collector.begin_file(file)
+    }
+
+    fn file_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        self.collector.file_bytes(bytes)
+    }
+
+    fn end_file(&mut self) -> Result<(), Refusal> {
+        self.collector.end_file()
+    }
+}

@@ -1,0 +1,84 @@
+//! `jailctl status`: the daemon's load and totals.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jaild_protocol::client::{Channel, Engine, quoted_path};
+use jaild_protocol::text::printable;
+use jaild_protocol::units::{format_size, format_time};
+use jaild_protocol::{Latency, Refusal, Status};
+
+use crate::console::Console;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+Examples:
+  jailctl status
+  jailctl status --json | jq .load.waiting";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Print all that the daemon reports, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+    let mut report = Report::new(Console::new(None), options.json);
+    let result = show(socket, &mut report);
+    report.finish(result.map(|()| 0))
+}
+
+fn show(socket: Option<&Path>, report: &mut Report) -> Result<(), Refusal> {
+    let engine = Engine::select(socket)?;
+    let status = engine.connect()?.status()?;
+    if report.json {
+        return report.print_json(&status);
+    }
+    rows(&status, engine.socket()).iter().try_for_each(|(label, value)| {
+        report.console.line(Channel::Stdout, &format!("{label:<13}{}", printable(value)))
+    })
+}
+
+fn rows(status: &Status, socket: Option<&Path>) -> Vec<(&'static str, String)> {
+    let Status { load, host, totals, .. } = status;
+    let state = if load.draining { "draining" } else { "up" };
+    let uptime = format_time(totals.uptime_ms / 1000 * 1000);
+    let daemon = match socket {
+        Some(path) => format!("at {}, {state} after {uptime}", quoted_path(path)),
+        None => "started for this command alone: no daemon is running".into(),
+    };
+    let share = |used, all| format!("{} of {}", format_size(used), format_size(all));
+    let profiles: Vec<_> = status.profiles.iter().map(|profile| profile.name.as_str()).collect();
+    let ceilings: Vec<_> = (status.ceilings.iter())
+        .map(|(limit, amount)| format!("{} {}", limit.name(), limit.spell(amount)))
+        .collect();
+    let (cores, cgroup, landlock) = (host.cores, host.cgroup_version, host.landlock_abi);
+    let rootless = if host.rootless { ", without root" } else { "" };
+    vec![
+        ("jaild", format!("{} {daemon}", status.version)),
+        ("host", format!("{cores} cores, cgroup v{cgroup}, Landlock ABI {landlock}{rootless}")),
+        ("slots", format!("{} of {} running", load.running, load.slots)),
+        ("queue", format!("{} of {} waiting", load.waiting, load.queue)),
+        ("parked jails", load.parked.to_string()),
+        ("connections", load.connections.to_string()),
+        ("memory", share(load.memory_reserved, load.memory) + " reserved"),
+        ("spool", share(load.spool_used, load.spool) + " used"),
+        ("verdicts", counts(&totals.verdicts)),
+        ("refusals", counts(&totals.refusals)),
+        ("queue time", latency(totals.queue_ms)),
+        ("run time", latency(totals.wall_ms)),
+        ("profiles", profiles.join(", ")),
+        ("ceilings", ceilings.join(", ")),
+    ]
+}
+
+fn counts(by_name: &BTreeMap<String, u64>) -> String {
+    let parts: Vec<_> = by_name.iter().map(|(name, count)| format!("{name} {count}")).collect();
+    if parts.is_empty() { "none".into() } else { parts.join(", ") }
+}
+
+fn latency(Latency { median, p99, max }: Latency) -> String {
+    format!("median {median:.1} ms, p99 {p99:.1} ms, max {max:.1} ms")
+}
