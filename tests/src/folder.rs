@@ -1,0 +1,54 @@
+//! A temporary folder on the host.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::{Run, execute};
+
+/// Removed when dropped.
+pub struct Folder(TempDir);
+
+impl Default for Folder {
+    fn default() -> Self {
+        Self(TempDir::with_prefix("jaild-test-").unwrap())
+    }
+}
+
+impl Folder {
+    /// A new folder, filled by a shell script.
+    #[track_caller]
+    pub fn made_by(script: &str) -> Self {
+        let folder = Self::default();
+        folder.sh(script).exits(0);
+        folder
+    }
+
+    pub fn root(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.root().join(name).display().to_string()
+    }
+
+    /// Writes a file, and gives its path.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        let path = self.path(name);
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap_or_else(|error| panic!("can't read {name}: {error}"))
+    }
+
+    /// Runs a script here, outside any jail.
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> Run {
+        execute(Command::new("sh").args(["-ec", script]).current_dir(self.root()))
+    }
+}

@@ -1,0 +1,76 @@
+//! A read-only root, one capped tmpfs, and Landlock over both.
+
+use std::path::Path;
+
+use jaild_tests::*;
+
+#[test]
+fn only_work_tmp_and_shm_are_writable() {
+    program("try write /new /usr/new /usr/bin/new /etc/new /dev/new")
+        .run()
+        .prints("EROFS\n".repeat(5));
+    program("try write /work/new /tmp/new /dev/shm/new /dev/null").run().prints("ok\n".repeat(4));
+}
+
+#[test]
+fn the_hosts_files_and_the_daemons_socket_are_not_there() {
+    let paths = ["/etc/shadow", "/var/lib", "/sys/fs/cgroup", &Daemon::shared().socket()];
+    assert!(paths.iter().all(|path| Path::new(path).exists()));
+    let run = program(&format!("try read /etc/passwd {}", paths.join(" "))).run();
+    run.prints(format!("ok\n{}", "ENOENT\n".repeat(paths.len())));
+}
+
+#[test]
+fn every_mount_is_nosuid_and_none_is_shared_with_the_host() {
+    let job = held("").start().ready();
+    let mounts = job.process().read("mountinfo");
+    assert!(mounts.contains(" /work "), "{mounts}");
+    for line in mounts.lines() {
+        let fields: Vec<&str> = line.split(' ').collect();
+        let (place, has) = (fields[4], |option| fields[5].split(',').any(|found| found == option));
+        assert!(has("nosuid"), "{line}");
+        assert_eq!(fields[6], "-", "propagation: {line}");
+        if ["/work", "/tmp", "/dev/shm"].contains(&place) {
+            assert!(has("rw") && has("nodev"), "{line}");
+        } else if !place.starts_with("/dev/") {
+            assert!(has("ro"), "{line}");
+        }
+    }
+}
+
+#[test]
+fn the_disk_limit_covers_the_three_places_together() {
+    let fill = "for d in /work /tmp /dev/shm; do head -c 1M /dev/zero >$d/f || exit; echo $d; done";
+    sh(fill).options("--disk 3M").run().ok().prints("/work\n/tmp\n/dev/shm\n");
+    let run = sh(fill).options("--disk 2560K").run();
+    run.verdict("disk").hit("disk").prints("/work\n/tmp\n").complains("No space left").exits(1);
+}
+
+#[test]
+fn input_files_do_not_count_against_the_disk_limit() {
+    let folder = Folder::made_by("head -c 4M /dev/zero >big");
+    let job = sh("head -c 2M /dev/zero >new; wc -c <new").options("--disk 1M --file big");
+    job.from(&folder).run().prints("1048576\n").has("limits.disk", MIB);
+}
+
+#[test]
+fn empty_files_are_capped_too() {
+    program("many_files 100").options("--disk 1M").run().ok().prints("100 ok\n");
+    let run = program("many_files 50000").options("--disk 1M").run();
+    run.verdict("disk").check(run.out().ends_with(" ENOSPC\n"), "ENOSPC");
+}
+
+#[test]
+fn landlock_refuses_what_modes_and_mounts_allow() {
+    // `test -r` asks access(2), which heeds modes and mounts but not Landlock.
+    let job = sh("test -r /dev && ./try read /dev /usr /dev/null").with_program("try");
+    job.run().ok().prints("EACCES\nok\nok\n");
+}
+
+#[test]
+fn files_can_be_moved_and_linked_between_folders() {
+    let code = "import os; os.mkdir('a'); os.mkdir('b'); open('a/f', 'w').close()\n\
+                os.rename('a/f', 'b/f'); os.link('b/f', 'a/g'); os.truncate('a/g', 3)\n\
+                print(os.stat('b/f').st_size)";
+    python(code).run().ok().prints("3\n");
+}

@@ -1,0 +1,103 @@
+//! The four fates of a syscall. Calls are made with null arguments, so none could do harm.
+
+use jaild_tests::*;
+use libc::*;
+
+/// Makes these calls, each a number and its first arguments.
+fn calls<'a>(calls: &[&[i64]]) -> Job<'a> {
+    let spell = |call: &&[i64]| call.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
+    program(&format!("syscall {}", calls.iter().map(spell).collect::<Vec<_>>().join(" ")))
+}
+
+#[test]
+fn an_allowed_call_reaches_the_kernel() {
+    let run = calls(&[&[SYS_getpid], &[SYS_chdir], &[SYS_fork]]).run();
+    run.ok().prints("ok\nEFAULT\nok\n").has("denied", json!([]));
+}
+
+#[test]
+fn what_runtimes_try_and_do_without_is_refused_quietly() {
+    let run = calls(&[&[SYS_clone3], &[SYS_io_uring_setup], &[400], &[1000], &[100_000]]).run();
+    run.ok().prints("ENOSYS\n".repeat(5)).has("denied", json!([]));
+}
+
+#[test]
+fn a_missing_capability_is_an_errno_and_a_record() {
+    let run = calls(&[&[SYS_memfd_create], &[SYS_memfd_create], &[SYS_ptrace, -1]]).run();
+    run.ok().prints("EPERM\n".repeat(3)).denied("ptrace", Some("debug"));
+    let entry = json!({"syscall": "memfd_create", "capability": "memfd", "count": 2});
+    run.check(run.get("denied").as_array().unwrap().contains(&entry), entry);
+
+    let run = calls(&[&[SYS_memfd_create]]).options("--allow memfd").run();
+    run.prints("EFAULT\n").has("denied", json!([]));
+}
+
+#[test]
+fn a_job_that_fails_after_a_refusal_is_told_of_it() {
+    let job = sh(&format!("./syscall {SYS_memfd_create}; exit 3")).with_program("syscall");
+    job.run().verdict("exit").exits(3).says("memfd_create");
+}
+
+#[test]
+fn a_forbidden_call_stops_the_job_and_is_named() {
+    let forbidden: [(&str, &[i64]); 10] = [
+        ("mount", &[SYS_mount]),
+        ("pivot_root", &[SYS_pivot_root]),
+        ("chroot", &[SYS_chroot]),
+        ("bpf", &[SYS_bpf]),
+        ("keyctl", &[SYS_keyctl, -1]),
+        ("add_key", &[SYS_add_key]),
+        ("init_module", &[SYS_init_module]),
+        ("setns", &[SYS_setns]),
+        ("unshare", &[SYS_unshare, CLONE_NEWUSER.into()]),
+        ("clone", &[SYS_clone, (CLONE_NEWUSER | SIGCHLD).into()]),
+    ];
+    for (name, call) in forbidden {
+        let run = calls(&[&[SYS_getpid], call]).run();
+        run.verdict("denied").denied(name, None).says(name).complains(name);
+        run.exits(137).prints("ok\n");
+    }
+}
+
+#[test]
+fn a_forbidden_call_in_a_child_stops_the_whole_job() {
+    let job = sh(&format!("./syscall {SYS_mount}; echo survived")).with_program("syscall");
+    job.run().verdict("denied").denied("mount", None).prints("");
+}
+
+#[test]
+fn arguments_are_filtered() {
+    let socket = |family: i32| [SYS_socket, family.into(), SOCK_STREAM.into()];
+    calls(&[&socket(AF_UNIX), &socket(AF_INET)]).run().prints("ok\nok\n");
+    // Unfiltered, these would give a socket, and ENOTTY.
+    for call in [&socket(AF_VSOCK), &[SYS_ioctl, 0, TIOCSTI as i64]] {
+        let run = calls(&[call]).run();
+        let refused = ["EPERM\n", "EAFNOSUPPORT\n"].contains(&run.out().as_str());
+        run.check(refused || run.get("verdict") == "denied", "a refusal by the filter");
+    }
+}
+
+#[test]
+fn foreign_abis_are_forbidden() {
+    program("foreign_abi native").run().ok().prints("survived\n");
+    for abi in ["x32", "i386"] {
+        program(&format!("foreign_abi {abi}")).run().verdict("denied").prints("").exits(137);
+    }
+}
+
+#[test]
+fn a_flood_of_refused_calls_costs_no_memory_and_holds_up_no_other_job() {
+    let daemon = Daemon::start("slots = 2\nparked = 1");
+    program("refused_flood 100").on(&daemon).run().ok().prints("ready\n100\n");
+    let before = daemon.supervisor().number("VmHWM");
+
+    let endless = program("refused_flood 1000000000").on(&daemon).start().ready();
+    let count = 50_000 / time_scale().pow(2);
+    let run = program(&format!("refused_flood {count}")).on(&daemon).run();
+    run.ok().prints(format!("ready\n{count}\n"));
+    run.has("denied", json!([{"syscall": "memfd_create", "capability": "memfd", "count": count}]));
+    assert!(endless.client().is_alive());
+
+    let grown = daemon.supervisor().number("VmHWM").saturating_sub(before);
+    assert!(grown < 4096, "the supervisor grew by {grown} KB");
+}
