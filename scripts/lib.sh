@@ -1,0 +1,77 @@
+# shellcheck shell=bash
+# What the scripts share: the Debian packages that the project needs, and how to get them.
+
+# To build, and to run examples/hello.py. Jails see /usr, so Python must be the one there.
+BUILD_PACKAGES=(ca-certificates gcc libc6-dev python3)
+# To run the tests. tests/guest fetches what the virtual machine needs by itself.
+TEST_PACKAGES=(mount tzdata util-linux)
+# To run the linters.
+LINT_PACKAGES=(git python3-venv shellcheck)
+
+MINIMUM_RUST=1.85
+
+die() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "'$1' needs root: install sudo, or run this as root"
+        sudo "$@"
+    fi
+}
+
+# Installs those of the packages that are missing.
+install_packages() {
+    local package missing=()
+    command -v apt-get >/dev/null || die "this script needs Debian: elsewhere, install $* and use cargo"
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    as_root apt-get update -q
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+}
+
+# Debian 12's own Rust is too old; its "web" packages are newer.
+is_debian_12() {
+    grep -qx 'VERSION_CODENAME=bookworm' /etc/os-release
+}
+
+rust_is_new_enough() {
+    local version
+    version=$(cargo --version 2>/dev/null) || return
+    printf '%s\n' "$MINIMUM_RUST" "${version#cargo }" | sort --check=quiet --version-sort
+}
+
+install_build_tools() {
+    install_packages "${BUILD_PACKAGES[@]}"
+    PATH+=:$HOME/.cargo/bin
+    if rust_is_new_enough; then return; fi
+    if is_debian_12; then install_packages cargo-web rustc-web; else install_packages cargo rustc; fi
+    # An older cargo may come earlier on the PATH.
+    PATH=/usr/bin:$PATH
+    rust_is_new_enough || die "jaild needs Rust $MINIMUM_RUST or later: install it with rustup"
+}
+
+install_test_tools() {
+    install_build_tools
+    install_packages "${TEST_PACKAGES[@]}"
+}
+
+install_lint_tools() {
+    install_build_tools
+    install_packages "${LINT_PACKAGES[@]}"
+    if cargo fmt --version &>/dev/null && cargo clippy --version &>/dev/null; then
+        return
+    elif command -v rustup >/dev/null; then
+        rustup component add rustfmt clippy
+    elif is_debian_12; then
+        install_packages rustfmt-web rust-web-clippy
+    else
+        install_packages rustfmt rust-clippy
+    fi
+}
