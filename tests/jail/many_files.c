@@ -1,12 +1,14 @@
 /* many_files COUNT: makes up to COUNT empty files. */
 #include "report.h"
-#include <sys/stat.h>
+#include <fcntl.h>
 
 int main(int, char **argv) {
     long wanted = atol(argv[1]), made = 0;
     for (char name[32]; made < wanted; made++) {
         snprintf(name, sizeof name, "%ld", made);
-        if (mknod(name, S_IFREG | 0600, 0)) break;
+        int fd = creat(name, 0600);
+        if (fd < 0) break;
+        close(fd);
     }
     return report_count(made, wanted);
 }

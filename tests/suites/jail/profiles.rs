@@ -55,7 +55,7 @@ fn deny_drops_one_capability_and_no_other() {
 #[test]
 fn allow_adds_only_what_the_profile_offers() {
     let trace_me = format!("syscall {}", libc::SYS_ptrace);
-    program(&trace_me).options("--allow debug").run().ok().prints("ok\n");
+    program("connect 9").options("--allow network").run().prints("ECONNREFUSED\n");
     program(&trace_me).options("--profile debug").run().ok().prints("ok\n");
     let run = sh("echo ran").options("--profile strict --allow debug").run();
     run.refused("request").says("debug").says("strict").prints("");

@@ -69,12 +69,12 @@ fn a_forbidden_call_in_a_child_stops_the_whole_job() {
 fn arguments_are_filtered() {
     let socket = |family: i32| [SYS_socket, family.into(), SOCK_STREAM.into()];
     calls(&[&socket(AF_UNIX), &socket(AF_INET)]).run().prints("ok\nok\n");
-    // Unfiltered, these would give a socket, and ENOTTY.
-    for call in [&socket(AF_VSOCK), &[SYS_ioctl, 0, TIOCSTI as i64]] {
-        let run = calls(&[call]).run();
-        let refused = ["EPERM\n", "EAFNOSUPPORT\n"].contains(&run.out().as_str());
-        run.check(refused || run.get("verdict") == "denied", "a refusal by the filter");
-    }
+    calls(&[&socket(AF_VSOCK)]).run().prints("EAFNOSUPPORT\n");
+    calls(&[&[SYS_socket, AF_NETLINK.into(), SOCK_RAW.into()]]).run().prints("EAFNOSUPPORT\n");
+    // The kernel knows both requests for a pipe, and would fault on the null pointer in both.
+    const FIGETBSZ: i64 = 2;
+    let run = calls(&[&[SYS_ioctl, 0, FIONREAD as i64], &[SYS_ioctl, 0, FIGETBSZ]]).run();
+    run.prints("EFAULT\nENOTTY\n");
 }
 
 #[test]
