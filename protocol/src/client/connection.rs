@@ -5,11 +5,15 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
+use serde_json::Value;
+
 use super::exchange::Exchange;
 use super::sink::Capture;
-use super::wire::{Wire, parse};
+use super::wire::{Wire, garbled, parse};
 use super::{Cancel, Captured, Files, Input, Sink, dial};
-use crate::{Job, Outcome, Refusal, Status, frame};
+use crate::frame::{self, Frame};
+use crate::text::excerpt;
+use crate::{Job, Limit, Outcome, Refusal, Status};
 
 /// A job and all that goes with it. It can be run again, unless its input is a stream.
 #[derive(Debug, Clone)]
@@ -68,7 +72,7 @@ impl Connection {
                 match answer.kind {
                     frame::QUERY => {
                         self.wire = Some(wire);
-                        return parse(&answer);
+                        return read_status(&answer);
                     }
                     frame::REFUSAL => return Err(parse(&answer)?),
                     _ => {}
@@ -98,4 +102,21 @@ impl Connection {
         wire.silence = Duration::ZERO;
         Ok(wire)
     }
+}
+
+/// A `LimitSet` refuses a name that it doesn't know, so a newer daemon's limits are dropped first.
+fn read_status(answer: &Frame) -> Result<Status, Refusal> {
+    let keep_known = |limits: Option<&mut Value>| {
+        if let Some(Value::Object(limits)) = limits {
+            limits.retain(|name, _| Limit::ALL.iter().any(|limit| limit.wire_name() == name));
+        }
+    };
+    let mut status: Value = parse(answer)?;
+    keep_known(status.get_mut("ceilings"));
+    if let Some(Value::Array(profiles)) = status.get_mut("profiles") {
+        profiles.iter_mut().for_each(|profile| keep_known(profile.get_mut("limits")));
+    }
+    serde_json::from_value(status).map_err(|error| {
+        garbled(&format!("an unreadable status ({})", excerpt(&error.to_string(), 200)))
+    })
 }
