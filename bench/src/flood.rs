@@ -1,0 +1,34 @@
+//! How fast output past the cap is dropped, and what that costs in memory.
+
+use jaild_protocol::client::Request;
+use jaild_protocol::units::MIB;
+use jaild_protocol::{Job, Limit};
+
+use crate::daemon::Daemon;
+use crate::memory::supervisor_peak;
+use crate::runners::expect_ok;
+use crate::table::{Table, megabytes};
+use crate::{Options, Result};
+
+pub fn measure(options: &Options) -> Result<Table> {
+    let daemon = Daemon::start()?;
+    let count = format!("count={}", options.flood_mb);
+    let mut job = Job::new(["dd", "if=/dev/zero", "bs=1M", &count, "status=none"]);
+    job.limits.set(Limit::Wall, 600_000);
+    let before = supervisor_peak(&daemon)?;
+    let outcome = expect_ok(daemon.engine.connect()?.capture(&Request::new(job))?.outcome)?;
+    if outcome.stdout.bytes != options.flood_mb.get() * MIB {
+        return Err(format!("the flood was counted as {} bytes", outcome.stdout.bytes).into());
+    }
+    let (bytes, seconds) = (outcome.stdout.bytes as f64, outcome.wall_ms / 1000.0);
+    let header = &["written", "time", "rate", "supervisor's peak RSS before", "after"];
+    let mut table = Table::new("Output flood", header);
+    table.row([
+        megabytes(bytes),
+        format!("{seconds:.2} s"),
+        megabytes(bytes / seconds) + "/s",
+        megabytes(before),
+        megabytes(supervisor_peak(&daemon)?),
+    ]);
+    Ok(table)
+}

@@ -1,0 +1,71 @@
+//! What an idle daemon holds, with its parked jails.
+
+use std::fs;
+
+use crate::Result;
+use crate::daemon::Daemon;
+use crate::table::{Table, megabytes};
+
+/// The kernel's own memory that processes, namespaces and cgroups take.
+const KERNEL: &[&str] = &["Slab", "KernelStack", "PageTables", "Percpu"];
+
+pub fn measure() -> Result<Table> {
+    // The kernel frees an earlier daemon's namespaces and cgroups late.
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    let before = sum_fields("/proc/meminfo", KERNEL)?;
+    let daemon = Daemon::start()?;
+    let kernel = sum_fields("/proc/meminfo", KERNEL)? - before;
+    let header = &["parked jails", "processes", "PSS", "RSS", "kernel (host-wide change)"];
+    let mut table = Table::new("Memory of the idle daemon", header);
+    table.row([
+        daemon.parked()?.to_string(),
+        family(daemon.process.id())?.len().to_string(),
+        megabytes(total(&daemon, "Pss")?),
+        megabytes(total(&daemon, "Rss")?),
+        megabytes(kernel),
+    ]);
+    Ok(table)
+}
+
+/// One field of `smaps_rollup`, in bytes, over all the daemon's processes.
+fn total(daemon: &Daemon, field: &str) -> Result<f64> {
+    let pids = family(daemon.process.id())?;
+    pids.iter().map(|pid| sum_fields(&format!("/proc/{pid}/smaps_rollup"), &[field])).sum()
+}
+
+/// The most that the supervisor, which reads every job's output, has held at once.
+pub fn supervisor_peak(daemon: &Daemon) -> Result<f64> {
+    let is_supervisor = |pid: &u32| {
+        fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "jaild-super\n")
+    };
+    let pid = family(daemon.process.id())?.into_iter().find(is_supervisor);
+    sum_fields(&format!("/proc/{}/status", pid.ok_or("jaild has no supervisor")?), &["VmHWM"])
+}
+
+/// `root` and its descendants.
+fn family(root: u32) -> Result<Vec<u32>> {
+    // Entries that are no process, or no longer one, drop out.
+    let with_parent = |entry: fs::DirEntry| -> Option<(u32, u32)> {
+        let status = fs::read_to_string(entry.path().join("status")).ok()?;
+        let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
+        Some((entry.file_name().to_str()?.parse().ok()?, parent.trim().parse().ok()?))
+    };
+    let all: Vec<_> = fs::read_dir("/proc")?.flatten().filter_map(with_parent).collect();
+    let (mut family, mut visited) = (vec![root], 0);
+    while let Some(&next) = family.get(visited) {
+        family.extend(all.iter().filter(|(_, parent)| *parent == next).map(|(pid, _)| pid));
+        visited += 1;
+    }
+    Ok(family)
+}
+
+/// Adds up lines such as `Pss:  120 kB`, in bytes.
+fn sum_fields(path: &str, fields: &[&str]) -> Result<f64> {
+    let text = fs::read_to_string(path).map_err(|error| format!("can't read {path}: {error}"))?;
+    let bytes = |field: &&str| -> Result<f64> {
+        let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
+        let value = value.ok_or_else(|| format!("{path} has no {field}"))?;
+        Ok(value.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0)
+    };
+    fields.iter().map(bytes).sum()
+}
