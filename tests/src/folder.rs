@@ -1,6 +1,7 @@
 //! A temporary folder on the host.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -13,7 +14,10 @@ pub struct Folder(TempDir);
 
 impl Default for Folder {
     fn default() -> Self {
-        Self(TempDir::with_prefix("jaild-test-").unwrap())
+        let folder = TempDir::with_prefix("jaild-test-").unwrap();
+        // Whatever the umask, so that a test can act as another user.
+        fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        Self(folder)
     }
 }
 
@@ -38,6 +42,8 @@ impl Folder {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
         let path = self.path(name);
         fs::write(&path, contents).unwrap();
+        // jaild refuses a config that the group can write.
+        fs::set_permissions(&path, Permissions::from_mode(0o644)).unwrap();
         path
     }
 

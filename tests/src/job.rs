@@ -54,11 +54,11 @@ pub fn python<'a>(code: &str) -> Job<'a> {
     command(&["python3", "-c", code])
 }
 
-/// One of `tests/jail/`, with its arguments: `program("forks 10")`.
+/// One of `tests/jail/`, with its arguments: `program("forks 10")`. It runs under any profile.
 pub fn program<'a>(line: &str) -> Job<'a> {
-    let path_and_arguments = format!("./{line}");
-    let argv: Vec<&str> = path_and_arguments.split_whitespace().collect();
-    command(&argv).with_program(&argv[0][2..])
+    let name = line.split(' ').next().unwrap();
+    let line = format!("/program/{line}");
+    command(&line.split(' ').collect::<Vec<_>>()).option("--program", &program_path(name))
 }
 
 /// Runs `script`, prints `ready`, and exits 0 when its input ends. See [`Running::ready`].

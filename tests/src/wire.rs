@@ -1,11 +1,10 @@
 //! Raw frames, written without the protocol crate so that a mistake there can't cancel out.
 
-use std::fs;
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 
-use crate::{MIB, Run, Value, json, patience, program_path};
+use crate::{MIB, Run, Value, json, patience};
 
 pub fn frame(letter: char, payload: impl AsRef<[u8]>) -> Vec<u8> {
     let payload = payload.as_ref();
@@ -126,16 +125,6 @@ impl Client {
     #[track_caller]
     pub fn run(&mut self, job: Value) -> Run {
         self.submit(job).reply()
-    }
-
-    /// Runs one of `tests/jail/` from `/program`, as any profile can. `job` gives the other keys.
-    #[track_caller]
-    pub fn run_program(&mut self, line: &str, mut job: Value) -> Run {
-        let name = line.split(' ').next().unwrap();
-        let bytes = fs::read(program_path(name)).unwrap();
-        job["argv"] = format!("/program/{line}").split(' ').collect();
-        job["files"] = json!([{"name": name, "size": bytes.len(), "program": true}]);
-        self.submit(job).send('F', bytes).reply()
     }
 
     #[track_caller]

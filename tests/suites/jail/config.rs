@@ -71,7 +71,7 @@ fn profile_dirs_add_profiles_and_check_reads_them() {
 
     folder.write("course.toml", "extends = \"strict\"\n[limits]\nmemory = \"20M\"\n");
     let daemon = Daemon::start(&config);
-    let run = daemon.connect().run_program("forks 1", json!({"profile": "course"}));
+    let run = program("forks 1").options("--profile course").on(&daemon).run();
     run.prints("0 EPERM\n").has("limits.memory", 20 * MIB);
 }
 

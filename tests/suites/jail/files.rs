@@ -75,3 +75,23 @@ fn the_daemon_checks_names_itself() {
     let job = json!({"argv": ["echo"], "collect": ["../etc/passwd"]});
     Daemon::shared().connect().run(job).refused("request").says("file name").prints("");
 }
+
+#[test]
+fn files_are_read_and_written_with_the_callers_rights() {
+    let folder = Folder::made_by(&format!(
+        "cp '{}' .; chmod 755 jailctl; install -m 600 /dev/null private
+         install -m 644 /dev/null public; install -d -o 12345 own",
+        binary("jailctl")
+    ));
+    let socket = Daemon::shared().socket();
+    // The socket's group, and nothing else of root's.
+    let caller = format!("setpriv --reuid 12345 --regid $(stat -c %g '{socket}') --clear-groups");
+    let run = |options| {
+        folder.sh(&format!("{caller} ./jailctl --socket '{socket}' run {options} -- touch out"))
+    };
+    run("--file public --collect out:own/out").exits(0);
+    folder.sh("stat -c %u own/out").prints("12345\n");
+    for options in ["--file private", "--stdin private", "--collect out"] {
+        run(options).exits(71).complains("Permission denied");
+    }
+}

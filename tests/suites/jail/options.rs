@@ -82,3 +82,17 @@ fn the_socket_comes_from_the_option_then_the_variable_and_must_answer() {
     run(&absent, &[]).exits(71).prints("").complains(&absent);
     run(&live, &["--socket", &absent]).exits(71).prints("").complains(&absent);
 }
+
+#[test]
+fn ctrl_c_cancels_the_job_and_still_gives_a_result() {
+    let mut job = sh("echo ready; sleep 300").start().ready();
+    job.signal(Signal::INT);
+    job.wait().verdict("cancelled").exits(137).prints("ready\n");
+}
+
+#[test]
+fn status_shows_the_load() {
+    let run = execute(Daemon::shared().jailctl().args(["status", "--json"]));
+    let status: Value = serde_json::from_slice(&run.exits(0).stdout).unwrap();
+    assert_eq!(status["load"]["slots"], 64);
+}

@@ -46,10 +46,16 @@ fn orphans_are_reaped_and_use_up_no_pids() {
 }
 
 #[test]
-fn installed_programs_time_zones_devices_and_utf8_work() {
-    let script = "awk 'BEGIN { print 6 * 7 }'; TZ=Asia/Tokyo date -d @0 +%H; printf é | wc -m
+fn installed_programs_devices_and_utf8_work() {
+    let script = "awk 'BEGIN { print 6 * 7 }'; printf é | wc -m
                   head -qc 2 /dev/random /dev/urandom /dev/zero | wc -c";
-    sh(script).run().ok().prints("42\n09\n1\n6\n");
+    sh(script).run().ok().prints("42\n1\n6\n");
+}
+
+#[test]
+fn time_zones_are_as_on_the_host() {
+    let script = "unset TZ; date -d @0 +%z; TZ=Asia/Tokyo date -d @0 +%z";
+    sh(script).run().ok().prints(Folder::default().sh(script).stdout);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use jaild_tests::*;
 
 fn under_profile(profile: &str, line: &str) -> Run {
-    Daemon::shared().connect().run_program(line, json!({"profile": profile}))
+    program(line).option("--profile", profile).run()
 }
 
 #[test]

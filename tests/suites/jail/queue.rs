@@ -119,3 +119,15 @@ fn placing_files_is_not_on_the_jobs_clock() {
     let wall = format!("--wall {}ms", scaled_ms(500));
     command(&["true"]).options("--file big").options(&wall).from(&folder).run().ok();
 }
+
+#[test]
+fn connections_are_bounded() {
+    let daemon = Daemon::start("parked = 1\nconnections = 3");
+    let mut first = daemon.connect();
+    eventually("no earlier connection is open", || first.query()["load"]["connections"] == 1);
+    let others = [daemon.connect(), daemon.connect()];
+    daemon.connect().run(json!({"argv": ["true"]})).refused("busy").says("connections");
+    drop(others);
+    eventually("the others have closed", || first.query()["load"]["connections"] == 1);
+    command(&["true"]).on(&daemon).run().ok();
+}
