@@ -36,7 +36,10 @@ fn one_line(error: &clap::Error) -> String {
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let kept: Vec<String> = paragraphs
         .take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"))
+        // Its tip for a mistyped option would turn that option into the command.
+        .map(|part| part.split("tip: to pass").next().unwrap_or(part))
         .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
+        .filter(|part| !part.is_empty())
         .collect();
     format!("{}: see --help", kept.join("; "))
 }

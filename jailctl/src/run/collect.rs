@@ -112,8 +112,8 @@ impl Arrival {
             return Self::below(path, Path::new(own_name), file);
         }
         let real = match found {
-            Some(found) if !found.is_file() => {
-                let file = File::options().write(true).open(path).map_err(failed)?;
+            Some(found) if !found.is_file() || names_descriptor(path) => {
+                let file = File::options().append(true).open(path).map_err(failed)?;
                 return Ok(Self { file, path: path.into(), mtime: None, draft: None });
             }
             Some(_) => fs::canonicalize(path).map_err(failed)?,
@@ -185,6 +185,11 @@ fn open_folder(base: &Path, below: &Path) -> Result<OwnedFd, Refusal> {
         })?;
     }
     Ok(folder)
+}
+
+/// Whatever file stands behind such a path, the caller has it open, so it must not be replaced.
+fn names_descriptor(path: &Path) -> bool {
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|at| path.starts_with(at))
 }
 
 fn split(path: &Path) -> io::Result<(&Path, &Path)> {

@@ -11,8 +11,10 @@ use super::{Cancel, Request, Sink};
 use crate::frame::{self, FrameError};
 use crate::{Outcome, Refusal, Verdict};
 
-/// How long a `K` frame may go unanswered when it can be stuck behind input that nobody reads.
-const CANCEL_GRACE: Duration = Duration::from_secs(1);
+/// How long a `K` frame may go unanswered before we hang up.
+const CANCEL_GRACE: Duration = Duration::from_secs(5);
+/// The same, where it can be stuck behind input that nobody reads.
+const GRACE_BEHIND_INPUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange<'a> {
     job_frame: Vec<u8>,
@@ -86,8 +88,8 @@ impl<'a> Exchange<'a> {
             } else if has_input {
                 self.feed.read_stream(&mut wire.outbox)?;
             }
-            let is_overdue = self.cancelled.is_some_and(|since| since.elapsed() > CANCEL_GRACE);
-            if is_overdue && self.feed.has_sent_bytes() {
+            let grace = if self.feed.has_sent_bytes() { GRACE_BEHIND_INPUT } else { CANCEL_GRACE };
+            if self.cancelled.is_some_and(|since| since.elapsed() > grace) {
                 return Ok((self.abandoned(), None));
             }
         }
