@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 pub mod client;
+pub mod explain;
 pub mod frame;
 mod job;
 mod limits;
@@ -18,7 +19,7 @@ pub use outcome::{
     CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Refusal, RefusalKind, Stream,
     Verdict,
 };
-pub use status::{CapabilityInfo, Host, Latency, Load, ProfileInfo, Status, Totals};
+pub use status::{CapabilityInfo, Host, LanguageFile, Latency, Load, ProfileInfo, Status, Totals};
 
 /// The value of `v` in a job.
 pub const VERSION: u32 = 1;

@@ -16,6 +16,8 @@ pub struct Status {
     pub version: String,
     pub profiles: Vec<ProfileInfo>,
     pub capabilities: Vec<CapabilityInfo>,
+    /// The administrator's profile files that define a language. The daemon only passes them on.
+    pub language_files: Vec<LanguageFile>,
     pub ceilings: LimitSet,
     /// The most bytes of files, with a seekable input, that one job may bring.
     pub max_upload: u64,
@@ -37,6 +39,8 @@ pub struct ProfileInfo {
     pub read: Vec<String>,
     /// Host paths that the job can read and run programs from.
     pub execute: Vec<String>,
+    /// Syscalls that it allows beyond those of its capabilities.
+    pub syscalls: Vec<String>,
     /// Its default limits.
     pub limits: LimitSet,
 }
@@ -46,6 +50,14 @@ pub struct ProfileInfo {
 pub struct CapabilityInfo {
     pub name: String,
     pub about: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LanguageFile {
+    pub path: String,
+    /// TOML, with a `[language]` table.
+    pub text: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,0 +1,70 @@
+//! One load of the profiles, and the templates and blueprints made from it.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+
+use jaild_policy::{Grant, Policy, filter};
+
+use super::template::Layout;
+use crate::failure::{Failure, Result};
+use crate::jail::{self, Blueprint};
+use crate::settings::Host;
+
+/// `deny` and `allow` can make many grants. Past this many, the kept ones are made anew.
+const MAX_KEPT: usize = 64;
+
+pub struct Catalog {
+    policy: Policy,
+    host: Host,
+    made: HashMap<Grant, Model>,
+}
+
+/// What the jails of one grant are copies of.
+pub struct Model {
+    pub blueprint: Blueprint,
+    pub template: OwnedFd,
+}
+
+impl Catalog {
+    pub fn new(policy: Policy, host: Host) -> Self {
+        Self { policy, host, made: HashMap::new() }
+    }
+
+    /// The supervisor's word for a grant is checked against the profiles here.
+    pub fn model(&mut self, grant: Grant) -> Result<&Model> {
+        if !self.policy.offers(grant) {
+            return Err(Failure::new("build a jail", "no profile offers what was ordered"));
+        }
+        if !self.made.contains_key(&grant) {
+            if self.made.len() >= MAX_KEPT {
+                self.made.clear();
+            }
+            let model = self.make(grant)?;
+            self.made.insert(grant, model);
+        }
+        Ok(&self.made[&grant])
+    }
+
+    fn make(&self, grant: Grant) -> Result<Model> {
+        let layout = Layout::of(&self.policy.paths(grant))?;
+        let template = layout.build_template()?;
+        let filter = filter::compile(&self.policy.syscalls(grant)).map_err(|error| {
+            Failure::new("compile the seccomp filter", error)
+                .cure("Give the profile fewer syscall rules")
+        })?;
+        let blueprint = Blueprint {
+            paths: layout.paths,
+            hidden: self
+                .policy
+                .granted(grant)
+                .flat_map(|capability| capability.hide.clone())
+                .collect(),
+            loopback: self.policy.granted(grant).any(|capability| capability.loopback),
+            filter,
+            landlock_abi: self.host.landlock_abi,
+            rootless: self.host.rootless,
+            host_namespaces: jail::own_namespaces()?,
+        };
+        Ok(Model { blueprint, template })
+    }
+}

@@ -1,0 +1,186 @@
+//! Builds jails, and clears up after each when its init has exited.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, OwnedFd};
+
+use nix::sched::{CloneFlags, setns};
+use rustix::fs::{CWD, Gid, OFlags, Uid, fchown};
+use rustix::io::Errno;
+use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Pid, Signal, WaitOptions, getegid, geteuid, kill_process, waitpid};
+use rustix::thread::{CapabilitiesSecureBits, set_capabilities_secure_bits, set_thread_res_uid};
+
+use super::catalog::Model;
+use super::host::USER_NAMESPACE_CURE;
+use super::uids::{JailUids, Uids};
+use crate::cgroup::Tree;
+use crate::failure::{Cure, Result, Step};
+use crate::jail::{self, Handover, INIT_ID, JOB_ID, JobHandover};
+use crate::message::{Built, JailId};
+use crate::{channel, fsutil, sys};
+
+pub const UID_CURE: &str = "Set `first_uid` in jaild.toml to the start of 4096 unused uids that exist here (see /proc/self/uid_map)";
+
+pub struct Jails<'a> {
+    cgroups: &'a Tree,
+    /// None without root, where every process has the daemon's own uid.
+    uids: Option<Uids>,
+    /// The builder's own mount namespace.
+    home: OwnedFd,
+    next_id: JailId,
+    /// By the pid of their init, until that is reaped. So no pid here can have been reused.
+    alive: HashMap<Pid, (JailId, Option<JailUids>)>,
+    /// Jails that are gone, and whose cgroups are not yet.
+    leftovers: Vec<JailId>,
+}
+
+impl<'a> Jails<'a> {
+    pub fn new(cgroups: &'a Tree, uids: Option<Uids>) -> Result<Self> {
+        // Lets `clone_init` change its effective uid and keep its capabilities.
+        set_capabilities_secure_bits(CapabilitiesSecureBits::NO_SETUID_FIXUP)
+            .step("set the daemon's secure bits")?;
+        let home = fsutil::open(CWD, "/proc/self/ns/mnt", OFlags::RDONLY)?;
+        Ok(Self { cgroups, uids, home, next_id: 0, alive: HashMap::new(), leftovers: Vec::new() })
+    }
+
+    /// Returns the descriptors for the supervisor, in the order that [`Built`] states.
+    pub fn build(&mut self, model: &Model) -> Result<(Built, Vec<OwnedFd>)> {
+        self.next_id += 1;
+        let (id, uids) = (self.next_id, self.uids.as_mut().map(Uids::take).transpose()?);
+        let jails_before = self.alive.len();
+        let built = self.assemble(id, uids, model);
+        if self.alive.len() == jails_before {
+            self.release(id, uids);
+        }
+        built
+    }
+
+    fn assemble(
+        &mut self,
+        id: JailId,
+        uids: Option<JailUids>,
+        model: &Model,
+    ) -> Result<(Built, Vec<OwnedFd>)> {
+        let (cgroup_joins, cgroup_files) = self.cgroups.create_job(id)?;
+        let (init_channel, to_init) = channel::pair()?;
+        let (job_channel, to_job) = channel::pair()?;
+        let (mapped, announce_mapped) = pipe_with(PipeFlags::CLOEXEC).step("make a pipe")?;
+        let ((stdin, feed), (drain_stdout, stdout), (drain_stderr, stderr)) =
+            (job_pipe(uids)?, job_pipe(uids)?, job_pipe(uids)?);
+        let job = JobHandover {
+            channel: job_channel,
+            stdio: [stdin, stdout, stderr],
+            cgroup_name: Tree::job_name(id),
+            cgroup_joins,
+        };
+
+        let init = self.clone_init(model, uids, Handover { mapped, init_channel, job })?;
+        self.alive.insert(init, (id, uids));
+        let process = fsutil::open_folder(CWD, &format!("/proc/{}", init.as_raw_nonzero()))?;
+        write_id_maps(&process, uids).cure(UID_CURE)?;
+        // Where the host runs out of memory, jails go before the daemon and other services.
+        fsutil::write(&process, "oom_score_adj", "1000")?;
+        fsutil::write_once(announce_mapped, "init's pipe", "!")?;
+
+        let (cgroup_names, cgroup_files): (Vec<_>, Vec<_>) = cgroup_files.open.into_iter().unzip();
+        let own = [to_init.into(), to_job.into(), feed, drain_stdout, drain_stderr];
+        Ok((
+            Built { id, cgroup_files: cgroup_names },
+            own.into_iter().chain(cgroup_files).collect(),
+        ))
+    }
+
+    /// The clone starts from the template's mounts, and the kernel locks their flags in the copy.
+    /// Its user namespace belongs to init's uid, so that per-user kernel limits aren't root's.
+    fn clone_init(&self, model: &Model, uids: Option<JailUids>, handover: Handover) -> Result<Pid> {
+        let own_uid = geteuid();
+        let namespaces =
+            CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWNS;
+        setns(&model.template, CloneFlags::CLONE_NEWNS).step("enter the template")?;
+        let init = set_thread_res_uid(None, uids.map(|uids| Uid::from_raw(uids.init)), None)
+            .step("take a jail's uid")
+            .cure(UID_CURE)
+            .and_then(|()| {
+                sys::spawn(namespaces, &handover.descriptors(), || {
+                    jail::enter(&model.blueprint, handover)
+                })
+                .step("create a jail's user, pid and mount namespaces")
+                .cure(USER_NAMESPACE_CURE)
+            });
+        // A builder that is stuck in either state must not go on.
+        set_thread_res_uid(None, own_uid, None).expect("the builder takes its own uid back");
+        setns(&self.home, CloneFlags::CLONE_NEWNS).expect("the builder returns to its own mounts");
+        init
+    }
+
+    pub fn destroy(&self, id: JailId) -> Result<()> {
+        let mut inits = self.alive.iter().filter(|(_, (alive, _))| *alive == id);
+        inits.try_for_each(|(init, _)| kill_process(*init, Signal::KILL)).step("kill a jail")
+    }
+
+    /// For a child that has been reaped. A pid namespace is empty before its init can be.
+    pub fn forget(&mut self, init: Pid) {
+        if let Some((id, uids)) = self.alive.remove(&init) {
+            self.release(id, uids);
+        }
+    }
+
+    fn release(&mut self, id: JailId, uids: Option<JailUids>) {
+        self.leftovers.push(id);
+        if let Some((all, uids)) = self.uids.as_mut().zip(uids) {
+            all.give_back(uids);
+        }
+    }
+
+    /// Removes the cgroups that have emptied, and says whether any is left for later.
+    pub fn tidy(&mut self) -> bool {
+        self.leftovers.retain(|&id| match self.cgroups.remove_job(id) {
+            Ok(()) => false,
+            Err(failure) if failure.is(Errno::BUSY) => true,
+            Err(failure) => {
+                tracing::warn!("{failure}");
+                false
+            }
+        });
+        !self.leftovers.is_empty()
+    }
+}
+
+impl Drop for Jails<'_> {
+    /// Removing the cgroups, which follows, waits for the processes with a deadline.
+    fn drop(&mut self) {
+        for &init in self.alive.keys() {
+            if let Err(errno) = kill_process(init, Signal::KILL) {
+                tracing::warn!("could not kill a jail: {errno}");
+            }
+        }
+        let deadline = std::time::Instant::now() + std::time::Duration::from_secs(10);
+        while !self.alive.is_empty() && std::time::Instant::now() < deadline {
+            self.alive
+                .retain(|&init, _| matches!(waitpid(Some(init), WaitOptions::NOHANG), Ok(None)));
+            std::thread::sleep(std::time::Duration::from_micros(200));
+        }
+    }
+}
+
+/// The job owns its pipes, so that it can open them again as `/dev/stdout`.
+fn job_pipe(uids: Option<JailUids>) -> Result<(OwnedFd, OwnedFd)> {
+    let ends = pipe_with(PipeFlags::CLOEXEC).step("make a pipe")?;
+    if let Some(JailUids { job, .. }) = uids {
+        fchown(ends.0.as_fd(), Some(Uid::from_raw(job)), Some(Gid::from_raw(job)))
+            .step("give a pipe to the job")
+            .cure(UID_CURE)?;
+    }
+    Ok(ends)
+}
+
+fn write_id_maps(process: &OwnedFd, uids: Option<JailUids>) -> Result<()> {
+    for (file, own) in [("uid_map", geteuid().as_raw()), ("gid_map", getegid().as_raw())] {
+        let map = match uids {
+            Some(JailUids { job, init }) => format!("{JOB_ID} {job} 1\n{INIT_ID} {init} 1\n"),
+            None => format!("{JOB_ID} {own} 1\n"),
+        };
+        fsutil::write(process, file, &map)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! A profile's read-only root, kept as a mount namespace that each of its jails starts as a copy of.
+
+use std::fs;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::Path;
+
+use jaild_policy::paths::{self, PathRights, Rights};
+use jaild_protocol::{EXIT_REFUSED, name};
+use nix::sched::CloneFlags;
+use rustix::fs::{CWD, Mode, OFlags, mkdirat, symlinkat};
+use rustix::io::Errno;
+use rustix::mount::{MountAttrFlags, MountPropagationFlags, UnmountFlags, mount_change, unmount};
+use rustix::process::{WaitOptions, fchdir, pivot_root, waitpid};
+
+use super::host::USER_NAMESPACE_CURE;
+use crate::channel::{self, Message};
+use crate::failure::{Cure, Failure, Result, Step};
+use crate::jail::{HOSTNAME, JOB_ID, attach, clone_mount, mount_flags, new_filesystem};
+use crate::message::Nothing;
+use crate::{fsutil, sys};
+
+const LINKS: [(&str, &str); 4] = [
+    ("dev/fd", "/proc/self/fd"),
+    ("dev/stdin", "/proc/self/fd/0"),
+    ("dev/stdout", "/proc/self/fd/1"),
+    ("dev/stderr", "/proc/self/fd/2"),
+];
+
+/// What the host has at the paths that a grant lists.
+pub struct Layout {
+    /// Those that exist and need a mount, and the jail's own.
+    pub paths: PathRights,
+    /// Those that are only links into `/usr`, and their targets.
+    links: Vec<(String, String)>,
+}
+
+impl Message for Result<()> {}
+
+impl Layout {
+    /// A path of the table may be missing, as its toolchain may be. A profile's own were checked.
+    pub fn of(listed: &PathRights) -> Result<Self> {
+        let mut layout = Self {
+            paths: PathRights::from([("/etc".into(), Rights::default())]),
+            links: Vec::new(),
+        };
+        for (pattern, &rights) in listed {
+            if paths::OWN.contains(&pattern.as_str()) {
+                layout.paths.insert(pattern.clone(), rights);
+                continue;
+            }
+            for path in expand(pattern)? {
+                let Some(target) =
+                    fsutil::optional(fs::canonicalize(&path).step(format_args!("resolve {path}")))?
+                else {
+                    continue;
+                };
+                if target.starts_with("/usr") && target != Path::new(&path) {
+                    layout.links.push((path, target.to_string_lossy().into_owned()));
+                } else {
+                    layout.paths.insert(path, rights);
+                }
+            }
+        }
+        // Landlock adds up the rights of a path's parents, so its mount must allow them too.
+        let executable: Vec<String> = layout
+            .paths
+            .iter()
+            .filter(|(_, rights)| rights.execute)
+            .map(|(path, _)| path.clone())
+            .collect();
+        let is_covered = |path: &str| {
+            executable.iter().any(|parent| path != parent && Path::new(path).starts_with(parent))
+        };
+        layout.paths.retain(|path, _| !is_covered(path));
+        layout.links.retain(|(path, _)| !is_covered(path));
+        Ok(layout)
+    }
+
+    /// Builds the root in a throw-away child, and returns that child's mount namespace.
+    pub fn build_template(&self) -> Result<OwnedFd> {
+        let (report, reports) = channel::pair::<Result<()>, Nothing>()?;
+        let keep = [report.as_raw_fd()];
+        // A jail may mount /proc only where one is in view. That of a dead pid namespace shows nothing.
+        let child =
+            sys::spawn(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID, &keep, move || {
+                let sent = match self.become_root() {
+                    Ok(namespace) => report.send(&Ok(()), &[namespace.as_fd()]),
+                    Err(failure) => report.send(&Err(failure), &[]),
+                };
+                sent.map_or(EXIT_REFUSED, |()| 0)
+            });
+        let child = child.step("create mount and pid namespaces").cure(USER_NAMESPACE_CURE)?;
+        let received = reports.receive().step("build the jails' root");
+        waitpid(Some(child), WaitOptions::empty()).step("build the jails' root")?;
+        let mut received =
+            received?.ok_or_else(|| Failure::new("build the jails' root", "its process died"))?;
+        received.message.and_then(|()| received.descriptors.take())
+    }
+
+    fn become_root(&self) -> Result<OwnedFd> {
+        let namespace = fsutil::open(CWD, "/proc/self/ns/mnt", OFlags::RDONLY)?;
+        mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+            .step("detach from the host's mounts")?;
+        let host_paths = self
+            .paths
+            .iter()
+            .filter(|(path, _)| *path != "/etc" && !paths::OWN.contains(&path.as_str()));
+        let binds = host_paths
+            .map(|(path, rights)| Ok((path, bind(path, *rights)?)))
+            .collect::<Result<Vec<_>>>()?;
+        let proc = new_filesystem("proc", &[]).cure("In a container, leave /proc unmasked")?;
+
+        // Any folder will do to work in, now that all that is needed of the host is held.
+        let root = new_filesystem("tmpfs", &[("mode", "0755"), ("size", "1m")])?;
+        attach(&root, CWD, "/dev")?;
+        self.furnish(&root)?;
+        for (path, mount) in &binds {
+            make_mount_point(
+                &root,
+                path,
+                rustix::fs::fstat(mount).step("examine a mount")?.st_mode & libc::S_IFMT
+                    == libc::S_IFDIR,
+            )?;
+        }
+        sys::restrict_mount(root.as_fd(), mount_flags(Rights::default()))
+            .step("make the root read-only")?;
+        attach(proc, &root, "proc")?;
+        for (path, mount) in binds {
+            attach(mount, &root, &path[1..])?;
+        }
+        fchdir(&root)
+            .and_then(|()| pivot_root(".", "."))
+            .and_then(|()| unmount(".", UnmountFlags::DETACH))
+            .step("switch to the jails' root")
+            .cure("jaild can't run in a chroot, or from an initramfs")?;
+        Ok(namespace)
+    }
+
+    /// The folders, links and made-up files of the root.
+    fn furnish(&self, root: &OwnedFd) -> Result<()> {
+        for folder in paths::OWN.into_iter().chain(["/etc"]) {
+            make_mount_point(root, folder, true)?;
+        }
+        let links = self.links.iter().map(|(path, target)| (&path[1..], target.as_str()));
+        for (path, target) in links.chain(LINKS) {
+            make_folders(root, name::parents(path))?;
+            symlinkat(target, root, path).step(format_args!("link /{path}"))?;
+        }
+        let users = format!(
+            "root:x:0:0::/:/usr/sbin/nologin\njob:x:{JOB_ID}:{JOB_ID}::/work:/bin/sh\nnobody:x:65534:65534::/:/usr/sbin/nologin\n"
+        );
+        fsutil::create(root, "etc/passwd", &users)?;
+        fsutil::create(
+            root,
+            "etc/group",
+            &format!("root:x:0:\njob:x:{JOB_ID}:\nnogroup:x:65534:\n"),
+        )?;
+        fsutil::create(root, "etc/hostname", &format!("{HOSTNAME}\n"))?;
+        fsutil::create(
+            root,
+            "etc/hosts",
+            &format!("127.0.0.1 localhost {HOSTNAME}\n::1 ip6-localhost\n"),
+        )?;
+        fsutil::create(root, "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+    }
+}
+
+/// The host's paths are read-only whatever their rights. A device can be written all the same.
+fn bind(path: &str, rights: Rights) -> Result<OwnedFd> {
+    let mut flags = mount_flags(Rights { write: false, ..rights });
+    flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, !path.starts_with("/dev/"));
+    clone_mount(CWD, path, flags)
+}
+
+fn make_mount_point(root: &OwnedFd, path: &str, is_folder: bool) -> Result<()> {
+    let path = &path[1..];
+    make_folders(root, name::parents(path).chain(is_folder.then_some(path)))?;
+    if is_folder { Ok(()) } else { fsutil::create(root, path, "") }
+}
+
+fn make_folders<'a>(root: &OwnedFd, folders: impl Iterator<Item = &'a str>) -> Result<()> {
+    for folder in folders {
+        match mkdirat(root, folder, Mode::from_raw_mode(0o755)) {
+            // Never through a link, which would lead into the host's own /usr.
+            Err(Errno::EXIST) => drop(fsutil::open(
+                root,
+                folder,
+                OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW,
+            )?),
+            other => other.step(format_args!("create /{folder}"))?,
+        }
+    }
+    Ok(())
+}
+
+/// The host's paths that match a pattern with `*` at its end.
+fn expand(pattern: &str) -> Result<Vec<String>> {
+    let Some((folder, prefix)) = pattern.strip_suffix('*').and_then(|stem| stem.rsplit_once('/'))
+    else {
+        return Ok(vec![pattern.into()]);
+    };
+    let mut found = Vec::new();
+    for entry in fs::read_dir(folder).step(format_args!("list {folder}"))? {
+        let name = entry.step(format_args!("list {folder}"))?.file_name();
+        found.extend(
+            name.to_str()
+                .filter(|name| name.starts_with(prefix))
+                .map(|name| format!("{folder}/{name}")),
+        );
+    }
+    Ok(found)
+}

@@ -1,0 +1,96 @@
+//! The config file's keys. `docs/configuration.md` explains each.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use jaild_policy::{Source, SourceError};
+use jaild_protocol::units::GIB;
+use jaild_protocol::{Limit, LimitSet, WrittenLimits};
+use serde::Deserialize;
+use toml::Spanned;
+
+/// The most jobs at once. With the parked jails, their uids fit in one daemon's range.
+pub const MAX_SLOTS: u64 = 1024;
+
+/// None stands for a default that depends on the host.
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub socket: Option<PathBuf>,
+    pub slots: Option<usize>,
+    pub queue: usize,
+    pub parked: Option<usize>,
+    pub connections: Option<usize>,
+    pub idle_timeout: Duration,
+    pub spool: Option<u64>,
+    pub max_upload: u64,
+    pub memory: Option<u64>,
+    pub first_uid: u32,
+    pub profile_dirs: Option<Vec<Spanned<PathBuf>>>,
+    /// Only what the file itself sets.
+    pub ceiling: LimitSet,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConfigFile {
+    socket: Option<Spanned<PathBuf>>,
+    slots: Written,
+    queue: Written,
+    parked: Written,
+    connections: Written,
+    idle_timeout: Written,
+    spool: Written,
+    max_upload: Written,
+    memory: Written,
+    first_uid: Written,
+    profile_dirs: Option<Vec<Spanned<PathBuf>>>,
+    ceiling: WrittenLimits,
+}
+
+/// A number, with or without quotes.
+type Written = Option<Spanned<serde_json::Value>>;
+
+impl Config {
+    pub fn parse(source: &Source) -> Result<Self, SourceError> {
+        let file: ConfigFile = source.parse()?;
+        let read = |written: &Written, parse: &dyn Fn(&str) -> Result<u64, String>| {
+            let parse = |value: &Spanned<serde_json::Value>| {
+                let text = value
+                    .get_ref()
+                    .as_str()
+                    .map_or_else(|| value.get_ref().to_string(), str::to_owned);
+                parse(&text).map_err(|why| source.error(value.span(), &why))
+            };
+            written.as_ref().map(parse).transpose()
+        };
+        let count = |written: &Written, range: RangeInclusive<u64>| {
+            let wanted = format!("give a whole number from {} to {}", range.start(), range.end());
+            let parse = |text: &str| {
+                text.trim().parse().ok().filter(|n| range.contains(n)).ok_or(wanted.clone())
+            };
+            read(written, &parse).map(|count| count.map(|count| count as usize))
+        };
+        let size = |written: &Written| read(written, &|text| Limit::Output.parse(text));
+        let mut paths = file.socket.iter().chain(file.profile_dirs.iter().flatten());
+        if let Some(path) = paths.find(|path| !path.get_ref().is_absolute()) {
+            return Err(source.error(path.span(), "give an absolute path, starting with /"));
+        }
+        let idle_ms = read(&file.idle_timeout, &|text| Limit::Wall.parse(text))?;
+        Ok(Self {
+            slots: count(&file.slots, 1..=MAX_SLOTS)?,
+            queue: count(&file.queue, 0..=100_000)?.unwrap_or(1024),
+            parked: count(&file.parked, 0..=256)?,
+            connections: count(&file.connections, 1..=100_000)?,
+            idle_timeout: Duration::from_millis(idle_ms.unwrap_or(300_000)),
+            spool: size(&file.spool)?,
+            max_upload: size(&file.max_upload)?.unwrap_or(GIB),
+            memory: size(&file.memory)?,
+            first_uid: count(&file.first_uid, 1002..=0x7f00_0000)?
+                .map_or(0x7000_0000, |uid| uid as u32),
+            socket: file.socket.map(Spanned::into_inner),
+            profile_dirs: file.profile_dirs,
+            ceiling: file.ceiling.0,
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! The daemon's one error type: the step that failed, its cause, and the cure.
+
+use std::fmt::{self, Display};
+use std::io;
+
+use jaild_protocol::Refusal;
+use serde::{Deserialize, Serialize};
+
+pub type Result<T> = std::result::Result<T, Failure>;
+
+/// A fault of the host. It crosses between processes as it is, and never becomes a verdict.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Failure {
+    what: String,
+    pub errno: Option<i32>,
+    cure: Option<String>,
+}
+
+impl Failure {
+    /// `step` completes "could not ...".
+    pub fn new(step: impl Display, cause: impl Display) -> Self {
+        Self { what: format!("could not {step}: {cause}"), errno: None, cure: None }
+    }
+
+    /// A message that already names its cause and cure.
+    pub fn explained(message: impl Display) -> Self {
+        Self { what: message.to_string(), errno: None, cure: Some(String::new()) }
+    }
+
+    /// Names the cure, unless a step nearer to the cause already has.
+    #[must_use]
+    pub fn cure(mut self, cure: impl Display) -> Self {
+        self.cure.get_or_insert_with(|| cure.to_string());
+        self
+    }
+
+    pub fn is(&self, errno: rustix::io::Errno) -> bool {
+        self.errno == Some(errno.raw_os_error())
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.cure.as_deref() {
+            Some("") => f.write_str(&self.what),
+            Some(cure) => write!(f, "{}. {cure}", self.what),
+            None => {
+                write!(f, "{}. Run `jailctl doctor` on the host to see what it lacks", self.what)
+            }
+        }
+    }
+}
+
+impl From<Failure> for Refusal {
+    fn from(failure: Failure) -> Self {
+        Self::host(failure.to_string())
+    }
+}
+
+/// Names the step that a system call belongs to.
+pub trait Step<T> {
+    fn step(self, step: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Step<T> for std::result::Result<T, E> {
+    fn step(self, step: impl Display) -> Result<T> {
+        self.map_err(|error| {
+            let error = error.into();
+            Failure { errno: error.raw_os_error(), ..Failure::new(step, error) }
+        })
+    }
+}
+
+/// [`Failure::cure`] on a result.
+pub trait Cure {
+    #[must_use]
+    fn cure(self, cure: impl Display) -> Self;
+}
+
+impl<T> Cure for Result<T> {
+    fn cure(self, cure: impl Display) -> Self {
+        self.map_err(|failure| failure.cure(cure))
+    }
+}
+
+/// Fails unless the kernel reports what was just set.
+pub fn confirm<T: PartialEq + fmt::Debug>(what: impl Display, wanted: T, found: T) -> Result<T> {
+    if wanted == found || !crate::layer::checks_itself() {
+        return Ok(wanted);
+    }
+    Err(Failure::new(
+        format_args!("apply {what}"),
+        format_args!("it reads back as {found:?}, not {wanted:?}"),
+    ))
+}
+
+/// Prints why the daemon is stopping, and returns its exit status.
+pub fn report(failure: Failure) -> u8 {
+    eprintln!("jaild: {failure}");
+    jaild_protocol::EXIT_REFUSED
+}

@@ -1,0 +1,78 @@
+//! Small reads and writes of kernel files, relative to a held folder.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::fs::{Mode, OFlags, openat};
+
+use crate::failure::{Failure, Result, Step};
+
+pub fn open(folder: impl AsFd, path: &str, flags: OFlags) -> Result<OwnedFd> {
+    openat(folder, path, flags | OFlags::CLOEXEC, Mode::from_raw_mode(0o644))
+        .step(format_args!("open {path}"))
+}
+
+pub fn open_folder(parent: impl AsFd, path: &str) -> Result<OwnedFd> {
+    open(parent, path, OFlags::RDONLY | OFlags::DIRECTORY)
+}
+
+pub fn read(folder: impl AsFd, path: &str) -> Result<String> {
+    read_whole(open(folder, path, OFlags::RDONLY)?, path)
+}
+
+/// Reads from the start, so that one descriptor serves many times.
+pub fn read_whole(file: impl AsFd, name: &str) -> Result<String> {
+    let mut bytes = Vec::new();
+    let mut chunk = [0; 4096];
+    loop {
+        match rustix::io::pread(&file, &mut chunk, bytes.len() as u64)
+            .step(format_args!("read {name}"))?
+        {
+            0 => return Ok(String::from_utf8_lossy(&bytes).into_owned()),
+            length => bytes.extend_from_slice(&chunk[..length]),
+        }
+    }
+}
+
+pub fn write(folder: impl AsFd, path: &str, text: &str) -> Result<()> {
+    write_once(open(folder, path, OFlags::WRONLY)?, path, text)
+}
+
+/// Creates or replaces a file, readable by all.
+pub fn create(folder: impl AsFd, path: &str, text: &str) -> Result<()> {
+    write_once(open(folder, path, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?, path, text)
+}
+
+/// The kernel takes a setting in one write, or not at all.
+pub fn write_once(file: impl AsFd, name: &str, text: &str) -> Result<()> {
+    let step = || format!("write '{}' to {name}", text.trim_end().escape_debug());
+    match rustix::io::write(file, text.as_bytes()) {
+        Ok(written) if written == text.len() => Ok(()),
+        Ok(_) => Err(Failure::new(step(), "only a part was taken")),
+        Err(errno) => Err(errno).step(step()),
+    }
+}
+
+/// What follows `key` on its line, in a file of `key value` lines.
+pub fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
+    let value = |line: &'a str| line.strip_prefix(key).filter(|rest| rest.starts_with([' ', '\t']));
+    text.lines().find_map(value).map(str::trim)
+}
+
+/// The number that `value` starts with. `name` is where it came from.
+pub fn number(value: Option<&str>, name: &str) -> Result<u64> {
+    let word = value.and_then(|value| value.split_whitespace().next());
+    word.and_then(|word| word.parse().ok()).ok_or_else(|| {
+        Failure::new(
+            format_args!("read {name}"),
+            format_args!("found {value:?} in place of a number"),
+        )
+    })
+}
+
+/// None where the one cause of failure is that the file is not there.
+pub fn optional<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(failure) if failure.is(rustix::io::Errno::NOENT) => Ok(None),
+        other => other.map(Some),
+    }
+}

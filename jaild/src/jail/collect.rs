@@ -1,0 +1,133 @@
+//! Reads the files to collect, once every process of the job is gone.
+//!
+//! The job made this tree, so no link is followed, only regular files are read, and the bytes,
+//! the count and the depth are all bounded, which bounds the time too.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::OwnedFd;
+
+use jaild_protocol::{CollectedFile, CollectedFolder, Job, name};
+use rustix::fs::{Dir, FileType, MemfdFlags, OFlags, fstat, memfd_create};
+use rustix::io::Errno;
+
+use super::mounts::Scratch;
+use super::place::open_beneath;
+use crate::failure::{Result, Step};
+use crate::message::{Collected, Collection};
+
+struct Collector {
+    work: OwnedFd,
+    bytes: File,
+    /// Holes and hard links can make files add up to more than the tmpfs holds.
+    bytes_left: u64,
+    seen: HashSet<String>,
+    found: Collection,
+}
+
+/// What was found, and a memfd with the files' bytes.
+pub fn files(scratch: &Scratch, names: &[String]) -> Result<(Collection, File)> {
+    let mut collector = Collector {
+        work: scratch.folder("work")?,
+        bytes: memfd_create("collected", MemfdFlags::CLOEXEC)
+            .step("make room for collected files")?
+            .into(),
+        bytes_left: scratch.capacity()?,
+        seen: HashSet::new(),
+        found: Collection::default(),
+    };
+    names.iter().try_for_each(|name| collector.visit(name)).step("collect files")?;
+    Ok((collector.found, collector.bytes))
+}
+
+impl Collector {
+    fn is_full(&self) -> bool {
+        self.seen.len() > Job::MAX_FILES
+    }
+
+    fn skip(&mut self, name: &str, why: &str) -> io::Result<()> {
+        self.found.skipped.push((name.into(), why.into()));
+        Ok(())
+    }
+
+    fn visit(&mut self, name: &str) -> io::Result<()> {
+        if !self.seen.insert(name.into()) {
+            return Ok(());
+        }
+        if self.is_full() {
+            return self.skip(name, "there are more than 10000 files to collect");
+        }
+        if name != "." && name::check(name).is_err() {
+            return self.skip(name, "its name is too long or too deep");
+        }
+        // A path descriptor opens nothing, so a FIFO can't block and a socket can't fail.
+        let status = match open_beneath(&self.work, name, OFlags::PATH | OFlags::NOFOLLOW) {
+            Ok(path) => fstat(path)?,
+            Err(error) => match Errno::from_io_error(&error) {
+                Some(Errno::NOENT | Errno::NOTDIR) => return self.skip(name, "it does not exist"),
+                Some(Errno::LOOP) => return self.skip(name, "it is behind a link"),
+                _ => return Err(error),
+            },
+        };
+        match FileType::from_raw_mode(status.st_mode) {
+            FileType::Directory => self.visit_folder(name),
+            FileType::RegularFile => self.copy(name),
+            FileType::Symlink => self.skip(name, "it is a link"),
+            _ => self.skip(name, "it is not a regular file"),
+        }
+    }
+
+    fn visit_folder(&mut self, name: &str) -> io::Result<()> {
+        let prefix = if name == "." { String::new() } else { format!("{name}/") };
+        if name != "." {
+            self.found.entries.push(Collected::Folder(CollectedFolder { name: name.into() }));
+        }
+        let listing = Dir::new(open_beneath(&self.work, name, OFlags::DIRECTORY)?)?;
+        let mut entries =
+            listing.take(Job::MAX_FILES + 3).collect::<std::result::Result<Vec<_>, _>>()?;
+        entries.retain(|entry| entry.file_name() != c"." && entry.file_name() != c"..");
+        entries.sort_by(|a, b| a.file_name().cmp(b.file_name()));
+        for entry in entries {
+            if self.is_full() {
+                return self.skip(
+                    name,
+                    "only a part was collected, since there are more than 10000 files",
+                );
+            }
+            let path = format!("{prefix}{}", entry.file_name().to_string_lossy());
+            if entry.file_name().to_str().is_ok() {
+                self.visit(&path)?;
+            } else {
+                self.skip(&path, "its name is not UTF-8")?;
+                // Counted, under a key that no name has.
+                self.seen.insert(format!("/{}", self.seen.len()));
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, name: &str) -> io::Result<()> {
+        let file = File::from(open_beneath(&self.work, name, OFlags::RDONLY | OFlags::NONBLOCK)?);
+        let status = fstat(&file)?;
+        let size = status.st_size as u64;
+        if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
+            return self.skip(name, "it is not a regular file");
+        }
+        let Some(left) = self.bytes_left.checked_sub(size) else {
+            return self
+                .skip(name, "with it, the collected files would be larger than the disk limit");
+        };
+        self.bytes_left = left;
+        if io::copy(&mut file.take(size), &mut self.bytes)? != size {
+            return Err(io::ErrorKind::UnexpectedEof.into());
+        }
+        self.found.entries.push(Collected::File(CollectedFile {
+            name: name.into(),
+            size,
+            executable: status.st_mode & 0o100 != 0,
+            mtime: Some(status.st_mtime as f64 + status.st_mtime_nsec as f64 / 1e9),
+        }));
+        Ok(())
+    }
+}

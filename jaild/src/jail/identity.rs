@@ -1,0 +1,68 @@
+//! Becoming an ordinary user with no privilege, and making sure of it.
+
+use rustix::fs::{CWD, Gid, Uid};
+use rustix::io::Errno;
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
+
+use crate::failure::{Result, Step, confirm};
+use crate::fsutil;
+
+/// The job's uid and gid inside its jail. No uid there is root.
+pub const JOB_ID: u32 = 1000;
+/// Init's. Without root there is only one uid to map, and init has the job's.
+pub const INIT_ID: u32 = 1001;
+
+/// Takes `id` as every uid and gid, with no other group.
+pub fn switch_user(id: u32) -> Result<()> {
+    let (uid, gid) = (Uid::from_raw(id), Gid::from_raw(id));
+    thread::set_thread_groups(&[]).step("leave all groups")?;
+    thread::set_thread_res_gid(gid, gid, gid).step(format_args!("take the gid {id}"))?;
+    thread::set_thread_res_uid(uid, uid, uid).step(format_args!("take the uid {id}"))
+}
+
+/// Empties the bounding and ambient sets, runs `last_use`, and then empties the other three.
+pub fn drop_every_capability(last_use: impl FnOnce() -> Result<()>) -> Result<()> {
+    // By number, since the kernel may know capabilities that no crate does.
+    for number in 0..u64::BITS {
+        match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(
+            1 << number,
+        )) {
+            Err(Errno::INVAL) => break,
+            other => other.step("empty the capability bounding set")?,
+        }
+    }
+    thread::clear_ambient_capability_set().step("empty the ambient capability set")?;
+    last_use()?;
+    keep_only(CapabilitySet::empty())
+}
+
+pub fn keep_only(kept: CapabilitySet) -> Result<()> {
+    let sets =
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
+    thread::set_capabilities(None, sets).step("drop capabilities")
+}
+
+/// Reads the job's identity back as the kernel reports it.
+pub fn confirm_confined(rootless: bool) -> Result<()> {
+    let status = fsutil::read(CWD, "/proc/self/status")?;
+    let expect = |key: &str, wanted: &str| {
+        confirm(
+            format_args!("the job's {}", key.trim_end_matches(':')),
+            Some(wanted),
+            fsutil::field(&status, key),
+        )
+        .map(drop)
+    };
+    let ids = [JOB_ID; 4].map(|id| id.to_string()).join("\t");
+    expect("Pid:", "2")?;
+    expect("Uid:", &ids)?;
+    expect("Gid:", &ids)?;
+    if !rootless {
+        expect("Groups:", "")?;
+    }
+    for set in ["CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:"] {
+        expect(set, "0000000000000000")?;
+    }
+    expect("NoNewPrivs:", "1")?;
+    expect("Seccomp:", "2")
+}

@@ -1,0 +1,167 @@
+//! The job process: it fences itself in, parks, and becomes the program.
+
+use std::convert::Infallible;
+use std::ffi::CString;
+use std::os::fd::{AsFd, OwnedFd};
+
+use jaild_policy::paths::WORK;
+use jaild_protocol::EXIT_REFUSED;
+use nix::errno::Errno;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::SigSet;
+use rustix::fs::{Access, CWD};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+
+use super::{Blueprint, JOB_ID, JobHandover, NAMESPACES, identity, landlock_rules, own_namespaces};
+use crate::channel::{Channel, Received};
+use crate::failure::{Cure, Failure, Result, Step, confirm};
+use crate::message::{FromJob, Launch, now};
+use crate::{fsutil, sys};
+
+/// The same for every job, or the inherited hard limit where that is lower. A core limit of one
+/// byte also stops dumps that are piped to a program, which zero does not.
+const FIXED_RLIMITS: [(Resource, u64); 7] = [
+    (Resource::Core, 1),
+    (Resource::Nofile, 4096),
+    (Resource::Memlock, 8 << 20),
+    (Resource::Msgqueue, 800 << 10),
+    (Resource::Sigpending, 4096),
+    (Resource::Nice, 0),
+    (Resource::Rtprio, 0),
+];
+
+pub fn main(blueprint: &Blueprint, handover: JobHandover) -> u8 {
+    let JobHandover { channel, stdio, cgroup_name, cgroup_joins } = handover;
+    let Err(failure) = confine(blueprint, stdio, &cgroup_name, cgroup_joins)
+        .and_then(|listener| park(&channel, listener));
+    // Where this can't be sent, the supervisor sees the channel close with nothing started.
+    channel.send(&FromJob::Failed(failure), &[]).map_or(EXIT_REFUSED, |()| EXIT_REFUSED)
+}
+
+/// Every fence that the job process puts up, in order. Returns the seccomp listener.
+fn confine(
+    blueprint: &Blueprint,
+    stdio: [OwnedFd; 3],
+    cgroup_name: &str,
+    cgroup_joins: Vec<OwnedFd>,
+) -> Result<OwnedFd> {
+    rustix::thread::set_name(c"jaild-parked").step("name the job process")?;
+    // First, so that the cgroup becomes the root of the job's cgroup namespace.
+    join_cgroup(cgroup_name, cgroup_joins)?;
+    confirm_fresh_namespaces(blueprint)?;
+    reset_process(stdio)?;
+    identity::drop_every_capability(|| {
+        if blueprint.rootless { Ok(()) } else { identity::switch_user(JOB_ID) }
+    })?;
+    rustix::thread::set_no_new_privs(true).step("set no_new_privs")?;
+    landlock_rules::restrict_job(blueprint)?;
+    // Last, since it refuses the calls that the steps above make.
+    let listener = sys::install_filter(&blueprint.filter).step("install the seccomp filter").cure(
+        "jaild needs seccomp filters with user notification, and can't run inside a container that has a seccomp listener of its own",
+    )?;
+    identity::confirm_confined(blueprint.rootless)?;
+    Ok(listener)
+}
+
+fn join_cgroup(name: &str, joins: Vec<OwnedFd>) -> Result<()> {
+    for join in &joins {
+        fsutil::write_once(join, "the job's cgroup", "0")?;
+    }
+    let membership = fsutil::read(CWD, "/proc/self/cgroup")?;
+    let joined = membership.lines().filter(|line| line.rsplit('/').next() == Some(name)).count();
+    confirm("the job's membership of each cgroup hierarchy", joins.len(), joined)?;
+    unshare(CloneFlags::CLONE_NEWCGROUP).step("create a cgroup namespace")
+}
+
+fn confirm_fresh_namespaces(blueprint: &Blueprint) -> Result<()> {
+    for ((own, host), name) in
+        own_namespaces()?.iter().zip(&blueprint.host_namespaces).zip(NAMESPACES)
+    {
+        confirm(format_args!("a fresh {name} namespace"), true, own != host)?;
+    }
+    Ok(())
+}
+
+/// Leaves nothing of the state that the daemon was started with.
+fn reset_process([stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<()> {
+    dup2_stdin(stdin)
+        .and_then(|()| dup2_stdout(stdout))
+        .and_then(|()| dup2_stderr(stderr))
+        .step("connect the job's pipes")?;
+    rustix::process::setpgid(None, None).step("start a process group")?;
+    rustix::process::chdir(WORK).step("enter /work")?;
+    sys::reset_signals(false).step("reset signal actions")?;
+    SigSet::empty().thread_set_mask().step("unblock signals")?;
+    for (resource, most) in FIXED_RLIMITS {
+        limit(resource, getrlimit(resource).maximum.map_or(most, |hard| hard.min(most)))?;
+    }
+    Ok(())
+}
+
+/// Sets a limit that the job can't raise, and returns it as read back.
+fn limit(resource: Resource, amount: u64) -> Result<u64> {
+    let wanted = Rlimit { current: Some(amount), maximum: Some(amount) };
+    setrlimit(resource, wanted).step(format_args!("set the {resource:?} rlimit to {amount}"))?;
+    confirm(format_args!("the {resource:?} rlimit"), wanted, getrlimit(resource)).map(|_| amount)
+}
+
+/// Waits for one job and execs it. Returns only where that fails before `execve`.
+fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infallible> {
+    channel.send(&FromJob::Parked, &[listener.as_fd()]).step("hand over the seccomp listener")?;
+    drop(listener);
+    let Received { message: launch, mut descriptors } =
+        channel
+            .receive()
+            .step("wait for a job")?
+            .ok_or_else(|| Failure::new("wait for a job", "the jail was given up"))?;
+    if launch.seekable_input {
+        dup2_stdin(descriptors.take()?).step("connect the job's input")?;
+    }
+    let c_strings = |words: &[String]| {
+        words
+            .iter()
+            .map(|word| CString::new(word.as_str()))
+            .collect::<std::result::Result<Vec<_>, _>>()
+            .step("read the command")
+    };
+    let (argv, env, candidates) =
+        (c_strings(&launch.argv)?, c_strings(&launch.env)?, c_strings(&candidates(&launch))?);
+    let stack = limit(Resource::Stack, launch.stack)?;
+    let address_space = launch.address_space.map(|bytes| limit(Resource::As, bytes)).transpose()?;
+    channel
+        .send(&FromJob::Starting { at: now(), stack, address_space }, &[])
+        .step("announce the start")?;
+
+    let (mut errno, mut found) = (Errno::ENOENT, false);
+    for candidate in &candidates {
+        let Err(error) = nix::unistd::execve(candidate, &argv, &env);
+        // As in a shell, a file that exists explains more than the folders that lack one.
+        if !found
+            && (error != Errno::ENOENT && error != Errno::ENOTDIR
+                || rustix::fs::access(candidate, Access::EXISTS).is_ok())
+        {
+            (errno, found) = (error, true);
+        }
+    }
+    channel
+        .send(&FromJob::ExecFailed { errno: errno as i32, found }, &[])
+        .step("report a failed exec")?;
+    sys::exit(if errno == Errno::ENOENT { 127 } else { 126 })
+}
+
+/// Where the command may be, by the job's own `PATH`.
+fn candidates(launch: &Launch) -> Vec<String> {
+    let command = launch.argv.first().map_or("", String::as_str);
+    if command.contains('/') {
+        return vec![command.to_owned()];
+    }
+    let folders = launch
+        .env
+        .iter()
+        .filter_map(|variable| variable.strip_prefix("PATH="))
+        .flat_map(|path| path.split(':'));
+    folders
+        .map(|folder| format!("{}/{command}", if folder.is_empty() { "." } else { folder }))
+        .collect()
+}

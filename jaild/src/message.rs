@@ -1,0 +1,185 @@
+//! All that the daemon's processes say to each other. The supervisor is at one end of every channel.
+
+use std::time::Duration;
+
+use jaild_policy::{Grant, Source};
+use serde::{Deserialize, Serialize};
+
+use crate::channel::Message;
+use crate::failure::Failure;
+
+/// Counts the loads of the config. A job keeps the one that it was accepted under.
+pub type Generation = u32;
+pub type JailId = u64;
+
+/// Supervisor to builder. This is the whole vocabulary of the root process: numbers, and no text.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// Answered with [`Built`].
+    Build(Generation, Grant),
+    /// Kills a jail whose init may not be listening.
+    Destroy(JailId),
+    /// No job needs this generation any more.
+    Forget(Generation),
+    /// The self-test has passed. Answered with [`Notice::Listen`].
+    Ready,
+}
+
+impl Message for Order {
+    const MAX_SIZE: u64 = 32;
+}
+
+/// Builder to supervisor. With it come the channels to init and the job, the job's stdin, stdout
+/// and stderr, and then `cgroup_files`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Built {
+    pub id: JailId,
+    pub cgroup_files: Vec<String>,
+}
+
+impl Message for Result<Built, Failure> {}
+
+/// Builder to supervisor, unasked.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Notice {
+    /// Comes with the socket that clients arrive on.
+    Listen,
+    Reloaded(Generation, Sources),
+    Drain,
+}
+
+impl Message for Notice {}
+
+/// The text of the config and of the administrator's profiles.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sources {
+    pub config: Source,
+    pub profiles: Vec<Source>,
+}
+
+/// The other direction of a channel that has only one.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Nothing {}
+
+impl Message for Nothing {}
+
+/// Supervisor to init.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToInit {
+    /// Where there are files, a memfd with their bytes comes with it.
+    Prepare(Setup, Vec<InputFile>),
+    /// Report each time that the job is found waiting for input.
+    WatchInput,
+    Kill,
+    Collect(Vec<String>),
+}
+
+impl Message for ToInit {}
+
+/// What init sets up for one job, files aside.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setup {
+    pub disk: u64,
+    /// What the job is shown of the machine.
+    pub cores: u64,
+    pub memory: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct InputFile {
+    pub name: String,
+    pub size: u64,
+    pub folder: bool,
+    pub executable: bool,
+    pub program: bool,
+    pub mtime: Option<f64>,
+}
+
+/// Init to supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromInit {
+    /// The bytes that the job can write, as read back.
+    Prepared(u64),
+    /// Nothing of the job is running, and one of its threads is reading its empty input pipe.
+    WaitingForInput,
+    /// Every process of the job is gone.
+    Ended(Ending),
+    /// Comes with a memfd that holds the files' bytes, in order.
+    Collected(Collection),
+    Failed(Failure),
+}
+
+impl Message for FromInit {}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Ending {
+    pub status: ExitStatus,
+    /// When the first process ended, on the monotonic clock.
+    pub at: Duration,
+    pub disk_full: bool,
+    pub disk_written: u64,
+    /// Packets and connections that found no route.
+    pub network_attempts: u64,
+    /// The first process touched the memory just past its stack's limit.
+    pub stack_overflowed: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExitStatus {
+    Code(u8),
+    Signal(u8),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Collection {
+    pub entries: Vec<Collected>,
+    /// Names, and why each was left.
+    pub skipped: Vec<(String, String)>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Collected {
+    Folder(jaild_protocol::CollectedFolder),
+    File(jaild_protocol::CollectedFile),
+}
+
+/// Supervisor to the parked job process.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub argv: Vec<String>,
+    /// Each is `KEY=VALUE`.
+    pub env: Vec<String>,
+    pub stack: u64,
+    pub address_space: Option<u64>,
+    /// A file comes with this message, to be stdin in place of the pipe.
+    pub seekable_input: bool,
+}
+
+impl Message for Launch {}
+
+/// The job process to the supervisor. `execve` closes this channel, so the program never has it.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromJob {
+    /// Every fence is up. Comes with the seccomp listener.
+    Parked,
+    /// Sent just before `execve`, with the monotonic time and the rlimits as read back.
+    Starting {
+        at: Duration,
+        stack: u64,
+        address_space: Option<u64>,
+    },
+    /// `found` tells a missing command from one whose interpreter is missing.
+    ExecFailed {
+        errno: i32,
+        found: bool,
+    },
+    Failed(Failure),
+}
+
+impl Message for FromJob {}
+
+/// The monotonic clock, which all the daemon's processes share.
+pub fn now() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

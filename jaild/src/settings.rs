@@ -1,0 +1,114 @@
+//! The config and profiles, with the host's own numbers filled in.
+
+use std::path::Path;
+use std::time::Duration;
+
+use jaild_policy::Policy;
+use jaild_protocol::units::{GIB, spell_size};
+use jaild_protocol::{Limit, LimitSet};
+
+use crate::cgroup;
+use crate::config::{Config, MAX_SLOTS};
+use crate::failure::{Failure, Result};
+use crate::message::Sources;
+
+/// Connections beyond the limit, kept for callers that have hardly any.
+pub const SPARE_CONNECTIONS: usize = 64;
+const DESCRIPTORS_PER_CONNECTION: usize = 4;
+const DESCRIPTORS_PER_JAIL: usize = 24;
+
+/// What the builder learns of the host at start-up.
+#[derive(Debug, Clone, Copy)]
+pub struct Host {
+    pub cgroup: cgroup::Version,
+    pub landlock_abi: landlock::ABI,
+    /// The cores' worth that the daemon may use, and the cores that a job can be on at once.
+    pub cores: usize,
+    pub machine_cores: usize,
+    /// The machine's memory, or the limit of the daemon's cgroup where that is less.
+    pub memory: u64,
+    /// The hard rlimits that the daemon could not raise.
+    pub max_stack: u64,
+    pub max_descriptors: usize,
+    pub rootless: bool,
+    /// It serves one jailctl, and builds no jail ahead.
+    pub private: bool,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub policy: Policy,
+    pub slots: usize,
+    pub queue: usize,
+    pub parked: usize,
+    pub connections: usize,
+    pub idle_timeout: Duration,
+    pub spool: u64,
+    pub max_upload: u64,
+    pub memory: u64,
+    pub ceilings: LimitSet,
+}
+
+impl Settings {
+    /// `check_path` says what is wrong with a path that a profile lists.
+    pub fn new(
+        sources: &Sources,
+        host: &Host,
+        check_path: &dyn Fn(&Path) -> std::result::Result<(), String>,
+    ) -> Result<Self> {
+        let config = Config::parse(&sources.config).map_err(Failure::explained)?;
+        let slots = config.slots.unwrap_or(host.cores.min(MAX_SLOTS as usize));
+        let parked = config.parked.unwrap_or(if host.private { 0 } else { (slots + 2).min(16) });
+        let spool = config.spool.unwrap_or((host.memory / 4).min(4 * GIB));
+        Ok(Self {
+            policy: Policy::load(&sources.profiles, check_path).map_err(Failure::explained)?,
+            slots,
+            queue: config.queue,
+            parked,
+            connections: connections(&config, slots + parked, host)?,
+            idle_timeout: config.idle_timeout,
+            spool,
+            max_upload: config.max_upload.min(spool),
+            memory: config.memory.unwrap_or(host.memory / 10 * 9),
+            ceilings: ceilings(&config, host)?,
+        })
+    }
+}
+
+/// Clients must not be able to use up the descriptors that jails need.
+fn connections(config: &Config, jails: usize, host: &Host) -> Result<usize> {
+    let set_aside =
+        64 + jails * DESCRIPTORS_PER_JAIL + SPARE_CONNECTIONS * DESCRIPTORS_PER_CONNECTION;
+    let room = host.max_descriptors.saturating_sub(set_aside) / DESCRIPTORS_PER_CONNECTION;
+    let wanted = config.connections.unwrap_or(room.clamp(1, 2048));
+    if wanted > room {
+        let needed = set_aside + wanted * DESCRIPTORS_PER_CONNECTION;
+        let cause = format!(
+            "that takes {needed} open files, and the hard limit is {}",
+            host.max_descriptors
+        );
+        return Err(Failure::new(
+            format_args!("hold {jails} jails and {wanted} connections"),
+            cause,
+        )
+        .cure("Raise it (ulimit -Hn, or LimitNOFILE=), or lower `slots` or `connections`"));
+    }
+    Ok(wanted)
+}
+
+/// A default stack that the host has quietly cut would fail correct programs, so that is an error.
+fn ceilings(config: &Config, host: &Host) -> Result<LimitSet> {
+    let needed = config.ceiling.or(&LimitSet::defaults()).get(Limit::Stack);
+    if let Some(needed) = needed.filter(|needed| *needed > host.max_stack) {
+        let most = spell_size(host.max_stack);
+        let cause = format!("jaild inherited a hard stack limit of {most}");
+        return Err(Failure::new(format_args!("give jobs a stack of {}", spell_size(needed)), cause).cure(format_args!(
+            "Raise it (ulimit -Hs unlimited, or LimitSTACK=), or set stack = \"{most}\" under [ceiling]"
+        )));
+    }
+    let mut ceilings = config.ceiling.or(&LimitSet::built_in_ceilings());
+    if ceilings.get(Limit::Stack).is_none_or(|stack| stack > host.max_stack) {
+        ceilings.set(Limit::Stack, host.max_stack);
+    }
+    Ok(ceilings)
+}

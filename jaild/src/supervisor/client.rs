@@ -1,0 +1,187 @@
+//! One client's socket. It is read and written at once, and writing never makes a job wait.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+
+use jaild_protocol::Refusal;
+use jaild_protocol::frame::{self, Decoder, Frame};
+use rustix::net::{RecvFlags, SendFlags};
+use serde::Serialize;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::time::Instant;
+
+use crate::failure::Failure;
+use crate::sys;
+
+const READ_SIZE: usize = 64 << 10;
+/// With more than this unsent, output waits unframed, so that tiny writes cost no extra memory.
+const OUTBOX_TARGET: usize = 256 << 10;
+const OUTPUT_KINDS: [u8; 2] = [frame::STDOUT, frame::STDERR];
+
+/// Why a job, or a whole connection, goes no further.
+#[derive(Debug)]
+pub enum Abort {
+    /// The client hung up, or stalled for too long.
+    Gone,
+    /// It sent what is not the protocol. It is told so, and then cut off.
+    Junk(String),
+    /// This job gets no verdict. The connection may bring another.
+    Refused(Refusal),
+}
+
+impl From<Refusal> for Abort {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<Failure> for Abort {
+    fn from(failure: Failure) -> Self {
+        Self::Refused(failure.into())
+    }
+}
+
+pub struct Client {
+    socket: AsyncFd<OwnedFd>,
+    /// The same socket, watched for nothing but a hang-up, which counts even behind unread input.
+    hangup: AsyncFd<OwnedFd>,
+    decoder: Decoder,
+    /// A frame that came before its time.
+    held: Option<Frame>,
+    has_ended: bool,
+    outbox: Vec<u8>,
+    sent: usize,
+    backlog: [VecDeque<u8>; 2],
+    pub last_sent: Instant,
+}
+
+impl Client {
+    pub fn new(socket: OwnedFd) -> io::Result<Self> {
+        Ok(Self {
+            hangup: sys::watch(socket.try_clone()?, Interest::PRIORITY)?,
+            socket: sys::watch(socket, Interest::READABLE | Interest::WRITABLE)?,
+            decoder: Decoder::default(),
+            held: None,
+            has_ended: false,
+            outbox: Vec::new(),
+            sent: 0,
+            backlog: Default::default(),
+            last_sent: Instant::now(),
+        })
+    }
+
+    /// The client has shut its write side, and every frame has been taken.
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    pub fn hold(&mut self, frame: Frame) {
+        self.held = Some(frame);
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.held.is_some()
+    }
+
+    pub fn unsent(&self) -> usize {
+        self.outbox.len() - self.sent + self.backlog.iter().map(VecDeque::len).sum::<usize>()
+    }
+
+    /// `stream` is 0 for stdout and 1 for stderr.
+    pub fn send_output(&mut self, stream: usize, bytes: &[u8]) {
+        if self.has_room() {
+            frame::encode_split(OUTPUT_KINDS[stream], bytes, &mut self.outbox);
+        } else {
+            self.backlog[stream].extend(bytes);
+        }
+    }
+
+    /// Goes ahead of any backlog of output, so the caller flushes first where the order matters.
+    pub fn send(&mut self, kind: u8, payload: &[u8]) -> Result<(), Abort> {
+        frame::encode(kind, payload, &mut self.outbox)
+            .map_err(|error| Refusal::host(error.to_string()).into())
+    }
+
+    pub fn send_json(&mut self, kind: u8, value: &impl Serialize) -> Result<(), Abort> {
+        frame::encode_json(kind, value, &mut self.outbox)
+            .map_err(|error| Refusal::host(error.to_string()).into())
+    }
+
+    /// Whether more can be queued at once, in order and without piling up.
+    pub fn has_room(&self) -> bool {
+        self.outbox.len() < OUTBOX_TARGET && self.backlog.iter().all(VecDeque::is_empty)
+    }
+
+    /// Writes what the socket takes right now.
+    pub fn flush_now(&mut self) -> Result<(), Abort> {
+        while self.unsent() > 0 {
+            if self.outbox.is_empty() {
+                for (backlog, kind) in self.backlog.iter_mut().zip(OUTPUT_KINDS) {
+                    let piece: Vec<u8> =
+                        backlog.drain(..backlog.len().min(OUTBOX_TARGET)).collect();
+                    frame::encode_split(kind, &piece, &mut self.outbox);
+                }
+            }
+            match rustix::net::send(
+                &self.socket,
+                &self.outbox[self.sent..],
+                SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
+            ) {
+                Ok(length) => (self.sent, self.last_sent) = (self.sent + length, Instant::now()),
+                Err(rustix::io::Errno::AGAIN) => return Ok(()),
+                Err(_) => return Err(Abort::Gone),
+            }
+            if self.sent == self.outbox.len() {
+                (self.outbox, self.sent) = (Vec::new(), 0);
+            }
+        }
+        // An idle connection keeps no buffer.
+        self.backlog = Default::default();
+        Ok(())
+    }
+
+    /// Makes some progress in either direction, and returns a frame if one is whole and the
+    /// caller is `listening`. May be cancelled.
+    pub async fn step(&mut self, listening: bool) -> Result<Option<Frame>, Abort> {
+        tokio::task::coop::consume_budget().await;
+        if listening {
+            if let Some(frame) = self.held.take() {
+                return Ok(Some(frame));
+            }
+            if let Some(frame) =
+                self.decoder.next_frame().map_err(|error| Abort::Junk(error.to_string()))?
+            {
+                return Ok(Some(frame));
+            }
+        }
+        let unsent = self.unsent();
+        self.flush_now()?;
+        if self.unsent() != unsent {
+            return Ok(None);
+        }
+        tokio::select! {
+            // The next step writes. Should that fill the socket, the kernel announces its next room.
+            ready = self.socket.writable(), if unsent > 0 => ready.map_err(|_| Abort::Gone)?.clear_ready(),
+            ready = self.socket.readable(), if listening && !self.has_ended => {
+                let mut ready = ready.map_err(|_| Abort::Gone)?;
+                let mut bytes = Vec::with_capacity(READ_SIZE);
+                match rustix::net::recv(&self.socket, rustix::buffer::spare_capacity(&mut bytes), RecvFlags::DONTWAIT).map_err(io::Error::from) {
+                    Ok(_) if bytes.is_empty() && !self.decoder.is_empty() => {
+                        return Err(Abort::Junk("the connection ended inside a frame: send as many bytes as its length says".into()));
+                    }
+                    Ok(_) if bytes.is_empty() => self.has_ended = true,
+                    Ok(_) => self.decoder.push(&bytes),
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => ready.clear_ready(),
+                    Err(_) => return Err(Abort::Gone),
+                }
+            }
+            ready = self.hangup.ready(Interest::PRIORITY) => match ready {
+                Ok(mut ready) if !ready.ready().is_read_closed() => ready.clear_ready(),
+                _ => return Err(Abort::Gone),
+            },
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,230 @@
+//! The course of one job: plan, upload, queue, jail, run, verdict, delivery.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::fs::FileExt;
+
+use jaild_protocol::{Job, Outcome, Verdict, frame};
+use rustix::fs::{Mode, SealFlags, SeekFrom, fchmod, fcntl_add_seals, seek};
+use tokio::time::Instant;
+
+use super::attend::Attendant;
+use super::client::{Abort, Client};
+use super::input::Input;
+use super::parked::Jail;
+use super::plan::Plan;
+use super::queue::Claim;
+use super::run::{self, Setting};
+use super::session::Session;
+use super::verdict;
+use crate::failure::{Result as HostResult, Step};
+use crate::message::{Collected, Collection};
+
+/// A `J` frame up to this size is not counted against the spool; the connections bound those.
+const SMALL_JOB: usize = 16 << 10;
+/// What the names in `not_collected` may add up to, so that a result fits in a frame.
+const MAX_SKIPPED_BYTES: usize = 64 << 10;
+const FILE_PIECE: u64 = 256 << 10;
+
+/// A job that has ended, and has given its slot back.
+struct Finished {
+    outcome: Outcome,
+    collected: Option<(Collection, File)>,
+}
+
+impl Session<'_> {
+    /// Serves the job in a `J` frame, up to queueing its result for the client.
+    pub async fn job(&mut self, payload: Vec<u8>) -> Result<Verdict, Abort> {
+        let (daemon, loaded) = (self.daemon, self.loaded.clone());
+        let mut plan = Plan::new(Job::parse(&payload)?, &loaded.settings)?;
+        let request_bytes = payload.len().saturating_sub(SMALL_JOB) as u64;
+        drop(payload);
+
+        let mut jail = None;
+        let mut finished = self.execute(&mut plan, request_bytes, &mut jail).await;
+        // In the usual case the whole answer leaves here, before any work on the jail delays it.
+        let mut is_delivered = false;
+        if let Ok(Finished { outcome, collected: None }) = &finished {
+            if self.client.has_room() {
+                is_delivered = true;
+                if let Err(abort) = self
+                    .client
+                    .send_json(frame::RESULT, outcome)
+                    .and_then(|()| self.client.flush_now())
+                {
+                    finished = Err(abort);
+                }
+            }
+        }
+        if jail.take().is_some() {
+            daemon.pool.replace(&loaded, plan.grant, plan.limits);
+        }
+
+        let profile = &loaded.settings.policy.profiles[plan.grant.profile].name;
+        let finished = finished.inspect_err(|abort| {
+            if matches!(abort, Abort::Gone) {
+                tracing::info!(uid = self.uid, profile, "job abandoned by its client");
+            }
+        })?;
+        let Outcome { verdict, wall_ms, cpu_ms, queue_ms, memory_peak, .. } = finished.outcome;
+        daemon.stats.borrow_mut().count_outcome(&finished.outcome);
+        tracing::info!(uid = self.uid, key = ?plan.queue_key, profile, verdict = verdict.name(), wall_ms, cpu_ms, queue_ms, memory_peak, "job");
+        drop(plan);
+        if !is_delivered {
+            self.deliver(finished).await?;
+        }
+        Ok(verdict)
+    }
+
+    /// Leaves the jail in `used`, for the caller to destroy.
+    async fn execute(
+        &mut self,
+        plan: &mut Plan,
+        request_bytes: u64,
+        used: &mut Option<Jail>,
+    ) -> Result<Finished, Abort> {
+        let (daemon, loaded) = (self.daemon, &self.loaded);
+        let settings = &loaded.settings;
+        let claim = Claim {
+            uid: self.uid,
+            key: plan.queue_key.clone(),
+            priority: plan.priority,
+            memory: plan.limits.memory,
+        };
+        daemon.queue.check(&claim)?;
+        let mut attendant = Attendant::new(&mut self.client, Input::new(plan.input));
+        let limits = plan.limits;
+        let cancelled = || Ok(Finished { outcome: verdict::cancelled(limits), collected: None });
+
+        let has_files = !plan.files.is_empty();
+        let sizes: Vec<u64> =
+            has_files.then_some(plan.file_bytes).into_iter().chain(plan.input.seekable).collect();
+        let _lease = daemon.spool.reserve(
+            self.uid,
+            request_bytes + sizes.iter().sum::<u64>(),
+            settings.spool,
+        )?;
+        let Some(mut uploads) = attendant.upload(&sizes, settings.idle_timeout).await? else {
+            return cancelled();
+        };
+        let seekable_input =
+            plan.input.seekable.and_then(|_| uploads.pop()).map(seal).transpose()?;
+
+        let arrived = Instant::now();
+        let mut ticket = daemon.queue.enter(claim)?;
+        self.unanswered = Some(daemon.unanswered.clone());
+        let Some(admitted) = attendant.during(ticket.admitted()).await? else { return cancelled() };
+        admitted?;
+        let Some(taken) = attendant.during(daemon.pool.take(loaded, plan.grant, limits)).await?
+        else {
+            return cancelled();
+        };
+        let (jail, wiring) = taken?;
+        let jail = used.insert(jail);
+        let furnishing = jail.furnish(
+            &limits,
+            std::mem::take(&mut plan.files),
+            uploads.first().map(File::as_fd),
+        );
+        let Some(limits) = attendant.during(furnishing).await? else { return cancelled() };
+        drop(uploads);
+        let queue_ms = verdict::milliseconds(arrived.elapsed());
+
+        let setting = Setting {
+            plan,
+            policy: &settings.policy,
+            limits: limits?,
+            seekable_input: seekable_input.as_ref().map(File::as_fd),
+            null: self.null,
+            cores: daemon.host.machine_cores,
+        };
+        let mut outcome = verdict::judge(run::run(jail, wiring, &mut attendant, setting).await?)?;
+        outcome.queue_ms = queue_ms;
+        if plan.collect.is_empty() {
+            return Ok(Finished { outcome, collected: None });
+        }
+        // The job has its verdict, so a cancellation from here on comes too late.
+        let mut collecting = std::pin::pin!(jail.init.collect(std::mem::take(&mut plan.collect)));
+        let (collection, bytes) = loop {
+            attendant.is_cancelled = false;
+            if let Some(collected) = attendant.during(&mut collecting).await? {
+                break collected?;
+            }
+        };
+        Ok(Finished { outcome, collected: Some((collection, bytes.into())) })
+    }
+
+    /// Sends the rest of the output, the collected files and the result, at the client's pace.
+    async fn deliver(
+        &mut self,
+        Finished { mut outcome, collected }: Finished,
+    ) -> Result<(), Abort> {
+        let collected_bytes = collected
+            .as_ref()
+            .map(|(_, bytes)| bytes.metadata())
+            .transpose()
+            .step("measure the collected files")?;
+        let held =
+            self.client.unsent() as u64 + collected_bytes.map_or(0, |metadata| metadata.len());
+        let _lease = self.daemon.spool.charge(self.uid, held);
+        if let Some((Collection { entries, skipped }, bytes)) = collected {
+            let mut offset = 0;
+            for entry in entries {
+                self.flush_until(Client::has_room).await?;
+                match entry {
+                    Collected::Folder(folder) => {
+                        self.client.send_json(frame::COLLECTED_FOLDER, &folder)?
+                    }
+                    Collected::File(file) => {
+                        self.client.send_json(frame::COLLECTED_FILE, &file)?;
+                        self.send_bytes(&bytes, offset, offset + file.size).await?;
+                        offset += file.size;
+                    }
+                }
+            }
+            note_skipped(&mut outcome, skipped);
+        }
+        self.flush_until(Client::has_room).await?;
+        self.client.send_json(frame::RESULT, &outcome)
+    }
+
+    async fn send_bytes(&mut self, bytes: &File, start: u64, end: u64) -> Result<(), Abort> {
+        for offset in (start..end).step_by(FILE_PIECE as usize) {
+            let mut piece = vec![0; (end - offset).min(FILE_PIECE) as usize];
+            bytes.read_exact_at(&mut piece, offset).step("read a collected file")?;
+            self.client.send(frame::FILE_BYTES, &piece)?;
+            self.flush_until(Client::has_room).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes an upload fit to be the job's stdin: it can be read, and neither changed nor executed.
+fn seal(input: File) -> HostResult<File> {
+    fcntl_add_seals(
+        &input,
+        SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL,
+    )
+    .and_then(|()| fchmod(&input, Mode::from_raw_mode(0o444)))
+    .and_then(|()| seek(&input, SeekFrom::Start(0)))
+    .step("seal the job's input")?;
+    Ok(input)
+}
+
+fn note_skipped(outcome: &mut Outcome, skipped: Vec<(String, String)>) {
+    let (total, mut bytes) = (skipped.len(), 0);
+    for (name, why) in skipped {
+        bytes += name.len() + why.len();
+        let is_last = bytes > MAX_SKIPPED_BYTES;
+        let (name, why) = if is_last {
+            ("...".into(), format!("and {} more", total - outcome.not_collected.len()))
+        } else {
+            (name, why)
+        };
+        outcome.not_collected.push(name.clone());
+        outcome.not_collected_reasons.insert(name, why);
+        if is_last {
+            break;
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! The supervisor's ends of the channels to the other processes.
+
+use std::future::Future;
+use std::io::ErrorKind;
+use std::os::fd::BorrowedFd;
+use std::rc::Rc;
+use std::time::Duration;
+
+use jaild_policy::Grant;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+use tokio::sync::Mutex;
+
+use crate::channel::{Channel, Descriptors, Message, Received};
+use crate::failure::{Failure, Result, Step};
+use crate::message::{Built, Generation, Order};
+use crate::settings::Settings;
+use crate::sys;
+
+/// How long any step of the daemon's own may take: building, placing files, killing, collecting.
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// Fails where `work` is not done within [`STEP_TIMEOUT`].
+pub async fn in_time<T>(step: &str, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(STEP_TIMEOUT, work).await.unwrap_or_else(|_| Err(too_slow(step)))
+}
+
+pub fn too_slow(step: &str) -> Failure {
+    Failure::new(step, format_args!("it took over {}s", STEP_TIMEOUT.as_secs()))
+        .cure("The host is overloaded or stuck: run the job again")
+}
+
+/// A [`Channel`] that is waited on without blocking.
+pub struct Link<Out, In>(AsyncFd<Channel<Out, In>>);
+
+impl<Out: Message, In: Message> Link<Out, In> {
+    pub fn new(channel: Channel<Out, In>) -> Result<Self> {
+        sys::watch(channel, Interest::READABLE).map(Self).step("watch a channel")
+    }
+
+    /// Never has to wait: each peer gets only a few messages before it answers.
+    pub fn send(&self, message: &Out, descriptors: &[BorrowedFd]) -> Result<()> {
+        self.0
+            .get_ref()
+            .send(message, descriptors)
+            .step("reach another process of the daemon")
+            .map_err(|failure| failure.cure("Run the job again"))
+    }
+
+    /// None once the other end has closed.
+    pub async fn receive(&self) -> Result<Option<Received<In>>> {
+        self.0
+            .async_io(Interest::READABLE, Channel::try_receive)
+            .await
+            .step("hear another process of the daemon")
+    }
+
+    /// For a peer that is known to be gone, so that all it said has arrived.
+    pub fn receive_last(&self) -> Result<Option<Received<In>>> {
+        self.0.get_ref().try_receive().step("hear another process of the daemon")
+    }
+
+    /// Whether the peer is still there, with nothing to say.
+    pub fn is_quiet(&self) -> bool {
+        self.0.get_ref().try_receive().is_err_and(|error| error.kind() == ErrorKind::WouldBlock)
+    }
+}
+
+pub struct BuilderLink {
+    link: Link<Order, Result<Built>>,
+    turn: Mutex<()>,
+}
+
+impl BuilderLink {
+    pub fn new(channel: Channel<Order, Result<Built>>) -> Result<Self> {
+        Ok(Self { link: Link::new(channel)?, turn: Mutex::new(()) })
+    }
+
+    pub fn tell(&self, order: &Order) -> Result<()> {
+        self.link.send(order, &[])
+    }
+
+    /// For destructors, which have nobody to return an error to.
+    pub fn tell_or_log(&self, order: &Order) {
+        if let Err(failure) = self.tell(order) {
+            tracing::warn!("{failure}");
+        }
+    }
+
+    /// Must not be cancelled, or its answer would go to the next caller.
+    pub async fn build(
+        &self,
+        generation: Generation,
+        grant: Grant,
+    ) -> Result<(Built, Descriptors)> {
+        let _turn = self.turn.lock().await;
+        self.tell(&Order::Build(generation, grant))?;
+        let answer = self
+            .link
+            .receive()
+            .await?
+            .ok_or_else(|| Failure::new("build a jail", "the builder has gone"))?;
+        Ok((answer.message?, answer.descriptors))
+    }
+}
+
+/// One load of the config. The builder keeps its side of it for as long as this lives.
+pub struct Loaded {
+    pub settings: Settings,
+    pub generation: Generation,
+    pub builder: Rc<BuilderLink>,
+}
+
+impl Drop for Loaded {
+    fn drop(&mut self) {
+        self.builder.tell_or_log(&Order::Forget(self.generation));
+    }
+}

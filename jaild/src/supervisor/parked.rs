@@ -1,0 +1,179 @@
+//! One jail in the supervisor's hands, from the builder's answer to its launch.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::rc::Rc;
+
+use jaild_policy::Grant;
+use jaild_protocol::Limits;
+
+use super::link::{BuilderLink, Link, Loaded, in_time};
+use crate::cgroup::{JobCgroup, Quota};
+use crate::channel::Received;
+use crate::failure::{Failure, Result};
+use crate::message::{
+    Collection, FromInit, FromJob, InputFile, JailId, Launch, Order, Setup, ToInit,
+};
+use crate::settings::Host;
+
+/// Dropping it closes init's channel, and so destroys the jail.
+pub struct Jail {
+    pub init: Init,
+    pub job: Link<Launch, FromJob>,
+    pub cgroup: JobCgroup,
+    host: Host,
+    /// What init last set up, and the disk limit that it read back.
+    prepared: Option<(Setup, u64)>,
+}
+
+/// The descriptors that are used only once the job runs.
+pub struct Wiring {
+    pub stdin: OwnedFd,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+    pub seccomp_listener: OwnedFd,
+}
+
+pub struct Init {
+    link: Link<ToInit, FromInit>,
+    id: JailId,
+    builder: Rc<BuilderLink>,
+    /// Nothing runs in the jail, and init is listening, so closing the channel is enough.
+    pub is_idle: bool,
+}
+
+pub fn died(process: &str) -> Failure {
+    Failure::new("keep the jail alive", format_args!("its {process} process was killed or crashed"))
+        .cure("The host may be short of memory: run the job again")
+}
+
+impl Jail {
+    /// Builds a jail, and waits until its job process is fenced in. The `limits` are a guess at
+    /// those of its job, which saves that job the writes.
+    pub async fn build(
+        loaded: Rc<Loaded>,
+        host: Host,
+        grant: Grant,
+        limits: Limits,
+    ) -> Result<(Self, Wiring)> {
+        let (built, mut descriptors) = loaded.builder.build(loaded.generation, grant).await?;
+        let init = Init {
+            link: Link::new(descriptors.take()?.into())?,
+            id: built.id,
+            builder: loaded.builder.clone(),
+            is_idle: false,
+        };
+        let job = Link::new(descriptors.take()?.into())?;
+        let (stdin, stdout, stderr) =
+            (descriptors.take()?, descriptors.take()?, descriptors.take()?);
+        let files = built
+            .cgroup_files
+            .into_iter()
+            .map(|name| Ok((name, descriptors.take()?)))
+            .collect::<Result<_>>()?;
+        let mut jail =
+            Self { init, job, cgroup: JobCgroup::new(host.cgroup, files), host, prepared: None };
+        jail.prepare(&limits, Vec::new(), None).await?;
+        let seccomp_listener = match in_time("fence the job in", jail.job.receive()).await? {
+            Some(Received { message: FromJob::Parked, mut descriptors }) => descriptors.take()?,
+            Some(Received { message: FromJob::Failed(failure), .. }) => return Err(failure),
+            _ => return Err(died("job")),
+        };
+        jail.limit_cgroup(&limits)?;
+        Ok((jail, Wiring { stdin, stdout, stderr, seccomp_listener }))
+    }
+
+    /// False where one of its processes has died while it was parked.
+    pub fn is_sound(&self) -> bool {
+        self.job.is_quiet()
+    }
+
+    /// Places the files and applies all limits but the rlimits. Returns them as read back.
+    pub async fn furnish(
+        &mut self,
+        limits: &Limits,
+        files: Vec<InputFile>,
+        bytes: Option<BorrowedFd<'_>>,
+    ) -> Result<Limits> {
+        let disk = self.prepare(limits, files, bytes).await?;
+        let Quota { memory, pids, millicores } = self.limit_cgroup(limits)?;
+        Ok(Limits { memory, pids, cpus: millicores as f64 / 1000.0, disk, ..*limits })
+    }
+
+    fn limit_cgroup(&mut self, limits: &Limits) -> Result<Quota> {
+        self.cgroup.limit(Quota {
+            memory: limits.memory,
+            pids: limits.pids,
+            millicores: (limits.cpus * 1000.0).round() as u64,
+        })
+    }
+
+    async fn prepare(
+        &mut self,
+        limits: &Limits,
+        files: Vec<InputFile>,
+        bytes: Option<BorrowedFd<'_>>,
+    ) -> Result<u64> {
+        let cores = (limits.cpus.ceil() as u64).min(self.host.machine_cores as u64);
+        let setup = Setup { disk: limits.disk, cores, memory: limits.memory };
+        if let Some((_, disk)) =
+            self.prepared.filter(|(prepared, _)| *prepared == setup && files.is_empty())
+        {
+            return Ok(disk);
+        }
+        match self.init.ask("prepare the jail", ToInit::Prepare(setup, files), bytes).await?.message
+        {
+            FromInit::Prepared(disk) => Ok(self.prepared.insert((setup, disk)).1),
+            _ => Err(died("init")),
+        }
+    }
+}
+
+impl Init {
+    pub fn tell(&self, message: &ToInit) -> Result<()> {
+        self.link.send(message, &[])
+    }
+
+    pub async fn hear(&self) -> Result<Received<FromInit>> {
+        match self.link.receive().await? {
+            Some(Received { message: FromInit::Failed(failure), .. }) => Err(failure),
+            other => other.ok_or_else(|| died("init")),
+        }
+    }
+
+    async fn ask(
+        &mut self,
+        step: &str,
+        message: ToInit,
+        descriptor: Option<BorrowedFd<'_>>,
+    ) -> Result<Received<FromInit>> {
+        self.is_idle = false;
+        let sent = self.link.send(&message, descriptor.as_slice());
+        // An init that has already failed has left its reason, which says more than a broken pipe.
+        if sent.as_ref().is_err_and(|failure| {
+            !failure.is(rustix::io::Errno::PIPE) && !failure.is(rustix::io::Errno::CONNRESET)
+        }) {
+            sent?;
+        }
+        let answer = in_time(step, self.hear()).await?;
+        self.is_idle = true;
+        Ok(answer)
+    }
+
+    /// What was found, and a memfd with the files' bytes.
+    pub async fn collect(&mut self, names: Vec<String>) -> Result<(Collection, OwnedFd)> {
+        match self.ask("collect the files", ToInit::Collect(names), None).await? {
+            Received { message: FromInit::Collected(collection), mut descriptors } => {
+                Ok((collection, descriptors.take()?))
+            }
+            _ => Err(died("init")),
+        }
+    }
+}
+
+impl Drop for Init {
+    fn drop(&mut self) {
+        if !self.is_idle {
+            self.builder.tell_or_log(&Order::Destroy(self.id));
+        }
+    }
+}

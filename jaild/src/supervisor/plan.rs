@@ -1,0 +1,102 @@
+//! From a client's job to a checked plan. A request never gets more than its profile offers.
+
+use std::collections::BTreeMap;
+
+use jaild_policy::paths::WORK;
+use jaild_policy::{Grant, Policy};
+use jaild_protocol::units::format_size;
+use jaild_protocol::{InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal};
+
+use crate::message::{InputFile, Launch};
+use crate::settings::Settings;
+
+pub struct Plan {
+    pub grant: Grant,
+    pub limits: Limits,
+    pub launch: Launch,
+    pub files: Vec<InputFile>,
+    pub file_bytes: u64,
+    pub input: InputPlan,
+    pub collect: Vec<String>,
+    pub on_output_limit: OutputPolicy,
+    pub queue_key: String,
+    pub priority: i32,
+    pub announce_start: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct InputPlan {
+    /// `I` frames follow.
+    pub streamed: bool,
+    /// The size of an input that is a file.
+    pub seekable: Option<u64>,
+    pub end: InputEnd,
+}
+
+impl Plan {
+    /// `job` has passed [`Job::check`].
+    pub fn new(mut job: Job, settings: &Settings) -> Result<Self, Refusal> {
+        if job.image.is_some() {
+            return Err(Refusal::request(
+                "this daemon has no images: leave `image` out, to use the host's own /usr",
+            ));
+        }
+        match job.network {
+            Network::None => {}
+            Network::Loopback => job.allow.push("network".into()),
+            Network::Bridge => {
+                return Err(Refusal::request(
+                    "this daemon has no bridge network: use \"none\" or \"loopback\"",
+                ));
+            }
+        }
+        let upload = job.upload_size();
+        if upload > settings.max_upload {
+            return Err(Refusal::request(format!(
+                "the job brings {} of files, and this host takes at most {}: send less, pipe a large \
+                 input to stdin, or have the administrator raise `max_upload` and `spool`",
+                format_size(upload),
+                format_size(settings.max_upload)
+            )));
+        }
+        let profile = job.profile.as_deref().unwrap_or(Policy::DEFAULT_PROFILE);
+        let grant =
+            settings.policy.grant(profile, &job.allow, &job.deny).map_err(Refusal::request)?;
+        let defaults = &settings.policy.profiles[grant.profile].limits;
+        let limits =
+            Limits::resolve(&job.limits, defaults, &settings.ceilings).map_err(Refusal::request)?;
+        let minimal = [("PATH", JOB_PATH), ("HOME", WORK), ("LANG", "C.UTF-8")];
+        let env: BTreeMap<String, String> = minimal
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .chain(job.env)
+            .collect();
+        let files = job.files.into_iter().map(|file| InputFile {
+            name: file.name,
+            size: file.size,
+            folder: file.folder,
+            executable: file.executable,
+            program: file.program,
+            mtime: file.mtime,
+        });
+        Ok(Self {
+            grant,
+            limits,
+            launch: Launch {
+                argv: job.argv,
+                env: env.into_iter().map(|(key, value)| format!("{key}={value}")).collect(),
+                stack: limits.stack,
+                address_space: limits.address_space,
+                seekable_input: job.stdin_size.is_some(),
+            },
+            files: files.collect(),
+            file_bytes: upload - job.stdin_size.unwrap_or(0),
+            input: InputPlan { streamed: job.stdin, seekable: job.stdin_size, end: job.stdin_end },
+            collect: job.collect,
+            on_output_limit: job.on_output_limit,
+            queue_key: job.queue_key.unwrap_or_default(),
+            priority: job.priority,
+            announce_start: job.announce_start,
+        })
+    }
+}

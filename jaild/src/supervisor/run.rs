@@ -1,0 +1,258 @@
+//! Launches one job in its jail, watches it until its last process is gone, and reports what it saw.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use jaild_policy::{Grant, Policy};
+use jaild_protocol::explain::Activity;
+use jaild_protocol::{Limits, OutputPolicy, frame};
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+use super::attend::Attendant;
+use super::client::Abort;
+use super::clocks::{Clock, Clocks};
+use super::denials::Denials;
+use super::link::{STEP_TIMEOUT, too_slow};
+use super::output::Output;
+use super::parked::{Jail, Wiring, died};
+use super::plan::Plan;
+use super::verdict::{ExecFailure, Observed, Stop};
+use crate::cgroup::Whose;
+use crate::failure::{Result as HostResult, Step};
+use crate::message::{Ending, FromInit, FromJob, ToInit, now};
+use crate::sys;
+
+/// What a run needs besides its jail and its client.
+pub struct Setting<'a> {
+    pub plan: &'a Plan,
+    pub policy: &'a Policy,
+    /// As read back so far.
+    pub limits: Limits,
+    pub seekable_input: Option<BorrowedFd<'a>>,
+    pub null: BorrowedFd<'a>,
+    pub cores: usize,
+}
+
+struct Run<'a> {
+    jail: &'a mut Jail,
+    plan: &'a Plan,
+    limits: Limits,
+    outputs: [Output<'a>; 2],
+    denials: Denials<'a>,
+    oom_alarm: Option<AsyncFd<OwnedFd>>,
+    clocks: Clocks,
+    /// CPU time that went into building the jail.
+    cpu_before: Duration,
+    has_started: bool,
+    /// The job process has closed its channel.
+    has_left: bool,
+    exec_failure: Option<(i32, bool)>,
+    is_watching_input: bool,
+    /// Why and when the job was killed.
+    stopped: Option<(Stop, Duration)>,
+    activity: Activity,
+}
+
+pub async fn run(
+    jail: &mut Jail,
+    wiring: Wiring,
+    attendant: &mut Attendant<'_>,
+    setting: Setting<'_>,
+) -> Result<Observed, Abort> {
+    let Setting { plan, policy, limits, seekable_input, null, cores } = setting;
+    let cpu_before = jail.cgroup.cpu_time()?;
+    jail.init.is_idle = false;
+    attendant.input.connect(wiring.stdin)?;
+    let launched = now();
+    jail.job.send(&plan.launch, seekable_input.as_slice())?;
+    // The job is on its way, so what follows costs it nothing. Should it fail, the jail is destroyed.
+    if plan.announce_start {
+        attendant.client.send(frame::STARTED, &[])?;
+    }
+    let watch = |alarm: BorrowedFd| sys::watch(alarm.try_clone_to_owned()?, Interest::READABLE);
+    let mut run = Run {
+        oom_alarm: jail.cgroup.oom_alarm().map(watch).transpose().step("watch for OOM events")?,
+        jail,
+        plan,
+        limits,
+        outputs: [
+            Output::new(wiring.stdout, 0, limits.output, null)?,
+            Output::new(wiring.stderr, 1, limits.output, null)?,
+        ],
+        denials: Denials::new(wiring.seccomp_listener, policy, plan.grant)?,
+        clocks: Clocks::new(launched, &limits, cores),
+        cpu_before,
+        has_started: false,
+        has_left: false,
+        exec_failure: None,
+        is_watching_input: false,
+        stopped: None,
+        activity: Activity::Busy,
+    };
+    let ending = run.watch(attendant).await?;
+    run.jail.init.is_idle = true;
+    Ok(run.observe(ending, attendant, policy)?)
+}
+
+impl Run<'_> {
+    async fn watch(&mut self, attendant: &mut Attendant<'_>) -> Result<Ending, Abort> {
+        loop {
+            tokio::task::coop::consume_budget().await;
+            let wake = match self.stopped {
+                Some((_, at)) => at + STEP_TIMEOUT,
+                None if !self.has_started => self.clocks.start + STEP_TIMEOUT,
+                None => self.clocks.next_reading(),
+            };
+            tokio::select! {
+                heard = self.jail.init.hear() => match heard?.message {
+                    FromInit::Ended(ending) => return Ok(ending),
+                    FromInit::WaitingForInput if attendant.input.is_dry() => self.stop(Stop::Input)?,
+                    _ => {}
+                },
+                heard = self.jail.job.receive(), if !self.has_left => self.note(heard?.map(|received| received.message))?,
+                () = tokio::time::sleep(wake.saturating_sub(now())) => self.read_clocks(attendant)?,
+                alarm = ring(self.oom_alarm.as_ref()) => {
+                    alarm?;
+                    if self.jail.cgroup.out_of_memory()?.is_some() {
+                        self.stop(Stop::Memory)?;
+                    }
+                }
+                is_fatal = self.denials.answer() => if is_fatal? {
+                    self.stop(Stop::Forbidden)?;
+                },
+                arrived = self.outputs[0].arrival() => self.forward(arrived.map(|()| 0)?, attendant).await?,
+                arrived = self.outputs[1].arrival() => self.forward(arrived.map(|()| 1)?, attendant).await?,
+                attended = attendant.step() => attended?,
+            }
+            if attendant.is_cancelled {
+                self.stop(Stop::Cancel)?;
+            }
+            if self.has_left && !self.is_watching_input && attendant.input.is_final() {
+                self.is_watching_input = true;
+                self.jail.init.tell(&ToInit::WatchInput)?;
+            }
+        }
+    }
+
+    fn note(&mut self, message: Option<FromJob>) -> HostResult<()> {
+        match message {
+            Some(FromJob::Starting { at, stack, address_space }) => {
+                (self.has_started, self.clocks.start) = (true, at);
+                self.limits = Limits { stack, address_space, ..self.limits };
+            }
+            Some(FromJob::ExecFailed { errno, found }) => self.exec_failure = Some((errno, found)),
+            Some(FromJob::Failed(failure)) => return Err(failure),
+            Some(FromJob::Parked) | None => self.has_left = true,
+        }
+        Ok(())
+    }
+
+    fn read_clocks(&mut self, attendant: &Attendant) -> HostResult<()> {
+        if self.stopped.is_some() || !self.has_started {
+            return Err(too_slow(if self.stopped.is_some() {
+                "kill the job"
+            } else {
+                "start the job"
+            }));
+        }
+        let used = self.jail.cgroup.cpu_time()?.saturating_sub(self.cpu_before);
+        let Some(clock) = self.clocks.read(now(), used) else { return Ok(()) };
+        if clock == Clock::Wall && self.clocks.was_idle() {
+            self.activity =
+                if attendant.input.is_dry() { Activity::AwaitingInput } else { Activity::Idle };
+        }
+        self.stop(Stop::Clock(clock))
+    }
+
+    async fn forward(&mut self, stream: usize, attendant: &mut Attendant<'_>) -> HostResult<()> {
+        self.outputs[stream].forward(attendant.client)?;
+        if self.outputs[stream].is_cut() {
+            if self.plan.on_output_limit == OutputPolicy::Kill {
+                self.stop(Stop::Output)?;
+            }
+            // A flood must not delay other jobs' clocks.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, why: Stop) -> HostResult<()> {
+        if self.stopped.is_some() {
+            return Ok(());
+        }
+        self.stopped = Some((why, now()));
+        self.jail.init.tell(&ToInit::Kill)?;
+        self.jail.cgroup.lift_cpu_quota()
+    }
+
+    /// Every process of the job is gone, so all that it wrote or said can be read without waiting.
+    fn observe(
+        mut self,
+        ending: Ending,
+        attendant: &mut Attendant<'_>,
+        policy: &Policy,
+    ) -> HostResult<Observed> {
+        while !self.has_left {
+            let message = self.jail.job.receive_last()?;
+            self.note(message.map(|received| received.message))?;
+        }
+        for output in &mut self.outputs {
+            while output.forward(attendant.client)? {}
+        }
+        let mut usage = self.jail.cgroup.usage()?;
+        usage.cpu = usage.cpu.saturating_sub(self.cpu_before);
+        if !self.has_started && !attendant.is_cancelled {
+            let is_own_limit = usage.out_of_memory == Some(Whose::Job);
+            return Err(if is_own_limit {
+                crate::failure::Failure::new("start the job", "its memory limit is too low")
+                    .cure("Ask for more memory")
+            } else {
+                died("job")
+            });
+        }
+        self.denials.record_network_attempts(ending.network_attempts);
+        let command = &self.plan.launch.argv[0];
+        Ok(Observed {
+            ending,
+            wall: ending.at.saturating_sub(self.clocks.start),
+            usage,
+            limits: self.limits,
+            stop: self.stopped.map(|(why, _)| why),
+            is_cancelled: attendant.is_cancelled,
+            activity: self.activity,
+            input_lines: attendant.input.lines(),
+            on_output_limit: self.plan.on_output_limit,
+            streams: [self.outputs[0].summary(), self.outputs[1].summary()],
+            refused: self.denials.refused,
+            exec_failure: self.exec_failure.map(|(errno, found)| ExecFailure {
+                command: command.clone(),
+                errno,
+                found,
+                turned_off: execution_turned_off(policy, self.plan.grant, command),
+            }),
+        })
+    }
+}
+
+async fn ring(alarm: Option<&AsyncFd<OwnedFd>>) -> HostResult<()> {
+    match alarm {
+        Some(alarm) => {
+            alarm.readable().await.map(|mut ready| ready.clear_ready()).step("watch for OOM events")
+        }
+        None => std::future::pending().await,
+    }
+}
+
+/// The sentence of a capability that the job lacks, and that would let it run `command`.
+fn execution_turned_off(policy: &Policy, grant: Grant, command: &str) -> Option<String> {
+    let path = std::path::Path::new(jaild_policy::paths::WORK).join(command);
+    let mut capabilities = policy.table.capabilities.iter().enumerate();
+    capabilities
+        .find(|(index, lacked)| {
+            !grant.capabilities.contains(*index)
+                && lacked.execute.iter().any(|folder| path.starts_with(folder))
+        })
+        .filter(|_| command.contains('/'))
+        .map(|(_, lacked)| lacked.off.clone())
+}

@@ -1,0 +1,154 @@
+//! One connection: its requests, one after another.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
+
+use jaild_protocol::frame::{self, Frame};
+use jaild_protocol::{Refusal, RefusalKind, Verdict};
+use tokio::time::{Instant, timeout_at};
+
+use super::Daemon;
+use super::attend::unexpected;
+use super::client::{Abort, Client};
+use super::link::Loaded;
+use crate::settings::SPARE_CONNECTIONS;
+
+/// At the limit of connections, a caller with fewer than this many still gets one of the spares.
+const FEW_CONNECTIONS: usize = 2;
+
+pub struct Session<'a> {
+    pub daemon: &'a Daemon,
+    /// The config that the current request is served under.
+    pub loaded: Rc<Loaded>,
+    pub client: Client,
+    pub uid: u32,
+    pub null: BorrowedFd<'a>,
+    /// Set from when a job enters the queue until its last frame is sent. A drain waits for these.
+    pub unanswered: Option<Rc<()>>,
+}
+
+pub async fn serve(daemon: Rc<Daemon>, socket: OwnedFd, null: Rc<OwnedFd>) {
+    let caller = rustix::net::sockopt::socket_peercred(&socket).map_err(Into::into);
+    let (uid, client) =
+        match caller.and_then(|caller| Ok((caller.uid.as_raw(), Client::new(socket)?))) {
+            Ok(accepted) => accepted,
+            Err::<_, std::io::Error>(error) => {
+                return tracing::warn!("could not take a connection: {error}");
+            }
+        };
+    let mut session = Session {
+        loaded: daemon.loaded(),
+        daemon: &daemon,
+        client,
+        uid,
+        null: null.as_fd(),
+        unanswered: None,
+    };
+    let limit = session.loaded.settings.connections;
+    let total: usize = daemon.connections.borrow().values().sum();
+    let own = daemon.connections.borrow().get(&uid).copied().unwrap_or(0);
+    if total >= limit && (own >= FEW_CONNECTIONS.min(limit) || total >= limit + SPARE_CONNECTIONS) {
+        let refusal = Refusal::busy(format!(
+            "the daemon has its limit of {limit} connections: try again shortly, or close some"
+        ));
+        return session.hang_up_with(&refusal);
+    }
+    *daemon.connections.borrow_mut().entry(uid).or_default() += 1;
+    if let Err(Abort::Junk(why)) = session.converse().await {
+        session.hang_up_with(&Refusal::request(why));
+    }
+    let mut connections = daemon.connections.borrow_mut();
+    *connections.entry(uid).or_default() -= 1;
+    connections.retain(|_, count| *count > 0);
+}
+
+impl Session<'_> {
+    /// A client that is not reading misses the reason; it gets no more of the daemon's time.
+    fn hang_up_with(&mut self, refusal: &Refusal) {
+        self.note_refusal(refusal);
+        if self
+            .client
+            .send_json(frame::REFUSAL, refusal)
+            .and_then(|()| self.client.flush_now())
+            .is_err()
+        {
+            tracing::debug!(uid = self.uid, "the client had gone");
+        }
+    }
+
+    async fn converse(&mut self) -> Result<(), Abort> {
+        // The files of a job that was refused or cancelled may still be arriving.
+        let mut may_get_files = false;
+        while let Some(frame) = self.next_request(may_get_files).await? {
+            self.loaded = self.daemon.loaded();
+            if frame.kind == frame::QUERY {
+                self.client.send_json(frame::QUERY, &self.daemon.status())?;
+            } else {
+                may_get_files = match self.job(frame.payload).await {
+                    Ok(verdict) => verdict == Verdict::Cancelled,
+                    Err(Abort::Refused(refusal)) => {
+                        self.note_refusal(&refusal);
+                        let _held = self.daemon.spool.charge(self.uid, self.client.unsent() as u64);
+                        self.flush_until(Client::has_room).await?;
+                        self.client.send_json(frame::REFUSAL, &refusal)?;
+                        true
+                    }
+                    Err(abort) => return Err(abort),
+                };
+            }
+            let _held = self.daemon.spool.charge(self.uid, self.client.unsent() as u64);
+            self.flush_until(|client| client.unsent() == 0).await?;
+            self.unanswered = None;
+        }
+        Ok(())
+    }
+
+    /// None where the client has no more to ask.
+    async fn next_request(&mut self, may_get_files: bool) -> Result<Option<Frame>, Abort> {
+        let deadline = Instant::now() + self.loaded.settings.idle_timeout;
+        while !self.client.has_ended() {
+            match timeout_at(deadline, self.client.step(true)).await.map_err(|_| Abort::Gone)?? {
+                Some(frame) => match frame.kind {
+                    frame::JOB | frame::QUERY => return Ok(Some(frame)),
+                    frame::INPUT | frame::CANCEL => {}
+                    frame::FILE_BYTES if may_get_files || frame.payload.is_empty() => {}
+                    _ => return Err(unexpected(&frame, "start with a J frame, or ask with Q")),
+                },
+                None => continue,
+            }
+            if Instant::now() > deadline {
+                return Err(Abort::Gone);
+            }
+        }
+        Ok(None)
+    }
+
+    /// Writes, and meanwhile drops what a client still sends for the job that has ended.
+    pub async fn flush_until(&mut self, is_done: fn(&Client) -> bool) -> Result<(), Abort> {
+        let started = Instant::now();
+        while !is_done(&self.client) {
+            let deadline = self.client.last_sent.max(started) + self.loaded.settings.idle_timeout;
+            let listening = !self.client.is_holding();
+            let frame = timeout_at(deadline, self.client.step(listening))
+                .await
+                .map_err(|_| Abort::Gone)??;
+            if let Some(frame) = frame.filter(|frame| {
+                ![frame::INPUT, frame::CANCEL, frame::FILE_BYTES].contains(&frame.kind)
+            }) {
+                self.client.hold(frame);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_refusal(&self, refusal: &Refusal) {
+        self.daemon.stats.borrow_mut().count_refusal(refusal);
+        // Other refusals quote the request, which stays out of the log.
+        match refusal.kind {
+            RefusalKind::Host => {
+                tracing::error!(uid = self.uid, reason = refusal.message, "job failed on the host")
+            }
+            kind => tracing::info!(uid = self.uid, ?kind, "job refused"),
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! From what was observed to the verdict: one pure function, in the protocol's stated order.
+
+use std::time::Duration;
+
+use jaild_protocol::explain::{self, Activity};
+use jaild_protocol::{Limits, NotStarted, Outcome, OutputPolicy, Refusal, Stream, Verdict};
+use nix::errno::Errno;
+
+use super::clocks::Clock;
+use super::denials::Refused;
+use crate::cgroup::{Usage, Whose};
+use crate::message::{Ending, ExitStatus};
+
+/// The first real-time signal that the C library leaves to programs.
+const SIGRTMIN: u8 = 34;
+
+/// Why the supervisor killed a job.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stop {
+    Cancel,
+    Forbidden,
+    Memory,
+    Output,
+    Input,
+    Clock(Clock),
+}
+
+pub struct ExecFailure {
+    pub command: String,
+    pub errno: i32,
+    pub found: bool,
+    pub turned_off: Option<String>,
+}
+
+/// All that is known of a job that has ended. None of it is the program's own word.
+pub struct Observed {
+    pub ending: Ending,
+    pub wall: Duration,
+    pub usage: Usage,
+    pub limits: Limits,
+    pub stop: Option<Stop>,
+    pub is_cancelled: bool,
+    pub activity: Activity,
+    pub input_lines: u64,
+    pub on_output_limit: OutputPolicy,
+    pub streams: [Stream; 2],
+    pub refused: Vec<Refused>,
+    pub exec_failure: Option<ExecFailure>,
+}
+
+pub fn judge(seen: Observed) -> Result<Outcome, Refusal> {
+    seen.check_host()?;
+    let limits_hit = seen.limits_hit();
+    let (verdict, message) = seen.decide(&limits_hit);
+    let mut outcome = Outcome::default();
+    (outcome.verdict, outcome.message) = (verdict, seen.with_refusals(verdict, message));
+    match seen.ending.status {
+        ExitStatus::Code(code) => outcome.exit_code = Some(code),
+        ExitStatus::Signal(number) => {
+            (outcome.signal, outcome.signal_number) = (Some(signal_name(number)), Some(number))
+        }
+    }
+    outcome.not_started =
+        seen.exec_failure.as_ref().map(|failure| match Errno::from_raw(failure.errno) {
+            Errno::ENOENT => NotStarted::NotFound,
+            _ => NotStarted::NotExecutable,
+        });
+    (outcome.wall_ms, outcome.cpu_ms) = (milliseconds(seen.wall), milliseconds(seen.usage.cpu));
+    (outcome.memory_peak, outcome.limits, outcome.limits_hit) =
+        (seen.usage.memory_peak, seen.limits, limits_hit);
+    outcome.denied = seen.refused.into_iter().map(|refused| refused.denial).collect();
+    [outcome.stdout, outcome.stderr] = seen.streams;
+    Ok(outcome)
+}
+
+/// The result of a job that was cancelled before it ran.
+pub fn cancelled(limits: Limits) -> Outcome {
+    let mut outcome = Outcome::default();
+    (outcome.verdict, outcome.message, outcome.limits) =
+        (Verdict::Cancelled, explain::cancelled(), limits);
+    outcome
+}
+
+pub fn milliseconds(time: Duration) -> f64 {
+    time.as_micros() as f64 / 1000.0
+}
+
+impl Observed {
+    /// A shortage that is not the job's own is never a verdict.
+    fn check_host(&self) -> Result<(), Refusal> {
+        let short_of = |what| {
+            Err(Refusal::host(format!(
+                "the host ran short of {what} while the job was within its own limit, so there is no \
+                 verdict: run it again, and have the administrator lower `slots` or give jaild more"
+            )))
+        };
+        match self.exec_failure.as_ref().map(|failure| Errno::from_raw(failure.errno)) {
+            _ if self.usage.out_of_memory == Some(Whose::Host) => short_of("memory"),
+            _ if self.usage.out_of_pids == Some(Whose::Host)
+                && self.ending.status != ExitStatus::Code(0) =>
+            {
+                short_of("processes")
+            }
+            Some(Errno::E2BIG) => Err(Refusal::request(
+                "the arguments and environment exceed a quarter of the stack limit: shorten them, or raise the limit",
+            )),
+            Some(Errno::EAGAIN | Errno::ENFILE | Errno::EIO) => short_of("a resource for execve"),
+            _ => Ok(()),
+        }
+    }
+
+    /// In the order of precedence.
+    fn limits_hit(&self) -> Vec<Verdict> {
+        let was_killed = self.ending.status == ExitStatus::Signal(libc::SIGKILL as u8);
+        let over = |used: Duration, limit_ms| used >= Duration::from_millis(limit_ms);
+        // Dying takes time too, and that is not held against a job that was stopped for something else.
+        let clock =
+            |clock, is_over| is_over && self.stop.is_none_or(|stop| stop == Stop::Clock(clock));
+        let hits = [
+            (Verdict::Memory, self.usage.out_of_memory == Some(Whose::Job)),
+            (Verdict::Output, self.streams.iter().any(|stream| stream.truncated)),
+            (Verdict::Input, self.stop == Some(Stop::Input) && was_killed),
+            (Verdict::CpuTime, clock(Clock::Cpu, over(self.usage.cpu, self.limits.cpu_ms))),
+            (Verdict::WallTime, clock(Clock::Wall, over(self.wall, self.limits.wall_ms))),
+            (Verdict::Pids, self.usage.out_of_pids == Some(Whose::Job)),
+            (Verdict::Disk, self.ending.disk_full),
+        ];
+        hits.into_iter().filter_map(|(limit, is_hit)| is_hit.then_some(limit)).collect()
+    }
+
+    /// The first that applies wins.
+    fn decide(&self, limits_hit: &[Verdict]) -> (Verdict, String) {
+        let (limits, hit) = (&self.limits, |limit| limits_hit.contains(&limit));
+        let forbidden = self.refused.iter().find(|refused| refused.denial.capability.is_none());
+        match (forbidden, self.ending.status) {
+            _ if self.is_cancelled => (Verdict::Cancelled, explain::cancelled()),
+            (Some(call), _) => (Verdict::Denied, explain::forbidden(&call.denial.syscall)),
+            _ if hit(Verdict::Memory) => {
+                (Verdict::Memory, explain::memory(limits.memory, self.ending.disk_written))
+            }
+            _ if hit(Verdict::Output) && self.on_output_limit == OutputPolicy::Kill => {
+                (Verdict::Output, explain::output(limits.output))
+            }
+            _ if hit(Verdict::Input) => (Verdict::Input, explain::input(self.input_lines)),
+            _ if hit(Verdict::CpuTime) => (Verdict::CpuTime, explain::cpu_time(limits.cpu_ms)),
+            _ if hit(Verdict::WallTime) => {
+                (Verdict::WallTime, explain::wall_time(limits.wall_ms, self.activity))
+            }
+            (_, ExitStatus::Code(0)) => (Verdict::Ok, explain::ok()),
+            _ if hit(Verdict::Pids) => (Verdict::Pids, explain::pids(limits.pids)),
+            _ if hit(Verdict::Disk) => {
+                (Verdict::Disk, explain::disk(limits.disk, self.ending.disk_written))
+            }
+            (_, ExitStatus::Signal(_)) if self.ending.stack_overflowed => {
+                (Verdict::Signal, explain::stack_overflow(limits.stack))
+            }
+            (_, ExitStatus::Signal(number)) => {
+                (Verdict::Signal, explain::signal(&signal_name(number)))
+            }
+            (_, ExitStatus::Code(code)) => (
+                Verdict::Exit,
+                self.exec_failure
+                    .as_ref()
+                    .map_or_else(|| explain::exit(code), ExecFailure::explain),
+            ),
+        }
+    }
+
+    /// Adds what the job was refused, where that may be why it failed.
+    fn with_refusals(&self, verdict: Verdict, mut message: String) -> String {
+        if matches!(verdict, Verdict::WallTime | Verdict::CpuTime)
+            && self.usage.out_of_pids == Some(Whose::Job)
+        {
+            message = format!("{message} {}", explain::also_out_of_pids(self.limits.pids));
+        }
+        if matches!(verdict, Verdict::Exit | Verdict::Signal | Verdict::WallTime | Verdict::CpuTime)
+        {
+            for refused in &self.refused {
+                if let Some(off) = refused.turned_off.as_ref().filter(|off| !message.contains(*off))
+                {
+                    message =
+                        format!("{message} {}", explain::turned_off(off, &refused.denial.syscall));
+                }
+            }
+        }
+        message
+    }
+}
+
+impl ExecFailure {
+    fn explain(&self) -> String {
+        let command = &self.command;
+        match (Errno::from_raw(self.errno), &self.turned_off) {
+            (Errno::ENOENT, _) if self.found => explain::no_interpreter(command),
+            (Errno::ENOENT, _) => explain::not_found(command),
+            (Errno::ENOEXEC, _) => explain::unknown_format(command),
+            (Errno::EACCES, Some(off)) => {
+                format!("{} {off}", explain::not_executable(command, "permission denied"))
+            }
+            (errno, _) => explain::not_executable(command, &errno.desc().to_lowercase()),
+        }
+    }
+}
+
+fn signal_name(number: u8) -> String {
+    match nix::sys::signal::Signal::try_from(i32::from(number)) {
+        Ok(signal) => signal.as_str().into(),
+        Err(_) if number == SIGRTMIN => "SIGRTMIN".into(),
+        Err(_) if number > SIGRTMIN => format!("SIGRTMIN+{}", number - SIGRTMIN),
+        Err(_) => format!("SIG{number}"),
+    }
+}

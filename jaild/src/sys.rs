@@ -1,0 +1,167 @@
+//! Every `unsafe` block of the daemon: system calls that neither nix nor rustix wraps safely.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use jaild_policy::Call;
+use jaild_policy::filter::Instruction;
+use jaild_protocol::EXIT_REFUSED;
+use nix::sched::CloneFlags;
+use rustix::mount::MountAttrFlags;
+use rustix::process::Pid;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
+
+fn checked(result: impl Into<i64>) -> io::Result<i64> {
+    match result.into() {
+        -1 => Err(io::Error::last_os_error()),
+        value => Ok(value),
+    }
+}
+
+/// Forks into new `namespaces`. The child has only stdio and `keep` open, runs `child`, and
+/// exits with what that returns. `child` must use no other descriptor.
+pub fn spawn(
+    namespaces: CloneFlags,
+    keep: &[RawFd],
+    child: impl FnOnce() -> u8,
+) -> io::Result<Pid> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    // SAFETY: with no stack and no CLONE_VM this is a fork. No process of the daemon ever starts
+    // a thread (clippy.toml forbids it), so the child inherits no lock that is held.
+    let pid = checked(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })?;
+    if let Some(pid) = Pid::from_raw(pid as i32) {
+        return Ok(pid);
+    }
+    let run = AssertUnwindSafe(|| close_all_but(keep).map_or(EXIT_REFUSED, |()| child()));
+    exit(catch_unwind(run).unwrap_or(EXIT_REFUSED))
+}
+
+/// Ends a child of [`spawn`] without the destructors and exit handlers that belong to its parent.
+pub fn exit(status: u8) -> ! {
+    // SAFETY: `_exit` takes no pointer, and runs no code of this process again.
+    unsafe { libc::_exit(status.into()) }
+}
+
+fn close_all_but(keep: &[RawFd]) -> io::Result<()> {
+    let mut keep: Vec<u32> = keep.iter().map(|&fd| fd as u32).chain([u32::MAX]).collect();
+    keep.sort_unstable();
+    let mut first = 3;
+    for kept in keep {
+        if kept > first {
+            // SAFETY: only `spawn` calls this, in a child that never returns to the owners of
+            // these descriptors.
+            checked(unsafe { libc::syscall(libc::SYS_close_range, first, kept - 1, 0) })?;
+        }
+        first = first.max(kept.saturating_add(1));
+    }
+    Ok(())
+}
+
+/// Gives every signal its default action, whatever was inherited, except an ignored SIGPIPE.
+pub fn reset_signals(ignore_broken_pipes: bool) -> io::Result<()> {
+    for signal in (1..=64).filter(|signal| ![libc::SIGKILL, libc::SIGSTOP].contains(signal)) {
+        let ignore = ignore_broken_pipes && signal == libc::SIGPIPE;
+        let action = [if ignore { libc::SIG_IGN } else { libc::SIG_DFL }, 0, 0, 0];
+        // SAFETY: the kernel reads one sigaction (handler, flags, restorer, mask) from `action`,
+        // which names no handler of ours. libc's wrapper would refuse its two private signals.
+        checked(unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, action.as_ptr(), 0usize, 8usize)
+        })?;
+    }
+    Ok(())
+}
+
+/// Adds restrictions to a mount and all beneath it.
+pub fn restrict_mount(mount: BorrowedFd, flags: MountAttrFlags) -> io::Result<()> {
+    let attributes = libc::mount_attr {
+        attr_set: flags.bits().into(),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
+    let at = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    // SAFETY: the path is NUL-terminated, and the size is that of `attributes`, which the kernel
+    // only reads during the call.
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            mount.as_raw_fd(),
+            c"".as_ptr(),
+            at,
+            &raw const attributes,
+            size_of_val(&attributes),
+        )
+    })
+    .map(drop)
+}
+
+/// Brings up `lo` in the network namespace of `socket`.
+pub fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
+    // SAFETY: `ifreq` is integers and raw pointers, for which all zeroes are valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, which outlives the call.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+        .map(drop)
+}
+
+/// Installs a seccomp filter on this process, and returns the listener for what it refuses.
+pub fn install_filter(filter: &[Instruction]) -> io::Result<OwnedFd> {
+    let len = u16::try_from(filter.len()).map_err(io::Error::other)?;
+    let program = libc::sock_fprog { len, filter: filter.as_ptr().cast_mut().cast() };
+    // Once a refusal has been read, a signal no longer withdraws it.
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    // SAFETY: `Instruction` is the kernel's `sock_filter` in C layout, and the kernel copies `len`
+    // of them without writing.
+    let listener = checked(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program)
+    })?;
+    // SAFETY: with NEW_LISTENER the call returns a new descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
+}
+
+/// Takes one refused call and its id from a listener. Blocks unless `poll` has shown one.
+pub fn receive_refused_call(listener: BorrowedFd) -> io::Result<(u64, Call)> {
+    let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+    let mut notice = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+    // SAFETY: the request number encodes the size of `seccomp_notif`, which is what the kernel
+    // writes to `notice`.
+    checked(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notice)
+    })?;
+    let data = notice.data;
+    Ok((notice.id, Call { arch: data.arch, number: data.nr as u32, args: data.args }))
+}
+
+/// Makes a refused call return EPERM. There is no function that lets one go ahead.
+pub fn fail_refused_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: -libc::EPERM, flags: 0 };
+    // SAFETY: the kernel reads one `seccomp_notif_resp`, which outlives the call.
+    checked(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer)
+    })
+    .map(drop)
+}
+
+/// The Landlock ABI that the kernel claims.
+pub fn landlock_version() -> io::Result<i32> {
+    const VERSION_FLAG: u32 = 1;
+    // SAFETY: with this flag the kernel takes no attributes, so the pointer is null.
+    checked(unsafe {
+        libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION_FLAG)
+    })
+    .map(|abi| abi as i32)
+}
+
+/// Has the runtime watch a descriptor that `owner` owns.
+pub fn watch<T: AsRawFd + Into<OwnedFd>>(owner: T, interest: Interest) -> io::Result<AsyncFd<T>> {
+    // SAFETY: the descriptor is closed only with its owner, which moves into the `AsyncFd`.
+    // clippy.toml forbids `AsyncFd::get_mut`, through which it could be swapped.
+    Ok(unsafe { AsyncFd::register_with_interest(owner, interest) }?)
+}

@@ -1,0 +1,20 @@
+//! What a job may see and do: the capability table, the profiles, and the seccomp filter that
+//! follows from them. All of it is plain data and pure functions.
+
+#![forbid(unsafe_code)]
+
+mod fate;
+pub mod filter;
+mod grant;
+pub mod paths;
+mod profile;
+mod rule;
+mod source;
+mod table;
+
+pub use fate::{Call, Fate, SyscallPolicy};
+pub use grant::{Grant, Policy};
+pub use profile::Profile;
+pub use rule::{Condition, Rule};
+pub use source::{Source, SourceError};
+pub use table::{Capability, CapabilitySet, Quiet, Table};

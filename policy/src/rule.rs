@@ -1,0 +1,122 @@
+//! One line of a `syscalls` list: `read`, or `socket if arg0 in AF_INET AF_INET6 and arg2 == 0`.
+
+use std::collections::BTreeMap;
+
+use jaild_protocol::text::quoted;
+use syscalls::Sysno;
+
+/// A syscall, for some of its arguments or for all.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Rule {
+    pub syscall: Sysno,
+    /// The rule matches where all conditions of any one of these hold.
+    pub alternatives: Vec<Vec<Condition>>,
+}
+
+/// A test of an argument's low 32 bits, which is all that the kernel reads of an `int`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Condition {
+    MaskedEqual { arg: u8, mask: u32, value: u32 },
+    NotEqual { arg: u8, value: u32 },
+}
+
+/// Names for the numbers in rules.
+pub(crate) type Constants = BTreeMap<String, u32>;
+
+const MAX_ALTERNATIVES: usize = 32;
+
+impl Condition {
+    fn holds(self, args: &[u64; 6]) -> bool {
+        let low_half = |arg: u8| args[usize::from(arg)] as u32;
+        match self {
+            Self::MaskedEqual { arg, mask, value } => low_half(arg) & mask == value,
+            Self::NotEqual { arg, value } => low_half(arg) != value,
+        }
+    }
+}
+
+impl Rule {
+    /// None for a syscall that only another supported architecture has.
+    pub(crate) fn parse(text: &str, constants: &Constants) -> Result<Option<Self>, String> {
+        let words: Vec<&str> = text.split_whitespace().collect();
+        let (name, tests) = match words.as_slice() {
+            [name] => (*name, Vec::new()),
+            [name, "if", tests @ ..] => (*name, tests.split(|word| *word == "and").collect()),
+            _ => return Err("write a syscall's name, alone or followed by `if` and a test".into()),
+        };
+        let mut alternatives = vec![Vec::new()];
+        for test in tests {
+            let choices = parse_test(test, constants)?;
+            alternatives = alternatives
+                .iter()
+                .flat_map(|known| choices.iter().map(|choice| [known, &[*choice][..]].concat()))
+                .collect();
+            if alternatives.len() > MAX_ALTERNATIVES {
+                return Err(format!("this rule has over {MAX_ALTERNATIVES} cases: split it"));
+            }
+        }
+        Ok(syscall_named(name)?.map(|syscall| Self { syscall, alternatives }))
+    }
+
+    pub fn is_unconditional(&self) -> bool {
+        self.alternatives.iter().any(Vec::is_empty)
+    }
+
+    pub fn matches(&self, syscall: Sysno, args: &[u64; 6]) -> bool {
+        self.syscall == syscall
+            && self.alternatives.iter().any(|all| all.iter().all(|test| test.holds(args)))
+    }
+}
+
+fn syscall_named(name: &str) -> Result<Option<Sysno>, String> {
+    let name = name.to_ascii_lowercase();
+    // The same call has another name in aarch64's table.
+    let alias = if name == "newfstatat" { "fstatat" } else { &name };
+    match name.parse().or_else(|()| alias.parse()) {
+        Ok(syscall) => Ok(Some(syscall)),
+        Err(()) if name.parse::<syscalls::x86_64::Sysno>().is_ok() => Ok(None),
+        Err(()) => {
+            Err(format!("unknown syscall {}: `man syscalls` lists the names", quoted(&name)))
+        }
+    }
+}
+
+/// The conditions of which any one satisfies a test.
+fn parse_test(words: &[&str], constants: &Constants) -> Result<Vec<Condition>, String> {
+    let malformed = || {
+        "write a test like `arg0 == 1`, `arg0 != 1`, `arg0 in 1 2`, `arg0 & 0xf == 1` or \
+         `arg0 & 0xf != 0`, with arg0 to arg5"
+            .to_owned()
+    };
+    let number = |word: &str| {
+        let literal = word
+            .strip_prefix("0x")
+            .map_or_else(|| word.parse(), |hex| u32::from_str_radix(hex, 16));
+        literal.ok().or_else(|| constants.get(word).copied()).ok_or_else(|| {
+            format!("unknown constant {}: write a 32-bit number in its place", quoted(word))
+        })
+    };
+    let (arg, rest) = words.split_first().ok_or_else(malformed)?;
+    let arg = arg.strip_prefix("arg").and_then(|index| index.parse().ok());
+    let arg: u8 = arg.filter(|index| *index < 6).ok_or_else(malformed)?;
+    let (mask, rest) = match rest {
+        ["&", mask, rest @ ..] => (number(mask)?, rest),
+        _ => (u32::MAX, rest),
+    };
+    let equal = |word: &&str| match number(word)? {
+        value if value & !mask == 0 => Ok(Condition::MaskedEqual { arg, mask, value }),
+        _ => Err(format!("{word} has bits outside the mask, so the test never holds")),
+    };
+    match rest {
+        ["==", value] => Ok(vec![equal(value)?]),
+        ["in", values @ ..] if !values.is_empty() => values.iter().map(equal).collect(),
+        ["!=", value] if mask == u32::MAX => {
+            Ok(vec![Condition::NotEqual { arg, value: number(value)? }])
+        }
+        ["!=", "0"] if mask != 0 => {
+            let bits = (0..32).map(|shift| 1 << shift).filter(|bit| mask & bit != 0);
+            Ok(bits.map(|bit| Condition::MaskedEqual { arg, mask: bit, value: bit }).collect())
+        }
+        _ => Err(malformed()),
+    }
+}
