@@ -1,5 +1,6 @@
 //! A read-only root, one capped tmpfs, and Landlock over both.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use jaild_tests::*;
@@ -25,14 +26,17 @@ fn every_mount_is_nosuid_and_none_is_shared_with_the_host() {
     let job = held("").start().ready();
     let mounts = job.process().read("mountinfo");
     assert!(mounts.contains(" /work "), "{mounts}");
-    for line in mounts.lines() {
+    // A later mount covers an earlier one at the same place.
+    let topmost: BTreeMap<_, _> =
+        mounts.lines().map(|line| (line.split(' ').nth(4), line)).collect();
+    for line in topmost.into_values() {
         let fields: Vec<&str> = line.split(' ').collect();
         let (place, has) = (fields[4], |option| fields[5].split(',').any(|found| found == option));
         assert!(has("nosuid"), "{line}");
         assert_eq!(fields[6], "-", "propagation: {line}");
         if ["/work", "/tmp", "/dev/shm"].contains(&place) {
             assert!(has("rw") && has("nodev"), "{line}");
-        } else if !place.starts_with("/dev/") {
+        } else {
             assert!(has("ro"), "{line}");
         }
     }
@@ -62,9 +66,9 @@ fn empty_files_are_capped_too() {
 
 #[test]
 fn landlock_refuses_what_modes_and_mounts_allow() {
-    // `test -r` asks access(2), which heeds modes and mounts but not Landlock.
-    let job = sh("test -r /dev && ./try read /dev /usr /dev/null").with_program("try");
-    job.run().ok().prints("EACCES\nok\nok\n");
+    // `test -w` asks access(2), which heeds modes and mounts but not Landlock.
+    let job = sh("test -w /dev/urandom && ./try write /dev/urandom /dev/null");
+    job.with_program("try").run().ok().prints("EACCES\nok\n");
 }
 
 #[test]

@@ -12,7 +12,7 @@ fn it_runs_python_and_says_nothing_of_itself() {
 
 #[test]
 fn it_has_every_layer_and_leaves_nothing_behind() {
-    let job = held("./try read /dev; ./try write /usr/new").with_program("try").privately(&[]);
+    let job = held("./try write /dev/urandom /usr/new").with_program("try").privately(&[]);
     let job = job.start().ready();
     let (process, everything) = (job.process(), job.client().tree());
     assert_powerless(&process);

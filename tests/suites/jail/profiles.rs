@@ -11,7 +11,7 @@ fn strict_allows_threads_but_no_child_process() {
     under_profile("default", "forks 2").ok();
     under_profile("strict", "threads 2").ok();
     let run = under_profile("strict", "forks 2");
-    run.verdict("exit").prints("0 EPERM\n").denied("clone", Some("spawn")).says("spawn");
+    run.verdict("exit").prints("0 EPERM\n").denied("clone", Some("spawn")).says("clone");
 }
 
 #[test]

@@ -46,11 +46,11 @@ fn time_in_the_queue_is_free() {
 }
 
 #[test]
-fn waiting_jobs_go_by_priority_then_take_turns_by_key() {
+fn waiting_jobs_take_turns_by_key_and_go_by_priority() {
     let daemon = Daemon::start("slots = 1\nparked = 1");
     let running = held("").on(&daemon).start().ready();
     let mut clients = Vec::new();
-    for (key, priority) in [("a", 0), ("a", 0), ("b", 0), ("c", 5)] {
+    for (key, priority) in [("a", 0), ("a", 0), ("a", 5), ("b", 0)] {
         let argv = ["date", "+%s%N"];
         clients
             .push(submit(&daemon, json!({"argv": argv, "queue_key": key, "priority": priority})));
@@ -58,7 +58,7 @@ fn waiting_jobs_go_by_priority_then_take_turns_by_key() {
     }
     running.finish().ok();
     let times: Vec<String> = clients.iter_mut().map(|client| client.reply().ok().out()).collect();
-    assert!([3, 0, 2, 1].map(|index| &times[index]).is_sorted(), "{times:?}");
+    assert!([2, 3, 0, 1].map(|index| &times[index]).is_sorted(), "{times:?}");
 }
 
 #[test]
