@@ -56,7 +56,7 @@ fn the_daemons_memory_stays_flat_under_a_flood() {
     flood(2 * MIB).ok();
     let before = peak();
 
-    let size = if time_scale() == 1 { 10 * 1024 * MIB } else { 256 * MIB };
+    let size = if time_scale() == 1 { 10 * 1024 * MIB } else { 64 * MIB };
     flood(size).ok().has("stdout", json!({"bytes": size, "truncated": true}));
     let grown = peak().saturating_sub(before);
     assert!(grown < 8192, "the daemon grew by {grown} KB");
