@@ -68,6 +68,8 @@ impl Message for Nothing {}
 pub enum ToInit {
     /// Where there are files, a memfd with their bytes comes with it.
     Prepare(Setup, Vec<InputFile>),
+    /// Keep an eye on the size of the stack. Short jobs are spared this message.
+    WatchStack,
     /// Report each time that the job is found waiting for input.
     WatchInput,
     Kill,
@@ -120,8 +122,8 @@ pub struct Ending {
     pub disk_written: u64,
     /// Packets and connections that found no route.
     pub network_attempts: u64,
-    /// The first process touched the memory just past its stack's limit.
-    pub stack_overflowed: bool,
+    /// After a segmentation fault: about how large the first process's stack had become.
+    pub stack_reach: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

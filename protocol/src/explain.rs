@@ -116,8 +116,8 @@ pub fn turned_off(off: &str, syscall: &str) -> String {
 
 pub fn stack_overflow(limit: u64) -> String {
     format!(
-        "The program crashed with a stack overflow (SIGSEGV): it used more than {} of stack \
-         (endless recursion, or a very large local array?)",
+        "The program crashed, most likely with a stack overflow (SIGSEGV): it may use only {} of \
+         stack (endless recursion?)",
         format_size(limit)
     )
 }
@@ -127,7 +127,7 @@ pub fn signal(name: &str) -> String {
     let (event, cause) = match name {
         "SIGSEGV" => (
             "crashed with a segmentation fault",
-            "it used memory that is not its own (a null or dangling pointer, or an index out of range?)",
+            "it used memory that is not its own (a null or dangling pointer, an index out of range, or a huge local array?)",
         ),
         "SIGFPE" => {
             ("crashed with an arithmetic error", "most likely an integer division by zero.")

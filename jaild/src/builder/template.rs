@@ -15,7 +15,9 @@ use rustix::process::{WaitOptions, fchdir, pivot_root, waitpid};
 use super::host::USER_NAMESPACE_CURE;
 use crate::channel::{self, Message};
 use crate::failure::{Cure, Failure, Result, Step};
-use crate::jail::{HOSTNAME, JOB_ID, attach, clone_mount, mount_flags, new_filesystem};
+use crate::jail::{
+    CONTROLLER_LIST, HOSTNAME, JOB_ID, attach, clone_mount, mount_flags, new_filesystem,
+};
 use crate::message::Nothing;
 use crate::{fsutil, sys};
 
@@ -81,15 +83,18 @@ impl Layout {
         let (report, reports) = channel::pair::<Result<()>, Nothing>()?;
         let keep = [report.as_raw_fd()];
         // A jail may mount /proc only where one is in view. That of a dead pid namespace shows nothing.
+        // And in a cgroup namespace of its own, mounting cgroup2 changes none of the host's options.
+        let namespaces =
+            CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWCGROUP;
+        let child = sys::spawn(namespaces, &keep, move || {
+            let sent = match self.become_root() {
+                Ok(namespace) => report.send(&Ok(()), &[namespace.as_fd()]),
+                Err(failure) => report.send(&Err(failure), &[]),
+            };
+            sent.map_or(EXIT_REFUSED, |()| 0)
+        });
         let child =
-            sys::spawn(CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID, &keep, move || {
-                let sent = match self.become_root() {
-                    Ok(namespace) => report.send(&Ok(()), &[namespace.as_fd()]),
-                    Err(failure) => report.send(&Err(failure), &[]),
-                };
-                sent.map_or(EXIT_REFUSED, |()| 0)
-            });
-        let child = child.step("create mount and pid namespaces").cure(USER_NAMESPACE_CURE)?;
+            child.step("create mount, pid and cgroup namespaces").cure(USER_NAMESPACE_CURE)?;
         let received = reports.receive().step("build the jails' root");
         waitpid(Some(child), WaitOptions::empty()).step("build the jails' root")?;
         let mut received =
@@ -125,6 +130,7 @@ impl Layout {
         sys::restrict_mount(root.as_fd(), mount_flags(Rights::default()))
             .step("make the root read-only")?;
         attach(proc, &root, "proc")?;
+        attach(cgroup_marker()?, &root, "sys/fs/cgroup")?;
         for (path, mount) in binds {
             attach(mount, &root, &path[1..])?;
         }
@@ -138,7 +144,7 @@ impl Layout {
 
     /// The folders, links and made-up files of the root.
     fn furnish(&self, root: &OwnedFd) -> Result<()> {
-        for folder in paths::OWN.into_iter().chain(["/etc"]) {
+        for folder in paths::OWN.into_iter().chain(["/etc", "/sys/fs/cgroup"]) {
             make_mount_point(root, folder, true)?;
         }
         let links = self.links.iter().map(|(path, target)| (&path[1..], target.as_str()));
@@ -149,6 +155,13 @@ impl Layout {
         let users = format!(
             "root:x:0:0::/:/usr/sbin/nologin\njob:x:{JOB_ID}:{JOB_ID}::/work:/bin/sh\nnobody:x:65534:65534::/:/usr/sbin/nologin\n"
         );
+        let controllers = ["cpuset", "cpu", "cpuacct", "blkio", "memory", "pids"]
+            .map(|name| format!("{name}\t0\t1\t1\n"));
+        fsutil::create(
+            root,
+            &CONTROLLER_LIST[1..],
+            &format!("#subsys_name\thierarchy\tnum_cgroups\tenabled\n{}", controllers.concat()),
+        )?;
         fsutil::create(root, "etc/passwd", &users)?;
         fsutil::create(
             root,
@@ -163,6 +176,14 @@ impl Layout {
         )?;
         fsutil::create(root, "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
     }
+}
+
+/// The JVM reads its limits only from where the mount table shows a cgroup2. Each jail covers this
+/// one with its made-up `/sys`, so no job can reach it.
+fn cgroup_marker() -> Result<OwnedFd> {
+    let marker = new_filesystem("cgroup2", &[])?;
+    sys::restrict_mount(marker.as_fd(), mount_flags(Rights::default())).step("restrict a mount")?;
+    Ok(marker)
 }
 
 /// The host's paths are read-only whatever their rights. A device can be written all the same.

@@ -17,6 +17,7 @@ pub use tree::Tree;
 
 use crate::failure::{Cure, Failure, Result, Step, confirm};
 use crate::fsutil;
+use crate::layer::Layer;
 
 /// The length of the period that a CPU quota is a share of. It is the kernel's default.
 const CPU_PERIOD_US: u64 = 100_000;
@@ -158,13 +159,13 @@ impl JobCgroup {
         let page = rustix::param::page_size() as u64;
         let memory = quota.memory / page * page;
         let quota_us = quota.millicores.saturating_mul(CPU_PERIOD_US / 1000);
-        if old.is_none_or(|old| old.memory != quota.memory) {
+        if Layer::MemoryLimit.applies() && old.is_none_or(|old| old.memory != quota.memory) {
             backend.set_memory(files, memory).cure("Ask for more memory")?;
         }
-        if old.is_none_or(|old| old.pids != quota.pids) {
+        if Layer::PidsLimit.applies() && old.is_none_or(|old| old.pids != quota.pids) {
             files.write("pids.max", quota.pids).cure("Ask for fewer pids")?;
         }
-        if old.is_none_or(|old| old.millicores != quota.millicores) {
+        if Layer::CpuLimit.applies() && old.is_none_or(|old| old.millicores != quota.millicores) {
             backend
                 .set_cpu(files, Some(quota_us))
                 .cure("Ask for fewer cpus, or raise the CPU quota of the daemon's own cgroup")?;

@@ -20,8 +20,8 @@ pub fn switch_user(id: u32) -> Result<()> {
     thread::set_thread_res_uid(uid, uid, uid).step(format_args!("take the uid {id}"))
 }
 
-/// Empties the bounding and ambient sets, runs `last_use`, and then empties the other three.
-pub fn drop_every_capability(last_use: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Needs CAP_SETPCAP, so it comes before any other capability is dropped.
+pub fn empty_bounding_set() -> Result<()> {
     // By number, since the kernel may know capabilities that no crate does.
     for number in 0..u64::BITS {
         match thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(
@@ -31,11 +31,10 @@ pub fn drop_every_capability(last_use: impl FnOnce() -> Result<()>) -> Result<()
             other => other.step("empty the capability bounding set")?,
         }
     }
-    thread::clear_ambient_capability_set().step("empty the ambient capability set")?;
-    last_use()?;
-    keep_only(CapabilitySet::empty())
+    Ok(())
 }
 
+/// The ambient set can hold only what is inheritable, so this empties it too.
 pub fn keep_only(kept: CapabilitySet) -> Result<()> {
     let sets =
         CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };

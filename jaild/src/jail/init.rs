@@ -2,22 +2,26 @@
 //! It stays outside the job's cgroup, and when it exits the kernel kills all that is left.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use jaild_protocol::EXIT_REFUSED;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
+use rustix::process::{self, DumpableBehavior, Pid, WaitId, WaitIdOptions, WaitOptions};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::CapabilitySet;
 
+use super::input_watch::{self, Pipe};
 use super::mounts::{self, HOSTNAME, Scratch};
+use super::stack_watch::StackWatch;
 use super::{Blueprint, Handover, INIT_ID, JobHandover, collect, identity, job, network, place};
 use crate::channel::{Channel, Received};
 use crate::failure::{Cure, Failure, Result, Step};
+use crate::layer::Layer;
 use crate::message::{Ending, ExitStatus, FromInit, ToInit, now};
 use crate::{fsutil, sys};
 
@@ -30,12 +34,22 @@ const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::KILL)
     .union(CapabilitySet::SYS_PTRACE);
 
+/// The pause between looks at a running job. It grows where a look is costly, since init's CPU
+/// time is charged to nobody.
+const LOOK_INTERVAL: Duration = Duration::from_millis(8);
+const PAUSE_PER_LOOK: u32 = 20;
+
 struct Init<'a> {
     channel: &'a Channel<FromInit, ToInit>,
     scratch: Scratch,
     /// None once it has ended.
     job: Option<Pid>,
     child_events: SignalFd,
+    input: Pipe,
+    is_watching_input: bool,
+    stack: StackWatch,
+    /// None while nothing is being watched.
+    next_look: Option<Instant>,
 }
 
 /// Runs in a fresh clone of the builder, which has new user, pid and mount namespaces.
@@ -60,13 +74,19 @@ fn build<'a>(
     wait_for_uid_maps(mapped)?;
     leave_the_daemon(blueprint)?;
     // Here and not in the clone, so that the builder's one thread does not pay for them.
-    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC | CloneFlags::CLONE_NEWUTS)
+    let mut namespaces = CloneFlags::empty();
+    namespaces.set(CloneFlags::CLONE_NEWNET, Layer::NetNamespace.applies());
+    namespaces.set(CloneFlags::CLONE_NEWIPC, Layer::IpcNamespace.applies());
+    namespaces.set(CloneFlags::CLONE_NEWUTS, Layer::UtsNamespace.applies());
+    unshare(namespaces)
         .step("create net, ipc and uts namespaces")
         .cure("Raise the user.max_*_namespaces sysctls; on Ubuntu, run jaild as root or allow it user namespaces in AppArmor")?;
-    rustix::system::sethostname(HOSTNAME.as_bytes())
-        .and_then(|()| rustix::system::setdomainname(b"(none)"))
-        .step("name the jail")?;
-    if blueprint.loopback {
+    if Layer::UtsNamespace.applies() {
+        rustix::system::sethostname(HOSTNAME.as_bytes())
+            .and_then(|()| rustix::system::setdomainname(b"(none)"))
+            .step("name the jail")?;
+    }
+    if blueprint.loopback && Layer::NetNamespace.applies() {
         network::raise_loopback()?;
     }
     mounts::mount_proc(blueprint)?;
@@ -78,11 +98,23 @@ fn build<'a>(
             SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
         })
         .step("watch for the job's end")?;
+    let input = rustix::fs::fstat(&job.stdio[0])
+        .map(|pipe| Pipe(pipe.st_dev, pipe.st_ino))
+        .step("examine the input pipe")?;
     let job = sys::spawn(CloneFlags::empty(), &job.descriptors(), || job::main(blueprint, job))
         .step("start the job process")?;
     identity::keep_only(CAPABILITIES)?;
     rustix::thread::set_no_new_privs(true).step("set no_new_privs")?;
-    Ok(Init { channel, scratch, job: Some(job), child_events })
+    Ok(Init {
+        channel,
+        scratch,
+        job: Some(job),
+        child_events,
+        input,
+        is_watching_input: false,
+        stack: StackWatch::new(),
+        next_look: None,
+    })
 }
 
 fn wait_for_uid_maps(mapped: OwnedFd) -> Result<()> {
@@ -120,7 +152,10 @@ impl Init<'_> {
                 PollFd::new(self.channel, PollFlags::IN),
                 PollFd::new(&self.child_events, PollFlags::IN),
             ];
-            retry_on_intr(|| poll(&mut watched, None)).step("wait in init")?;
+            let pause = self.next_look.and_then(|at| {
+                Timespec::try_from(at.saturating_duration_since(Instant::now())).ok()
+            });
+            retry_on_intr(|| poll(&mut watched, pause.as_ref())).step("wait in init")?;
             let [has_request, has_child_event] = watched.map(|fd| !fd.revents().is_empty());
             if has_child_event {
                 self.reap()?;
@@ -131,7 +166,25 @@ impl Init<'_> {
                     None => return Ok(()),
                 }
             }
+            if self.next_look.is_some_and(|at| at <= Instant::now()) {
+                self.look()?;
+            }
         }
+    }
+
+    fn look(&mut self) -> Result<()> {
+        let started = Instant::now();
+        if self.job.is_some() {
+            self.stack.sample();
+            if self.is_watching_input && input_watch::is_waiting(self.input) {
+                self.tell(FromInit::WaitingForInput, &[])?;
+            }
+        }
+        let pause = LOOK_INTERVAL
+            .max(started.elapsed() * PAUSE_PER_LOOK)
+            .min(LOOK_INTERVAL * PAUSE_PER_LOOK);
+        self.next_look = self.job.map(|_| Instant::now() + pause);
+        Ok(())
     }
 
     fn obey(&mut self, Received { message, mut descriptors }: Received<ToInit>) -> Result<()> {
@@ -145,7 +198,11 @@ impl Init<'_> {
                 let disk = self.scratch.cap(setup.disk)?;
                 self.tell(FromInit::Prepared(disk), &[])
             }
-            ToInit::WatchInput => Err(Failure::new("watch the input", "not built")),
+            ToInit::WatchStack => self.look(),
+            ToInit::WatchInput => {
+                self.is_watching_input = true;
+                self.look()
+            }
             ToInit::Kill => kill_all(),
             ToInit::Collect(_) if self.job.is_some() => {
                 Err(Failure::new("collect files", "the job is still running"))
@@ -161,38 +218,46 @@ impl Init<'_> {
         self.channel.send(&message, descriptors).step("answer the supervisor")
     }
 
-    /// Reaps one child at a time, so that a storm of orphans can't keep init from a `Kill`.
+    /// Reaps a few children at a time, so that a storm of orphans can't keep init from a `Kill`.
     fn reap(&mut self) -> Result<()> {
         self.child_events.read_signal().step("read a signal")?;
+        let Some(job) = self.job else { return Ok(()) };
+        // Only a look: the first process has more to tell before it is reaped.
+        let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let mut ended = process::waitid(WaitId::Pid(job), look)
+            .step("look for the job's end")?
+            .map(|status| exit_status(status.exit_status(), status.terminating_signal()));
         for _ in 0..256 {
-            let (pid, status) = match process::wait(WaitOptions::NOHANG) {
-                Ok(None) | Err(Errno::CHILD) => return Ok(()),
-                Ok(Some(child)) => child,
-                Err(errno) => return Err(errno).step("reap a process"),
-            };
-            let code = status.exit_status().map(|code| ExitStatus::Code(code as u8));
-            let signal = status.terminating_signal().map(|signal| ExitStatus::Signal(signal as u8));
-            if let Some(status) = code.or(signal).filter(|_| self.job == Some(pid)) {
-                return self.finish(status);
+            if let Some(status) = ended {
+                return self.finish(status?);
             }
+            let Some((pid, status)) = process::wait(WaitOptions::NOHANG).step("reap a process")?
+            else {
+                return Ok(());
+            };
+            ended = (pid == job)
+                .then(|| exit_status(status.exit_status(), status.terminating_signal()));
         }
-        process::kill_process(process::getpid(), process::Signal::CHILD)
-            .step("come back to reaping")
+        match ended {
+            Some(status) => self.finish(status?),
+            None => process::kill_process(process::getpid(), process::Signal::CHILD)
+                .step("come back to reaping"),
+        }
     }
 
     /// The job ends with its first process. What that leaves running is killed.
     fn finish(&mut self, status: ExitStatus) -> Result<()> {
         let at = now();
         self.job = None;
-        let mut options = WaitOptions::NOHANG;
+        let stack_reach =
+            if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
+        kill_all()?;
         loop {
-            match process::wait(options) {
+            match process::wait(WaitOptions::empty()) {
                 Err(Errno::CHILD) => break,
-                Ok(_) if options == WaitOptions::NOHANG => kill_all()?,
-                Ok(_) | Err(Errno::INTR) => {}
-                Err(errno) => return Err(errno).step("reap the job's processes"),
+                Err(Errno::INTR) => {}
+                other => drop(other.step("reap the job's processes")?),
             }
-            options = WaitOptions::empty();
         }
         let (disk_full, disk_written) = self.scratch.fill()?;
         let network_attempts = network::attempts()?;
@@ -203,11 +268,21 @@ impl Init<'_> {
                 disk_full,
                 disk_written,
                 network_attempts,
-                stack_overflowed: false,
+                stack_reach,
             }),
             &[],
         )
     }
+}
+
+fn exit_status(code: Option<i32>, signal: Option<i32>) -> Result<ExitStatus> {
+    let (code, signal) = (
+        code.map(|code| ExitStatus::Code(code as u8)),
+        signal.map(|signal| ExitStatus::Signal(signal as u8)),
+    );
+    code.or(signal).ok_or_else(|| {
+        Failure::new("read the job's exit status", "it neither exited nor was killed")
+    })
 }
 
 /// From pid 1, this reaches every other process of the namespace at once, so none can fork away.

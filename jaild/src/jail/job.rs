@@ -13,9 +13,12 @@ use rustix::fs::{Access, CWD};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
+use rustix::thread::CapabilitySet;
+
 use super::{Blueprint, JOB_ID, JobHandover, NAMESPACES, identity, landlock_rules, own_namespaces};
 use crate::channel::{Channel, Received};
 use crate::failure::{Cure, Failure, Result, Step, confirm};
+use crate::layer::Layer;
 use crate::message::{FromJob, Launch, now};
 use crate::{fsutil, sys};
 
@@ -51,17 +54,38 @@ fn confine(
     join_cgroup(cgroup_name, cgroup_joins)?;
     confirm_fresh_namespaces(blueprint)?;
     reset_process(stdio)?;
-    identity::drop_every_capability(|| {
-        if blueprint.rootless { Ok(()) } else { identity::switch_user(JOB_ID) }
-    })?;
-    rustix::thread::set_no_new_privs(true).step("set no_new_privs")?;
-    landlock_rules::restrict_job(blueprint)?;
+    if Layer::CapabilityDrop.applies() {
+        identity::empty_bounding_set()?;
+    }
+    if !blueprint.rootless {
+        identity::switch_user(JOB_ID)?;
+    }
+    // Landlock and seccomp need either no_new_privs or a capability.
+    if Layer::CapabilityDrop.applies() && Layer::NoNewPrivs.applies() {
+        identity::keep_only(CapabilitySet::empty())?;
+    }
+    if Layer::NoNewPrivs.applies() {
+        rustix::thread::set_no_new_privs(true).step("set no_new_privs")?;
+    }
+    if Layer::Landlock.applies() {
+        landlock_rules::restrict_job(blueprint)?;
+    }
     // Last, since it refuses the calls that the steps above make.
-    let listener = sys::install_filter(&blueprint.filter).step("install the seccomp filter").cure(
-        "jaild needs seccomp filters with user notification, and can't run inside a container that has a seccomp listener of its own",
-    )?;
+    let listener =
+        if Layer::Seccomp.applies() { install_filter(blueprint)? } else { idle_listener()? };
     identity::confirm_confined(blueprint.rootless)?;
     Ok(listener)
+}
+
+/// Stands in for the listener in a build that has taken the filter away.
+fn idle_listener() -> Result<OwnedFd> {
+    rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC).step("make an eventfd")
+}
+
+fn install_filter(blueprint: &Blueprint) -> Result<OwnedFd> {
+    sys::install_filter(&blueprint.filter).step("install the seccomp filter").cure(
+        "jaild needs seccomp filters with user notification, and can't run inside a container that has a seccomp listener of its own",
+    )
 }
 
 fn join_cgroup(name: &str, joins: Vec<OwnedFd>) -> Result<()> {
@@ -71,7 +95,10 @@ fn join_cgroup(name: &str, joins: Vec<OwnedFd>) -> Result<()> {
     let membership = fsutil::read(CWD, "/proc/self/cgroup")?;
     let joined = membership.lines().filter(|line| line.rsplit('/').next() == Some(name)).count();
     confirm("the job's membership of each cgroup hierarchy", joins.len(), joined)?;
-    unshare(CloneFlags::CLONE_NEWCGROUP).step("create a cgroup namespace")
+    if Layer::CgroupNamespace.applies() {
+        unshare(CloneFlags::CLONE_NEWCGROUP).step("create a cgroup namespace")?;
+    }
+    Ok(())
 }
 
 fn confirm_fresh_namespaces(blueprint: &Blueprint) -> Result<()> {

@@ -4,19 +4,21 @@
 mod collect;
 mod identity;
 mod init;
+mod input_watch;
 mod job;
 pub mod landlock_rules;
 mod mounts;
 mod network;
 mod place;
+mod stack_watch;
 
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
-pub use identity::{INIT_ID, JOB_ID, drop_every_capability, switch_user};
+pub use identity::{INIT_ID, JOB_ID, empty_bounding_set, keep_only, switch_user};
 pub use init::main as enter;
 use jaild_policy::filter::Instruction;
 use jaild_policy::paths::PathRights;
-pub use mounts::{HOSTNAME, attach, clone_mount, mount_flags, new_filesystem};
+pub use mounts::{CONTROLLER_LIST, HOSTNAME, attach, clone_mount, mount_flags, new_filesystem};
 
 use crate::channel::Channel;
 use crate::failure::{Result, Step};

@@ -12,6 +12,7 @@ use rustix::mount::{
 
 use super::{Blueprint, JOB_ID};
 use crate::failure::{Cure, Result, Step, confirm};
+use crate::layer::Layer;
 use crate::message::Setup;
 use crate::{fsutil, sys};
 
@@ -27,6 +28,9 @@ const PLACES: [(&str, &str, u32); 5] = [
     ("work", WORK, 0o755),
 ];
 const CPU_FOLDER: &str = "sys/devices/system/cpu";
+const CGROUP_FOLDER: &str = "sys/fs/cgroup";
+/// A file of the template that stands in for `/proc/cgroups`.
+pub const CONTROLLER_LIST: &str = "/sys/cgroups";
 const MIN_INODES: u64 = 1024;
 
 /// Init's handle on the jail's tmpfs. Through it, init can write where the job can't.
@@ -38,8 +42,8 @@ pub struct Scratch {
 
 pub fn mount_flags(rights: Rights) -> MountAttrFlags {
     let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
-    flags.set(MountAttrFlags::MOUNT_ATTR_RDONLY, !rights.write);
-    flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, !rights.execute);
+    flags.set(MountAttrFlags::MOUNT_ATTR_RDONLY, !rights.write && Layer::ReadOnly.applies());
+    flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, !rights.execute && Layer::Noexec.applies());
     flags
 }
 
@@ -88,6 +92,8 @@ pub fn mount_proc(blueprint: &Blueprint) -> Result<()> {
         let empty = clone_mount(CWD, "/dev/null", MountAttrFlags::MOUNT_ATTR_RDONLY)?;
         fsutil::optional(attach(empty, CWD, path))?;
     }
+    let controllers = clone_mount(CWD, CONTROLLER_LIST, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+    fsutil::optional(attach(controllers, CWD, "/proc/cgroups"))?;
     Ok(())
 }
 
@@ -113,7 +119,7 @@ impl Scratch {
         let (uid, gid) = (Uid::from_raw(JOB_ID), Gid::from_raw(JOB_ID));
         chownat(&root, "work", Some(uid), Some(gid), AtFlags::empty())
             .step("give /work to the job")?;
-        for folder in jaild_protocol::name::parents(CPU_FOLDER).skip(1).chain([CPU_FOLDER]) {
+        for folder in ["sys/devices", "sys/devices/system", CPU_FOLDER, "sys/fs", CGROUP_FOLDER] {
             mkdirat(&root, folder, Mode::from_raw_mode(0o755))
                 .step(format_args!("create /{folder}"))?;
         }
@@ -125,19 +131,29 @@ impl Scratch {
         self.resize(1 << 50, u32::MAX.into())
     }
 
-    /// Shows runtimes a machine of the job's size, so that they size their thread pools to it.
+    /// Shows runtimes a machine of the job's size, so that they size their heaps and thread pools
+    /// to it. These files are made up, and enforce nothing.
     pub fn describe_machine(&self, setup: Setup) -> Result<()> {
         let cores = if setup.cores > 1 { format!("0-{}\n", setup.cores - 1) } else { "0\n".into() };
         for name in ["online", "possible", "present"] {
             fsutil::create(&self.root, &format!("{CPU_FOLDER}/{name}"), &cores)?;
         }
-        Ok(())
+        fsutil::create(
+            &self.root,
+            &format!("{CGROUP_FOLDER}/memory.max"),
+            &format!("{}\n", setup.memory),
+        )?;
+        fsutil::create(
+            &self.root,
+            &format!("{CGROUP_FOLDER}/cpu.max"),
+            &format!("{}00000 100000\n", setup.cores),
+        )
     }
 
     /// Leaves `disk` bytes free, in whole pages, and returns the free bytes as read back.
     pub fn cap(&mut self, disk: u64) -> Result<u64> {
         let before = self.statistics()?;
-        let free_blocks = disk / before.f_frsize;
+        let free_blocks = if Layer::DiskLimit.applies() { disk } else { 1 << 32 } / before.f_frsize;
         let free_inodes = free_blocks.max(MIN_INODES);
         self.blocks_given = before.f_blocks - before.f_bfree;
         let size = (self.blocks_given + free_blocks) * before.f_frsize;

@@ -95,9 +95,9 @@ pub fn main(
 fn drop_privileges(uid: Option<u32>, host: &Host) -> Result<()> {
     rustix::thread::set_name(c"jaild-super").step("name the supervisor")?;
     rustix::process::chdir("/").step("leave the working folder")?;
-    jail::drop_every_capability(|| {
-        uid.map_or(Ok(()), jail::switch_user).cure(crate::builder::UID_CURE)
-    })?;
+    jail::empty_bounding_set()?;
+    uid.map_or(Ok(()), jail::switch_user).cure(crate::builder::UID_CURE)?;
+    jail::keep_only(rustix::thread::CapabilitySet::empty())?;
     for set in [
         caps::CapSet::Effective,
         caps::CapSet::Permitted,

@@ -23,6 +23,9 @@ use crate::failure::{Result as HostResult, Step};
 use crate::message::{Ending, FromInit, FromJob, ToInit, now};
 use crate::sys;
 
+/// A job that ends sooner than this is not worth watching more closely.
+const SHORT_JOB: Duration = Duration::from_millis(4);
+
 /// What a run needs besides its jail and its client.
 pub struct Setting<'a> {
     pub plan: &'a Plan,
@@ -48,7 +51,10 @@ struct Run<'a> {
     /// The job process has closed its channel.
     has_left: bool,
     exec_failure: Option<(i32, bool)>,
+    is_watching_stack: bool,
     is_watching_input: bool,
+    /// When the job was last seen waiting for input, and its CPU time then.
+    last_input_wait: Option<(Duration, Duration)>,
     /// Why and when the job was killed.
     stopped: Option<(Stop, Duration)>,
     activity: Activity,
@@ -86,7 +92,9 @@ pub async fn run(
         has_started: false,
         has_left: false,
         exec_failure: None,
+        is_watching_stack: false,
         is_watching_input: false,
+        last_input_wait: None,
         stopped: None,
         activity: Activity::Busy,
     };
@@ -102,12 +110,15 @@ impl Run<'_> {
             let wake = match self.stopped {
                 Some((_, at)) => at + STEP_TIMEOUT,
                 None if !self.has_started => self.clocks.start + STEP_TIMEOUT,
+                None if !self.is_watching_stack => {
+                    self.clocks.next_reading().min(self.clocks.start + SHORT_JOB)
+                }
                 None => self.clocks.next_reading(),
             };
             tokio::select! {
                 heard = self.jail.init.hear() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
-                    FromInit::WaitingForInput if attendant.input.is_dry() => self.stop(Stop::Input)?,
+                    FromInit::WaitingForInput => self.check_input_wait(attendant)?,
                     _ => {}
                 },
                 heard = self.jail.job.receive(), if !self.has_left => self.note(heard?.map(|received| received.message))?,
@@ -156,6 +167,9 @@ impl Run<'_> {
                 "start the job"
             }));
         }
+        if !std::mem::replace(&mut self.is_watching_stack, true) {
+            self.jail.init.tell(&ToInit::WatchStack)?;
+        }
         let used = self.jail.cgroup.cpu_time()?.saturating_sub(self.cpu_before);
         let Some(clock) = self.clocks.read(now(), used) else { return Ok(()) };
         if clock == Clock::Wall && self.clocks.was_idle() {
@@ -163,6 +177,22 @@ impl Run<'_> {
                 if attendant.input.is_dry() { Activity::AwaitingInput } else { Activity::Idle };
         }
         self.stop(Stop::Clock(clock))
+    }
+
+    /// Init looks at one thread after another, so only two sightings with next to no CPU time
+    /// between them show that nothing at all is running.
+    fn check_input_wait(&mut self, attendant: &Attendant) -> HostResult<()> {
+        let (at, used) = (now(), self.jail.cgroup.cpu_time()?);
+        let previous = std::mem::replace(
+            &mut self.last_input_wait,
+            attendant.input.is_dry().then_some((at, used)),
+        );
+        match previous.zip(self.last_input_wait) {
+            Some(((then, used_then), _)) if used.saturating_sub(used_then) * 50 <= at - then => {
+                self.stop(Stop::Input)
+            }
+            _ => Ok(()),
+        }
     }
 
     async fn forward(&mut self, stream: usize, attendant: &mut Attendant<'_>) -> HostResult<()> {

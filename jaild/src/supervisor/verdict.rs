@@ -151,7 +151,7 @@ impl Observed {
             _ if hit(Verdict::Disk) => {
                 (Verdict::Disk, explain::disk(limits.disk, self.ending.disk_written))
             }
-            (_, ExitStatus::Signal(_)) if self.ending.stack_overflowed => {
+            (_, ExitStatus::Signal(_)) if self.ending.stack_reach >= limits.stack / 10 * 9 => {
                 (Verdict::Signal, explain::stack_overflow(limits.stack))
             }
             (_, ExitStatus::Signal(number)) => {
