@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod console;
+mod languages;
 mod report;
 mod run;
 mod signals;
@@ -17,6 +18,7 @@ use clap::{Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
+  jailctl run Main.java
   jailctl run -- python3 -c 'print(6 * 7)'
   jailctl run --file main.py --stdin 01.in --wall 2s -- python3 main.py
   jailctl status";
@@ -34,8 +36,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a command in a fresh jail
+    /// Run a program's sources, or a command, in a fresh jail
     Run(Box<run::Options>),
+    /// List the languages, with the versions that a jail sees
+    Languages(languages::Options),
     /// Show the daemon's load and totals
     Status(status::Options),
 }
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
     let socket = cli.socket.as_deref();
     ExitCode::from(match &cli.command {
         Command::Run(options) => run::main(socket, options),
+        Command::Languages(options) => languages::main(socket, options),
         Command::Status(options) => status::main(socket, options),
     })
 }

@@ -1,19 +1,21 @@
-//! `jailctl run`: one command in one jail.
+//! `jailctl run`: one command, or one program from its sources, in one jail.
 
 mod collect;
 mod options;
 mod paths;
 mod relay;
+mod sources;
 
 use std::fs::File;
 use std::path::Path;
 
+use jaild_grader::Compiled;
 use jaild_protocol::client::{
-    Area, Cancel, Channel, Engine, Files, Input, Request, file_refusal, quoted_path,
+    Area, Cancel, Channel, Connection, Engine, Files, Input, Request, file_refusal, quoted_path,
 };
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::KIB;
-use jaild_protocol::{Outcome, Refusal, Verdict};
+use jaild_protocol::{Job, Outcome, Refusal, Verdict, explain};
 
 use self::collect::Collector;
 pub use self::options::Options;
@@ -41,7 +43,8 @@ fn run(
     let collector = Collector::new(targets?);
     let mut job = options.job()?;
     job.collect = collector.names();
-    job.check()?;
+    let sources = sources::read(&options.sources)?;
+    check(&job, options)?;
     let files = gather_files(options, &mut report.console)?;
     let input_file = options.stdin.as_deref().map(open_input).transpose()?;
     let input = match &input_file {
@@ -55,20 +58,63 @@ fn run(
     cancel_on_signals(cancel)?;
     let mut relay = Relay::new(&mut report.console, report.json, collector);
     let request = Request { job, files, input, cancel: Some(cancel) };
-    let mut outcome = connection.run(&request, &mut relay)?;
+    let mut outcome = if sources.is_empty() {
+        connection.run(&request, &mut relay)?
+    } else {
+        let compiled = sources::compile(sources, options, &request, &mut connection)?;
+        run_compiled(compiled, &request, &mut connection, &mut relay)?
+    };
 
     match relay.into_text() {
         Some([stdout, stderr]) => {
-            report.save(&outcome)?;
+            report.save(&without_text(&outcome))?;
             (outcome.stdout.text, outcome.stderr.text) = (Some(stdout), Some(stderr));
             report.print_json(&outcome)?;
         }
         None => {
             explain(&outcome, &mut report.console)?;
-            report.save(&outcome)?;
+            report.save(&without_text(&outcome))?;
         }
     }
     Ok(outcome.exit_status())
+}
+
+/// Finds what the daemon would refuse, before anything is started or compiled.
+fn check(job: &Job, options: &Options) -> Result<(), Refusal> {
+    let mut whole = job.clone();
+    if !options.sources.is_empty() {
+        whole.argv.insert(0, "program".into());
+    }
+    whole.check()
+}
+
+fn run_compiled(
+    compiled: Compiled,
+    request: &Request,
+    connection: &mut Connection,
+    relay: &mut Relay,
+) -> Result<Outcome, Refusal> {
+    let program = match compiled {
+        Compiled::Failed(outcome) => {
+            relay.compiler_said(outcome.compile.as_deref())?;
+            return Ok(*outcome);
+        }
+        Compiled::Program(program) => match request.input {
+            Input::Stream(input) if rustix::termios::isatty(input) => program.at_terminal(),
+            _ => *program,
+        },
+    };
+    relay.compiler_said(program.compile_outcome())?;
+    let mut outcome = program.run(connection, request, relay)?;
+    outcome.compile = program.compile_outcome().cloned().map(Box::new).or(outcome.compile);
+    Ok(outcome)
+}
+
+fn without_text(outcome: &Outcome) -> Outcome {
+    let mut bare = outcome.clone();
+    (bare.stdout.text, bare.stderr.text) = (None, None);
+    bare.compile = outcome.compile.as_deref().map(|compiler| without_text(compiler).into());
+    bare
 }
 
 fn gather_files(options: &Options, console: &mut Console) -> Result<Files, Refusal> {
@@ -109,7 +155,7 @@ fn explain(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> {
     }
     let speaks_for_itself = match outcome.verdict {
         Verdict::Ok => true,
-        Verdict::Exit => outcome.not_started.is_none() && outcome.denied.is_empty(),
+        Verdict::Exit => outcome.exit_code.map(explain::exit).as_ref() == Some(&outcome.message),
         _ => false,
     };
     if speaks_for_itself { Ok(()) } else { console.note(&outcome.message) }

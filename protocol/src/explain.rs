@@ -1,7 +1,8 @@
 //! Every sentence that tells a student what happened: the event, the limit, the likely cause.
 
-use crate::text::quoted;
+use crate::text::{excerpt, quoted};
 use crate::units::{format_size, format_time};
+use crate::{Outcome, Verdict};
 
 /// What a program was doing when its time ran out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -181,4 +182,68 @@ pub fn also_out_of_pids(limit: u64) -> String {
     format!(
         "It also tried to have more than {limit} processes and threads (a loop that keeps starting them?)"
     )
+}
+
+/// The runtime gave up before the kernel had to.
+pub fn allocation_failed(limit: u64) -> String {
+    format!(
+        "The program ran out of memory: it asked for more than fits in {} (a huge array, or a \
+         list that keeps growing?)",
+        format_size(limit)
+    )
+}
+
+/// A stack overflow that the runtime caught, at a depth of its own choosing.
+pub fn recursion_too_deep() -> String {
+    "The program crashed with a stack overflow: its calls were nested too deeply (endless recursion?)"
+        .into()
+}
+
+/// Why there is no program, from the result of a compiler that failed.
+pub fn compile(compiler: &Outcome) -> String {
+    let limits = &compiler.limits;
+    let stopped = |limit: String, cause: &str| format!("the compiler {limit} ({cause}?)");
+    let endless = "an #include, macro or template that never ends";
+    let why = match compiler.verdict {
+        Verdict::Cancelled => return cancelled(),
+        Verdict::WallTime => {
+            stopped(format!("did not finish within {}", format_time(limits.wall_ms)), endless)
+        }
+        Verdict::CpuTime => {
+            stopped(format!("did not finish within {}", format_time(limits.cpu_ms)), endless)
+        }
+        Verdict::Memory => {
+            stopped(format!("used more than {} of memory", format_size(limits.memory)), endless)
+        }
+        Verdict::Disk => stopped(
+            format!("wrote more than {} of files", format_size(limits.disk)),
+            "a huge array with initial values",
+        ),
+        Verdict::Ok | Verdict::Exit => {
+            "the compiler's messages say why. Start with the first error.".into()
+        }
+        other => format!("the compiler itself failed, with the verdict {}.", other.name()),
+    };
+    format!("The program did not compile: {why}")
+}
+
+/// From an interpreter that could not read the program. Any part may be empty.
+pub fn syntax_error(file: &str, line: &str, cause: &str) -> String {
+    let part = |lead: &str, text: &str| match text.trim().trim_end_matches('.') {
+        "" => String::new(),
+        text => format!("{lead}{}", excerpt(text, 200)),
+    };
+    let (file, line, cause) = (part(" in ", file), part(" at line ", line), part(": ", cause));
+    format!("The program could not start, because of a syntax error{file}{line}{cause}.")
+}
+
+pub fn no_main_class() -> String {
+    "The program compiled, but has nowhere to start: no class has a method \
+     `public static void main(String[] args)`."
+        .into()
+}
+
+pub fn no_program() -> String {
+    "The compiler finished, but left no complete program to run (a flag that stops it early?)"
+        .into()
 }

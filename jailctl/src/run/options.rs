@@ -7,23 +7,29 @@ use clap::{Args, ValueEnum};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{InputEnd, Job, Limit, LimitSet, OutputPolicy, Refusal};
 
+const USAGE: &str = "jailctl run [OPTIONS] SOURCE... [-- ARG...]
+       jailctl run [OPTIONS] -- COMMAND [ARG...]";
+
 const EXAMPLES: &str = "\
 A time is 1.5s, 500ms, 2m or a number of seconds. A size is 512K, 256M, 2G or a number of bytes.
 
 Exit status:
   the job's own, with 71 turned into 1; 126 or 127 if the command could not start
+  1        its source did not compile
   124      a clock ran out
   128 + N  signal N ended it; 137 if the jail stopped it
   71       not the job's fault: bad usage, a full queue, a fault of the host
 
 Examples:
+  jailctl run Main.java
+  jailctl run --stdin 01.in --wall 2s --memory 128M main.py shapes.py
+  jailctl run --compile-flag -Wall main.c list.c list.h -- first second
   jailctl run -- python3 -c 'print(6 * 7)'
-  jailctl run --file main.py --stdin 01.in --wall 2s --memory 128M -- python3 main.py
   jailctl run --file submission:. --collect prog -- make prog
   jailctl run --profile strict --program prog -n --json -- /program/prog";
 
 #[derive(Args)]
-#[command(after_help = EXAMPLES, override_usage = "jailctl run [OPTIONS] -- COMMAND [ARG]...")]
+#[command(after_help = EXAMPLES, override_usage = USAGE)]
 pub struct Options {
     /// Print the result, with the output inside it, and nothing else
     #[arg(long)]
@@ -38,7 +44,7 @@ pub struct Options {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     priority: Option<i32>,
 
-    /// What the job may see and do [default: default]
+    /// What the job may see and do [default: default, or the language's]
     #[arg(long, value_name = "NAME", help_heading = "Rights")]
     profile: Option<String>,
     /// Drop one of the profile's capabilities; repeatable
@@ -70,10 +76,20 @@ pub struct Options {
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Input and files")]
     env: Vec<String>,
 
-    /// Words before `--`, taken only to explain the mistake.
-    #[arg(hide = true)]
-    misplaced: Vec<String>,
-    /// The command and its arguments
+    /// The language, where the first source's extension doesn't tell; see `jailctl languages`
+    #[arg(long, value_name = "NAME", help_heading = "Sources")]
+    pub language: Option<String>,
+    /// One more flag for the compiler, such as -Wall; repeatable
+    #[arg(long, value_name = "FLAG", allow_hyphen_values = true, help_heading = "Sources")]
+    pub compile_flag: Vec<String>,
+    /// A limit for the compiler, such as wall=60s; repeatable [default: the language's]
+    #[arg(long, value_name = "LIMIT=AMOUNT", help_heading = "Sources")]
+    compile_limit: Vec<String>,
+
+    /// The program's files, its entry point first; they are compiled if need be
+    #[arg(value_name = "SOURCE", value_hint = clap::ValueHint::FilePath)]
+    pub sources: Vec<PathBuf>,
+    /// The command and its arguments; after sources, the program's arguments
     #[arg(last = true)]
     command: Vec<String>,
 
@@ -130,20 +146,12 @@ enum AtOutputLimit {
 }
 
 impl Options {
-    /// The job, without its files, input and names to collect.
+    /// The job, without its files, input and names to collect. With sources, its `argv` holds only
+    /// the program's arguments.
     pub fn job(&self) -> Result<Job, Refusal> {
         let limits = self.limits.parse()?;
-        let example = "as in `jailctl run -- python3 main.py`";
-        if let Some(word) = self.misplaced.first() {
-            let word = quoted(word);
-            return Err(Refusal::request(format!(
-                "{word} is not an option: put `--` before the command, {example}"
-            )));
-        }
-        if self.command.first().is_none_or(String::is_empty) {
-            return Err(Refusal::request(format!(
-                "there is no command to run: give one after `--`, {example}"
-            )));
+        if self.sources.is_empty() {
+            self.check_command()?;
         }
         let mut job = Job::new(&self.command);
         job.limits = limits;
@@ -162,6 +170,40 @@ impl Options {
             Some(AtOutputLimit::Discard) | None => OutputPolicy::Discard,
         };
         Ok(job)
+    }
+
+    pub fn compile_limits(&self) -> Result<LimitSet, Refusal> {
+        let read = |pair: &String| {
+            let (name, amount) = pair.split_once('=').unwrap_or((pair, ""));
+            let limit =
+                Limit::ALL.into_iter().find(|limit| limit.name().eq_ignore_ascii_case(name));
+            let limit = limit.ok_or_else(|| {
+                let known = Limit::ALL.map(Limit::name).join(", ");
+                format!(
+                    "unknown limit {}: write it like wall=60s, with one of {known}",
+                    quoted(name)
+                )
+            })?;
+            Ok((limit, limit.parse(amount)?))
+        };
+        let limits: Result<_, String> = self.compile_limit.iter().map(read).collect();
+        limits.map_err(|why| Refusal::request(format!("--compile-limit: {why}")))
+    }
+
+    fn check_command(&self) -> Result<(), Refusal> {
+        if self.command.first().is_none_or(String::is_empty) {
+            return Err(Refusal::request(
+                "there is no command or source to run: write `jailctl run main.py`, or \
+                 `jailctl run -- python3 --version`",
+            ));
+        }
+        if self.language.is_some() || self.compile_flag.len() + self.compile_limit.len() > 0 {
+            return Err(Refusal::request(
+                "--language and the compiler's options are for sources: put the files before \
+                 `--`, as in `jailctl run --compile-flag -Wall main.c`",
+            ));
+        }
+        Ok(())
     }
 }
 

@@ -1,9 +1,10 @@
 //! Passes what a job sends back to the console and the disk.
 
 use jaild_protocol::client::{Channel, Sink};
-use jaild_protocol::{CollectedFile, Refusal};
+use jaild_protocol::{CollectedFile, Outcome, Refusal};
 
 use super::collect::Collector;
+use super::truncation_marker;
 use crate::console::Console;
 
 pub struct Relay<'a, 'b> {
@@ -16,6 +17,18 @@ pub struct Relay<'a, 'b> {
 impl<'a, 'b> Relay<'a, 'b> {
     pub fn new(console: &'a mut Console<'b>, keep_output: bool, collector: Collector) -> Self {
         Self { console, kept: keep_output.then(Default::default), collector }
+    }
+
+    /// Shows a compiler's errors or warnings on stderr, unless they go into the result.
+    pub fn compiler_said(&mut self, compiler: Option<&Outcome>) -> Result<(), Refusal> {
+        let Some(compiler) = compiler.filter(|_| self.kept.is_none()) else { return Ok(()) };
+        for stream in [&compiler.stdout, &compiler.stderr] {
+            self.console.write(Channel::Stderr, stream.text.as_deref().unwrap_or("").as_bytes())?;
+            if stream.truncated {
+                self.console.line(Channel::Stderr, &truncation_marker(compiler.limits.output))?;
+            }
+        }
+        Ok(())
     }
 
     /// Stdout and stderr, if they were kept.

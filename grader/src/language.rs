@@ -1,0 +1,203 @@
+//! A language on one host: its definition, and the jobs that follow from it.
+
+mod catalog;
+pub(crate) mod definition;
+pub(crate) mod template;
+
+use std::sync::{Arc, OnceLock};
+
+use jaild_policy::Policy;
+use jaild_protocol::client::{Connection, Request};
+use jaild_protocol::text::{excerpt, quoted};
+use jaild_protocol::units::{KIB, MIB};
+use jaild_protocol::{
+    Job, Limit, LimitSet, Limits, Outcome, ProfileInfo, Refusal, Status, Verdict,
+};
+
+pub use self::catalog::Languages;
+use self::definition::{Definition, Step};
+use self::template::Values;
+use crate::source::extension;
+
+/// Cheap to clone, and shared between threads.
+#[derive(Debug, Clone)]
+pub struct Language(Arc<Inner>);
+
+#[derive(Debug)]
+struct Inner {
+    name: String,
+    /// The administrator's file, which is also a profile of the same name.
+    file: Option<String>,
+    definition: Definition,
+    host: Arc<Status>,
+    /// Set once its compiler has built its hello.
+    is_proven: OnceLock<()>,
+}
+
+impl Language {
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn about(&self) -> &str {
+        &self.0.definition.about
+    }
+
+    /// The Debian packages of its toolchain.
+    pub fn package(&self) -> Option<&str> {
+        self.0.definition.package.as_deref()
+    }
+
+    /// The administrator's file that defines it. A shipped language has none.
+    pub fn file(&self) -> Option<&str> {
+        self.0.file.as_deref()
+    }
+
+    pub fn is_compiled(&self) -> bool {
+        self.0.definition.compile.is_some()
+    }
+
+    /// Whether the name ends like one of its source files, in any letter case.
+    pub fn is_source(&self, file_name: &str) -> bool {
+        self.0.definition.extensions.iter().any(|known| known.0 == extension(file_name))
+    }
+
+    /// The profile that its programs run under, unless the caller names another.
+    pub fn profile(&self) -> &str {
+        self.profile_of(&self.0.definition.run)
+    }
+
+    /// The version of the toolchain that a jail sees. None if it is not installed.
+    pub fn version(&self, connection: &mut Connection) -> Result<Option<String>, Refusal> {
+        let definition = self.definition();
+        let step = definition.compile.as_ref().unwrap_or(&definition.run);
+        let mut job = Job::new(template::expand(&definition.version, &self.values()));
+        job.profile = Some(self.profile_of(step).into());
+        let asked = connection.capture(&Request::new(job))?;
+        if asked.outcome.not_started.is_some() {
+            return Ok(None);
+        }
+        if asked.outcome.verdict != Verdict::Ok {
+            return Err(self.broken("tell its version", &asked.outcome));
+        }
+        let said = String::from_utf8_lossy(&[asked.stdout, asked.stderr].concat()).into_owned();
+        Ok(Some(excerpt(version_in(&said), 40)))
+    }
+
+    /// The limits that a run of `job` gets, or the reason why it will be refused.
+    pub fn run_limits(&self, job: &Job) -> Result<Limits, Refusal> {
+        self.settle(&self.definition().run, &mut job.clone())
+    }
+
+    pub(crate) fn definition(&self) -> &Definition {
+        &self.0.definition
+    }
+
+    pub(crate) fn is_proven(&self) -> &OnceLock<()> {
+        &self.0.is_proven
+    }
+
+    pub(crate) fn values(&self) -> Values {
+        Values { tool: self.0.definition.tool.clone(), ..Values::default() }
+    }
+
+    /// Turns `job`, whose `argv` holds only arguments, into one of `step`. What it sets is kept.
+    pub(crate) fn complete(
+        &self,
+        step: &Step,
+        values: &Values,
+        job: &mut Job,
+    ) -> Result<(), Refusal> {
+        let limits = self.settle(step, job)?;
+        let spare = step.reserve.map_or(0, |size| size.0) + limits.memory / 16;
+        let values = Values {
+            memory_mb: limits.memory / MIB,
+            heap_mb: (limits.memory.saturating_sub(spare).max(limits.memory / 4) / MIB).max(4),
+            // A runtime must meet its own limit, which it can explain, before one of the jail's.
+            stack_kb: (limits.stack / 8 * 7).min(limits.memory / 2).clamp(256 * KIB, 1024 * MIB)
+                / KIB,
+            cpus: (limits.cpus.ceil() as usize).clamp(1, self.0.host.host.cores.max(1)),
+            ..values.clone()
+        };
+        job.argv.splice(..0, template::expand(&step.command, &values));
+        let granted = &self.find_profile(job.profile.as_deref().unwrap_or_default())?.capabilities;
+        let lacks =
+            |name| job.deny.contains(name) || !(granted.contains(name) || job.allow.contains(name));
+        let conditional = step.env_without.iter().filter(|(capability, _)| lacks(capability));
+        for (key, word) in conditional.flat_map(|(_, env)| env).chain(&step.env) {
+            job.env.entry(key.clone()).or_insert_with(|| word.fill(&values));
+        }
+        Ok(())
+    }
+
+    /// The refusal for a tool that never started.
+    pub(crate) fn missing(&self, job: &Job, outcome: &Outcome) -> Refusal {
+        let command = job.argv.first().map_or("", String::as_str);
+        let profile = quoted(job.profile.as_deref().unwrap_or_default());
+        let cure = match self.package() {
+            Some(package) if !command.starts_with('/') => {
+                format!("Install it with `sudo apt-get install {package}`, and restart jaild")
+            }
+            _ => format!(
+                "Install it, and if it is outside /usr, list its folder under `execute` in the \
+                 profile {profile}; then restart jaild"
+            ),
+        };
+        let (name, cause) = (self.name(), &outcome.message);
+        Refusal::host(format!("the toolchain for {name} is missing. {cause} {cure}"))
+    }
+
+    /// The refusal for a toolchain that failed at a `task` that has nothing of a student's in it.
+    pub(crate) fn broken(&self, task: &str, outcome: &Outcome) -> Refusal {
+        let said = [&outcome.stderr, &outcome.stdout].map(|stream| stream.text.as_deref());
+        let said: Vec<_> = said.into_iter().flatten().flat_map(str::split_whitespace).collect();
+        let cure = match (self.file(), self.package()) {
+            (Some(file), _) => format!("Check the toolchain, and {}", quoted(file)),
+            (None, package) => format!(
+                "Install all of `{}`, check the host's ceilings, and restart jaild",
+                package.unwrap_or_default()
+            ),
+        };
+        Refusal::host(format!(
+            "the toolchain for {} can't {task}. {} It said: \"{}\". {cure}",
+            self.name(),
+            outcome.message,
+            excerpt(&said.join(" "), 400),
+        ))
+    }
+
+    /// Gives `job` the step's profile and limits where it has none. Those are defaults, so they
+    /// are lowered to what the host allows.
+    fn settle(&self, step: &Step, job: &mut Job) -> Result<Limits, Refusal> {
+        let Status { ceilings, load, .. } = &*self.0.host;
+        let profile = job.profile.get_or_insert_with(|| self.profile_of(step).into());
+        let profile = self.find_profile(profile)?;
+        let lower = |(limit, amount): (Limit, u64)| {
+            let room = (limit == Limit::Memory && load.memory > 0).then_some(load.memory);
+            (limit, ceilings.get(limit).into_iter().chain(room).fold(amount, u64::min))
+        };
+        job.limits = job.limits.or(&step.limits.0.iter().map(lower).collect::<LimitSet>());
+        Limits::resolve(&job.limits, &profile.limits, ceilings).map_err(Refusal::request)
+    }
+
+    fn profile_of<'a>(&'a self, step: &'a Step) -> &'a str {
+        let own = if self.file().is_some() { self.name() } else { Policy::DEFAULT_PROFILE };
+        step.profile.as_deref().unwrap_or(own)
+    }
+
+    fn find_profile(&self, name: &str) -> Result<&ProfileInfo, Refusal> {
+        let profiles = &self.0.host.profiles;
+        profiles.iter().find(|profile| profile.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let known: Vec<_> = profiles.iter().map(|profile| profile.name.as_str()).collect();
+            let (name, known) = (quoted(name), known.join(", "));
+            Refusal::request(format!("unknown profile {name}: the profiles are {known}"))
+        })
+    }
+}
+
+/// The first number with a dot in it, or else the first line.
+fn version_in(said: &str) -> &str {
+    let mut numbers = said.split(|c: char| !c.is_ascii_digit() && c != '.');
+    let dotted = numbers.find(|word| word.trim_matches('.').contains('.'));
+    dotted.map_or_else(|| said.trim().lines().next().unwrap_or("?"), |word| word.trim_matches('.'))
+}

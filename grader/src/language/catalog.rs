@@ -1,0 +1,279 @@
+//! The shipped languages and the administrator's. A mistake in one file spoils only that language.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, OnceLock};
+
+use jaild_policy::{Source, SourceError};
+use jaild_protocol::text::{printable, quoted};
+use jaild_protocol::{Refusal, Status};
+use serde::Deserialize;
+use toml::{Spanned, Table, Value};
+
+use super::definition::{Definition, Extension};
+use super::template::Word;
+use super::{Inner, Language};
+use crate::source::extension;
+
+macro_rules! shipped {
+    ($($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../profiles/languages/", $name, ".toml")))),*]
+    };
+}
+
+const SHIPPED: [(&str, &str); 10] =
+    shipped!("bash", "c", "cpp", "go", "java", "javascript", "php", "python", "ruby", "rust");
+
+/// The languages that one daemon offers.
+#[derive(Debug)]
+pub struct Languages {
+    host: Arc<Status>,
+    /// Shipped files first. Of two with one name, the later counts.
+    files: Vec<File>,
+}
+
+#[derive(Debug)]
+struct File {
+    name: String,
+    source: Source,
+    /// Its `[language]` table, unchecked.
+    table: Table,
+    /// Made when first asked for, since a run needs only one.
+    language: OnceLock<Result<Language, Refusal>>,
+}
+
+/// The rest of the file is a profile, which the daemon has checked.
+#[derive(Deserialize)]
+struct Only<T> {
+    language: T,
+}
+
+#[derive(Deserialize)]
+struct Extends {
+    extends: Spanned<String>,
+}
+
+impl Languages {
+    pub fn new(host: Status) -> Self {
+        let shipped = SHIPPED.map(|(name, text)| Source::new(format!("{name}.toml"), text));
+        let own = host.language_files.iter().map(|file| Source::new(&file.path, &file.text));
+        let files = shipped.into_iter().chain(own).map(|source| File {
+            name: source.stem(),
+            table: source.parse::<Only<Table>>().map(|only| only.language).unwrap_or_default(),
+            source,
+            language: OnceLock::new(),
+        });
+        Self { files: files.collect(), host: Arc::new(host) }
+    }
+
+    /// In alphabetical order.
+    pub fn names(&self) -> Vec<&str> {
+        BTreeSet::from_iter(self.files.iter().map(|file| &*file.name)).into_iter().collect()
+    }
+
+    /// By its name or an alias, in any letter case.
+    pub fn named(&self, name: &str) -> Result<Language, Refusal> {
+        let wanted = name.to_lowercase();
+        let has_alias = |file: &&File| file.list("aliases").any(|a| a.to_lowercase() == wanted);
+        let known = self.files.iter().find(|file| file.name == wanted);
+        let file = known.or_else(|| self.files.iter().rev().find(has_alias)).ok_or_else(|| {
+            let (name, known) = (quoted(name), self.names().join(", "));
+            Refusal::request(format!("unknown language {name}: the languages are {known}"))
+        })?;
+        let index = self.latest(&file.name, self.files.len()).unwrap_or_default();
+        self.files[index].language.get_or_init(|| self.load(index)).clone()
+    }
+
+    /// By the extension of a file's name, in any letter case.
+    pub fn for_file(&self, file_name: &str) -> Result<Language, Refusal> {
+        match self.owners().get(&extension(file_name)).map(Vec::as_slice) {
+            Some([name]) => self.named(name),
+            Some(names) => Err(Refusal::request(format!(
+                "{} could be {}: choose with --language",
+                quoted(file_name),
+                names.join(" or ")
+            ))),
+            None => Err(Refusal::request(format!(
+                "the name {} does not tell its language: put the main source first, or choose \
+                 with --language from {}",
+                quoted(file_name),
+                self.names().join(", ")
+            ))),
+        }
+    }
+
+    /// The extensions that select the language of this name.
+    pub fn extensions_of(&self, name: &str) -> Vec<String> {
+        let owned = self.owners().into_iter().filter(|(_, names)| names.contains(&name));
+        owned.map(|(extension, _)| extension).collect()
+    }
+
+    /// Only an extension that a file itself lists selects it, so a variant of Python does not take
+    /// `.py` by the way. The administrator's claim beats a shipped one.
+    fn owners(&self) -> BTreeMap<String, Vec<&str>> {
+        let (mut shipped, mut own) = (BTreeMap::new(), BTreeMap::new());
+        for (index, file) in self.files.iter().enumerate() {
+            let owners = if index < SHIPPED.len() { &mut shipped } else { &mut own };
+            for written in file.list("extensions") {
+                let Ok(Extension(extension)) = written.to_owned().try_into() else { continue };
+                let names: &mut Vec<&str> = owners.entry(extension).or_default();
+                if !names.contains(&&*file.name) {
+                    names.push(&file.name);
+                }
+            }
+        }
+        shipped.extend(own);
+        shipped
+    }
+
+    fn latest(&self, name: &str, before: usize) -> Option<usize> {
+        self.files[..before].iter().rposition(|file| file.name == name)
+    }
+
+    fn load(&self, index: usize) -> Result<Language, Refusal> {
+        let File { name, source, .. } = &self.files[index];
+        let in_file = |why: String| format!("{}: {}", printable(&source.path), printable(&why));
+        let definition = self.fold(index, &[]).map_err(first_line).and_then(|table| {
+            let mut definition: Definition =
+                table.try_into().map_err(|error| in_file(error.message().into()))?;
+            if definition.version.is_empty() {
+                let words = ["{tool}", "--version"].map(|word| Word::try_from(word.to_owned()));
+                definition.version = words.into_iter().collect::<Result<_, _>>()?;
+            }
+            definition.check().map_err(in_file).map(|()| definition)
+        });
+        Ok(Language(Arc::new(Inner {
+            name: name.clone(),
+            file: (index >= SHIPPED.len()).then(|| source.path.clone()),
+            definition: definition.map_err(Refusal::host)?,
+            host: self.host.clone(),
+            is_proven: OnceLock::new(),
+        })))
+    }
+
+    /// A file's table on top of those that it extends. `children` led here through `extends`.
+    fn fold(&self, index: usize, children: &[usize]) -> Result<Table, SourceError> {
+        let File { name, source, table, .. } = &self.files[index];
+        if source.parse::<Only<Definition>>()?.language.extends.is_none() {
+            return Ok(table.clone());
+        }
+        let parent = source.parse::<Only<Extends>>()?.language.extends;
+        let wanted = parent.get_ref().to_lowercase();
+        // A file that extends its own name builds on the one that it replaces.
+        let before = if wanted == *name { index } else { self.files.len() };
+        let problem = match self.latest(&wanted, before) {
+            Some(found) if !children.contains(&found) => {
+                let mut folded = self.fold(found, &[children, &[index]].concat())?;
+                overlay(&mut folded, table);
+                return Ok(folded);
+            }
+            Some(_) => "languages extend each other in a cycle: remove one `extends`".into(),
+            None => {
+                let known = self.names().into_iter().filter(|other| other != name);
+                let known = known.collect::<Vec<_>>().join(", ");
+                format!("unknown language {}: the languages are {known}", quoted(&wanted))
+            }
+        };
+        Err(source.error(parent.span(), &problem))
+    }
+}
+
+impl File {
+    fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+        let written = match self.table.get(key) {
+            Some(Value::Array(items)) => items.as_slice(),
+            // A mistake, which must be reported to whoever means this language.
+            other => other.map_or(&[][..], std::slice::from_ref),
+        };
+        written.iter().filter_map(Value::as_str)
+    }
+}
+
+/// Tables merge key by key. Any other value replaces.
+fn overlay(base: &mut Table, top: &Table) {
+    for (key, value) in top {
+        match (base.get_mut(key), value) {
+            (Some(Value::Table(base)), Value::Table(top)) => overlay(base, top),
+            _ => drop(base.insert(key.clone(), value.clone())),
+        }
+    }
+}
+
+/// The place and the cause. A refusal is one line, so the excerpt is left out.
+fn first_line(error: SourceError) -> String {
+    error.to_string().lines().next().unwrap_or_default().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use jaild_protocol::LanguageFile;
+
+    use super::*;
+
+    fn with(files: &[(&str, &str)]) -> Languages {
+        let file = |(name, text): &(&str, &str)| LanguageFile {
+            path: format!("/p/{name}.toml"),
+            text: format!("[language]\n{text}"),
+        };
+        Languages::new(Status {
+            language_files: files.iter().map(file).collect(),
+            ..Status::default()
+        })
+    }
+
+    #[test]
+    fn every_file_of_the_folder_is_shipped_whole() {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../profiles/languages");
+        let languages = with(&[]);
+        assert_eq!(std::fs::read_dir(folder).unwrap().count(), languages.names().len());
+        for name in languages.names() {
+            let language = languages.named(name).unwrap();
+            assert!(language.package().is_some() && !language.definition().hello.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_variant_takes_an_extension_only_by_listing_it() {
+        let owner = |files| with(files).for_file("A.PY").map(|found| found.name().to_owned());
+        assert_eq!(owner(&[("sci", "extends = 'python'")]).unwrap(), "python");
+        let claim = "extends = 'python'\nextensions = ['.py']";
+        let (one, two) = ([("sci", claim)], [("a", claim), ("b", claim)]);
+        assert_eq!(owner(&one).unwrap(), "sci");
+        assert!(owner(&two).unwrap_err().message.contains("a or b"));
+    }
+
+    #[test]
+    fn a_file_may_replace_the_shipped_language_that_it_extends() {
+        let languages = with(&[("python", "extends = 'Python'\ntool = 'pypy3'\nrun.env.A = 'b'")]);
+        for language in [languages.for_file("a.py"), languages.named("Python3")] {
+            let language = language.unwrap();
+            let Definition { tool, run, .. } = language.definition();
+            assert_eq!(tool, "pypy3");
+            assert!(run.env.contains_key("A") && run.env.contains_key("MPLBACKEND"));
+        }
+    }
+
+    #[test]
+    fn a_mistake_names_its_line_and_spoils_no_other_language() {
+        for (text, expected) in [
+            ("extends = 'c'\ntoll = 'x'", "x.toml:3:1: unknown key `toll`"),
+            ("extends = 'pyton'", "x.toml:2:11: unknown language 'pyton'"),
+            ("extends = 'c'\nrun.command = ['{file}']", "unknown placeholder 'file'"),
+            ("extends = 'c'\nout_of_memory = '('", "x.toml:3:17: not a regular expression"),
+            ("extends = 'c'\nrun.limits.wall = 'soon'", "x.toml:3:19: 'soon' is not a time"),
+            ("extends = 'y'", "in a cycle"),
+            ("extensions = ['x']", "x.toml: the language lacks `run.command`"),
+        ] {
+            let languages = with(&[("x", text), ("y", "extends = 'x'")]);
+            let message = languages.named("x").unwrap_err().message;
+            assert!(message.contains(expected), "{message}");
+            assert!(languages.for_file("a.c").is_ok());
+        }
+    }
+
+    #[test]
+    fn a_broken_file_never_gives_way_to_the_language_that_it_overrides() {
+        for file in [("python", "toll = 1"), ("sci", "extensions = 'py'")] {
+            assert!(with(&[file]).for_file("a.py").unwrap_err().message.starts_with("/p/"));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Commands with placeholders. A value is put in once and never read again, by us or by a shell.
+
+use jaild_protocol::text::quoted;
+use serde::Deserialize;
+
+/// The folder of `/work` that a compiler writes to. Its contents become `/program`.
+pub const OUT: &str = ".program";
+
+const SINGLE: [&str; 9] =
+    ["tool", "entry", "name", "out", "main_class", "memory_mb", "heap_mb", "stack_kb", "cpus"];
+const LISTS: [&str; 2] = ["sources", "flags"];
+
+/// What the placeholders stand for.
+#[derive(Debug, Clone, Default)]
+pub struct Values {
+    pub tool: String,
+    pub entry: String,
+    pub name: String,
+    pub main_class: String,
+    pub sources: Vec<String>,
+    pub flags: Vec<String>,
+    pub memory_mb: u64,
+    pub heap_mb: u64,
+    pub stack_kb: u64,
+    pub cpus: usize,
+}
+
+/// Text with placeholders such as `{heap_mb}`. `{{name}}` is a plain `{name}`.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Text(Vec<Piece>);
+
+#[derive(Debug, PartialEq)]
+enum Piece {
+    Plain(String),
+    Placeholder(&'static str),
+}
+
+/// One word of a command, or a placeholder for any number of them.
+#[derive(Debug, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Word {
+    One(Text),
+    Sources,
+    Flags,
+}
+
+pub fn expand(command: &[Word], values: &Values) -> Vec<String> {
+    let expand = |word: &Word| match word {
+        Word::One(text) => vec![text.fill(values)],
+        Word::Sources => values.sources.clone(),
+        Word::Flags => values.flags.clone(),
+    };
+    command.iter().flat_map(expand).collect()
+}
+
+impl Word {
+    pub fn uses(&self, placeholder: &'static str) -> bool {
+        matches!(self, Self::One(text) if text.0.contains(&Piece::Placeholder(placeholder)))
+    }
+}
+
+impl Text {
+    pub fn fill(&self, values: &Values) -> String {
+        let fill = |piece: &Piece| match piece {
+            Piece::Plain(text) => text.clone(),
+            Piece::Placeholder("tool") => values.tool.clone(),
+            Piece::Placeholder("entry") => values.entry.clone(),
+            Piece::Placeholder("name") => values.name.clone(),
+            Piece::Placeholder("out") => OUT.into(),
+            Piece::Placeholder("main_class") => values.main_class.clone(),
+            Piece::Placeholder("memory_mb") => values.memory_mb.to_string(),
+            Piece::Placeholder("heap_mb") => values.heap_mb.to_string(),
+            Piece::Placeholder("stack_kb") => values.stack_kb.to_string(),
+            Piece::Placeholder("cpus") => values.cpus.to_string(),
+            Piece::Placeholder(other) => unreachable!("{other} has no value"),
+        };
+        self.0.iter().map(fill).collect()
+    }
+}
+
+impl TryFrom<String> for Word {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        match written.as_str() {
+            "{sources}" => Ok(Self::Sources),
+            "{flags}" => Ok(Self::Flags),
+            _ => written.try_into().map(Self::One),
+        }
+    }
+}
+
+impl TryFrom<String> for Text {
+    type Error = String;
+
+    fn try_from(written: String) -> Result<Self, String> {
+        let (mut pieces, mut rest) = (Vec::new(), written.as_str());
+        while let Some((before, after)) = rest.split_once('{') {
+            pieces.push(Piece::Plain(before.into()));
+            let escaped = after.strip_prefix('{').and_then(|inner| name_before(inner, "}}"));
+            let (piece, next) = match (escaped, name_before(after, "}")) {
+                (Some((name, next)), _) => (Piece::Plain(format!("{{{name}}}")), next),
+                (None, Some((name, next))) => (Piece::Placeholder(known(name)?), next),
+                (None, None) => (Piece::Plain("{".into()), after),
+            };
+            pieces.push(piece);
+            rest = next;
+        }
+        pieces.push(Piece::Plain(rest.into()));
+        Ok(Self(pieces))
+    }
+}
+
+fn name_before<'a>(text: &'a str, end: &str) -> Option<(&'a str, &'a str)> {
+    let is_name = |name: &str| name.bytes().all(|c| c.is_ascii_alphabetic() || c == b'_');
+    text.split_once(end).filter(|(name, _)| !name.is_empty() && is_name(name))
+}
+
+fn known(name: &str) -> Result<&'static str, String> {
+    if LISTS.contains(&name) {
+        return Err(format!("{{{name}}} is a list: make it a whole word of a command"));
+    }
+    SINGLE.into_iter().find(|known| *known == name).ok_or_else(|| {
+        format!(
+            "unknown placeholder {}: the placeholders are {}, {}; double the braces for plain text",
+            quoted(name),
+            SINGLE.join(", "),
+            LISTS.join(", ")
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn filled(written: &str, entry: &str) -> Result<String, String> {
+        let values = Values { entry: entry.into(), heap_mb: 9, ..Values::default() };
+        Text::try_from(written.to_owned()).map(|text| text.fill(&values))
+    }
+
+    #[test]
+    fn only_names_in_single_braces_are_placeholders() {
+        let text = filled("{heap_mb}m { print } ${{HOME}} {} {{entry}", "a");
+        assert_eq!(text.unwrap(), "9m { print } ${HOME} {} {a");
+        assert!(filled("{heap}", "").unwrap_err().contains("unknown placeholder 'heap'"));
+        assert!(filled("-{flags}", "").unwrap_err().contains("whole word"));
+        for name in SINGLE {
+            assert!(!filled(&format!("{{{name}}}"), "").unwrap().contains('{'));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_value_is_never_read_as_a_template(entry in r"(\{|\}|tool|cpus|é| )*") {
+            prop_assert_eq!(filled("<{entry}>", &entry).unwrap(), format!("<{entry}>"));
+        }
+    }
+}

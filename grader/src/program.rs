@@ -1,0 +1,92 @@
+//! A program that is ready to run any number of times, each in a fresh jail.
+
+mod compile;
+mod hello;
+mod last_words;
+mod stage;
+
+use std::sync::Arc;
+
+use jaild_protocol::client::{Captured, Connection, Request, Sink};
+use jaild_protocol::{FileSpec, Job, Outcome, Refusal};
+
+pub use self::compile::{Build, Compiled};
+use self::last_words::LastWords;
+use crate::Language;
+use crate::language::template::{self, Values};
+
+type File = (FileSpec, Arc<[u8]>);
+
+/// Cheap to clone, and shared between threads.
+#[derive(Debug, Clone)]
+pub struct Program {
+    language: Language,
+    /// The sources for `/work`, and what the compiler made for `/program`.
+    files: Vec<File>,
+    values: Values,
+    compile: Option<Outcome>,
+    is_at_terminal: bool,
+}
+
+impl Program {
+    /// The compiler's result, with its warnings as text. A run's result does not repeat it.
+    pub fn compile_outcome(&self) -> Option<&Outcome> {
+        self.compile.as_ref()
+    }
+
+    /// For a person who types the input: prompts show at once, at the price of slower output.
+    #[must_use]
+    pub fn at_terminal(self) -> Self {
+        Self { is_at_terminal: true, ..self }
+    }
+
+    /// Runs it once. The job's `argv` holds only the program's arguments, and may be empty.
+    /// Its profile, limits and environment go before the language's.
+    pub fn run(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        sink: &mut dyn Sink,
+    ) -> Result<Outcome, Refusal> {
+        let request = self.request(request)?;
+        let mut listener = LastWords::new(sink);
+        let outcome = connection.run(&request, &mut listener)?;
+        self.judge(&request.job, outcome, &listener.into_stderr())
+    }
+
+    /// Like [`Self::run`], but keeps the output and the collected files in memory.
+    pub fn capture(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+    ) -> Result<Captured, Refusal> {
+        let request = self.request(request)?;
+        let run = connection.capture(&request)?;
+        Ok(Captured { outcome: self.judge(&request.job, run.outcome, &run.stderr)?, ..run })
+    }
+
+    fn request<'a>(&self, asked: &Request<'a>) -> Result<Request<'a>, Refusal> {
+        let (mut request, definition) = (asked.clone(), self.language.definition());
+        self.language.complete(&definition.run, &self.values, &mut request.job)?;
+        if self.is_at_terminal {
+            request.job.argv.splice(..0, template::expand(&definition.at_terminal, &self.values));
+        }
+        for (spec, bytes) in &self.files {
+            request.files.add(spec.clone(), bytes.clone())?;
+        }
+        Ok(request)
+    }
+
+    fn judge(&self, job: &Job, outcome: Outcome, stderr: &[u8]) -> Result<Outcome, Refusal> {
+        let is_students = job.argv.first().is_some_and(|command| own_file(command).is_some());
+        if outcome.not_started.is_some() && !is_students {
+            return Err(self.language.missing(job, &outcome));
+        }
+        Ok(last_words::relabel(outcome, stderr, self.language.definition()))
+    }
+}
+
+/// The name among the compiler's output, for a path in `/program`.
+fn own_file(path: &str) -> Option<&str> {
+    path.strip_prefix("/program/")
+}

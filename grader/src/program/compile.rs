@@ -1,0 +1,183 @@
+//! From sources to a program, with the compiler in a jail of its own.
+
+use std::collections::BTreeMap;
+
+use jaild_protocol::client::{Cancel, CapturedFile, Connection, Files, Request};
+use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, Verdict, explain};
+
+use super::stage::Stage;
+use super::{Program, own_file};
+use crate::language::definition::Step;
+use crate::language::template::{self, OUT, Values};
+use crate::{Language, SourceFile, java};
+
+/// What a program is made from.
+#[derive(Debug, Clone, Default)]
+pub struct Build<'a> {
+    /// The entry point first. Those that are not code go along untouched.
+    pub sources: Vec<SourceFile>,
+    /// More files for the compiler's `/work`, such as a course's headers. Runs don't get them.
+    pub files: Files,
+    /// They follow the language's own flags.
+    pub flags: Vec<String>,
+    /// The compiler's, where they should differ from the language's.
+    pub limits: LimitSet,
+    pub queue_key: Option<String>,
+    pub priority: i32,
+    pub cancel: Option<&'a Cancel>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Compiled {
+    Program(Box<Program>),
+    /// The verdict is `compile` or `cancelled`, and `compile` holds the compiler's own result.
+    Failed(Box<Outcome>),
+}
+
+impl Build<'_> {
+    pub fn new(sources: Vec<SourceFile>) -> Self {
+        Self { sources, ..Self::default() }
+    }
+}
+
+impl Language {
+    /// Makes a program. For a language without a compiler, no job runs.
+    ///
+    /// A toolchain that is missing, or that can't even compile its own hello, is a refusal.
+    pub fn compile(&self, connection: &mut Connection, build: &Build) -> Result<Compiled, Refusal> {
+        let compiled = self.compile_trustingly(connection, build)?;
+        match &compiled {
+            Compiled::Failed(outcome) if outcome.verdict == Verdict::Compile => {
+                self.prove_compiler(connection, build)?;
+            }
+            _ => {}
+        }
+        Ok(compiled)
+    }
+
+    pub(super) fn compile_trustingly(
+        &self,
+        connection: &mut Connection,
+        build: &Build,
+    ) -> Result<Compiled, Refusal> {
+        let definition = self.definition();
+        let stage = Stage::new(&build.sources, definition)?;
+        let mut program = Program {
+            language: self.clone(),
+            files: stage.files.clone(),
+            values: Values {
+                entry: stage.arguments[0].clone(),
+                name: build.sources[0].name.clone(),
+                sources: stage.arguments.clone(),
+                flags: with_defaults(&definition.flags, &build.flags),
+                ..self.values()
+            },
+            compile: None,
+            is_at_terminal: false,
+        };
+        for (name, text) in &definition.files {
+            program.add_own_file(name, text.as_bytes());
+        }
+        let Some(step) = &definition.compile else {
+            if !build.flags.is_empty() || !build.limits.is_empty() {
+                let name = self.name();
+                return Err(Refusal::request(format!(
+                    "{name} has no compiler: leave out the compiler's flags and limits"
+                )));
+            }
+            return Ok(Compiled::Program(program.into()));
+        };
+        let (compiler, made) = program.run_compiler(connection, step, build, &stage)?;
+        let problem = match compiler.verdict {
+            Verdict::Ok => program.adopt(made, &compiler, &stage).err(),
+            _ => Some(explain::compile(&compiler)),
+        };
+        let Some(message) = problem else {
+            return Ok(Compiled::Program(Program { compile: Some(compiler), ..program }.into()));
+        };
+        let mut failed = Outcome::default();
+        let was_cancelled = compiler.verdict == Verdict::Cancelled;
+        failed.verdict = if was_cancelled { Verdict::Cancelled } else { Verdict::Compile };
+        (failed.message, failed.compile) = (message, Some(compiler.into()));
+        Ok(Compiled::Failed(failed.into()))
+    }
+}
+
+impl Program {
+    /// The compiler's result, and the files that it made.
+    fn run_compiler(
+        &self,
+        connection: &mut Connection,
+        step: &Step,
+        build: &Build,
+        stage: &Stage,
+    ) -> Result<(Outcome, BTreeMap<String, CapturedFile>), Refusal> {
+        let mut job = Job::new([""; 0]);
+        (job.limits, job.collect) = (build.limits.clone(), vec![OUT.into()]);
+        (job.queue_key, job.priority) = (build.queue_key.clone(), build.priority);
+        self.language.complete(step, &self.values, &mut job)?;
+        let mut request =
+            Request { files: build.files.clone(), cancel: build.cancel, ..Request::new(job) };
+        for (spec, bytes) in self.files.iter().chain(&stage.stand_ins) {
+            request.files.add(spec.clone(), bytes.clone())?;
+        }
+        // The file sweeps away whatever came under this name, so the folder starts empty.
+        request.files.add_bytes(OUT, [])?;
+        request.files.add(FileSpec::folder(OUT), [])?;
+
+        let run = connection.capture(&request)?;
+        let mut outcome = run.outcome;
+        if outcome.not_started.is_some() {
+            return Err(self.language.missing(&request.job, &outcome));
+        }
+        for stream in [&mut outcome.stdout, &mut outcome.stderr] {
+            stream.text = stream.text.as_deref().map(|text| stage.restore_names(text));
+        }
+        let inside = |(path, file): (String, _)| Some((path.split_once('/')?.1.to_owned(), file));
+        Ok((outcome, run.files.into_iter().filter_map(inside).collect()))
+    }
+
+    /// Takes the compiler's files as the program, or says why they are none.
+    fn adopt(
+        &mut self,
+        made: BTreeMap<String, CapturedFile>,
+        compiler: &Outcome,
+        stage: &Stage,
+    ) -> Result<(), String> {
+        let command = &self.language.definition().run.command;
+        if command.iter().any(|word| word.uses("main_class")) {
+            let found = java::main_class(&made, &self.values.entry);
+            self.values.main_class = found.ok_or_else(explain::no_main_class)?;
+        }
+        let argv = template::expand(command, &self.values);
+        let is_absent = |name: &str| {
+            !made.contains_key(name) && !self.language.definition().files.contains_key(name)
+        };
+        let started = argv.first().and_then(|path| own_file(path));
+        if started.is_some_and(is_absent) || !compiler.not_collected.is_empty() {
+            return Err(explain::no_program());
+        }
+        for (name, mut file) in made {
+            if !stage.renamed.is_empty() {
+                java::restore_file_name(&mut file, &stage.renamed);
+            }
+            self.add_own_file(&name, &file.bytes);
+        }
+        Ok(())
+    }
+
+    fn add_own_file(&mut self, name: &str, bytes: &[u8]) {
+        let mut spec = FileSpec::file(name, 0);
+        spec.program = true;
+        self.files.push((spec, bytes.into()));
+    }
+}
+
+/// `--name=value` takes the place of a default for `--name`, which some compilers take only once.
+fn with_defaults(defaults: &[String], asked: &[String]) -> Vec<String> {
+    let option = |flag: &String| flag.split('=').next().map(str::to_owned);
+    let is_replaced = |default: &String| {
+        default.starts_with("--") && asked.iter().any(|flag| option(flag) == option(default))
+    };
+    defaults.iter().filter(|default| !is_replaced(default)).chain(asked).cloned().collect()
+}

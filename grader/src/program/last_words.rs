@@ -1,0 +1,81 @@
+//! What a runtime says as it gives up, and the verdict that follows. A program can imitate it,
+//! but only to trade one failure for another.
+
+use jaild_protocol::client::{Channel, Sink};
+use jaild_protocol::{CollectedFile, Outcome, Refusal, Verdict, explain};
+
+use crate::language::definition::{Definition, Pattern};
+
+/// How much of the end of stderr is searched. A Java stack trace has up to 1024 lines.
+const WINDOW: usize = 128 << 10;
+
+/// Passes everything on, and keeps the end of stderr.
+pub struct LastWords<'a> {
+    sink: &'a mut dyn Sink,
+    stderr: Vec<u8>,
+}
+
+pub fn relabel(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> Outcome {
+    if !matches!(outcome.verdict, Verdict::Exit | Verdict::Signal) {
+        return outcome;
+    }
+    let said = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(WINDOW)..]);
+    let find = |pattern: &Option<Pattern>| pattern.as_ref()?.0.captures(&said);
+    if let Some(error) = find(&language.syntax_error).filter(|_| outcome.stdout.bytes == 0) {
+        let part = |name| error.name(name).map_or("", |found| found.as_str());
+        let mut parser = outcome.clone();
+        (parser.stdout.text, parser.stderr.text) = (Some(String::new()), Some(said.to_string()));
+        outcome.message = explain::syntax_error(part("file"), part("line"), part("cause"));
+        (outcome.verdict, outcome.compile) = (Verdict::Compile, Some(parser.into()));
+    } else if find(&language.out_of_memory).is_some() {
+        let limits = &outcome.limits;
+        let limit = limits.address_space.map_or(limits.memory, |space| space.min(limits.memory));
+        (outcome.verdict, outcome.message) = (Verdict::Memory, explain::allocation_failed(limit));
+        outcome.limits_hit.insert(0, Verdict::Memory);
+    } else if find(&language.stack_overflow).is_some() {
+        outcome.message = explain::recursion_too_deep();
+    }
+    outcome
+}
+
+impl<'a> LastWords<'a> {
+    pub fn new(sink: &'a mut dyn Sink) -> Self {
+        Self { sink, stderr: Vec::new() }
+    }
+
+    pub fn into_stderr(self) -> Vec<u8> {
+        self.stderr
+    }
+}
+
+impl Sink for LastWords<'_> {
+    fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
+        if channel == Channel::Stderr {
+            if self.stderr.len() > 2 * WINDOW {
+                self.stderr.drain(..self.stderr.len() - WINDOW);
+            }
+            self.stderr.extend_from_slice(bytes);
+        }
+        self.sink.output(channel, bytes)
+    }
+
+    fn started(&mut self) -> Result<(), Refusal> {
+        self.sink.started()
+    }
+
+    fn folder(&mut self, name: &str) -> Result<(), Refusal> {
+        self.sink.folder(name)
+    }
+
+    fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
+        self.sink.begin_file(file)
+    }
+
+    fn file_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
+        self.sink.file_bytes(bytes)
+    }
+
+    fn end_file(&mut self) -> Result<(), Refusal> {
+        self.sink.end_file()
+    }
+}

@@ -1,0 +1,143 @@
+//! `jailctl languages`: what jails can compile and run on this host.
+
+use std::path::Path;
+
+use jaild_grader::{Language, Languages};
+use jaild_protocol::client::{Channel, Connection, Engine};
+use jaild_protocol::text::printable;
+use jaild_protocol::{Refusal, RefusalKind};
+use serde::Serialize;
+
+use crate::console::Console;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+With --check, the exit status is 1 if a language is broken, or if one that you named is missing.
+
+Examples:
+  jailctl languages
+  jailctl languages --check java python
+  jailctl languages --json | jq -r '.languages[] | select(.installed) | .name'";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Compile and run a hello in each language that is installed
+    #[arg(long)]
+    check: bool,
+    /// Print the list as JSON
+    #[arg(long)]
+    json: bool,
+    /// Only these languages [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Listing {
+    languages: Vec<Entry>,
+}
+
+#[derive(Default, Serialize)]
+struct Entry {
+    name: String,
+    about: String,
+    extensions: Vec<String>,
+    installed: bool,
+    version: Option<String>,
+    package: Option<String>,
+    profile: Option<String>,
+    file: Option<String>,
+    /// Whether its hello ran. None where it was not tried.
+    passed: Option<bool>,
+    /// What is wrong with its file or its toolchain.
+    error: Option<String>,
+}
+
+pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+    let mut report = Report::new(Console::new(None), options.json);
+    let result = show(socket, options, &mut report);
+    report.finish(result)
+}
+
+fn show(socket: Option<&Path>, options: &Options, report: &mut Report) -> Result<u8, Refusal> {
+    let engine = Engine::select(socket)?;
+    let languages = Languages::new(engine.connect()?.status()?);
+    let named: Vec<_> = options.names.iter().map(String::as_str).collect();
+    let mut entries = Vec::new();
+    for name in if named.is_empty() { languages.names() } else { named } {
+        let mut entry = Entry { name: name.into(), ..Entry::default() };
+        let mut connection = engine.connect()?;
+        let examined = match languages.named(name) {
+            Err(unknown) if unknown.kind == RefusalKind::Request => return Err(unknown),
+            Err(broken) => Err(broken),
+            Ok(language) => entry.examine(&language, options.check, &mut connection),
+        };
+        match examined {
+            Err(busy) if busy.kind == RefusalKind::Busy => return Err(busy),
+            other => entry.error = other.err().map(|refusal| refusal.message),
+        }
+        entry.extensions = languages.extensions_of(&entry.name);
+        entries.push(entry);
+    }
+    let fails =
+        |entry: &Entry| entry.error.is_some() || (!entry.installed && !options.names.is_empty());
+    let status = u8::from(options.check && entries.iter().any(fails));
+    if report.json {
+        report.print_json(&Listing { languages: entries })?;
+    } else {
+        table(&entries).iter().try_for_each(|line| report.console.line(Channel::Stdout, line))?;
+    }
+    Ok(status)
+}
+
+impl Entry {
+    fn examine(
+        &mut self,
+        language: &Language,
+        check: bool,
+        connection: &mut Connection,
+    ) -> Result<(), Refusal> {
+        (self.name, self.about) = (language.name().into(), language.about().into());
+        self.package = language.package().map(Into::into);
+        self.profile = Some(language.profile().into());
+        self.file = language.file().map(Into::into);
+        self.version = language.version(connection)?;
+        self.installed = self.version.is_some();
+        if check && self.installed {
+            let checked = language.check(connection);
+            self.passed = Some(checked.is_ok());
+            checked?;
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> String {
+        match (&self.error, &self.file, &self.package) {
+            (Some(error), ..) => format!("broken: {error}"),
+            _ if self.passed == Some(true) => "works".into(),
+            _ if self.installed => "installed".into(),
+            (_, Some(file), _) => format!("missing: see {file}"),
+            (_, None, package) => {
+                format!("missing: sudo apt-get install {}", package.as_deref().unwrap_or_default())
+            }
+        }
+    }
+}
+
+fn table(entries: &[Entry]) -> Vec<String> {
+    let row = |entry: &Entry| {
+        let extensions: Vec<_> = entry.extensions.iter().map(|text| format!(".{text}")).collect();
+        let version = entry.version.clone().unwrap_or_default();
+        [entry.name.clone(), version, extensions.join(" "), entry.state()]
+            .map(|cell| if cell.is_empty() { "-".into() } else { printable(&cell) })
+    };
+    let heading = ["LANGUAGE", "VERSION", "FILES", "STATE"].map(String::from);
+    let rows: Vec<_> = [heading].into_iter().chain(entries.iter().map(row)).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let [a, b, c] = [0, 1, 2].map(|column| width(column).unwrap_or_default());
+    let line = |[name, version, files, state]: &[String; 4]| {
+        format!("{name:a$}  {version:b$}  {files:c$}  {state}")
+    };
+    rows.iter().map(line).collect()
+}
