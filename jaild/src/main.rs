@@ -17,6 +17,7 @@ mod failure;
 mod fsutil;
 mod jail;
 mod layer;
+mod log;
 mod message;
 mod settings;
 mod supervisor;
@@ -66,14 +67,7 @@ fn main() -> ExitCode {
             .map(|profiles| println!("The config is valid. Profiles: {}.", profiles.join(", ")))
             .map(|()| 0)
     } else {
-        if !options.private {
-            tracing_subscriber::fmt()
-                .with_writer(std::io::stderr)
-                .with_target(false)
-                .log_internal_errors(false)
-                .init();
-        }
-        builder::run(&options)
+        tracing::dispatcher::with_default(&log::open(options.private), || builder::run(&options))
     };
     ExitCode::from(status.unwrap_or_else(failure::report))
 }

@@ -23,6 +23,8 @@ pub enum Order {
     Forget(Generation),
     /// The self-test has passed. Answered with [`Notice::Listen`].
     Ready,
+    /// For systemd's watchdog, which so covers both processes.
+    Alive,
 }
 
 impl Message for Order {

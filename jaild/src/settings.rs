@@ -33,6 +33,8 @@ pub struct Host {
     pub rootless: bool,
     /// It serves one jailctl, and builds no jail ahead.
     pub private: bool,
+    /// How often systemd wants a sign of life.
+    pub watchdog: Option<Duration>,
 }
 
 #[derive(Debug)]

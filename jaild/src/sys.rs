@@ -165,3 +165,17 @@ pub fn watch<T: AsRawFd + Into<OwnedFd>>(owner: T, interest: Interest) -> io::Re
     // clippy.toml forbids `AsyncFd::get_mut`, through which it could be swapped.
     Ok(unsafe { AsyncFd::register_with_interest(owner, interest) }?)
 }
+
+/// Takes descriptor 3, where systemd puts a socket. Only the first call succeeds.
+pub fn adopt_first_inherited() -> io::Result<OwnedFd> {
+    const FIRST: RawFd = 3;
+    // SAFETY: F_GETFD takes no pointer, and fails where the descriptor is not open.
+    if checked(unsafe { libc::fcntl(FIRST, libc::F_GETFD) })? & i64::from(libc::FD_CLOEXEC) != 0 {
+        return Err(io::ErrorKind::AlreadyExists.into());
+    }
+    // SAFETY: it is open, and nothing here owns it: all that this program opens or adopts is
+    // close-on-exec, and this one is not yet.
+    let inherited = unsafe { OwnedFd::from_raw_fd(FIRST) };
+    rustix::io::fcntl_setfd(&inherited, rustix::io::FdFlags::CLOEXEC)?;
+    Ok(inherited)
+}

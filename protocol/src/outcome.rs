@@ -169,19 +169,21 @@ pub struct Refusal {
     pub kind: RefusalKind,
     /// The cause, then the cure.
     pub message: String,
+    /// With `busy`: the daemon is stopping, and its successor may take the job.
+    pub restarting: bool,
 }
 
 impl Refusal {
     pub fn request(message: impl Into<String>) -> Self {
-        Self { kind: RefusalKind::Request, message: message.into() }
+        Self { kind: RefusalKind::Request, message: message.into(), restarting: false }
     }
 
     pub fn host(message: impl Into<String>) -> Self {
-        Self { kind: RefusalKind::Host, message: message.into() }
+        Self { kind: RefusalKind::Host, message: message.into(), restarting: false }
     }
 
     pub fn busy(message: impl Into<String>) -> Self {
-        Self { kind: RefusalKind::Busy, message: message.into() }
+        Self { kind: RefusalKind::Busy, message: message.into(), restarting: false }
     }
 }
 
@@ -194,16 +196,18 @@ struct Envelope {
 struct Contents {
     kind: RefusalKind,
     message: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    restarting: bool,
 }
 
 impl From<Envelope> for Refusal {
     fn from(Envelope { error }: Envelope) -> Self {
-        Self { kind: error.kind, message: error.message }
+        Self { kind: error.kind, message: error.message, restarting: error.restarting }
     }
 }
 
 impl From<Refusal> for Envelope {
-    fn from(Refusal { kind, message }: Refusal) -> Self {
-        Self { error: Contents { kind, message } }
+    fn from(Refusal { kind, message, restarting }: Refusal) -> Self {
+        Self { error: Contents { kind, message, restarting } }
     }
 }

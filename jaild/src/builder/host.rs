@@ -92,6 +92,7 @@ pub fn survey(cgroups: &Tree, rootless: bool, private: bool) -> Result<Host> {
             .map_or(usize::MAX, |most| most as usize),
         rootless,
         private,
+        watchdog: super::systemd::watchdog_interval(),
     })
 }
 

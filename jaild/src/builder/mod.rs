@@ -6,6 +6,7 @@ mod host;
 mod jails;
 mod socket;
 mod sources;
+mod systemd;
 mod template;
 mod uids;
 
@@ -53,6 +54,7 @@ struct Builder<'a> {
     notices: Channel<Notice, Nothing>,
     /// None once it has been opened, or the daemon is stopping.
     door: Option<Door>,
+    /// Clients that come during a drain are told to try again, so it stays until the exit.
     socket_file: Option<SocketFile>,
 }
 
@@ -66,6 +68,7 @@ pub fn check(options: &Options) -> Result<Vec<String>> {
 
 /// Runs the daemon until its supervisor exits, and returns the exit status.
 pub fn run(options: &Options) -> Result<u8> {
+    let activated = systemd::take_socket()?;
     let rootless = host::prepare_process()?;
     let origin = Origin { path: absolute(&options.config)?, root_uid: 0 };
     let (config, sources) = match options.private {
@@ -74,9 +77,10 @@ pub fn run(options: &Options) -> Result<u8> {
         }
         false => origin.read()?,
     };
-    let door = match absolute(&options.socket)?.or(config.socket.clone()) {
+    let door = match (activated, absolute(&options.socket)?.or(config.socket.clone())) {
         _ if options.private => Door::Private,
-        path => Door::Path(path.unwrap_or(DEFAULT_SOCKET.into())),
+        (Some(listener), _) => Door::Activated(listener),
+        (None, path) => Door::Path(path.unwrap_or(DEFAULT_SOCKET.into())),
     };
     door.check()?;
     let signals: SigSet =
@@ -164,7 +168,8 @@ impl<'a> Builder<'a> {
                 }
                 Some(libc::SIGHUP) => self.reload()?,
                 Some(_) => {
-                    (self.door, self.socket_file) = (None, None);
+                    self.door = None;
+                    systemd::notify("STOPPING=1");
                     self.notify(&Notice::Drain, &[])?;
                 }
                 None => {}
@@ -185,13 +190,20 @@ impl<'a> Builder<'a> {
                 self.catalogs.remove(&generation);
                 Ok(())
             }
+            Order::Alive => {
+                systemd::notify("WATCHDOG=1");
+                Ok(())
+            }
             Order::Ready => {
                 let Some(door) = self.door.take() else { return Ok(()) };
                 let (listener, file) = door.open(self.host.rootless)?;
                 self.socket_file = file;
-                if let Door::Path(path) = door {
-                    tracing::info!(socket = %path.display(), "ready");
-                }
+                tracing::info!(
+                    cgroup = self.host.cgroup as u8,
+                    landlock_abi = self.host.landlock_abi as u8,
+                    "ready"
+                );
+                systemd::notify("READY=1");
                 self.notify(&Notice::Listen, &[listener.as_fd()])
             }
         }

@@ -18,6 +18,8 @@ const GROUP: &str = "jaild";
 /// Where clients come from.
 pub enum Door {
     Path(PathBuf),
+    /// systemd listens, and keeps clients waiting across a restart.
+    Activated(OwnedFd),
     /// The one jailctl that started this daemon sends its connections over stdin.
     Private,
 }
@@ -33,15 +35,16 @@ impl Door {
     pub fn check(&self) -> Result<()> {
         match self {
             Self::Path(path) => is_stale(path).map(drop),
-            Self::Private => Ok(()),
+            Self::Activated(_) | Self::Private => Ok(()),
         }
     }
 
-    pub fn open(&self, rootless: bool) -> Result<(OwnedFd, Option<SocketFile>)> {
+    pub fn open(self, rootless: bool) -> Result<(OwnedFd, Option<SocketFile>)> {
         match self {
             Self::Path(path) => {
-                create(path, rootless).map(|(listener, file)| (listener, Some(file)))
+                create(&path, rootless).map(|(listener, file)| (listener, Some(file)))
             }
+            Self::Activated(listener) => Ok((listener, None)),
             Self::Private => {
                 Ok((rustix::stdio::stdin().try_clone_to_owned().step("use stdin")?, None))
             }

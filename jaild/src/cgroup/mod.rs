@@ -21,6 +21,7 @@ use crate::layer::Layer;
 
 /// The length of the period that a CPU quota is a share of. It is the kernel's default.
 const CPU_PERIOD_US: u64 = 100_000;
+const ANCESTOR_PIDS: &str = "an ancestor's pids.events.local";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Version {
@@ -146,11 +147,13 @@ pub struct JobCgroup {
     version: Version,
     files: Files,
     written: Option<Quota>,
+    /// [`Self::ancestors_refusals`] when the limits were last set.
+    refusals_before: u64,
 }
 
 impl JobCgroup {
     pub fn new(version: Version, open: Vec<(String, OwnedFd)>) -> Self {
-        Self { version, files: Files { open, own_ooms: 0 }, written: None }
+        Self { version, files: Files { open, own_ooms: 0 }, written: None, refusals_before: 0 }
     }
 
     /// Writes the limits that differ from the last ones, and returns all as read back.
@@ -171,6 +174,7 @@ impl JobCgroup {
                 .cure("Ask for fewer cpus, or raise the CPU quota of the daemon's own cgroup")?;
         }
         self.written = Some(quota);
+        self.refusals_before = self.ancestors_refusals()?;
         files.confirm("pids.max", quota.pids)?;
         Ok(Quota {
             memory: backend.confirm_memory(files, memory)?,
@@ -206,10 +210,19 @@ impl JobCgroup {
         })
     }
 
+    fn ancestors_refusals(&self) -> Result<u64> {
+        let counters = self.files.open.iter().filter(|(name, _)| name == ANCESTOR_PIDS);
+        counters
+            .map(|(name, file)| {
+                fsutil::number(fsutil::field(&fsutil::read_whole(file, name)?, "max"), name)
+            })
+            .sum()
+    }
+
     /// An ancestor's limit can raise the job's count of refusals too, so the peak decides.
     fn out_of_pids(&self) -> Result<Option<Whose>> {
         if self.files.field("pids.events", "max")? == 0 {
-            return Ok(None);
+            return Ok((self.ancestors_refusals()? > self.refusals_before).then_some(Whose::Host));
         }
         let reached = self.files.number("pids.peak")? >= self.files.number("pids.max")?;
         Ok(Some(if reached { Whose::Job } else { Whose::Host }))

@@ -10,7 +10,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::locate::{self, Location};
-use super::{Files, Version, delegate};
+use super::{ANCESTOR_PIDS, Files, Version, delegate};
 use crate::failure::{Cure, Failure, Result, Step};
 use crate::fsutil;
 use crate::message::{JailId, now};
@@ -19,11 +19,15 @@ const PREFIX: &str = "jaild-";
 /// How long a cgroup may take to empty once its processes have been killed.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
 
+const MAX_ANCESTORS: usize = 6;
+
 pub struct Tree {
     pub version: Version,
     hierarchies: Vec<Hierarchy>,
     accounts_swap: bool,
     moved: bool,
+    /// Where ancestors count the processes that their own pids limits refused.
+    ancestor_pids: Vec<OwnedFd>,
 }
 
 struct Hierarchy {
@@ -61,8 +65,13 @@ impl Tree {
     /// Makes the subtree, and removes those of daemons that have died.
     pub fn create(in_scope: bool) -> Result<Self> {
         let (version, locations) = locate::own_cgroup()?;
-        let mut tree =
-            Self { version, hierarchies: Vec::new(), accounts_swap: false, moved: false };
+        let mut tree = Self {
+            version,
+            hierarchies: Vec::new(),
+            accounts_swap: false,
+            moved: false,
+            ancestor_pids: Vec::new(),
+        };
         match tree.populate(locations, in_scope) {
             Ok(()) => Ok(tree),
             Err(failure) => {
@@ -89,6 +98,15 @@ impl Tree {
         if self.version == Version::V2 {
             delegate::hand_down(jobs, '+')?;
         }
+        for folder in self.ancestors("pids").take(MAX_ANCESTORS).collect::<Vec<_>>() {
+            // Only kernels that have this file count an ancestor's refusals there, and not in the job's cgroup.
+            let events = fsutil::optional(fsutil::open(
+                CWD,
+                &format!("{folder}/pids.events.local"),
+                OFlags::RDONLY,
+            ))?;
+            self.ancestor_pids.extend(events);
+        }
         let swap_file = self.version.backend().swap_file();
         self.accounts_swap = fsutil::optional(fsutil::read(jobs, swap_file))?.is_some();
         let swaps = fsutil::optional(fsutil::read(CWD, "/proc/swaps"))?;
@@ -102,15 +120,27 @@ impl Tree {
         Ok(())
     }
 
-    /// The lowest memory limit of the daemon's cgroup and the ancestors that it can see.
+    /// The folders of the daemon's cgroup and of the ancestors that it can see, the nearest first.
+    fn ancestors(&self, controller: &str) -> impl Iterator<Item = String> {
+        self.hierarchies.iter().filter(move |hierarchy| hierarchy.has(controller)).flat_map(
+            |hierarchy| {
+                let Location { mount_point, path, .. } = &hierarchy.location;
+                Path::new(path)
+                    .ancestors()
+                    .take_while(move |folder| folder.starts_with(mount_point))
+                    .map(|folder| folder.display().to_string())
+            },
+        )
+    }
+
+    /// The lowest memory limit among those.
     pub fn memory_limit(&self) -> Result<u64> {
-        let Location { mount_point, path, .. } = &self.hierarchies[0].location;
         let mut lowest = u64::MAX;
-        for folder in
-            Path::new(path).ancestors().take_while(|folder| folder.starts_with(mount_point))
-        {
-            let file = folder.join(self.version.backend().memory_file());
-            let limit = fsutil::optional(fsutil::read(CWD, &file.to_string_lossy()))?;
+        for folder in self.ancestors("memory") {
+            let limit = fsutil::optional(fsutil::read(
+                CWD,
+                &format!("{folder}/{}", self.version.backend().memory_file()),
+            ))?;
             // v2 writes "max" for no limit, and has no such file at its root.
             lowest = limit
                 .and_then(|limit| limit.trim().parse().ok())
@@ -139,6 +169,11 @@ impl Tree {
         files.add(group.folder("pids"), "pids.max", OFlags::RDWR)?;
         files.add(group.folder("pids"), "pids.events", OFlags::RDONLY)?;
         files.add(group.folder("pids"), "pids.peak", OFlags::RDONLY)?;
+        for events in &self.ancestor_pids {
+            files
+                .open
+                .push((ANCESTOR_PIDS.into(), events.try_clone().step("share a cgroup file")?));
+        }
         backend.open(&group, &mut files)?;
         Ok((joins, files))
     }

@@ -62,9 +62,16 @@ fn enforce(ruleset: RulesetCreated) -> Result<()> {
     confirm("Landlock", RulesetStatus::FullyEnforced, status.ruleset).map(drop)
 }
 
-/// For the supervisor, which needs no path and no network.
-pub fn deny_everything(abi: ABI) -> Result<()> {
-    enforce(ruleset(abi, AccessNet::from_all(abi)).map_err(failure)?)
+/// The supervisor gets no path and no network, but for the sockets in `log_folder`.
+pub fn restrict_supervisor(abi: ABI, log_folder: Option<&str>) -> Result<()> {
+    let mut rules = ruleset(abi, AccessNet::from_all(abi)).map_err(failure)?;
+    if let Some(folder) =
+        log_folder.filter(|_| AccessFs::from_all(abi).contains(AccessFs::ResolveUnix))
+    {
+        let folder = fsutil::open(CWD, folder, OFlags::PATH)?;
+        rules = rules.add_rule(PathBeneath::new(folder, AccessFs::ResolveUnix)).map_err(failure)?;
+    }
+    enforce(rules)
 }
 
 pub fn restrict_job(blueprint: &Blueprint) -> Result<()> {

@@ -11,7 +11,9 @@ use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::client::{Abort, Client};
 use super::input::Input;
+use super::spool::Lease;
 use crate::failure::Step;
+use crate::settings::Settings;
 
 /// A `W` frame goes out after this long without another.
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -38,7 +40,8 @@ impl<'a> Attendant<'a> {
     pub async fn upload(
         &mut self,
         sizes: &[u64],
-        idle_timeout: Duration,
+        lease: &mut Lease<'_>,
+        settings: &Settings,
     ) -> Result<Option<Vec<File>>, Abort> {
         let create = |_| {
             memfd_create("upload", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map(File::from)
@@ -55,7 +58,7 @@ impl<'a> Attendant<'a> {
                 || format!("only {received} of the {total} bytes that the job lists have arrived");
             let deadline = last_arrival
                 .min(started + Duration::from_secs(received / MIN_UPLOAD_RATE))
-                + idle_timeout;
+                + settings.idle_timeout;
             let stalled = |_| {
                 Abort::Junk(format!(
                     "{}, and the rest is overdue: send them in F frames straight after the job",
@@ -76,6 +79,7 @@ impl<'a> Attendant<'a> {
             match frame.kind {
                 frame::FILE_BYTES if frame.payload.len() as u64 <= total - received => {
                     let mut bytes = frame.payload.as_slice();
+                    lease.grow(bytes.len() as u64, settings.spool)?;
                     (received, last_arrival) = (received + bytes.len() as u64, Instant::now());
                     for (file, left) in files.iter_mut().zip(&mut left) {
                         let (own, rest) = bytes.split_at(bytes.len().min(*left as usize));

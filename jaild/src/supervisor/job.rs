@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 
+use jaild_protocol::text::printable;
 use jaild_protocol::{Job, Outcome, Verdict, frame};
 use rustix::fs::{Mode, SealFlags, SeekFrom, fchmod, fcntl_add_seals, seek};
 use tokio::time::Instant;
@@ -63,12 +64,24 @@ impl Session<'_> {
         let profile = &loaded.settings.policy.profiles[plan.grant.profile].name;
         let finished = finished.inspect_err(|abort| {
             if matches!(abort, Abort::Gone) {
-                tracing::info!(uid = self.uid, profile, "job abandoned by its client");
+                tracing::info!(caller_uid = self.uid, profile, "job abandoned by its client");
             }
         })?;
         let Outcome { verdict, wall_ms, cpu_ms, queue_ms, memory_peak, .. } = finished.outcome;
         daemon.stats.borrow_mut().count_outcome(&finished.outcome);
-        tracing::info!(uid = self.uid, key = ?plan.queue_key, profile, verdict = verdict.name(), wall_ms, cpu_ms, queue_ms, memory_peak, "job");
+        tracing::info!(
+            caller_uid = self.uid,
+            queue_key = printable(&plan.queue_key),
+            profile,
+            verdict = verdict.name(),
+            wall_ms,
+            cpu_ms,
+            queue_ms,
+            memory_peak,
+            "job of uid {}: {}",
+            self.uid,
+            verdict.name()
+        );
         drop(plan);
         if !is_delivered {
             self.deliver(finished).await?;
@@ -99,12 +112,10 @@ impl Session<'_> {
         let has_files = !plan.files.is_empty();
         let sizes: Vec<u64> =
             has_files.then_some(plan.file_bytes).into_iter().chain(plan.input.seekable).collect();
-        let _lease = daemon.spool.reserve(
-            self.uid,
-            request_bytes + sizes.iter().sum::<u64>(),
-            settings.spool,
-        )?;
-        let Some(mut uploads) = attendant.upload(&sizes, settings.idle_timeout).await? else {
+        let mut lease = daemon.spool.charge(self.uid, 0);
+        lease.check(request_bytes + sizes.iter().sum::<u64>(), settings.spool)?;
+        lease.grow(request_bytes, settings.spool)?;
+        let Some(mut uploads) = attendant.upload(&sizes, &mut lease, settings).await? else {
             return cancelled();
         };
         let seekable_input =

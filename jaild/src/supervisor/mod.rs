@@ -17,6 +17,8 @@ mod run;
 mod session;
 mod spool;
 mod stats;
+#[cfg(test)]
+mod tests;
 mod verdict;
 
 use std::cell::RefCell;
@@ -32,7 +34,7 @@ use rustix::process::{DumpableBehavior, Signal};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::task::{LocalSet, spawn_local};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, Interval, sleep};
 
 use self::link::{BuilderLink, Link, Loaded};
 use self::pool::Pool;
@@ -42,6 +44,7 @@ use self::stats::Stats;
 use crate::channel::{self, Channel};
 use crate::failure::{self, Cure, Failure, Result, Step, confirm};
 use crate::jail::{self, landlock_rules};
+use crate::log;
 use crate::message::{Built, Generation, Nothing, Notice, Order, Sources};
 use crate::settings::{Host, Settings};
 use crate::sys;
@@ -72,6 +75,7 @@ pub fn main(
     orders: Channel<Order, Result<Built>>,
     notices: Channel<Nothing, Notice>,
 ) -> u8 {
+    let _log = tracing::dispatcher::set_default(&log::open(host.private));
     let run = || {
         let null = std::fs::File::options().write(true).open("/dev/null").step("open /dev/null")?;
         drop_privileges(uid, &host)?;
@@ -114,7 +118,10 @@ fn drop_privileges(uid: Option<u32>, host: &Host) -> Result<()> {
     // Had the builder died before this, the next message would show it.
     rustix::process::set_parent_process_death_signal(Some(Signal::KILL))
         .step("tie the supervisor to the builder")?;
-    landlock_rules::deny_everything(host.landlock_abi)
+    landlock_rules::restrict_supervisor(
+        host.landlock_abi,
+        log::goes_to_journal().then_some(log::JOURNAL_FOLDER),
+    )
 }
 
 async fn serve(
@@ -127,6 +134,8 @@ async fn serve(
     }
     daemon.builder.tell(&Order::Ready)?;
     let mut door = None;
+    let mut drain = None;
+    let mut watchdog = daemon.host.watchdog.map(tokio::time::interval);
     loop {
         tokio::select! {
             notice = notices.receive() => {
@@ -134,10 +143,12 @@ async fn serve(
                 match notice.message {
                     Notice::Listen => door = Some(open_door(notice.descriptors.take()?, daemon.host.private)?),
                     Notice::Reloaded(generation, sources) => daemon.reload(generation, &sources)?,
-                    Notice::Drain => break,
+                    Notice::Drain => drop(drain.get_or_insert_with(|| spawn_local(daemon.clone().drain()))),
                 }
             }
-            arrival = next_client(door.as_ref(), daemon.host.private) => match arrival {
+            _ = when_some(drain.as_mut()) => return Ok(()),
+            _ = when_some(watchdog.as_mut().map(Interval::tick)) => daemon.builder.tell(&Order::Alive)?,
+            arrival = when_some(door.as_ref().map(|door| next_client(door, daemon.host.private))) => match arrival {
                 Ok(Some(socket)) => drop(spawn_local(session::serve(daemon.clone(), socket, null.clone()))),
                 Ok(None) => return Ok(()),
                 Err(error) => {
@@ -147,9 +158,14 @@ async fn serve(
             }
         }
     }
-    drop(door);
-    daemon.drain().await;
-    Ok(())
+}
+
+/// Waits for ever where there is nothing to wait for.
+async fn when_some<T>(future: Option<impl Future<Output = T>>) -> T {
+    match future {
+        Some(future) => future.await,
+        None => std::future::pending().await,
+    }
 }
 
 fn open_door(door: OwnedFd, is_private: bool) -> Result<AsyncFd<OwnedFd>> {
@@ -162,11 +178,7 @@ fn open_door(door: OwnedFd, is_private: bool) -> Result<AsyncFd<OwnedFd>> {
 }
 
 /// None when the owner of a private engine has gone.
-async fn next_client(
-    door: Option<&AsyncFd<OwnedFd>>,
-    is_private: bool,
-) -> io::Result<Option<OwnedFd>> {
-    let Some(door) = door else { return std::future::pending().await };
+async fn next_client(door: &AsyncFd<OwnedFd>, is_private: bool) -> io::Result<Option<OwnedFd>> {
     let accept = |door: &OwnedFd| {
         if !is_private {
             return Ok(Some(rustix::net::accept_with(door, SocketFlags::CLOEXEC)?));
@@ -205,8 +217,8 @@ impl Daemon {
         Ok(())
     }
 
-    /// Running jobs end by their own clocks. Waiting ones are told to try again.
-    async fn drain(&self) {
+    /// Running jobs end by their own clocks. Waiting and new ones are told to try again.
+    async fn drain(self: Rc<Self>) {
         tracing::info!(running = self.queue.load().running, "draining");
         self.queue.close();
         self.pool.close();

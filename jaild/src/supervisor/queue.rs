@@ -85,7 +85,8 @@ pub struct Ticket<'a> {
 }
 
 fn stopping() -> Refusal {
-    Refusal::busy("the daemon is stopping, and the job was not run: submit it again")
+    let refusal = Refusal::busy("the daemon is stopping, and the job was not run: submit it again");
+    Refusal { restarting: true, ..refusal }
 }
 
 impl Queue {

@@ -70,12 +70,15 @@ pub async fn run(
     let cpu_before = jail.cgroup.cpu_time()?;
     jail.init.is_idle = false;
     attendant.input.connect(wiring.stdin)?;
+    // Before the launch, so that a client that has not had it knows that nothing ran.
+    if plan.announce_start {
+        attendant.client.send(frame::STARTED, &[])?;
+        attendant.client.flush_now()?;
+    }
     let launched = now();
     jail.job.send(&plan.launch, seekable_input.as_slice())?;
     // The job is on its way, so what follows costs it nothing. Should it fail, the jail is destroyed.
-    if plan.announce_start {
-        attendant.client.send(frame::STARTED, &[])?;
-    }
+
     let watch = |alarm: BorrowedFd| sys::watch(alarm.try_clone_to_owned()?, Interest::READABLE);
     let mut run = Run {
         oom_alarm: jail.cgroup.oom_alarm().map(watch).transpose().step("watch for OOM events")?,
@@ -123,7 +126,7 @@ impl Run<'_> {
                 },
                 heard = self.jail.job.receive(), if !self.has_left => self.note(heard?.map(|received| received.message))?,
                 () = tokio::time::sleep(wake.saturating_sub(now())) => self.read_clocks(attendant)?,
-                alarm = ring(self.oom_alarm.as_ref()) => {
+                alarm = super::when_some(self.oom_alarm.as_ref().map(ring)) => {
                     alarm?;
                     if self.jail.cgroup.out_of_memory()?.is_some() {
                         self.stop(Stop::Memory)?;
@@ -265,13 +268,8 @@ impl Run<'_> {
     }
 }
 
-async fn ring(alarm: Option<&AsyncFd<OwnedFd>>) -> HostResult<()> {
-    match alarm {
-        Some(alarm) => {
-            alarm.readable().await.map(|mut ready| ready.clear_ready()).step("watch for OOM events")
-        }
-        None => std::future::pending().await,
-    }
+async fn ring(alarm: &AsyncFd<OwnedFd>) -> HostResult<()> {
+    alarm.readable().await.map(|mut ready| ready.clear_ready()).step("watch for OOM events")
 }
 
 /// The sentence of a capability that the job lacks, and that would let it run `command`.

@@ -72,7 +72,7 @@ impl Session<'_> {
             .and_then(|()| self.client.flush_now())
             .is_err()
         {
-            tracing::debug!(uid = self.uid, "the client had gone");
+            tracing::debug!(caller_uid = self.uid, "the client had gone");
         }
     }
 
@@ -142,13 +142,17 @@ impl Session<'_> {
     }
 
     fn note_refusal(&self, refusal: &Refusal) {
+        // Clients that wait out a drain ask again and again.
+        if refusal.restarting {
+            return;
+        }
         self.daemon.stats.borrow_mut().count_refusal(refusal);
         // Other refusals quote the request, which stays out of the log.
         match refusal.kind {
             RefusalKind::Host => {
-                tracing::error!(uid = self.uid, reason = refusal.message, "job failed on the host")
+                tracing::error!(caller_uid = self.uid, "job failed on the host: {refusal}")
             }
-            kind => tracing::info!(uid = self.uid, ?kind, "job refused"),
+            kind => tracing::info!(caller_uid = self.uid, ?kind, "job refused"),
         }
     }
 }

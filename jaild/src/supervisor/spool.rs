@@ -7,6 +7,8 @@ use std::collections::HashMap;
 use jaild_protocol::Refusal;
 use jaild_protocol::units::format_size;
 
+const SMALL_UPLOAD: u64 = 256 << 10;
+
 #[derive(Default)]
 pub struct Spool {
     /// By the caller's uid.
@@ -25,26 +27,46 @@ impl Spool {
         self.held.borrow().values().sum()
     }
 
-    /// A caller with several jobs leaves a quarter of what is free to it for the others.
-    pub fn reserve(&self, uid: u32, bytes: u64, capacity: u64) -> Result<Lease<'_>, Refusal> {
+    /// Says whether `more` bytes would fit now, for a job that holds `held` already.
+    fn check(&self, uid: u32, held: u64, more: u64, capacity: u64) -> Result<(), Refusal> {
         let own = self.held.borrow().get(&uid).copied().unwrap_or(0);
         let free = capacity.saturating_sub(self.used() - own);
-        let allowance = if own == 0 { free } else { free - free / 4 };
-        // A job without files always passes, unless its own caller has overdrawn.
-        if own + bytes > if bytes == 0 { capacity } else { allowance } {
+        let allowance = match held + more {
+            // A job without files always passes, unless its own caller has overdrawn.
+            0 => capacity,
+            size if size <= SMALL_UPLOAD || own == held => free,
+            // A caller with several large jobs leaves a quarter for small ones, and for other callers.
+            _ => free - free / 4,
+        };
+        if own + more > allowance {
             return Err(Refusal::busy(format!(
                 "the daemon holds as many files and unread results as it may ({} of {}): try again shortly",
                 format_size(self.used()),
                 format_size(capacity)
             )));
         }
-        Ok(self.charge(uid, bytes))
+        Ok(())
     }
 
     /// For results, which exist already. They may overdraw, and then hold new jobs off.
     pub fn charge(&self, uid: u32, bytes: u64) -> Lease<'_> {
         *self.held.borrow_mut().entry(uid).or_default() += bytes;
         Lease { spool: self, uid, bytes }
+    }
+}
+
+impl Lease<'_> {
+    /// Fails where `bytes` more would not fit now. It sets nothing aside, so a client that
+    /// announces files and stalls takes no room from others.
+    pub fn check(&self, bytes: u64, capacity: u64) -> Result<(), Refusal> {
+        self.spool.check(self.uid, self.bytes, bytes, capacity)
+    }
+
+    pub fn grow(&mut self, bytes: u64, capacity: u64) -> Result<(), Refusal> {
+        self.check(bytes, capacity)?;
+        *self.spool.held.borrow_mut().entry(self.uid).or_default() += bytes;
+        self.bytes += bytes;
+        Ok(())
     }
 }
 

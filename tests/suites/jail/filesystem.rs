@@ -15,10 +15,15 @@ fn only_work_tmp_and_shm_are_writable() {
 
 #[test]
 fn the_hosts_files_and_the_daemons_socket_are_not_there() {
-    let paths = ["/etc/shadow", "/var/lib", "/sys/fs/cgroup", &Daemon::shared().socket()];
+    let paths = ["/etc/shadow", "/var/lib", "/sys/kernel", &Daemon::shared().socket()];
     assert!(paths.iter().all(|path| Path::new(path).exists()));
     let run = program(&format!("try read /etc/passwd {}", paths.join(" "))).run();
     run.prints(format!("ok\n{}", "ENOENT\n".repeat(paths.len())));
+    // What stands at /sys/fs/cgroup is made up: it has the job's sizes, and no way into a cgroup.
+    sh("cd /sys/fs/cgroup; stat -fc %T .; ls; cat memory.max")
+        .options("--memory 32M")
+        .run()
+        .prints("tmpfs\ncpu.max\nmemory.max\n33554432\n");
 }
 
 #[test]

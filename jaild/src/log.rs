@@ -1,0 +1,36 @@
+//! The log: to the journal, with fields, where systemd has connected stderr to it; else to stderr.
+
+use tracing::Dispatch;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::layer::SubscriberExt;
+
+/// Where the journal's socket is. The supervisor may reach that, and no other.
+pub const JOURNAL_FOLDER: &str = "/run/systemd/journal";
+
+pub fn goes_to_journal() -> bool {
+    let stderr = rustix::fs::fstat(rustix::stdio::stderr())
+        .map(|stream| format!("{}:{}", stream.st_dev, stream.st_ino));
+    stderr.is_ok_and(|stderr| std::env::var("JOURNAL_STREAM") == Ok(stderr))
+}
+
+/// Each process opens its own, since a child keeps none of its parent's descriptors.
+/// A private engine's stderr is for its one error message, so it logs nothing.
+pub fn open(is_private: bool) -> Dispatch {
+    if is_private {
+        return Dispatch::none();
+    }
+    let base = tracing_subscriber::registry().with(LevelFilter::INFO);
+    match goes_to_journal().then(tracing_journald::layer) {
+        Some(Ok(journal)) => {
+            base.with(journal.with_field_prefix(None).with_syslog_identifier("jaild".into())).into()
+        }
+        _ => base
+            .with(
+                tracing_subscriber::fmt::layer()
+                    .with_writer(std::io::stderr)
+                    .with_target(false)
+                    .log_internal_errors(false),
+            )
+            .into(),
+    }
+}
