@@ -123,6 +123,8 @@ impl Job {
     pub const MAX_ARGUMENT: usize = 128 * 1024 - 1;
     /// The longest `queue_key`, in bytes.
     pub const MAX_QUEUE_KEY: usize = 256;
+    /// The most names in `allow`, and in `deny`.
+    pub const MAX_CAPABILITIES: usize = 64;
 
     /// A job that runs `argv` with every default.
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -267,6 +269,12 @@ impl Job {
             return Err(format!(
                 "queue_key is too long: keep it within {} bytes",
                 Self::MAX_QUEUE_KEY
+            ));
+        }
+        if self.allow.len().max(self.deny.len()) > Self::MAX_CAPABILITIES {
+            return Err(format!(
+                "allow and deny take at most {} names each: give each capability once",
+                Self::MAX_CAPABILITIES
             ));
         }
         match self.allow.iter().find(|name| self.deny.contains(name)) {

@@ -79,6 +79,15 @@ fn implied_folders_count_as_files() {
     assert_says(job.check().unwrap_err(), "more than 10000");
 }
 
+#[test]
+fn allow_and_deny_are_short_lists() {
+    let mut job = Job::new(["true"]);
+    job.deny = vec!["spawn".into(); Job::MAX_CAPABILITIES];
+    assert_eq!(job.check(), Ok(()));
+    job.deny.push("spawn".into());
+    assert_says(job.check().unwrap_err(), "at most 64");
+}
+
 proptest! {
     #![proptest_config(crate::seeded())]
 
