@@ -78,7 +78,6 @@ impl SyscallPolicy {
             table.quiet.iter().partition(|quiet| quiet.habit);
         add(&table.fatal, Fate::Fatal);
         add(&table.base.syscalls, Fate::Allowed);
-        add(extra, Fate::Allowed);
         table.members(granted).for_each(|capability| add(&capability.syscalls, Fate::Allowed));
         habits.iter().for_each(|quiet| add(&quiet.syscalls, Fate::Quiet(quiet.errno)));
         for (index, capability) in table.capabilities.iter().enumerate() {
@@ -86,6 +85,8 @@ impl SyscallPolicy {
                 add(&capability.syscalls, Fate::Recorded(index));
             }
         }
+        // After the capabilities, so that `deny` still takes away all that one of them lists.
+        add(extra, Fate::Allowed);
         fallbacks.iter().for_each(|quiet| add(&quiet.syscalls, Fate::Quiet(quiet.errno)));
         Self { rules }
     }

@@ -29,20 +29,24 @@ pub fn action(fate: Fate) -> u32 {
     }
 }
 
+/// The instruction that ends a filter with this fate.
+pub fn answer(fate: Fate) -> Instruction {
+    statement(RETURN, action(fate))
+}
+
 pub fn compile(policy: &SyscallPolicy) -> Result<Vec<Instruction>, BackendError> {
-    let answer = |fate| vec![statement(RETURN, action(fate))];
     let past_listed = policy.rules.keys().next_back().map_or(0, |last| last + 1);
     let mut ranges = Vec::new();
     for number in 0..=past_listed {
         let rules = policy.rules.get(&number).map_or(&[][..], Vec::as_slice);
         ranges.push((number, leaf(number, rules)?));
     }
-    ranges.push((Call::X32_NUMBERS.start, answer(Fate::Fatal)));
-    ranges.push((Call::X32_NUMBERS.end, answer(SyscallPolicy::UNLISTED)));
+    ranges.push((Call::X32_NUMBERS.start, vec![answer(Fate::Fatal)]));
+    ranges.push((Call::X32_NUMBERS.end, vec![answer(SyscallPolicy::UNLISTED)]));
     ranges.dedup_by(|next, previous| next.1 == previous.1);
 
     let mut program = vec![statement(LOAD, ARCH_OFFSET), jump(BPF_JEQ, Call::NATIVE_ARCH, 1, 0)];
-    program.extend(answer(Fate::Fatal));
+    program.push(answer(Fate::Fatal));
     program.push(statement(LOAD, NUMBER_OFFSET));
     program.extend(search(&ranges));
     if program.len() > libc::BPF_MAXINSNS as usize {

@@ -72,16 +72,7 @@ impl Policy {
         for name in deny {
             capabilities = capabilities.without(self.table.find(name)?);
         }
-        for capability in self.table.members(capabilities) {
-            for need in &capability.needs {
-                if !self.table.find(need)?.is_within(capabilities) {
-                    return Err(format!(
-                        "'{}' needs '{need}': grant both or neither",
-                        capability.name
-                    ));
-                }
-            }
-        }
+        profile::check_needs(&self.table, capabilities)?;
         Ok(Grant { profile: index, capabilities })
     }
 
@@ -139,11 +130,7 @@ impl Policy {
                 optional: self.table.names(profile.optional),
                 read: host_paths(false),
                 execute: host_paths(true),
-                syscalls: profile
-                    .syscalls
-                    .iter()
-                    .map(|rule| rule.syscall.name().to_owned())
-                    .collect(),
+                syscalls: profile.syscalls.iter().map(|rule| rule.text.clone()).collect(),
                 limits: profile.limits.or(&LimitSet::defaults()),
             }
         };

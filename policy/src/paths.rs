@@ -13,6 +13,10 @@ pub const PROC: &str = "/proc";
 /// What each jail makes for itself. Every other path is the host's.
 pub const OWN: [&str; 6] = [WORK, TMP, SHM, PROGRAM, SYS, PROC];
 
+/// Files that each jail has a made-up version of.
+const MADE_UP: [&str; 5] =
+    ["/etc/passwd", "/etc/group", "/etc/hostname", "/etc/hosts", "/etc/nsswitch.conf"];
+
 /// What a job may do beneath a path, besides reading.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Rights {
@@ -34,6 +38,9 @@ pub fn check_shareable(path: &Path) -> Result<(), String> {
         return Err(
             "this would show every job the host's own settings: name a path inside it".into()
         );
+    }
+    if MADE_UP.iter().any(|file| path == Path::new(file)) {
+        return Err("every jail has its own version of this file: remove it from the list".into());
     }
     // /run holds the host's sockets, which a read-only mount would leave usable.
     match OWN.into_iter().chain(["/dev", "/run"]).find(|taken| path.starts_with(taken)) {

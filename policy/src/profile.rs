@@ -1,14 +1,17 @@
 //! Profiles: one TOML file each, which may extend another.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jaild_protocol::text::quoted;
 use jaild_protocol::{LimitSet, WrittenLimits};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use syscalls::Sysno;
 use toml::Spanned;
 
-use crate::{CapabilitySet, Rule, Source, SourceError, Table, paths};
+use crate::{
+    Capability, CapabilitySet, Rule, Source, SourceError, SyscallPolicy, Table, filter, paths,
+};
 
 const BUILT_IN: [(&str, &str); 3] = [
     ("default.toml", include_str!("../../profiles/default.toml")),
@@ -99,19 +102,46 @@ impl Resolver<'_> {
             }
             None => Profile::default(),
         };
-        let without = self.capabilities(source, &file.without)?;
-        let added = self.capabilities(source, &file.capabilities)?;
-        let optional = self.capabilities(source, &file.optional)?;
-        profile.capabilities = profile.capabilities.without(without).union(added);
-        profile.optional =
-            profile.optional.without(without).union(optional).without(profile.capabilities);
+        self.change_capabilities(source, file, &mut profile)?;
         profile.read.extend(self.paths(source, &file.read)?);
         profile.execute.extend(self.paths(source, &file.execute)?);
         profile.syscalls.extend(self.syscalls(source, &file.syscalls)?);
+        if let Some(last) = file.syscalls.last() {
+            let policy = SyscallPolicy::new(self.table, profile.capabilities, &profile.syscalls);
+            filter::compile(&policy).map_err(|error| {
+                source.error(
+                    last.span(),
+                    &format!("these rules make no filter ({error}): give fewer"),
+                )
+            })?;
+        }
         profile.limits = file.limits.0.or(&profile.limits);
-        profile.about = file.about.clone().unwrap_or(profile.about);
+        // A parent's sentence may promise what this file has changed.
+        let based_on = file.extends.as_ref().map(|_| format!("Based on '{}'.", profile.name));
+        profile.about = file.about.clone().or(based_on).unwrap_or_default();
         profile.language = file.language.map(|_| Source::clone(source));
         Ok(Profile { name, ..profile })
+    }
+
+    fn change_capabilities(
+        &self,
+        source: &Source,
+        file: &ProfileFile,
+        profile: &mut Profile,
+    ) -> Result<(), SourceError> {
+        let without = self.capabilities(source, &file.without)?;
+        let added = self.capabilities(source, &file.capabilities)?;
+        let optional = self.capabilities(source, &file.optional)?;
+        for name in file.without.iter().chain(&file.optional) {
+            if self.capabilities(source, std::slice::from_ref(name))?.is_within(added) {
+                return Err(source.error(name.span(), "`capabilities` lists this too: keep one"));
+            }
+        }
+        profile.capabilities = profile.capabilities.without(without.union(optional)).union(added);
+        profile.optional = profile.optional.without(without.union(added)).union(optional);
+        let changed = file.capabilities.iter().chain(&file.without).chain(&file.optional).next();
+        check_needs(self.table, profile.capabilities)
+            .map_err(|why| source.error(changed.map(Spanned::span).unwrap_or_default(), &why))
     }
 
     /// A file that extends its own name builds on the file that it replaces.
@@ -168,7 +198,7 @@ impl Resolver<'_> {
             paths::check_shareable(path)
                 .and_then(|()| (self.check_path)(path))
                 .map_err(|why| source.error(written.span(), &why))?;
-            Ok(path.components().as_path().to_string_lossy().into_owned())
+            Ok(path.components().collect::<PathBuf>().to_string_lossy().into_owned())
         };
         written.iter().map(check).collect()
     }
@@ -178,23 +208,59 @@ impl Resolver<'_> {
         source: &Source,
         texts: &[Spanned<String>],
     ) -> Result<Vec<Rule>, SourceError> {
-        // Each of these would let a job get around the filter itself.
-        const NEVER: [&str; 4] = ["clone3", "seccomp", "io_uring_setup", "io_uring_enter"];
         let mut rules = Vec::new();
         for text in texts {
             for rule in self.table.parse_rules(source, std::slice::from_ref(text))? {
-                let is_fatal =
-                    |fatal: &Rule| fatal.syscall == rule.syscall && fatal.is_unconditional();
-                if self.table.fatal.iter().any(is_fatal) || NEVER.contains(&rule.syscall.name()) {
-                    let why = format!(
-                        "no profile can allow {}, which would undo the jail: remove it",
-                        rule.syscall
-                    );
-                    return Err(source.error(text.span(), &why));
-                }
+                check_extra(self.table, &rule).map_err(|why| source.error(text.span(), &why))?;
                 rules.push(rule);
             }
         }
         Ok(rules)
     }
+}
+
+/// Accepts a set in which every capability has those that it needs.
+pub(crate) fn check_needs(table: &Table, set: CapabilitySet) -> Result<(), String> {
+    for capability in table.members(set) {
+        for need in &capability.needs {
+            if !table.find(need)?.is_within(set) {
+                return Err(format!("'{}' needs '{need}': grant both or neither", capability.name));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Accepts a rule that a profile may add.
+fn check_extra(table: &Table, rule: &Rule) -> Result<(), String> {
+    // Each of these would let a job get around the filter itself.
+    const NEVER: [Sysno; 4] =
+        [Sysno::clone3, Sysno::seccomp, Sysno::io_uring_setup, Sysno::io_uring_enter];
+    let syscall = rule.syscall;
+    let lists_wholly = |rules: &[Rule]| {
+        rules.iter().any(|listed| listed.syscall == syscall && listed.is_unconditional())
+    };
+    if lists_wholly(&table.fatal) || NEVER.contains(&syscall) {
+        return Err(format!(
+            "no profile can allow {syscall}, which would undo the jail: remove it"
+        ));
+    }
+    if syscall == Sysno::socket && rule.admits(0, libc::AF_VSOCK as u32) {
+        return Err(
+            "this allows vsock sockets, which no namespace confines: name the family that \
+                    you need, as in `socket if arg0 == 16`"
+                .into(),
+        );
+    }
+    // Two capabilities share clone, and leave nothing of it over.
+    let owns = |capability: &&Capability| match syscall {
+        Sysno::clone => capability.syscalls.iter().any(|listed| listed.syscall == syscall),
+        _ => lists_wholly(&capability.syscalls),
+    };
+    let owners: Vec<_> =
+        table.capabilities.iter().filter(owns).map(|owner| quoted(&owner.name)).collect();
+    if owners.is_empty() {
+        return Ok(());
+    }
+    Err(format!("{syscall} comes with {}: list that under `capabilities`", owners.join(" or ")))
 }

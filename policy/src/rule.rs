@@ -9,6 +9,8 @@ use syscalls::Sysno;
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
     pub syscall: Sysno,
+    /// As it was written.
+    pub text: String,
     /// The rule matches where all conditions of any one of these hold.
     pub alternatives: Vec<Vec<Condition>>,
 }
@@ -55,11 +57,24 @@ impl Rule {
                 return Err(format!("this rule has over {MAX_ALTERNATIVES} cases: split it"));
             }
         }
-        Ok(syscall_named(name)?.map(|syscall| Self { syscall, alternatives }))
+        Ok(syscall_named(name)?.map(|syscall| Self {
+            syscall,
+            text: words.join(" "),
+            alternatives,
+        }))
     }
 
     pub fn is_unconditional(&self) -> bool {
         self.alternatives.iter().any(Vec::is_empty)
+    }
+
+    /// Whether its tests of one argument let `value` through.
+    pub(crate) fn admits(&self, index: u8, value: u32) -> bool {
+        let passes = |test: &Condition| {
+            let (Condition::MaskedEqual { arg, .. } | Condition::NotEqual { arg, .. }) = *test;
+            arg != index || test.holds(&[value.into(); 6])
+        };
+        self.alternatives.iter().any(|all| all.iter().all(passes))
     }
 
     pub fn matches(&self, syscall: Sysno, args: &[u64; 6]) -> bool {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jaild_policy::{Source, paths};
 use jaild_protocol::text::{decode_file, printable};
+use rustix::process::geteuid;
 
 use crate::config::Config;
 use crate::failure::{Cure, Failure, Result, Step};
@@ -16,6 +17,11 @@ use crate::message::Sources;
 const DEFAULT_PROFILE_DIR: &str = "/etc/jaild/profiles";
 const MAX_FILE_SIZE: u64 = 64 << 10;
 const MAX_PROFILES: usize = 256;
+/// The kernel follows no more in one path.
+const MAX_LINKS: usize = 40;
+
+/// Nothing, or what is wrong and its cure.
+type Checked = std::result::Result<(), String>;
 
 /// Where the config is, and who may own it.
 pub struct Origin {
@@ -77,8 +83,15 @@ impl Origin {
             !is_hidden
                 && path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
         });
-        files.sort();
-        Ok(files)
+        let lower_case = |path: &PathBuf| path.as_os_str().to_ascii_lowercase();
+        files.sort_by_key(lower_case);
+        match files.windows(2).find(|pair| lower_case(&pair[0]) == lower_case(&pair[1])) {
+            Some([one, other]) => {
+                let cause = format!("{} and {} name the same profile", shown(one), shown(other));
+                Err(Failure::new(step(), cause).cure("Remove or rename one"))
+            }
+            _ => Ok(files),
+        }
     }
 
     fn read_file(&self, path: &Path) -> Result<Source> {
@@ -96,53 +109,93 @@ impl Origin {
         Ok(Source::new(path.to_string_lossy(), decode_file(&bytes)))
     }
 
-    /// Whoever can replace the file, or a folder above it, decides what root mounts for jobs.
+    /// Whoever can change the file, or the way to it, decides what root mounts for jobs.
     fn check_trusted(&self, path: &Path, metadata: &Metadata) -> Result<()> {
-        let check = |object: &Path, metadata: &Metadata, is_ancestor: bool| {
-            // In a sticky folder such as /tmp, nobody can replace another user's file.
-            let is_shared =
-                metadata.mode() & 0o022 != 0 && !(is_ancestor && metadata.mode() & 0o1000 != 0);
-            let object = shown(object);
-            let (cause, cure) = if ![self.root_uid, rustix::process::geteuid().as_raw()]
-                .contains(&metadata.uid())
-            {
-                (
-                    format!("{object} belongs to uid {}, who could change it", metadata.uid()),
-                    "chown root",
-                )
-            } else if is_shared {
-                (format!("{object} is writable by its group or by others"), "chmod go-w")
-            } else {
-                return Ok(());
-            };
-            Err(Failure::new(format_args!("trust {}", shown(path)), cause)
-                .cure(format_args!("Run `{cure}` on it, or move the file to /etc/jaild")))
-        };
-        check(path, metadata, false)?;
-        let resolved = fs::canonicalize(path).step(format_args!("resolve {}", shown(path)))?;
-        for folder in path.ancestors().skip(1).chain(resolved.ancestors().skip(1)) {
-            check(
-                folder,
-                &fs::metadata(folder).step(format_args!("examine {}", shown(folder)))?,
-                true,
-            )?;
+        let trust = Trust { root_uid: self.root_uid };
+        trust.check(path, metadata, false).and_then(|()| trust.check_way_to(path, 0)).map_err(
+            |why| {
+                Failure::explained(format!(
+                    "could not trust {}: {why}, or move the file to /etc/jaild",
+                    shown(path)
+                ))
+            },
+        )
+    }
+}
+
+/// Only root and the daemon's own user are trusted. An error holds the cause and the cure.
+struct Trust {
+    root_uid: u32,
+}
+
+impl Trust {
+    fn check(&self, path: &Path, metadata: &Metadata, is_on_the_way: bool) -> Checked {
+        let (path, owner) = (shown(path), metadata.uid());
+        if owner != self.root_uid && owner != geteuid().as_raw() {
+            return Err(format!(
+                "{path} belongs to uid {owner}, who could change it. Run `chown -h root` on it"
+            ));
+        }
+        // In a sticky folder such as /tmp, nobody can replace another user's file.
+        let is_harmless = metadata.is_symlink() || is_on_the_way && is_sticky(metadata);
+        if metadata.mode() & 0o022 != 0 && !is_harmless {
+            return Err(format!(
+                "{path} is writable by its group or by others. Run `chmod go-w` on it"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Accepts a path that nobody else can make lead elsewhere, through any number of links.
+    fn check_way_to(&self, path: &Path, links_followed: usize) -> Checked {
+        if links_followed > MAX_LINKS {
+            return Err(format!("{} leads through too many links. Name its target", shown(path)));
+        }
+        for (step, folder) in path.ancestors().zip(path.ancestors().skip(1)) {
+            let unreadable = |error| format!("{}: {error}. Check the path", shown(step));
+            let outer = fs::metadata(folder).map_err(unreadable)?;
+            let inner = fs::symlink_metadata(step).map_err(unreadable)?;
+            self.check(folder, &outer, true)?;
+            if is_sticky(&outer) {
+                self.check(step, &inner, true)?;
+            }
+            if inner.is_symlink() {
+                let target = folder.join(fs::read_link(step).map_err(unreadable)?);
+                self.check_way_to(&target, links_followed + 1)?;
+            }
         }
         Ok(())
     }
 }
 
+fn is_sticky(metadata: &Metadata) -> bool {
+    metadata.is_dir() && metadata.mode() & 0o1000 != 0
+}
+
 /// Says what is wrong with a host path that a profile lists.
-pub fn check_path(path: &Path) -> std::result::Result<(), String> {
-    let resolved = fs::canonicalize(path).map_err(|error| {
-        format!("this path can't be used: {error}. Create it, or remove it from the list")
-    })?;
+pub fn check_path(path: &Path) -> Checked {
+    let unusable =
+        |error| format!("this path can't be used: {error}. Create it, or remove it from the list");
+    let resolved = fs::canonicalize(path).map_err(unusable)?;
     paths::check_shareable(&resolved)?;
-    if !resolved.is_dir() && !resolved.is_file() {
+    let metadata = fs::metadata(&resolved).map_err(unusable)?;
+    if !metadata.is_dir() && !metadata.is_file() {
         return Err(
             "only a folder or a regular file can be shown to jobs: remove it from the list".into(),
         );
     }
-    Ok(())
+    // Without root, jobs have the daemon's uid, and it can mount only what that uid can read.
+    if !geteuid().is_root() {
+        return Ok(());
+    }
+    let needed = if metadata.is_dir() { libc::S_IXOTH } else { libc::S_IROTH };
+    if metadata.mode() & needed == 0 {
+        return Err("jobs run as other users, who can't read this: run `chmod o+rX` on it".into());
+    }
+    // Root mounts it long after this check.
+    Trust { root_uid: 0 }.check_way_to(path, 0).map_err(|why| {
+        format!("someone else could swap this path for another: {why}, or move the files to /srv")
+    })
 }
 
 fn shown(path: &Path) -> String {

@@ -1,0 +1,54 @@
+//! Loading profiles, as far as that needs no host.
+
+use jaild_policy::{Policy, Source};
+use jaild_protocol::ProfileInfo;
+
+fn load(text: &str) -> Result<ProfileInfo, String> {
+    let own = [Source::new("own.toml", text)];
+    let policy = Policy::load(&own, &|_| Ok(())).map_err(|error| error.to_string())?;
+    Ok(policy.describe_profiles().into_iter().find(|profile| profile.name == "own").unwrap())
+}
+
+#[test]
+fn what_would_undo_the_jail_or_do_nothing_is_refused_at_its_line() {
+    let many: Vec<_> = (0..900).map(|n| format!("'ioctl if arg1 == {n}'")).collect();
+    for (mistake, words) in [
+        ("syscalls = ['bpf if arg0 == 1']", "undo the jail"),
+        ("syscalls = ['clone3']", "undo the jail"),
+        ("syscalls = ['socket']", "vsock"),
+        ("syscalls = ['socket if arg0 != 2 and arg1 == 1']", "vsock"),
+        ("syscalls = ['ptrace']", "comes with 'debug'"),
+        ("syscalls = ['clone']", "'threads' or 'spawn'"),
+        ("syscalls = ['ioctl if arg6 == 1']", "arg0 to arg5"),
+        ("syscalls = ['ioctl if arg1 == TIOCSTI']", "unknown constant"),
+        ("syscalls = ['ioctl if arg1 & 1 == 2']", "never holds"),
+        (&format!("syscalls = [{}]", many.join(",")), "give fewer"),
+        ("capabilities = ['network']", "needs 'ip-sockets'"),
+        ("optional = ['spawn']\ncapabilities = ['spawn']", "keep one"),
+        ("without = ['spawn']\ncapabilities = ['spawn']", "keep one"),
+        ("read = ['opt']", "absolute"),
+        ("read = ['/opt/../run']", "without '..'"),
+        ("read = ['//']", "own settings"),
+        ("read = ['/etc/.']", "own settings"),
+        ("read = ['/etc/passwd']", "own version"),
+        ("execute = ['//tmp/x']", "/tmp is never shown"),
+        ("read = ['/dev/sda']", "/dev is never shown"),
+        ("write = ['/opt']", "unknown key"),
+        ("extends = 'own'", "cycle"),
+    ] {
+        let error = load(&format!("about = 'é'\r\n{mistake}")).unwrap_err();
+        assert!(error.starts_with("own.toml:2:") && error.contains(words), "{mistake}: {error}");
+    }
+}
+
+#[test]
+fn a_profile_does_not_repeat_its_parents_promise() {
+    let profile = load("extends = 'strict'\ncapabilities = ['spawn']").unwrap();
+    assert_eq!(profile.about, "Based on 'strict'.");
+}
+
+#[test]
+fn paths_are_made_plain() {
+    let profile = load("read = ['//opt/./a//b/']").unwrap();
+    assert!(profile.read.contains(&"/opt/a/b".into()), "{profile:?}");
+}
