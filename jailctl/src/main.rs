@@ -3,7 +3,9 @@
 #![forbid(unsafe_code)]
 
 mod console;
+mod doctor;
 mod languages;
+mod profiles;
 mod report;
 mod run;
 mod signals;
@@ -42,6 +44,10 @@ enum Command {
     Languages(languages::Options),
     /// Show the daemon's load and totals
     Status(status::Options),
+    /// Check whether this host can run jails, and say how to cure what is wrong
+    Doctor(doctor::Options),
+    /// Say what a job may see and do under each profile
+    Profiles(profiles::Options),
 }
 
 fn main() -> ExitCode {
@@ -54,5 +60,7 @@ fn main() -> ExitCode {
         Command::Run(options) => run::main(socket, options),
         Command::Languages(options) => languages::main(socket, options),
         Command::Status(options) => status::main(socket, options),
+        Command::Doctor(options) => doctor::main(socket, options),
+        Command::Profiles(options) => profiles::main(socket, options),
     })
 }

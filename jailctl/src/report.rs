@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::{Channel, file_refusal, quoted_path};
+use jaild_protocol::text::printable;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 use serde::Serialize;
 
@@ -12,6 +13,7 @@ use crate::console::Console;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const EXIT_CLOSED_PIPE: u8 = 141;
+const PAGE_WIDTH: usize = 100;
 
 pub struct Report<'a> {
     pub console: Console<'a>,
@@ -41,6 +43,17 @@ impl<'a> Report<'a> {
 
     pub fn print_json(&mut self, value: &impl Serialize) -> Result<(), Refusal> {
         self.console.line(Channel::Stdout, &to_json(value)?)
+    }
+
+    /// Prints `label`, and beside it `text`, made harmless and folded to the width of a page.
+    pub fn print_beside(&mut self, label: &str, text: &str) -> Result<(), Refusal> {
+        let (label, indent) = (printable(label), " ".repeat(label.chars().count()));
+        let layout = textwrap::Options::new(PAGE_WIDTH)
+            .initial_indent(&label)
+            .subsequent_indent(&indent)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation)
+            .break_words(false);
+        self.console.line(Channel::Stdout, textwrap::fill(&printable(text), layout).trim_end())
     }
 
     /// The exit status for a subcommand's result. A refusal is reported first.

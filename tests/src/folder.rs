@@ -14,14 +14,18 @@ pub struct Folder(TempDir);
 
 impl Default for Folder {
     fn default() -> Self {
-        let folder = TempDir::with_prefix("jaild-test-").unwrap();
-        // Whatever the umask, so that a test can act as another user.
-        fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
-        Self(folder)
+        Self::inside(std::env::temp_dir())
     }
 }
 
 impl Folder {
+    pub fn inside(parent: impl AsRef<Path>) -> Self {
+        let folder = TempDir::with_prefix_in("jaild-test-", parent).unwrap();
+        // Whatever the umask, so that a test can act as another user.
+        fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        Self(folder)
+    }
+
     /// A new folder, filled by a shell script.
     #[track_caller]
     pub fn made_by(script: &str) -> Self {

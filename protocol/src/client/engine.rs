@@ -43,19 +43,22 @@ impl Engine {
     /// The socket that is `named`, else `$JAILD_SOCKET`, else the default one.
     /// With none named, on a host that has no default socket or config, a private engine.
     pub fn select(named: Option<&Path>) -> Result<Self, Refusal> {
-        let variable = || env::var_os("JAILD_SOCKET").filter(|path| !path.is_empty());
-        if let Some(path) = named.map(PathBuf::from).or_else(|| variable().map(PathBuf::from)) {
-            return Ok(Self::at(path));
+        match Self::selected_socket(named) {
+            Some(socket) => Ok(Self::at(socket)),
+            None => Self::private(&Self::find_jaild()?),
         }
+    }
+
+    /// The socket that [`Self::select`] would use. None where it would start a private engine.
+    pub fn selected_socket(named: Option<&Path>) -> Option<PathBuf> {
+        let variable = || env::var_os("JAILD_SOCKET").filter(|path| !path.is_empty());
         // What can't be looked at may exist, and an administrator's config must not be bypassed.
         let is_absent = |path| {
             fs::symlink_metadata(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         };
-        if is_absent(DEFAULT_SOCKET) && is_absent(DEFAULT_CONFIG) {
-            Self::private(&Self::find_jaild()?)
-        } else {
-            Ok(Self::at(DEFAULT_SOCKET))
-        }
+        let is_set_up = || !is_absent(DEFAULT_SOCKET) || !is_absent(DEFAULT_CONFIG);
+        (named.map(PathBuf::from).or_else(|| variable().map(PathBuf::from)))
+            .or_else(|| is_set_up().then(|| DEFAULT_SOCKET.into()))
     }
 
     /// The daemon that listens on `socket`.

@@ -3,6 +3,7 @@
 mod clocks;
 mod collect;
 mod config;
+mod doctor;
 mod fail_closed;
 mod files;
 mod filesystem;
@@ -14,6 +15,7 @@ mod namespaces;
 mod options;
 mod ordinary;
 mod output;
+mod own_profiles;
 mod private_engine;
 mod processes;
 mod profiles;

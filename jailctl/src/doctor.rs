@@ -1,0 +1,153 @@
+//! `jailctl doctor`: whether jails can work here, and the cure for whatever is wrong.
+//!
+//! It needs no daemon and no root, and changes nothing. Features are tried or looked for, and
+//! never guessed from the kernel's version.
+
+mod cgroups;
+mod check;
+mod fences;
+mod namespaces;
+mod noise;
+mod process;
+
+use std::path::Path;
+use std::time::Duration;
+
+use jaild_protocol::client::{Connection, Engine, quoted_path};
+use jaild_protocol::{Refusal, Status};
+use serde::Serialize;
+
+use self::check::{Check, Grade};
+use crate::console::Console;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+Exit status: 0 where jails can work, even with warnings; 1 where they can't.
+
+Examples:
+  jailctl doctor         # for this user
+  sudo jailctl doctor    # for a jaild that root starts
+  jailctl doctor --json | jq '.checks[] | select(.status != \"ok\")'";
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+    /// Be the throw-away process that tries to enter new namespaces
+    #[arg(long, hide = true)]
+    try_namespaces: bool,
+}
+
+#[derive(Serialize)]
+struct Diagnosis {
+    /// No check found a problem.
+    fit: bool,
+    checks: Vec<Check>,
+}
+
+pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+    if options.try_namespaces {
+        return namespaces::try_here();
+    }
+    let mut report = Report::new(Console::new(None), options.json);
+    let diagnosis = examine(socket);
+    let printed =
+        if options.json { report.print_json(&diagnosis) } else { print(&diagnosis, &mut report) };
+    report.finish(printed.map(|()| u8::from(!diagnosis.fit)))
+}
+
+fn examine(socket: Option<&Path>) -> Diagnosis {
+    let (daemon, is_served) = daemon(socket);
+    let mut checks = vec![daemon, process::privileges()];
+    checks.extend([namespaces::kinds(), namespaces::trial(), namespaces::for_ordinary_users()]);
+    checks.extend([fences::landlock(), fences::seccomp()]);
+    checks.extend(cgroups::checks());
+    checks.extend([process::rlimits(), process::core_dumps()]);
+    checks.extend(noise::checks());
+    // A daemon has its own rights, cgroup and limits, and answers only once its jails work.
+    for check in checks.iter_mut().filter(|check| is_served && check.status == Grade::Problem) {
+        check.status = Grade::Warning;
+        check.finding += " This stops only a jaild started from here, and not the running one.";
+    }
+    Diagnosis { fit: checks.iter().all(|check| check.status != Grade::Problem), checks }
+}
+
+/// Also says whether a daemon answered.
+fn daemon(named: Option<&Path>) -> (Check, bool) {
+    let check = Check::named("daemon");
+    let Some(socket) = Engine::selected_socket(named) else {
+        let check = match Engine::find_jaild() {
+            Ok(jaild) => check.ok(format!(
+                "None is set up, so each command starts {} for itself.",
+                quoted_path(&jaild)
+            )),
+            Err(_) => check.problem(
+                "None is set up, and the program jaild is not beside jailctl or in PATH.",
+                "Install jaild, or name a daemon's socket with --socket or JAILD_SOCKET.",
+            ),
+        };
+        return (check, false);
+    };
+    let answer = Connection::connect(&socket).and_then(|mut connection| {
+        connection.set_patience(PATIENCE);
+        connection.status()
+    });
+    let socket = quoted_path(&socket);
+    match answer {
+        Ok(status) if status.load.draining => {
+            let finding = format!("The daemon at {socket} is stopping, and takes no new job.");
+            (check.problem(finding, "Start it again once it has stopped."), false)
+        }
+        Ok(Status { version, host, .. }) => {
+            let (cgroup, landlock) = (host.cgroup_version, host.landlock_abi);
+            let finding = format!(
+                "jaild {version} answers at {socket}, on cgroup v{cgroup} and Landlock ABI {landlock}."
+            );
+            (check.ok(finding), true)
+        }
+        // A refusal ends with its cure.
+        Err(refusal) => {
+            (check.problem(format!("No answer from {socket}."), refusal.message), false)
+        }
+    }
+}
+
+fn print(diagnosis: &Diagnosis, report: &mut Report) -> Result<(), Refusal> {
+    for Check { name, status, finding, cure } in &diagnosis.checks {
+        let label = format!("{:<9}{name:<19}", status.word());
+        report.print_beside(&label, finding)?;
+        if let Some(cure) = cure {
+            report.print_beside(&format!("{:>1$}", "cure: ", label.len()), cure)?;
+        }
+    }
+    let count = |grade: Grade| {
+        let count = diagnosis.checks.iter().filter(|check| check.status == grade).count();
+        format!("{count} {}{}", grade.word(), if count == 1 { "" } else { "s" })
+    };
+    let conclusion = match (diagnosis.fit, process::is_root()) {
+        (true, _) => "Jails can work here, and `jailctl probe` proves each fence.",
+        (false, true) => "Jails can't work here until each problem is cured.",
+        (false, false) => "Jails can't work for this user. `sudo jailctl doctor` answers for root.",
+    };
+    report.print_beside("", "")?;
+    let (problems, warnings) = (count(Grade::Problem), count(Grade::Warning));
+    report.print_beside("", &format!("{problems}, {warnings}. {conclusion}"))
+}
+
+/// A file of `/proc` or `/sys`, trimmed. None where this kernel has none, or hides it.
+fn read(path: impl AsRef<Path>) -> Option<String> {
+    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
+}
+
+fn sysctl(name: &str) -> Option<String> {
+    read(format!("/proc/sys/{}", name.replace('.', "/")))
+}
+
+/// The paths in a folder. There are none where it is missing.
+fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = std::path::PathBuf> {
+    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+}
