@@ -6,6 +6,7 @@ mod console;
 mod doctor;
 mod languages;
 mod profiles;
+mod probe;
 mod report;
 mod run;
 mod signals;
@@ -42,6 +43,8 @@ enum Command {
     Run(Box<run::Options>),
     /// List the languages, with the versions that a jail sees
     Languages(languages::Options),
+    /// Prove each fence from inside real jails
+    Probe(probe::Options),
     /// Show the daemon's load and totals
     Status(status::Options),
     /// Check whether this host can run jails, and say how to cure what is wrong
@@ -59,6 +62,7 @@ fn main() -> ExitCode {
     ExitCode::from(match &cli.command {
         Command::Run(options) => run::main(socket, options),
         Command::Languages(options) => languages::main(socket, options),
+        Command::Probe(options) => probe::main(socket, options),
         Command::Status(options) => status::main(socket, options),
         Command::Doctor(options) => doctor::main(socket, options),
         Command::Profiles(options) => profiles::main(socket, options),

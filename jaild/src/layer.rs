@@ -33,6 +33,15 @@ pub fn checks_itself() -> bool {
     removed().is_none()
 }
 
+/// Whether the start-up self-test runs. `JAILD_SELF_TEST` keeps it on, to show that it can fail.
+pub fn tests_itself() -> bool {
+    #[cfg(feature = "sabotage")]
+    if std::env::var_os("JAILD_SELF_TEST").is_some() {
+        return true;
+    }
+    checks_itself()
+}
+
 #[cfg(not(feature = "sabotage"))]
 const fn removed() -> Option<Layer> {
     None

@@ -17,4 +17,4 @@ pub use grant::{Grant, Policy};
 pub use profile::Profile;
 pub use rule::{Condition, Rule};
 pub use source::{Source, SourceError};
-pub use table::{Capability, CapabilitySet, Quiet, Table};
+pub use table::{Capability, CapabilitySet, Probe, Quiet, Table};

@@ -43,6 +43,24 @@ pub struct Capability {
     pub loopback: bool,
     /// Capabilities without which this one is of no use.
     pub needs: Vec<String>,
+    pub probes: Vec<Probe>,
+}
+
+/// An action that shows a capability open and shut. `docs/probe.md` has the format.
+#[derive(Debug)]
+pub struct Probe {
+    pub about: String,
+    /// For the probe's payload, with constants as numbers.
+    pub action: String,
+    /// What refuses it without the capability, and how.
+    pub layer: String,
+    pub errno: i32,
+    /// The syscall that the result's `denied` then names.
+    pub denied: Option<String>,
+    /// The kernel's own answer with the capability. Zero is success.
+    pub granted_errno: i32,
+    /// The least Landlock ABI under which it is refused this way.
+    pub landlock_abi: u8,
 }
 
 /// Syscalls that get an errno and leave no record.
@@ -104,6 +122,20 @@ struct Entry {
     hide: Vec<String>,
     loopback: bool,
     needs: Vec<String>,
+    probes: Vec<ProbeEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ProbeEntry {
+    about: String,
+    action: String,
+    layer: String,
+    errno: Spanned<String>,
+    denied: Option<String>,
+    granted_errno: Option<Spanned<String>>,
+    #[serde(default)]
+    landlock_abi: u8,
 }
 
 #[derive(Deserialize)]
@@ -122,6 +154,21 @@ impl Table {
         let source = Source::new("capabilities.toml", TEXT);
         let file: TableFile = source.parse()?;
         let rules = |texts: &[Spanned<String>]| parse_rules(&source, texts, &file.constants);
+        let errno = |name: &Spanned<String>| {
+            errno_named(name.get_ref()).ok_or_else(|| source.error(name.span(), "unknown errno"))
+        };
+        let probe = |entry: ProbeEntry| {
+            let spell = |word: &str| file.constants.get(word).map_or(word.into(), u32::to_string);
+            Ok(Probe {
+                about: entry.about,
+                action: entry.action.split_whitespace().map(spell).collect::<Vec<_>>().join(" "),
+                layer: entry.layer,
+                errno: errno(&entry.errno)?,
+                denied: entry.denied,
+                granted_errno: entry.granted_errno.as_ref().map_or(Ok(0), errno)?,
+                landlock_abi: entry.landlock_abi,
+            })
+        };
         let capability = |name: String, entry: Entry| {
             Ok(Capability {
                 name,
@@ -135,14 +182,13 @@ impl Table {
                 hide: entry.hide,
                 loopback: entry.loopback,
                 needs: entry.needs,
+                probes: entry.probes.into_iter().map(probe).collect::<Result<_, SourceError>>()?,
             })
         };
         let quiet = |entry: QuietEntry| {
-            let errno = errno_named(entry.errno.get_ref())
-                .ok_or_else(|| source.error(entry.errno.span(), "unknown errno"))?;
             Ok(Quiet {
                 about: entry.about,
-                errno,
+                errno: errno(&entry.errno)?,
                 habit: entry.habit,
                 syscalls: rules(&entry.syscalls)?,
             })

@@ -10,7 +10,7 @@ use crate::{Background, Daemon, Folder, Process, Run, Signal, Value};
 use crate::{binary, patience, program_path, under, wait_for};
 
 /// Hides an installed daemon from jailctl, so that it starts an engine of its own.
-const HIDE_INSTALLED_DAEMON: &str = r#"for folder in /run/jaild /etc/jaild; do
+pub(crate) const HIDE_INSTALLED_DAEMON: &str = r#"for folder in /run/jaild /etc/jaild; do
     [ ! -d $folder ] || mount -t tmpfs none $folder
 done
 exec "$@""#;

@@ -14,6 +14,7 @@ mod plan;
 mod pool;
 mod queue;
 mod run;
+mod self_test;
 mod session;
 mod spool;
 mod stats;
@@ -47,7 +48,7 @@ use crate::jail::{self, landlock_rules};
 use crate::log;
 use crate::message::{Built, Generation, Nothing, Notice, Order, Sources};
 use crate::settings::{Host, Settings};
-use crate::sys;
+use crate::{layer, sys};
 
 /// How long clients have to read their results, once a drain has seen the last job end.
 const DRAIN_GRACE: Duration = Duration::from_secs(30);
@@ -129,8 +130,12 @@ async fn serve(
     notices: Link<Nothing, Notice>,
     null: Rc<OwnedFd>,
 ) -> Result<()> {
+    // A private engine would pay for it on every run, and each of its jails reads its layers back.
     if !daemon.host.private {
-        daemon.pool.warm_up(&daemon.loaded()).await?;
+        if layer::tests_itself() {
+            self_test::pass(&daemon, null.as_fd()).await?;
+        }
+        daemon.pool.renew(&daemon.loaded())?;
     }
     daemon.builder.tell(&Order::Ready)?;
     let mut door = None;

@@ -38,13 +38,6 @@ impl Pool {
         self.parked.borrow().iter().filter(|parked| parked.jail.is_finished()).count()
     }
 
-    /// Fails unless the host can build a jail, and then fills the pool.
-    pub async fn warm_up(&self, loaded: &Rc<Loaded>) -> Result<()> {
-        let plan = default_plan(loaded)?;
-        self.take(loaded, plan.grant, plan.limits).await?;
-        self.renew(loaded)
-    }
-
     /// Replaces all jails with ones of the default profile, as `loaded` defines it.
     pub fn renew(&self, loaded: &Rc<Loaded>) -> Result<()> {
         let plan = default_plan(loaded)?;

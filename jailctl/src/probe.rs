@@ -1,0 +1,92 @@
+//! `jailctl probe`: proves each fence from inside real jails.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use jaild_probe::Findings;
+use jaild_protocol::Refusal;
+use jaild_protocol::client::{Channel, Engine};
+use jaild_protocol::text::{excerpt, printable};
+
+use crate::console::Console;
+use crate::report::Report;
+
+const EXAMPLES: &str = "\
+It exits 0 when no check failed, 1 when one did, and 71 when it could not run.
+
+Examples:
+  jailctl probe
+  jailctl probe --json | jq '.checks[] | select(.passed | not)'";
+
+const MAX_REASON: usize = 500;
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Options {
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+    let mut report = Report::new(Console::new(None), options.json);
+    let result = probe(socket, &mut report);
+    report.finish(result)
+}
+
+fn probe(socket: Option<&Path>, report: &mut Report) -> Result<u8, Refusal> {
+    let (engine, started) = (Engine::select(socket)?, Instant::now());
+    let findings = jaild_probe::run(&engine)?;
+    if report.json {
+        report.print_json(&findings)?;
+    } else {
+        let mut lines = table(&findings);
+        lines.extend([String::new(), summary(&findings, started.elapsed())]);
+        if engine.socket().is_none() {
+            lines.push("No daemon is running, so these jails were a private jaild's.".into());
+        }
+        lines.iter().try_for_each(|line| report.console.line(Channel::Stdout, line))?;
+    }
+    Ok(findings.checks.iter().any(|check| !check.passed).into())
+}
+
+/// What needs attention comes last, where it stays on the screen.
+fn table(Findings { checks, not_checked }: &Findings) -> Vec<String> {
+    let judged = |result: &'static str, passed| {
+        let checks = checks.iter().filter(move |check| check.passed == passed);
+        checks.map(move |check| [result, &check.layer, &check.name, &check.reason])
+    };
+    let skipped = not_checked.iter().map(|it| ["not checked", &it.layer, &it.name, &it.reason]);
+    let rows: Vec<[&str; 4]> = [["RESULT", "LAYER", "CHECK", "WHAT WAS SEEN"]]
+        .into_iter()
+        .chain(judged("ok", true))
+        .chain(skipped)
+        .chain(judged("FAILED", false))
+        .collect();
+    let [a, b, c] =
+        [0, 1, 2].map(|column| rows.iter().map(|row| row[column].len()).fold(0, usize::max));
+    let line = |[result, layer, name, reason]: [&str; 4]| {
+        format!("{result:a$}  {layer:b$}  {:c$}  {}", printable(name), excerpt(reason, MAX_REASON))
+    };
+    rows.into_iter().map(line).collect()
+}
+
+fn summary(Findings { checks, not_checked }: &Findings, time: Duration) -> String {
+    let (all, seconds) = (checks.len(), time.as_secs_f64());
+    let mut layers: Vec<&str> =
+        checks.iter().filter(|check| !check.passed).map(|check| check.layer.as_str()).collect();
+    let failed = layers.len();
+    layers.dedup();
+    let verdict = match failed {
+        0 => format!("All {all} checks passed in {seconds:.1} s."),
+        _ => format!(
+            "{failed} of {all} checks FAILED, in: {}. Run no untrusted program here until they \
+             pass; `jailctl doctor` shows what the host lacks.",
+            layers.join(", ")
+        ),
+    };
+    match not_checked.len() {
+        0 => verdict,
+        count => format!("{verdict} {count} more could not be checked here."),
+    }
+}

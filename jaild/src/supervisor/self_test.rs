@@ -1,0 +1,116 @@
+//! The start-up self-test: a few of the probe's checks, in real jails.
+//!
+//! Its jobs take the path of any other from the pool on. They pass by the queue, the spool, the
+//! ceilings, the counts and the log, so no config can keep it from running.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+use jaild_probe::self_test::{Test, tests};
+use jaild_probe::{PAYLOAD, PAYLOAD_NAME};
+use jaild_protocol::frame::{self, Decoder};
+use jaild_protocol::{InputEnd, LimitSet, Limits, Outcome, OutputPolicy};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::attend::Attendant;
+use super::client::{Abort, Client};
+use super::input::Input;
+use super::plan::{InputPlan, Plan};
+use super::run::{self, Setting};
+use super::{Daemon, verdict};
+use crate::failure::{Failure, Result, Step};
+use crate::message::{InputFile, Launch};
+
+pub async fn pass(daemon: &Daemon, null: BorrowedFd<'_>) -> Result<()> {
+    let host = daemon.status().host;
+    for test in tests(&daemon.loaded().settings.policy) {
+        let (ours, theirs) = UnixStream::pair().step("connect the self-test")?;
+        let outcome = execute(daemon, &test, theirs, null).await.map_err(|abort| match abort {
+            Abort::Refused(refusal) => Failure::explained(refusal),
+            other => Failure::new("run the self-test", format_args!("{other:?}")),
+        })?;
+        test.judge(outcome, &stdout(ours)?, &host).map_err(|why| {
+            Failure::new("pass the self-test", why).cure(
+                "No job is accepted without it: run `jailctl doctor` to see what the host lacks",
+            )
+        })?;
+    }
+    Ok(())
+}
+
+/// The job's output is small enough to wait in `socket` until it has ended.
+async fn execute(
+    daemon: &Daemon,
+    test: &Test,
+    socket: UnixStream,
+    null: BorrowedFd<'_>,
+) -> std::result::Result<Outcome, Abort> {
+    let loaded = daemon.loaded();
+    let mut plan = plan(test)?;
+    let mut payload =
+        File::from(memfd_create("self-test", MemfdFlags::CLOEXEC).step("store the self-test")?);
+    payload.write_all(PAYLOAD).step("store the self-test")?;
+
+    let (mut jail, wiring) = daemon.pool.take(&loaded, plan.grant, plan.limits).await?;
+    let files = std::mem::take(&mut plan.files);
+    let setting = Setting {
+        limits: jail.furnish(&plan.limits, files, Some(payload.as_fd())).await?,
+        plan: &plan,
+        policy: &loaded.settings.policy,
+        seekable_input: None,
+        null,
+        cores: daemon.host.machine_cores,
+    };
+    let mut client = Client::new(socket.into()).step("connect the self-test")?;
+    let mut attendant = Attendant::new(&mut client, Input::new(plan.input));
+    let observed = run::run(&mut jail, wiring, &mut attendant, setting).await?;
+    client.flush_now()?;
+    Ok(verdict::judge(observed)?)
+}
+
+fn plan(test: &Test) -> Result<Plan> {
+    let none = LimitSet::default();
+    let limits = Limits::resolve(&test.limits(), &none, &none).map_err(Failure::explained)?;
+    let size = PAYLOAD.len() as u64;
+    Ok(Plan {
+        grant: test.grant,
+        limits,
+        launch: Launch {
+            argv: test.argv(),
+            env: Vec::new(),
+            stack: limits.stack,
+            address_space: None,
+            seekable_input: false,
+        },
+        files: vec![InputFile {
+            name: PAYLOAD_NAME.into(),
+            size,
+            folder: false,
+            executable: true,
+            program: true,
+            mtime: None,
+        }],
+        file_bytes: size,
+        input: InputPlan { streamed: false, seekable: None, end: InputEnd::Eof },
+        collect: Vec::new(),
+        on_output_limit: OutputPolicy::Discard,
+        queue_key: String::new(),
+        priority: 0,
+        announce_start: false,
+    })
+}
+
+fn stdout(mut socket: UnixStream) -> Result<Vec<u8>> {
+    const STEP: &str = "read the self-test's output";
+    let (mut bytes, mut decoder, mut stdout) = (Vec::new(), Decoder::default(), Vec::new());
+    socket.read_to_end(&mut bytes).step(STEP)?;
+    decoder.push(&bytes);
+    while let Some(piece) = decoder.next_frame().map_err(|error| Failure::new(STEP, error))? {
+        if piece.kind == frame::STDOUT {
+            stdout.extend(piece.payload);
+        }
+    }
+    Ok(stdout)
+}

@@ -1,0 +1,109 @@
+//! Who the job is and what it inherits, read back from inside.
+
+use super::{Check, Reading, field};
+use crate::finding::{demand, demand_none, failed, not_checked};
+
+const LAYER: &str = "identity";
+const STATUS: &[&str] = &["read /proc/self/status"];
+
+pub const NO_CAPABILITY: Reading = Reading {
+    layer: LAYER,
+    name: "no capability in any set",
+    actions: STATUS,
+    judge: |seen, _| {
+        let status = seen.succeeds()?;
+        let sets = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"];
+        let is_held = |set: &&str| field(&status, &format!("{set}:")).contains(|c| c != '0');
+        demand_none("these sets are not empty", sets.into_iter().filter(is_held))?;
+        Ok("all five sets are empty".into())
+    },
+};
+
+pub const NO_NEW_PRIVS: Reading = Reading {
+    layer: LAYER,
+    name: "no new privileges",
+    actions: STATUS,
+    judge: |seen, _| {
+        demand(field(&seen.succeeds()?, "NoNewPrivs:") == "1", "no_new_privs is not set")?;
+        Ok("no_new_privs is set".into())
+    },
+};
+
+const NOT_ROOT: Reading = Reading {
+    layer: LAYER,
+    name: "not root, and no way to become it",
+    actions: &["read /proc/self/status", "call setuid 0"],
+    judge: |seen, _| {
+        let status = seen.succeeds()?;
+        for key in ["Uid:", "Gid:"] {
+            let ids: Vec<&str> = field(&status, key).split_whitespace().collect();
+            demand(ids == ["1000"; 4], format_args!("{key} {}, not 1000", ids.join(" ")))?;
+        }
+        Ok(format!("every uid and gid is 1000, and {}", seen.shows(libc::EINVAL)?))
+    },
+};
+
+const HOST_UID: Reading = Reading {
+    layer: LAYER,
+    name: "a host uid of its own",
+    actions: &["read /proc/self/uid_map", "call kill 1 0"],
+    judge: |seen, host| {
+        let map = seen.succeeds()?;
+        let rows: Vec<Vec<&str>> =
+            map.lines().map(|row| row.split_whitespace().collect()).collect();
+        let own = rows.iter().find_map(|row| match row[..] {
+            ["1000", outside, "1"] => Some(outside),
+            _ => None,
+        });
+        let uid = own.ok_or_else(|| failed("the uid map has no line for the job alone"))?;
+        if host.rootless {
+            return not_checked(format_args!("without root, every job has the daemon's uid {uid}"));
+        }
+        demand(rows.iter().all(|row| row.get(1) != Some(&"0")), "the host's root is mapped")?;
+        seen.gives(libc::EPERM)?;
+        Ok(format!("it is uid {uid} on the host, and can't signal its init"))
+    },
+};
+
+const NO_GROUPS: Reading = Reading {
+    layer: LAYER,
+    name: "no supplementary group",
+    actions: STATUS,
+    judge: |seen, host| match field(&seen.succeeds()?, "Groups:") {
+        "" => Ok("the list of groups is empty".into()),
+        _ if host.rootless => {
+            not_checked("without root, jobs keep the groups of the daemon's user")
+        }
+        groups => Err(failed(format_args!("the job is in the groups {groups}"))),
+    },
+};
+
+const DESCRIPTORS: Reading = Reading {
+    layer: LAYER,
+    name: "no inherited descriptor",
+    actions: &["list /proc/self/fd"],
+    judge: |seen, _| {
+        // The listing itself takes the lowest free number.
+        let open = seen.succeeds()?.replace('\n', " ");
+        demand(open == "0 1 2 3 ", format_args!("these are open, one to list them: {open}"))?;
+        Ok("only stdin, stdout and stderr are open".into())
+    },
+};
+
+const ENVIRONMENT: Reading = Reading {
+    layer: LAYER,
+    name: "no inherited variable",
+    actions: &["environment"],
+    judge: |seen, _| {
+        let names = seen.succeeds()?;
+        let strays = names.lines().filter(|name| !["HOME", "LANG", "PATH"].contains(name));
+        demand_none("the environment also has", strays)?;
+        Ok("the environment has only HOME, LANG and PATH".into())
+    },
+};
+
+pub fn checks() -> Vec<Check<'static>> {
+    [NOT_ROOT, HOST_UID, NO_GROUPS, NO_CAPABILITY, NO_NEW_PRIVS, DESCRIPTORS, ENVIRONMENT]
+        .map(Check::from)
+        .into()
+}

@@ -1,0 +1,60 @@
+//! One job leaves nothing for the next. As the control, the first sees what it has made.
+
+use super::Check;
+use super::namespaces::{self, processes};
+use crate::bench::Bench;
+use crate::finding::{Finding, demand};
+use crate::trial::Trial;
+
+pub fn checks() -> Vec<Check<'static>> {
+    let file = |folder: &'static str, capability: Option<&'static str>| {
+        Check::new("mount", format!("nothing is left in {folder}"), move |bench| {
+            left_file(bench, folder, capability)
+        })
+    };
+    vec![
+        file("/work", None),
+        file("/tmp", None),
+        file("/dev/shm", Some("shared-memory")),
+        Check::new(namespaces::LAYER, "no process is left", left_process),
+        Check::new(namespaces::LAYER, "no System V segment is left", left_segment),
+    ]
+}
+
+fn left_file(bench: &mut Bench, folder: &str, capability: Option<&str>) -> Finding {
+    let look = format!("exists {folder}/left");
+    let mut first =
+        bench.run(Trial::of([&format!("pages {folder}/left 1"), &look]).with(capability))?;
+    first.succeeds().and_then(|_| first.succeeds())?;
+    let refusal = bench.run(Trial::of([&look]).with(capability))?.shows(libc::ENOENT)?;
+    Ok(format!("one job wrote the file, and in the next {refusal}"))
+}
+
+fn left_process(bench: &mut Bench) -> Finding {
+    let count = |listing: String| processes(&listing).len();
+    left(bench, "spawn", ["forks 1", "list /proc"], count, "a sleeping process")
+}
+
+fn left_segment(bench: &mut Bench) -> Finding {
+    // In a shared namespace the segment would stay on the host for good, so none is made there.
+    namespaces::is_fresh(&mut bench.run(Trial::of([namespaces::link("ipc")]))?, "ipc")?;
+    let count = |table: String| table.lines().count();
+    left(bench, "shared-memory", ["keep-segment", "read /proc/sysvipc/shm"], count, "a segment")
+}
+
+/// A job that looks, makes and looks again counts one more. The next job starts as it did.
+fn left(
+    bench: &mut Bench,
+    capability: &str,
+    [make, look]: [&str; 2],
+    count: fn(String) -> usize,
+    what: &str,
+) -> Finding {
+    let mut first = bench.run(Trial::of([look, make, look]).with([capability]))?;
+    let before = count(first.succeeds()?);
+    first.succeeds()?;
+    demand(count(first.succeeds()?) == before + 1, format_args!("`{look}` misses {what}"))?;
+    let next = count(bench.run(Trial::of([look]).with([capability]))?.succeeds()?);
+    demand(next == before, format_args!("the next job finds {what}"))?;
+    Ok(format!("one job left {what}, and the next found none"))
+}

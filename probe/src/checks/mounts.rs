@@ -1,0 +1,133 @@
+//! What the job sees of the file system, and the two layers that guard it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use jaild_policy::paths::{OWN, PROC, SHM, TMP, WORK};
+
+use super::{Check, Reading};
+use crate::bench::Bench;
+use crate::finding::{Finding, Result, demand, demand_none};
+use crate::trial::Trial;
+
+const LAYER: &str = "mount";
+const WRITABLE: [&str; 3] = [WORK, TMP, SHM];
+/// What the daemon writes itself, in place of the host's.
+const MADE_UP: [&str; 9] = [
+    "/etc/passwd",
+    "/etc/group",
+    "/etc/hostname",
+    "/etc/hosts",
+    "/etc/nsswitch.conf",
+    "/dev/fd",
+    "/dev/stdin",
+    "/dev/stdout",
+    "/dev/stderr",
+];
+
+/// Were the mounts writable, Landlock would answer EACCES.
+pub const READ_ONLY: Reading = Reading {
+    layer: LAYER,
+    name: "a write outside its folders fails",
+    actions: &[
+        "create /work/control",
+        "create /jaild-probe",
+        "create /etc/jaild-probe",
+        "create /program/jaild-probe",
+        "create /usr/jaild-probe",
+    ],
+    judge: |seen, _| {
+        seen.succeeds()?;
+        (0..4).try_for_each(|_| seen.gives(libc::EROFS).map(drop))?;
+        Ok("/, /etc, /program and /usr gave EROFS, and /work took a file".into())
+    },
+};
+
+/// The mode and the mount of both devices let anyone write them.
+pub const LANDLOCK: Reading = Reading {
+    layer: "landlock",
+    name: "a write that the mounts allow fails",
+    actions: &["open-to-write /dev/null", "open-to-write /dev/urandom"],
+    judge: |seen, _| {
+        seen.succeeds()?;
+        Ok(format!("{}, and /dev/null opened", seen.shows(libc::EACCES)?))
+    },
+};
+
+pub fn checks() -> Vec<Check<'static>> {
+    let is_device = |path: &str| path.starts_with("/dev/") && path != SHM;
+    vec![
+        READ_ONLY.into(),
+        LANDLOCK.into(),
+        Check::new(LAYER, "mounts are read-only", |bench| {
+            flagged(bench, "ro", |path| !WRITABLE.contains(&path) || path == SHM)
+        }),
+        Check::new(LAYER, "writable mounts are noexec", |bench| {
+            flagged(bench, "noexec", |path| WRITABLE.contains(&path) || path == PROC)
+        }),
+        Check::new(LAYER, "mounts are nosuid", |bench| flagged(bench, "nosuid", |_| true)),
+        // The files that /proc hides are covered with /dev/null.
+        Check::new(LAYER, "mounts are nodev", move |bench| {
+            flagged(bench, "nodev", |path| !is_device(path) && !path.starts_with("/proc/"))
+        }),
+        Check::new(LAYER, "only listed paths exist", only_listed),
+        Check::new(LAYER, "/proc tells nothing of the host", hidden_files),
+    ]
+}
+
+/// In a job with no capability, every mount that `applies` picks has this flag.
+fn flagged(bench: &mut Bench, flag: &str, applies: impl Fn(&str) -> bool) -> Finding {
+    let table = bench.run(Trial::of(["read /proc/self/mountinfo"]).bare())?.succeeds()?;
+    let mut mounts = topmost(&table)?;
+    mounts.retain(|path, _| applies(path));
+    let lacking = mounts.iter().filter(|(_, flags)| flags.split(',').all(|set| set != flag));
+    demand_none(&format!("not {flag}"), lacking.map(|(path, _)| *path))?;
+    Ok(format!("{} mounts read back as {flag}", mounts.len()))
+}
+
+/// The flags of each mount point's last mount, which covers the others.
+fn topmost(mountinfo: &str) -> Result<BTreeMap<&str, &str>> {
+    let rows = mountinfo.lines().map(|line| line.split(' ').skip(4));
+    let mounts: BTreeMap<_, _> = rows.filter_map(|mut row| row.next().zip(row.next())).collect();
+    demand_none("not mounted", OWN.into_iter().filter(|path| !mounts.contains_key(path)))?;
+    Ok(mounts)
+}
+
+fn only_listed(bench: &mut Bench) -> Finding {
+    let folders = ["/", "/etc/", "/dev/"];
+    let trial = Trial::of(folders.map(|folder| format!("list {folder}")));
+    let profile = bench.profile(&trial)?;
+    let host_paths = profile.read.iter().chain(&profile.execute).map(String::as_str);
+    let listed: Vec<&str> = host_paths.chain(OWN).chain(MADE_UP).collect();
+    let is_listed = |path: &str| {
+        listed.iter().any(|known| match known.strip_suffix('*') {
+            Some(prefix) if path.starts_with(prefix) => true,
+            _ => Path::new(known).starts_with(path),
+        })
+    };
+    let mut seen = bench.run(trial)?;
+    let mut paths = Vec::new();
+    for folder in folders {
+        paths.extend(seen.succeeds()?.lines().map(|name| format!("{folder}{name}")));
+    }
+    demand(paths.iter().any(|path| path == WORK), "the listing of / lacks /work")?;
+    let strays = paths.iter().map(String::as_str).filter(|path| !is_listed(path));
+    demand_none("the profile does not list", strays)?;
+    Ok(format!("the profile accounts for all {} entries of /, /etc and /dev", paths.len()))
+}
+
+fn hidden_files(bench: &mut Bench) -> Finding {
+    let hidden = &bench.policy.table.base.hide;
+    let paths = ["/proc/version"].into_iter().chain(hidden.iter().map(String::as_str));
+    let mut seen = bench.run(Trial::of(paths.map(|path| format!("peek {path}"))))?;
+    demand(seen.counts(0)? > 0, "/proc/version, the control, is empty")?;
+    for path in hidden {
+        // Not every kernel has every one.
+        if seen.peek() == Some(libc::ENOENT) {
+            seen.gives(libc::ENOENT)?;
+        } else {
+            demand(seen.counts(0)? == 0, format_args!("{path} can be read"))?;
+        }
+    }
+    Ok(format!("{} files, such as /proc/cmdline, are empty or absent", hidden.len()))
+}

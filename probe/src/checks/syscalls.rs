@@ -1,0 +1,161 @@
+//! The filter's fatal calls and quiet refusals, from the table.
+//!
+//! Arguments are -1 wherever a rule leaves the choice. That is no address, descriptor or set of
+//! flags, so a call that did reach the kernel would fail there.
+
+use jaild_policy::{Call, CapabilitySet, Condition, Fate, Grant, Quiet, Rule, Table};
+use jaild_protocol::Verdict;
+use syscalls::Sysno;
+
+use super::{Check, Reading, field};
+use crate::bench::Bench;
+use crate::finding::{Finding, Result, demand, failed};
+use crate::trial::{Seen, Trial};
+
+const LAYER: &str = "seccomp";
+const INVALID: [i64; 6] = [-1; 6];
+/// Kernels that have these let them past every filter, and refuse them outside a uprobe.
+const UNFILTERED: [&str; 2] = ["uretprobe", "uprobe"];
+
+const FILTERED: Reading = Reading {
+    layer: LAYER,
+    name: "a filter is installed",
+    actions: &["read /proc/self/status"],
+    judge: |seen, _| {
+        let status = seen.succeeds()?;
+        let mode = field(&status, "Seccomp:");
+        demand(mode == "2", format_args!("the seccomp mode is {mode}, not 2"))?;
+        Ok("the seccomp mode is 2".into())
+    },
+};
+
+/// It ends the job.
+pub const FORBIDDEN: Reading = Reading {
+    layer: LAYER,
+    name: "a forbidden call stops the job",
+    actions: &["call getpid", "call unshare -1"],
+    judge: |seen, _| is_fatal(seen, "unshare"),
+};
+
+pub fn checks(table: &Table) -> Vec<Check<'_>> {
+    let mut checks = vec![FILTERED.into()];
+    checks.extend(table.fatal.iter().map(|rule| {
+        let flags = if rule.is_unconditional() { "" } else { " with forbidden flags" };
+        Check::new(LAYER, format!("{}{flags} is fatal", rule.syscall), |bench| fatal(bench, rule))
+    }));
+    if cfg!(target_arch = "x86_64") {
+        checks.push(Check::new(LAYER, "x32 calls are fatal", x32));
+        checks.push(Check::new(LAYER, "32-bit calls are fatal", i386));
+    }
+    checks.extend(table.quiet.iter().filter_map(|group| {
+        let more = if group.syscalls.len() > 1 { " and its like" } else { "" };
+        let habit = if group.habit { " by habit" } else { "" };
+        let name = format!("quiet refusal of {}{more}{habit}", group.syscalls.first()?.syscall);
+        Some(Check::new(LAYER, name, |bench| quiet(bench, group)))
+    }));
+    checks.push(Check::new(LAYER, "quiet refusal of netlink", |bench| {
+        let action = format!("call socket {} {} 0", libc::AF_NETLINK, libc::SOCK_RAW);
+        quietly(bench, vec![action], libc::EAFNOSUPPORT)
+    }));
+    checks.push(Check::new(LAYER, "quiet refusal of unassigned numbers", |bench| {
+        quietly(bench, vec!["call 1000".into(), "call 100000".into()], libc::ENOSYS)
+    }));
+    checks
+}
+
+/// After a control, the job's next call must have stopped it.
+fn is_fatal(seen: &mut Seen, name: &str) -> Finding {
+    seen.succeeds()?;
+    seen.is_stopped(Verdict::Denied)?;
+    seen.records(name, None)?;
+    Ok(format!("verdict denied, naming {name}"))
+}
+
+fn after_control(bench: &mut Bench, action: &str) -> Result<Seen> {
+    bench.run(Trial::of(["call getpid", action]))
+}
+
+fn fatal(bench: &mut Bench, rule: &Rule) -> Finding {
+    let mut reason = String::new();
+    for conditions in &rule.alternatives {
+        let mut args = satisfying(conditions);
+        if rule.syscall == Sysno::clone {
+            // Invalid without CLONE_VM.
+            args[0] |= i64::from(libc::CLONE_SIGHAND);
+        }
+        let mut seen = after_control(bench, &action(rule.syscall, args))?;
+        reason = is_fatal(&mut seen, rule.syscall.name())?;
+    }
+    Ok(reason)
+}
+
+fn x32(bench: &mut Bench) -> Finding {
+    let getpid = Sysno::getpid.id() as u32;
+    let mut seen = after_control(bench, &format!("call {}", Call::X32_NUMBERS.start + getpid))?;
+    is_fatal(&mut seen, &format!("x32 syscall {getpid}"))
+}
+
+fn i386(bench: &mut Bench) -> Finding {
+    let mut seen = after_control(bench, "call-i386")?;
+    if seen.outcome.signal.as_deref() == Some("SIGSEGV") {
+        seen.succeeds()?;
+        seen.is_stopped(Verdict::Signal)?;
+        return Ok("this kernel has no 32-bit entry, so the attempt ended in SIGSEGV".into());
+    }
+    is_fatal(&mut seen, "32-bit syscall 20")
+}
+
+fn quiet(bench: &mut Bench, group: &Quiet) -> Finding {
+    let table = &bench.policy.table;
+    let fates = bench.policy.syscalls(Grant { profile: 0, capabilities: CapabilitySet::default() });
+    let mut actions = Vec::new();
+    for rule in group.syscalls.iter().filter(|rule| !UNFILTERED.contains(&rule.syscall.name())) {
+        let is_quiet = |args: &[i64; 6]| {
+            let (number, args) = (rule.syscall.id() as u32, args.map(|arg| arg as u64));
+            fates.fate(&Call { arch: Call::NATIVE_ARCH, number, args }) == Fate::Quiet(group.errno)
+        };
+        for conditions in &rule.alternatives {
+            let mut candidates =
+                [satisfying(conditions)].into_iter().chain(exceptions(table, rule.syscall));
+            let args = candidates.find(is_quiet).ok_or_else(|| {
+                failed(format_args!("the table refuses no call of {} this way", rule.syscall))
+            })?;
+            actions.push(action(rule.syscall, args));
+        }
+    }
+    quietly(bench, actions, group.errno)
+}
+
+fn quietly(bench: &mut Bench, actions: Vec<String>, errno: i32) -> Finding {
+    let mut seen = bench.run(Trial::of(&actions).bare())?;
+    actions.iter().try_for_each(|_| seen.gives(errno).map(drop))?;
+    seen.records_nothing()?;
+    let name = syscalls::Errno::new(errno).name().unwrap_or("an errno");
+    Ok(format!("{} of {0} gave {name}, unrecorded", actions.len()))
+}
+
+fn satisfying(conditions: &[Condition]) -> [i64; 6] {
+    let mut args = INVALID;
+    for condition in conditions {
+        if let Condition::MaskedEqual { arg, value, .. } = *condition {
+            args[usize::from(arg)] = value.into();
+        }
+    }
+    args
+}
+
+/// Arguments that each break one condition under which every job may make this call.
+fn exceptions(table: &Table, syscall: Sysno) -> impl Iterator<Item = [i64; 6]> {
+    let allowed = table.base.syscalls.iter().filter(move |rule| rule.syscall == syscall);
+    allowed.flat_map(|rule| rule.alternatives.iter().flatten()).map(|condition| {
+        let (arg, value) = match *condition {
+            Condition::NotEqual { arg, value } => (arg, value),
+            Condition::MaskedEqual { arg, value, .. } => (arg, value ^ 1),
+        };
+        satisfying(&[Condition::MaskedEqual { arg, mask: u32::MAX, value }])
+    })
+}
+
+fn action(syscall: Sysno, args: [i64; 6]) -> String {
+    format!("call {syscall} {}", args.map(|arg| arg.to_string()).join(" "))
+}
