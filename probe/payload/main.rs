@@ -55,7 +55,7 @@ fn act(words: &[&str], later: &[String], text: &mut String) -> io::Result<()> {
             }
         }
         ["peek", path] => *text = File::open(path)?.read(&mut [0])?.to_string(),
-        ["exists", path] => drop(fs::symlink_metadata(path)?),
+        ["exists", path] => fs::symlink_metadata(path).map(drop)?,
         ["open-to-write", path] => drop(File::options().write(true).open(path)?),
         ["create", path] => File::create_new(path).and_then(|_| fs::remove_file(path))?,
         ["map", path] => {

@@ -17,6 +17,7 @@ mod ordinary;
 mod output;
 mod own_profiles;
 mod private_engine;
+mod probe;
 mod processes;
 mod profiles;
 mod protocol;
