@@ -2,7 +2,8 @@
 
 use std::process::Command;
 
-use crate::{Run, Value, execute};
+use crate::job::HIDE_INSTALLED_DAEMON;
+use crate::{Run, Value, binary, execute, under};
 
 /// What a host may give no way to show: it has no swap, an old Landlock, or too much load.
 const UP_TO_THE_HOST: [&str; 3] =
@@ -17,6 +18,15 @@ impl Probe {
         let mut run = execute(jailctl.args(["probe", "--json"]));
         run.result = serde_json::from_slice(&run.stdout).unwrap_or_default();
         Self(run)
+    }
+
+    /// Through jailctl's private engine.
+    #[track_caller]
+    pub fn privately() -> Self {
+        let hide = ["unshare", "--mount", "sh", "-ec", HIDE_INSTALLED_DAEMON, "sh"];
+        let mut jailctl = under(&hide, &binary("jailctl"));
+        jailctl.env_remove("JAILD_SOCKET");
+        Self::by(jailctl)
     }
 
     /// The entries of `checks` or of `not_checked`.

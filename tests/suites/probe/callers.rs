@@ -27,7 +27,7 @@ fn an_ordinary_user_gets_a_table() {
 
 #[test]
 fn it_runs_through_the_private_engine() {
-    Probe::by(under(&without_daemon(), &binary("jailctl"))).passes().leaves_out_only(&[]);
+    Probe::privately().passes().leaves_out_only(&[]);
 }
 
 #[test]
@@ -44,13 +44,6 @@ fn without_root_it_says_what_jobs_share() {
     let probe = Probe::by(daemon.jailctl());
     probe.passes().leaves_out_only(&[uid, groups]);
     probe.leaves_out(uid, "without root").leaves_out(groups, "without root");
-}
-
-/// Hides a daemon that is installed on this host.
-fn without_daemon() -> Vec<&'static str> {
-    let hide = r#"for folder in /run/jaild /etc/jaild; do
-        if [ -d $folder ]; then mount -t tmpfs none $folder; fi; done; exec "$@""#;
-    vec!["env", "-u", "JAILD_SOCKET", "unshare", "--mount", "sh", "-ec", hide, "sh"]
 }
 
 /// Cgroups that belong to the user: on v1 below this process's own, and on v2 a systemd scope.
