@@ -5,8 +5,8 @@
 mod console;
 mod doctor;
 mod languages;
-mod profiles;
 mod probe;
+mod profiles;
 mod report;
 mod run;
 mod signals;
