@@ -21,6 +21,7 @@ mod exchange;
 mod files;
 mod input;
 mod reply;
+mod resubmit;
 mod sink;
 mod upload;
 mod wire;

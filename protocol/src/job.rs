@@ -49,7 +49,7 @@ pub struct Job {
     /// Waiting jobs of one caller take turns by this key.
     #[serde(default, skip_serializing_if = "is_default")]
     pub queue_key: Option<String>,
-    /// Higher goes first, among the caller's own waiting jobs.
+    /// Higher goes first, among the caller's own waiting jobs of the same `queue_key`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub priority: i32,
     /// Asks for an `S` frame when the job leaves the queue.

@@ -2,14 +2,15 @@
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde_json::Value;
 
-use super::exchange::Exchange;
+use super::exchange::{Exchange, cancelled};
+use super::resubmit::Resubmission;
 use super::sink::Capture;
-use super::wire::{Wire, garbled, parse};
+use super::wire::{PATIENCE, Wire, garbled, parse};
 use super::{Cancel, Captured, Files, Input, Sink, dial};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
@@ -36,33 +37,40 @@ impl Request<'_> {
 pub struct Connection {
     /// None once a refusal or an abandoned job has ended it.
     wire: Option<Wire>,
+    /// Where to connect again. A private engine has no such place.
+    socket: Option<PathBuf>,
+    patience: Duration,
 }
 
 impl From<UnixStream> for Connection {
     fn from(stream: UnixStream) -> Self {
-        Self { wire: Some(Wire::new(OwnedFd::from(stream))) }
+        Self { wire: Some(Wire::new(OwnedFd::from(stream))), socket: None, patience: PATIENCE }
     }
 }
 
 impl Connection {
     pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
-        Ok(Self { wire: Some(Wire::new(dial::dial(socket.as_ref())?)) })
+        let socket = socket.as_ref();
+        let wire = Some(Wire::new(dial::dial(socket)?));
+        Ok(Self { wire, socket: Some(socket.into()), patience: PATIENCE })
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
     pub fn set_patience(&mut self, patience: Duration) {
-        if let Some(wire) = &mut self.wire {
-            wire.patience = patience;
-        }
+        self.patience = patience;
     }
 
-    /// Whether it can take another job. A refusal may end it, and so does a long idle spell.
+    /// Whether it is connected. A refusal ends that, and so does a long idle spell; one that was
+    /// made from a socket's path then connects again when it is next used.
     pub fn is_open(&self) -> bool {
         self.wire.as_ref().is_some_and(Wire::is_quiet)
     }
 
     /// What the daemon offers, and how busy it is.
     pub fn status(&mut self) -> Result<Status, Refusal> {
+        if self.socket.is_some() && !self.is_open() {
+            self.wire = None;
+        }
         let mut wire = self.take_wire()?;
         frame::encode_split(frame::QUERY, b"{}", &mut wire.outbox);
         loop {
@@ -82,11 +90,26 @@ impl Connection {
     }
 
     /// Runs a job, and hands its output and collected files to `sink` as they come.
+    ///
+    /// A job that has not started when the daemon stops, or when the connection closes, is
+    /// submitted again on the same socket: for 15 minutes while a daemon says that it is draining,
+    /// and for 5 s once nothing listens. A streamed input is not read until the job starts.
     pub fn run(&mut self, request: &Request, sink: &mut dyn Sink) -> Result<Outcome, Refusal> {
-        let exchange = Exchange::prepare(request, sink)?;
-        let (outcome, wire) = exchange.run(self.take_wire()?)?;
-        self.wire = wire;
-        Ok(outcome)
+        let mut resubmission = Resubmission::default();
+        loop {
+            let exchange = Exchange::prepare(request, sink, self.socket.is_some())?;
+            let setback = match exchange.run(self.take_wire()?) {
+                Ok((outcome, wire)) => {
+                    self.wire = wire;
+                    return Ok(outcome);
+                }
+                Err(setback) => setback,
+            };
+            self.wire = resubmission.reconnect(setback, self.socket.as_deref(), request.cancel)?;
+            if self.wire.is_none() {
+                return Ok(cancelled());
+            }
+        }
     }
 
     /// Runs a job, and keeps its output and collected files in memory.
@@ -98,8 +121,11 @@ impl Connection {
 
     fn take_wire(&mut self) -> Result<Wire, Refusal> {
         let ended = || Refusal::host("an earlier job ended this connection: open another");
-        let mut wire = self.wire.take().ok_or_else(ended)?;
-        wire.silence = Duration::ZERO;
+        let mut wire = match self.wire.take() {
+            Some(wire) => wire,
+            None => Wire::new(dial::dial(self.socket.as_deref().ok_or_else(ended)?)?),
+        };
+        (wire.silence, wire.patience) = (Duration::ZERO, self.patience);
         Ok(wire)
     }
 }

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::input::Feed;
 use super::reply::Reply;
+use super::resubmit::Setback;
 use super::upload::Upload;
 use super::wire::{Wire, queue_empty};
 use super::{Cancel, Request, Sink};
@@ -23,16 +24,24 @@ pub(super) struct Exchange<'a> {
     reply: Reply<'a>,
     cancel: Option<&'a Cancel>,
     cancelled: Option<Instant>,
+    may_resubmit: bool,
+    /// The daemon is between jobs, as far as it will know once it has read the outbox.
+    leaves_wire_usable: bool,
 }
 
 impl<'a> Exchange<'a> {
     /// Does all that can fail before a byte is sent.
-    pub fn prepare(request: &'a Request, sink: &'a mut dyn Sink) -> Result<Self, Refusal> {
+    pub fn prepare(
+        request: &'a Request,
+        sink: &'a mut dyn Sink,
+        may_resubmit: bool,
+    ) -> Result<Self, Refusal> {
         let mut job = request.job.clone();
         let (seekable, feed) = request.input.plan(job.stdin_end)?;
         job.files = request.files.specs().cloned().collect();
         job.stdin = !feed.is_done();
         job.stdin_size = seekable.as_ref().map(|part| part.size);
+        job.announce_start |= may_resubmit;
         job.check()?;
         let mut job_frame = Vec::new();
         frame::encode_json(frame::JOB, &job, &mut job_frame).map_err(|error| match error {
@@ -46,19 +55,32 @@ impl<'a> Exchange<'a> {
             job_frame,
             upload: Upload::new(request.files.parts().chain(seekable)),
             feed,
-            reply: Reply::new(&request.job.collect, sink),
+            reply: Reply::new(&request.job, sink),
             cancel: request.cancel,
             cancelled: None,
+            may_resubmit,
+            leaves_wire_usable: false,
         })
     }
 
     /// Gives the wire back if it can take another job. Dropping it hangs up, which kills the job.
-    pub fn run(mut self, mut wire: Wire) -> Result<(Outcome, Option<Wire>), Refusal> {
+    pub fn run(mut self, mut wire: Wire) -> Result<(Outcome, Option<Wire>), Setback> {
+        match self.converse(&mut wire) {
+            Ok(outcome) => Ok((outcome, self.leaves_wire_usable.then_some(wire))),
+            Err(refusal) if self.reply.has_started => Err(Setback::Final(refusal)),
+            Err(refusal) if refusal.restarting => Err(Setback::Draining(refusal)),
+            Err(refusal) if wire.is_closed => Err(Setback::Lost(refusal)),
+            Err(refusal) => Err(Setback::Final(refusal)),
+        }
+    }
+
+    fn converse(&mut self, wire: &mut Wire) -> Result<Outcome, Refusal> {
         if self.cancel.is_some_and(Cancel::is_cancelled) {
-            return Ok((self.abandoned(), Some(wire)));
+            self.leaves_wire_usable = true;
+            return Ok(self.abandoned());
         }
         wire.outbox.append(&mut self.job_frame);
-        self.fill(&mut wire)?;
+        self.fill(wire)?;
         let mut uploading = true;
         loop {
             // A daemon that takes files is alive. Input proves less: the socket's buffer takes it.
@@ -67,21 +89,24 @@ impl<'a> Exchange<'a> {
             }
             uploading &= !(self.upload.is_done() && wire.outbox.is_empty());
             if wire.has_room() {
-                self.fill(&mut wire)?;
+                self.fill(wire)?;
             }
             let may_feed = wire.has_room() && !uploading && self.cancelled.is_none();
-            let stream = self.feed.stream().filter(|_| may_feed);
+            // A stream can be read only once, so it is left alone while the job may be sent again.
+            let is_last_try = self.reply.has_started || !self.may_resubmit;
+            let stream = self.feed.stream().filter(|_| may_feed && is_last_try);
             let switch = self.cancel.filter(|_| self.cancelled.is_none()).map(AsFd::as_fd);
             let [has_input, thrown] = wire.wait([stream, switch])?;
 
             while let Some(frame) = wire.next_frame()? {
                 if let Some(outcome) = self.reply.take(frame)? {
-                    return Ok((outcome, self.upload.is_done().then_some(wire)));
+                    self.leaves_wire_usable = self.upload.is_done();
+                    return Ok(outcome);
                 }
             }
             if thrown {
                 if uploading {
-                    return Ok((self.abandoned(), None));
+                    return Ok(self.abandoned());
                 }
                 self.cancelled = Some(Instant::now());
                 queue_empty(frame::CANCEL, &mut wire.outbox);
@@ -90,7 +115,7 @@ impl<'a> Exchange<'a> {
             }
             let grace = if self.feed.has_sent_bytes() { GRACE_BEHIND_INPUT } else { CANCEL_GRACE };
             if self.cancelled.is_some_and(|since| since.elapsed() > grace) {
-                return Ok((self.abandoned(), None));
+                return Ok(self.abandoned());
             }
         }
     }
@@ -104,14 +129,18 @@ impl<'a> Exchange<'a> {
         Ok(())
     }
 
-    /// The result of a job that was cancelled by hanging up, of which the daemon can say nothing.
     fn abandoned(&self) -> Outcome {
-        let mut outcome = Outcome {
-            verdict: Verdict::Cancelled,
-            message: "The job was cancelled.".into(),
-            ..Outcome::default()
-        };
+        let mut outcome = cancelled();
         [outcome.stdout.bytes, outcome.stderr.bytes] = self.reply.output_bytes;
         outcome
+    }
+}
+
+/// The result of a job that was cancelled by hanging up, of which the daemon can say nothing.
+pub(super) fn cancelled() -> Outcome {
+    Outcome {
+        verdict: Verdict::Cancelled,
+        message: "The job was cancelled.".into(),
+        ..Outcome::default()
     }
 }

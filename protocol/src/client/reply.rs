@@ -6,11 +6,17 @@ use super::wire::{garbled, parse};
 use super::{Channel, Sink};
 use crate::frame::{self, Frame};
 use crate::text::quoted;
-use crate::{CollectedFile, CollectedFolder, Outcome, Refusal, Verdict, name};
+use crate::{CollectedFile, CollectedFolder, Job, Outcome, Refusal, Verdict, name};
+
+const SIGNS_OF_A_START: [u8; 5] =
+    [frame::STARTED, frame::STDOUT, frame::STDERR, frame::COLLECTED_FILE, frame::COLLECTED_FOLDER];
 
 pub(super) struct Reply<'a> {
     wanted: HashSet<&'a str>,
     sink: &'a mut dyn Sink,
+    /// The caller itself asked for the `S` frame.
+    announces_start: bool,
+    pub has_started: bool,
     /// What is still to come of the file that is arriving.
     owed: u64,
     /// How much has come, by channel.
@@ -18,18 +24,20 @@ pub(super) struct Reply<'a> {
 }
 
 impl<'a> Reply<'a> {
-    pub fn new(collect: &'a [String], sink: &'a mut dyn Sink) -> Self {
-        let wanted = collect.iter().map(String::as_str).collect();
-        Self { wanted, sink, owed: 0, output_bytes: [0; 2] }
+    pub fn new(job: &'a Job, sink: &'a mut dyn Sink) -> Self {
+        let wanted = job.collect.iter().map(String::as_str).collect();
+        let announces_start = job.announce_start;
+        Self { wanted, sink, announces_start, has_started: false, owed: 0, output_bytes: [0; 2] }
     }
 
     /// The result, once `frame` is the last.
     pub fn take(&mut self, frame: Frame) -> Result<Option<Outcome>, Refusal> {
         let cut_short = || garbled("only part of a collected file");
+        self.has_started |= SIGNS_OF_A_START.contains(&frame.kind);
         match frame.kind {
             frame::STDOUT => self.output(Channel::Stdout, &frame.payload)?,
             frame::STDERR => self.output(Channel::Stderr, &frame.payload)?,
-            frame::STARTED => self.sink.started()?,
+            frame::STARTED if self.announces_start => self.sink.started()?,
             frame::COLLECTED_FILE | frame::COLLECTED_FOLDER if self.owed > 0 => {
                 return Err(cut_short());
             }

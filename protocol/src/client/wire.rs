@@ -29,6 +29,8 @@ pub(super) struct Wire {
     sent: usize,
     /// The daemon reads no more. Its last frame may still be on the way.
     deaf: bool,
+    /// All that the daemon sent has been read, and it has hung up.
+    pub is_closed: bool,
     inbox: Decoder,
     scratch: Vec<u8>,
     /// Time spent waiting since the last sign of life. Time spent elsewhere does not count.
@@ -43,6 +45,7 @@ impl Wire {
             outbox: Vec::new(),
             sent: 0,
             deaf: false,
+            is_closed: false,
             inbox: Decoder::default(),
             scratch: Vec::with_capacity(CHUNK),
             silence: Duration::ZERO,
@@ -114,7 +117,10 @@ impl Wire {
         self.scratch.clear();
         let buffer = spare_capacity(&mut self.scratch);
         match rustix::net::recv(&self.socket, buffer, RecvFlags::DONTWAIT) {
-            Ok((0, _)) | Err(Errno::CONNRESET) => return Err(lost("it closed the connection")),
+            Ok((0, _)) | Err(Errno::CONNRESET) => {
+                self.is_closed = true;
+                return Err(lost("it closed the connection"));
+            }
             Ok(_) => {
                 self.inbox.push(&self.scratch);
                 self.silence = Duration::ZERO;

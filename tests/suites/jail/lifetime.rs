@@ -112,14 +112,16 @@ fn a_parked_jail_that_was_killed_costs_no_job() {
 fn sigterm_lets_running_jobs_finish_and_turns_the_rest_away() {
     let daemon = Daemon::start("slots = 1\nparked = 1");
     let (job, traces) = Traces::of_a_job_on(&daemon);
-    let waiting = sh("echo ran").on(&daemon).start();
+    let mut waiting = daemon.connect();
+    waiting.submit(json!({"argv": ["pwd"]}));
     daemon.wait_for_load("waiting", 1);
     let _idle = daemon.connect();
     let everything = daemon.builder().tree();
 
     daemon.signal(Signal::TERM);
-    waiting.wait().refused("busy").prints("");
-    sh("echo ran").on(&daemon).run().exits(71).prints("");
+    for run in [waiting.reply(), daemon.connect().run(json!({"argv": ["pwd"]}))] {
+        run.refused("busy").has("error.restarting", true).prints("");
+    }
     job.finish().ok();
 
     daemon.wait().exits(0);
