@@ -20,7 +20,8 @@ pub struct SourceError(String);
 
 impl Source {
     pub fn new(path: impl Into<String>, text: impl Into<String>) -> Self {
-        Self { path: path.into(), text: text.into() }
+        let text = text.into().replace("\r\n", "\n").replace('\r', "\n");
+        Self { path: path.into(), text }
     }
 
     /// The file's name in lower case, without its folder and extension.
@@ -33,8 +34,20 @@ impl Source {
         toml::from_str(&self.text).map_err(|error| {
             let message =
                 error.message().trim().replace('\n', "; ").replace("unknown field", "unknown key");
-            self.error(error.span().unwrap_or_default(), &message)
+            let span = error.span().unwrap_or_default();
+            let hint = self.lookalike_near(span.start).map(|c| {
+                let code = u32::from(c);
+                format!(". This line holds U+{code:04X}: retype it with plain spaces and quotes")
+            });
+            self.error(span, &(message + &hint.unwrap_or_default()))
         })
+    }
+
+    /// A character on this byte's line that passes for a space or a quote, as in pasted text.
+    fn lookalike_near(&self, byte: usize) -> Option<char> {
+        let (before, after) = self.text.split_at_checked(byte)?;
+        let mut line = before.rsplit('\n').next()?.chars().chain(after.split('\n').next()?.chars());
+        line.find(|c| !c.is_ascii() && (c.is_whitespace() || "\u{200b}‘’“”".contains(*c)))
     }
 
     /// An error about the bytes at `span`.

@@ -35,6 +35,8 @@ fn what_would_undo_the_jail_or_do_nothing_is_refused_at_its_line() {
         ("read = ['/dev/sda']", "/dev is never shown"),
         ("write = ['/opt']", "unknown key"),
         ("extends = 'own'", "cycle"),
+        ("extends\u{a0}= 'strict'", "U+00A0"),
+        ("extends = “strict”", "U+201C"),
     ] {
         let error = load(&format!("about = 'é'\r\n{mistake}")).unwrap_err();
         assert!(error.starts_with("own.toml:2:") && error.contains(words), "{mistake}: {error}");
@@ -45,6 +47,14 @@ fn what_would_undo_the_jail_or_do_nothing_is_refused_at_its_line() {
 fn a_profile_does_not_repeat_its_parents_promise() {
     let profile = load("extends = 'strict'\ncapabilities = ['spawn']").unwrap();
     assert_eq!(profile.about, "Based on 'strict'.");
+}
+
+#[test]
+fn any_line_ending_will_do() {
+    for ending in ["\n", "\r\n", "\r"] {
+        let text = ["# Mine", "capabilities = ['spawn']", "about = 'A'"].join(ending);
+        assert_eq!(load(&text).unwrap().capabilities, ["spawn"]);
+    }
 }
 
 #[test]
