@@ -57,10 +57,6 @@ fn shut(bench: &mut Bench, capability: &Capability, probe: &Probe) -> Finding {
         ));
     }
     let trial = Trial::of([&probe.action]).with(&capability.needs).without(&capability.name);
-    let profile = bench.profile(&trial)?;
-    if is_overridden(profile, probe) {
-        return not_checked(format_args!("the profile '{}' itself allows the call", profile.name));
-    }
     refusal(&mut bench.run(trial)?, capability, probe)
 }
 
@@ -71,20 +67,13 @@ fn refusal(seen: &mut Seen, capability: &Capability, probe: &Probe) -> Finding {
     Ok(format!("{reason}, recorded as {syscall}"))
 }
 
-/// An administrator has listed the probe's syscall under the profile's own `syscalls`.
-fn is_overridden(profile: &ProfileInfo, probe: &Probe) -> bool {
-    probe.denied.as_ref().is_some_and(|syscall| profile.syscalls.contains(syscall))
-}
-
 /// One job that neither allows nor denies anything tries every capability.
 fn whole_profile(bench: &mut Bench, profile: &ProfileInfo) -> Finding {
     let has = |name| profile.capabilities.contains(name);
     let (table, host) = (&bench.policy.table, &bench.status.host);
     let tried: Vec<_> = probes(table)
         .filter(|(capability, probe)| {
-            capability.needs.iter().all(has)
-                && !is_overridden(profile, probe)
-                && host.landlock_abi >= probe.landlock_abi
+            capability.needs.iter().all(has) && host.landlock_abi >= probe.landlock_abi
         })
         .collect();
     let readings = [identity::NO_CAPABILITY, mounts::READ_ONLY, mounts::LANDLOCK];

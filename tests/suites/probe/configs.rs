@@ -40,7 +40,7 @@ fn with_no_queue_it_waits_for_its_turn() {
 #[test]
 fn a_capability_that_no_profile_offers_is_only_shown_shut() {
     let own = "extends = \"default\"\nwithout = [\"memfd\", \"network\"]\nread = [\"/var/log\"]";
-    let watcher = "extends = \"strict\"\nsyscalls = [\"inotify_init1\", \"ptrace\"]";
+    let watcher = "extends = \"strict\"\nsyscalls = [\"inotify_init1\"]";
     let daemon = daemon_with_profiles(&[
         ("default", own),
         ("debug", "extends = \"default\""),
