@@ -56,10 +56,15 @@ impl Layout {
                 else {
                     continue;
                 };
-                if target.starts_with("/usr") && target != Path::new(&path) {
-                    layout.links.push((path, target.to_string_lossy().into_owned()));
+                let is_link = target != Path::new(&path);
+                let target_path = target.to_string_lossy().into_owned();
+                if shows_as_link(listed, &path, &target) {
+                    layout.paths.entry(target_path).or_default().execute |= rights.execute;
+                } else if is_link && target.starts_with("/usr") {
+                    layout.links.push((path, target_path));
                 } else {
-                    layout.paths.insert(path, rights);
+                    let known = layout.paths.entry(path).or_default();
+                    *known = Rights { execute: known.execute || rights.execute, ..rights };
                 }
             }
         }
@@ -184,6 +189,17 @@ fn cgroup_marker() -> Result<OwnedFd> {
     let marker = new_filesystem("cgroup2", &[])?;
     sys::restrict_mount(marker.as_fd(), mount_flags(Rights::default())).step("restrict a mount")?;
     Ok(marker)
+}
+
+/// Whether a listed folder already shows `path` by way of a link, so that only its target is wanting.
+fn shows_as_link(listed: &PathRights, path: &str, target: &Path) -> bool {
+    listed.keys().any(|parent| {
+        let below = Path::new(path).strip_prefix(parent).ok().filter(|_| parent != path);
+        below.is_some_and(|below| {
+            target.starts_with("/usr")
+                || fs::canonicalize(parent).is_ok_and(|real| real.join(below) != target)
+        })
+    })
 }
 
 /// The host's paths are read-only whatever their rights. A device can be written all the same.

@@ -81,6 +81,13 @@ fn listed_paths_are_visible_and_read_only_and_no_others_are() {
 }
 
 #[test]
+fn a_listed_link_inside_a_listed_folder_leads_to_its_target() {
+    let host = serve(&[("own", "read = ['@/data', '@/data/link', '/bin/sh', '/lib/os-release']")]);
+    attempt(&host, "read", "data/link/c secret").prints("ok\nENOENT\n");
+    attempt(&host, "write", "data/link/c").prints("EROFS\n");
+}
+
+#[test]
 fn extra_syscalls_are_allowed_for_their_arguments_only() {
     let own = "extends = 'default'\nsyscalls = ['inotify_init1', 'socket if arg0 == 16']";
     let (daemon, _site) = serve(&[("own", own)]);
