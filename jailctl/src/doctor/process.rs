@@ -102,8 +102,8 @@ pub fn core_dumps() -> Check {
     };
     check.warning(
         format!(
-            "Core dumps are piped to {}, which runs outside every limit. A job that changes its \
-             own core limit and crashes can hand it its memory.",
+            "Core dumps are piped to {}, which runs outside every limit. A job whose core limit is \
+             0, by its own doing or by inheritance, hands it its memory in a crash.",
             handler.split_whitespace().next().unwrap_or("a program")
         ),
         "Run `sysctl kernel.core_pattern=core`, and keep that in /etc/sysctl.d.",

@@ -42,6 +42,8 @@ pub fn prepare_process() -> Result<bool> {
         }
     }
     raise(Resource::Nproc, None)?;
+    // Jobs need a limit of one byte, since piped dumps ignore zero.
+    raise_hard(Resource::Core, Some(1))?;
     raise(Resource::Nofile, Some(1 << 20))?;
     let rootless = !geteuid().is_root();
     let held = caps::read(None, CapSet::Effective)

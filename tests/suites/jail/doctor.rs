@@ -129,6 +129,14 @@ fn swap_and_piped_core_dumps_are_reported() {
 }
 
 #[test]
+fn jobs_get_the_core_limit_that_stops_piped_dumps_where_jaild_can_raise_limits() {
+    let can_raise = doctor("", "").out().contains("can raise any hard limit");
+    let run = sh("grep core /proc/self/limits").privately(&["prlimit", "--core=0"]).run();
+    let limit = run.ok().out().split_whitespace().nth(4).map(String::from);
+    assert_eq!(limit.as_deref(), Some(if can_raise { "1" } else { "0" }));
+}
+
+#[test]
 fn each_source_of_noise_is_a_warning_and_none_stops_jails() {
     let stage = |governor: &str, on: u8, pages: &str, clock: &str| {
         let script = format!(
