@@ -5,7 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use crate::daemon::Daemon;
-use crate::table::Table;
+use crate::samples::Samples;
+use crate::table::{Table, milliseconds};
 use crate::{Options, Result, WORKLOADS, runners};
 
 const WARM_UP_ROUNDS: usize = 10;
@@ -17,14 +18,14 @@ pub fn measure(options: &Options) -> Result<Table> {
     let daemon = Daemon::start()?;
     for argv in WORKLOADS {
         let timings = sample(&daemon, argv, options)?;
-        let bare = percentile(&timings[0], 50);
-        for (kind, sorted) in runners::ALL.iter().zip(&timings) {
-            let median = percentile(sorted, 50);
+        let bare = timings[0].median();
+        for (kind, times) in runners::ALL.iter().zip(&timings) {
+            let median = times.median();
             table.row([
                 format!("`{}`", argv.join(" ")),
                 kind.name.into(),
-                format!("{median:.2} ms"),
-                format!("{:.2} ms", percentile(sorted, 99)),
+                milliseconds(median),
+                milliseconds(times.percentile(99)),
                 format!("{:.2}", median / bare),
             ]);
         }
@@ -32,8 +33,8 @@ pub fn measure(options: &Options) -> Result<Table> {
     Ok(table)
 }
 
-/// Each kind's timings, sorted.
-fn sample(daemon: &Daemon, argv: &[&str], options: &Options) -> Result<Vec<Vec<Duration>>> {
+/// Each kind's timings.
+fn sample(daemon: &Daemon, argv: &[&str], options: &Options) -> Result<Vec<Samples>> {
     let runners = runners::ALL.iter().map(|kind| (kind.new)(daemon, argv));
     let mut runners = runners.collect::<Result<Vec<_>>>()?;
     let mut timings = vec![Vec::new(); runners.len()];
@@ -44,11 +45,5 @@ fn sample(daemon: &Daemon, argv: &[&str], options: &Options) -> Result<Vec<Vec<D
             timings.extend((round >= WARM_UP_ROUNDS).then_some(took));
         }
     }
-    timings.iter_mut().for_each(|timings| timings.sort());
-    Ok(timings)
-}
-
-/// In milliseconds, by nearest rank.
-fn percentile(sorted: &[Duration], percent: usize) -> f64 {
-    sorted[(sorted.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1000.0
+    Ok(timings.into_iter().map(Samples::from_iter).collect())
 }

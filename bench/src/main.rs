@@ -3,12 +3,15 @@
 
 #![forbid(unsafe_code)]
 
+mod clocks;
 mod daemon;
 mod flood;
 mod latency;
 mod memory;
 mod rate;
 mod runners;
+mod samples;
+mod soak;
 mod table;
 
 use std::fs;
@@ -29,7 +32,7 @@ const WORKLOADS: &[&[&str]] = &[&["/usr/bin/true"]];
 #[derive(Parser)]
 #[command(name = "bench/run", bin_name = "bench/run")]
 struct Options {
-    /// Which to run [default: all]
+    /// Which to run [default: all but soak]
     benchmarks: Vec<Benchmark>,
     /// Latency: runs of each kind
     #[arg(long, default_value = "500")]
@@ -46,6 +49,12 @@ struct Options {
     /// Flood: how much the job writes, in MB
     #[arg(long, default_value = "10240")]
     flood_mb: NonZeroU64,
+    /// Soak: how many jobs
+    #[arg(long, default_value = "100000")]
+    jobs: NonZeroUsize,
+    /// Soak: connections at once
+    #[arg(long, default_value = "500")]
+    connections: NonZeroUsize,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -54,6 +63,8 @@ enum Benchmark {
     Latency,
     Rate,
     Flood,
+    Clocks,
+    Soak,
 }
 
 fn main() -> ExitCode {
@@ -67,19 +78,21 @@ fn main() -> ExitCode {
 }
 
 fn run(options: &Options) -> Result<()> {
+    use Benchmark::*;
     println!("{}", describe_host()?);
     let chosen = match options.benchmarks.as_slice() {
-        [] => Benchmark::value_variants(),
+        [] => &[Memory, Latency, Rate, Flood, Clocks],
         named => named,
     };
     for benchmark in chosen {
-        let table = match benchmark {
-            Benchmark::Memory => memory::measure()?,
-            Benchmark::Latency => latency::measure(options)?,
-            Benchmark::Rate => rate::measure(options)?,
-            Benchmark::Flood => flood::measure(options)?,
-        };
-        print!("\n{table}");
+        match benchmark {
+            Memory => print!("\n{}", memory::measure()?),
+            Latency => print!("\n{}", latency::measure(options)?),
+            Rate => print!("\n{}", rate::measure(options)?),
+            Flood => print!("\n{}", flood::measure(options)?),
+            Clocks => print!("\n{}", clocks::measure()?),
+            Soak => soak::run(options)?,
+        }
     }
     Ok(())
 }

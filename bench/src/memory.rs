@@ -35,15 +35,19 @@ fn total(daemon: &Daemon, field: &str) -> Result<f64> {
 
 /// The most that the supervisor, which reads every job's output, has held at once.
 pub fn supervisor_peak(daemon: &Daemon) -> Result<f64> {
+    sum_fields(&format!("/proc/{}/status", supervisor(daemon)?), &["VmHWM"])
+}
+
+pub fn supervisor(daemon: &Daemon) -> Result<u32> {
     let is_supervisor = |pid: &u32| {
         fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "jaild-super\n")
     };
     let pid = family(daemon.process.id())?.into_iter().find(is_supervisor);
-    sum_fields(&format!("/proc/{}/status", pid.ok_or("jaild has no supervisor")?), &["VmHWM"])
+    Ok(pid.ok_or("jaild has no supervisor")?)
 }
 
 /// `root` and its descendants.
-fn family(root: u32) -> Result<Vec<u32>> {
+pub fn family(root: u32) -> Result<Vec<u32>> {
     // Entries that are no process, or no longer one, drop out.
     let with_parent = |entry: fs::DirEntry| -> Option<(u32, u32)> {
         let status = fs::read_to_string(entry.path().join("status")).ok()?;
@@ -60,7 +64,7 @@ fn family(root: u32) -> Result<Vec<u32>> {
 }
 
 /// Adds up lines such as `Pss:  120 kB`, in bytes.
-fn sum_fields(path: &str, fields: &[&str]) -> Result<f64> {
+pub fn sum_fields(path: &str, fields: &[&str]) -> Result<f64> {
     let text = fs::read_to_string(path).map_err(|error| format!("can't read {path}: {error}"))?;
     let bytes = |field: &&str| -> Result<f64> {
         let value = text.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));

@@ -29,3 +29,7 @@ impl fmt::Display for Table {
 pub fn megabytes(bytes: f64) -> String {
     format!("{:.1} MB", bytes / f64::from(1 << 20))
 }
+
+pub fn milliseconds(time: f64) -> String {
+    format!("{time:.2} ms")
+}

@@ -1,0 +1,164 @@
+//! Many mixed jobs from many connections: no wrong verdict, no leak and no drift.
+
+mod census;
+mod load;
+mod mix;
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::census::{Census, kernel_cgroups};
+use self::load::{Load, Reading};
+use self::mix::{Kind, MIX};
+use crate::daemon::Daemon;
+use crate::samples::Samples;
+use crate::table::{Table, megabytes, milliseconds};
+use crate::{Options, Result};
+
+/// Long enough for the daemon to park its jails, and for the kernel to free what it can.
+const REST: Duration = Duration::from_secs(3);
+const IDLE_RUNS: usize = 200;
+const IDLE_GAP: Duration = Duration::from_millis(10);
+
+/// The daemon with no load on it.
+struct Rest {
+    counts: [(&'static str, usize); 4],
+    kernel_cgroups: usize,
+    memory: f64,
+    latency: Samples,
+}
+
+/// Prints its tables, and then fails if they show a wrong result or a leak.
+pub fn run(options: &Options) -> Result<()> {
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    let (jobs, connections) = (options.jobs.get(), options.connections.get());
+    let daemon = Daemon::start()?;
+    let census = Census::new(&daemon)?;
+    // What is set up on first use is no leak.
+    load::apply(&daemon, &census, 100, 1)?;
+    let idle_loop = one_at_a_time(&daemon, Kind::FixedLoop)?.map(|(_, cpu_ms)| cpu_ms).collect();
+    let before = rest(&daemon, &census)?;
+    let load = load::apply(&daemon, &census, jobs, connections)?;
+    let after = rest(&daemon, &census)?;
+
+    let tables = [
+        verdicts(&load, connections),
+        drift(&load),
+        leaks(&before, &after),
+        spread(idle_loop, &load),
+    ];
+    tables.iter().for_each(|table| print!("\n{table}"));
+    match faults(&load, &before, &after).as_slice() {
+        [] => Ok(()),
+        faults => Err(format!("the soak failed: {}", faults.join("; ")).into()),
+    }
+}
+
+/// Each run's round trip and CPU time.
+fn one_at_a_time(daemon: &Daemon, kind: Kind) -> Result<std::vec::IntoIter<(Duration, f64)>> {
+    let mut connection = daemon.engine.connect()?;
+    let run = |number| {
+        sleep(IDLE_GAP);
+        let began = Instant::now();
+        let outcome = kind.run(number, daemon, &mut connection)?.ok_or("a job had no result")?;
+        Ok((began.elapsed(), outcome.cpu_ms))
+    };
+    (0..IDLE_RUNS).map(run).collect::<Result<Vec<_>>>().map(Vec::into_iter)
+}
+
+fn rest(daemon: &Daemon, census: &Census) -> Result<Rest> {
+    let latency = one_at_a_time(daemon, Kind::Echo)?.map(|(took, _)| took).collect();
+    sleep(REST);
+    let (counts, memory) = (census.counts()?, census.memory()?);
+    Ok(Rest { counts, kernel_cgroups: kernel_cgroups()?, memory, latency })
+}
+
+fn faults(load: &Load, before: &Rest, after: &Rest) -> Vec<String> {
+    let wrong = load.records.iter().filter(|record| !record.is_right).count();
+    let mut faults = Vec::from_iter((wrong > 0).then(|| format!("{wrong} jobs went wrong")));
+    for ((name, before), (_, after)) in before.counts.into_iter().zip(after.counts) {
+        faults.extend((after > before).then(|| format!("{name} grew from {before} to {after}")));
+    }
+    // Page cache pins the cgroup of the job that first read a file, which levels off. A leak doesn't.
+    let cgroups = |tenth| median(load, tenth, |reading| reading.kernel_cgroups as f64);
+    let growth = cgroups(9) - cgroups(4);
+    if growth > (load.records.len() as f64 / 1000.0).max(100.0) {
+        faults.push(format!("the kernel's cgroups grew by {growth} in the second half"));
+    }
+    faults
+}
+
+fn median(load: &Load, tenth: usize, figure: fn(&Reading) -> f64) -> f64 {
+    let readings = load.readings.iter().filter(|reading| reading.tenth == tenth);
+    readings.map(figure).collect::<Samples>().median()
+}
+
+fn verdicts(load: &Load, connections: usize) -> Table {
+    let (jobs, seconds) = (load.records.len(), load.took.as_secs_f64());
+    let rate = jobs as f64 / seconds;
+    let title = format!(
+        "Soak: {jobs} jobs from {connections} connections in {seconds:.0} s, {rate:.0} a second"
+    );
+    let mut table = Table::new(title, &["job", "expected verdict", "runs", "wrong"]);
+    for (kind, _, about) in MIX {
+        let runs = || load.records.iter().filter(|record| record.kind == kind);
+        table.row([
+            about.into(),
+            kind.verdict().map_or("none".into(), |verdict| format!("`{}`", verdict.name())),
+            runs().count().to_string(),
+            runs().filter(|record| !record.is_right).count().to_string(),
+        ]);
+    }
+    table
+}
+
+fn drift(load: &Load) -> Table {
+    let header =
+        &["tenth", "median latency", "p99", "daemon's RSS", "descriptors", "kernel's cgroups"];
+    let mut table = Table::new("Soak: under load, from start to end", header);
+    for tenth in 0..10 {
+        let jobs = load.records.iter().filter(|job| job.tenth == tenth && job.kind == Kind::Echo);
+        let latency: Samples = jobs.map(|job| job.took).collect();
+        table.row([
+            (tenth + 1).to_string(),
+            format!("{:.0} ms", latency.median()),
+            format!("{:.0} ms", latency.percentile(99)),
+            megabytes(median(load, tenth, |reading| reading.memory)),
+            median(load, tenth, |reading| reading.descriptors as f64).to_string(),
+            median(load, tenth, |reading| reading.kernel_cgroups as f64).to_string(),
+        ]);
+    }
+    table
+}
+
+fn leaks(before: &Rest, after: &Rest) -> Table {
+    let mut table = Table::new("Soak: at rest", &["figure", "before", "after"]);
+    let mut row = |name: &str, figure: &dyn Fn(&Rest) -> String| {
+        table.row([name.into(), figure(before), figure(after)]);
+    };
+    for (index, (name, _)) in before.counts.iter().enumerate() {
+        row(name, &|rest| rest.counts[index].1.to_string());
+    }
+    row("kernel's cgroups, with dying ones", &|rest| rest.kernel_cgroups.to_string());
+    row("daemon's RSS", &|rest| megabytes(rest.memory));
+    row("median latency", &|rest| milliseconds(rest.latency.median()));
+    table
+}
+
+fn spread(idle: Samples, load: &Load) -> Table {
+    let header = &["host", "runs", "least", "median", "p99", "most", "deviation / mean"];
+    let mut table = Table::new("Soak: CPU time of one fixed loop", header);
+    let loops = load.records.iter().filter(|record| record.kind == Kind::FixedLoop);
+    for (host, times) in
+        [("idle", idle), ("under load", loops.filter_map(|run| run.cpu_ms).collect())]
+    {
+        let mut row = vec![host.into(), times.count().to_string()];
+        row.extend([0, 50, 99, 100].map(|percent| milliseconds(times.percentile(percent))));
+        row.push(format!("{:.1}%", times.variation() * 100.0));
+        table.row(row);
+    }
+    table
+}
