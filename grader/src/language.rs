@@ -86,7 +86,21 @@ impl Language {
 
     /// The limits that a run of `job` gets, or the reason why it will be refused.
     pub fn run_limits(&self, job: &Job) -> Result<Limits, Refusal> {
-        self.settle(&self.definition().run, &mut job.clone())
+        let mut job = job.clone();
+        let limits = self.settle(&self.definition().run, &mut job)?;
+        let profile = self.find_profile(job.profile.as_deref().unwrap_or_default())?;
+        let offered = [&profile.capabilities[..], &profile.optional].concat();
+        let known: Vec<_> = self.0.host.capabilities.iter().map(|it| it.name.clone()).collect();
+        let unknown = job.deny.iter().find(|name| !lists(&known, name));
+        match job.allow.iter().find(|name| !lists(&offered, name)).or(unknown) {
+            None => Ok(limits),
+            Some(name) => Err(Refusal::request(format!(
+                "the profile {} does not offer the capability {}: it offers {}",
+                quoted(&profile.name),
+                quoted(name),
+                offered.join(", ")
+            ))),
+        }
     }
 
     pub(crate) fn definition(&self) -> &Definition {
@@ -122,7 +136,7 @@ impl Language {
         job.argv.splice(..0, template::expand(&step.command, &values));
         let granted = &self.find_profile(job.profile.as_deref().unwrap_or_default())?.capabilities;
         let lacks =
-            |name| job.deny.contains(name) || !(granted.contains(name) || job.allow.contains(name));
+            |name| lists(&job.deny, name) || !(lists(granted, name) || lists(&job.allow, name));
         let conditional = step.env_without.iter().filter(|(capability, _)| lacks(capability));
         for (key, word) in conditional.flat_map(|(_, env)| env).chain(&step.env) {
             job.env.entry(key.clone()).or_insert_with(|| word.fill(&values));
@@ -136,11 +150,11 @@ impl Language {
         let profile = quoted(job.profile.as_deref().unwrap_or_default());
         let cure = match self.package() {
             Some(package) if !command.starts_with('/') => {
-                format!("Install it with `sudo apt-get install {package}`, and restart jaild")
+                format!("Install it with `sudo apt-get install {package}`")
             }
             _ => format!(
                 "Install it, and if it is outside /usr, list its folder under `execute` in the \
-                 profile {profile}; then restart jaild"
+                 profile {profile}; then reload jaild"
             ),
         };
         let (name, cause) = (self.name(), &outcome.message);
@@ -154,7 +168,7 @@ impl Language {
         let cure = match (self.file(), self.package()) {
             (Some(file), _) => format!("Check the toolchain, and {}", quoted(file)),
             (None, package) => format!(
-                "Install all of `{}`, check the host's ceilings, and restart jaild",
+                "Install all of `{}`, and check the host's ceilings",
                 package.unwrap_or_default()
             ),
         };
@@ -193,6 +207,10 @@ impl Language {
             Refusal::request(format!("unknown profile {name}: the profiles are {known}"))
         })
     }
+}
+
+fn lists(capabilities: &[String], name: &str) -> bool {
+    capabilities.iter().any(|listed| listed.eq_ignore_ascii_case(name))
 }
 
 /// The first number with a dot in it, or else the first line.

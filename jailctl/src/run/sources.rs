@@ -58,7 +58,9 @@ pub fn compile(
     };
     Ok(match language.compile(connection, &build)? {
         Compiled::Failed(mut outcome) => {
-            outcome.limits = limits;
+            (outcome.limits, outcome.not_collected) = (limits, run.job.collect.clone());
+            let unmade = |name: &String| (name.clone(), "the program did not run".into());
+            outcome.not_collected_reasons = run.job.collect.iter().map(unmade).collect();
             Compiled::Failed(outcome)
         }
         program => program,
