@@ -1,4 +1,4 @@
-"""Looks around its jail: jailctl run --file examples/hello.py -- python3 hello.py"""
+"""Looks around its jail: jailctl run examples/hello.py"""
 
 import os
 import socket
