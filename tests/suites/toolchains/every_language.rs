@@ -1,0 +1,156 @@
+//! The promises that hold in every language. Each sample is compiled once, through the library.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use jaild_grader::{Build, Compiled, Languages, Program, SourceFile};
+use jaild_protocol::client::{Connection, Input, Request};
+use jaild_protocol::{InputEnd, Job, Limit};
+use jaild_tests::{Daemon, MIB, Run, json, patience, scaled_ms};
+
+use crate::submission::source;
+
+fn connect() -> Connection {
+    Connection::connect(Daemon::shared().socket()).unwrap()
+}
+
+fn compile(name: &str) -> Program {
+    let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("suites/toolchains/samples");
+    let sample = SourceFile::new(name, std::fs::read(samples.join(name)).unwrap());
+    let mut build = Build::new(vec![sample]);
+    let mut connection = connect();
+    let language = Languages::new(connection.status().unwrap()).for_file(name).unwrap();
+    if language.is_compiled() {
+        build.limits.set(Limit::Pids, 32);
+    }
+    match language.compile(&mut connection, &build).unwrap() {
+        Compiled::Program(program) => *program,
+        Compiled::Failed(outcome) => panic!("{outcome:#?}"),
+    }
+}
+
+fn run(program: &Program, arguments: &str, input: &str, adjust: impl FnOnce(&mut Job)) -> Run {
+    let mut request = Request::new(Job::new(arguments.split(' ')));
+    request.input = Input::Bytes(input.as_bytes());
+    request.job.limits.set(Limit::Wall, patience().as_millis() as u64);
+    adjust(&mut request.job);
+    let run = program.capture(&mut connect(), &request).unwrap();
+    Run { status: None, stdout: run.stdout, stderr: run.stderr, result: json!(run.outcome) }
+}
+
+fn stop_at_the_end(job: &mut Job) {
+    job.stdin_end = InputEnd::Stop;
+}
+
+fn reads_and_prints_utf8_with_few_pids_on_many_cpus(program: &Program) {
+    let run = run(program, "ask", "ü\n2\n", |job| {
+        job.limits.set(Limit::Pids, 32);
+        job.limits.set(Limit::Cpus, 64_000);
+    });
+    run.ok().prints("é ü\né 2\n").has("stderr.bytes", 0).has("limits_hit", json!([]));
+}
+
+fn runs_under_strict(program: &Program) {
+    let run = run(program, "ask", "1\n2\n", |job| job.profile = Some("strict".into()));
+    run.ok().prints("é 1\né 2\n");
+}
+
+fn is_stopped_when_it_asks_for_a_second_line(program: &Program) {
+    let run = run(program, "ask", "1\n", stop_at_the_end);
+    run.verdict("input").says("asked for a 2nd input, but was given only 1 line");
+}
+
+fn is_not_stopped_while_asleep_or_busy(program: &Program) {
+    run(program, "rest", "", stop_at_the_end).ok();
+}
+
+fn a_plain_failure_is_accused_of_nothing(program: &Program) {
+    let run = run(program, "fail", "", |_| {});
+    run.verdict("exit").has("denied", json!([]));
+    run.has("message", "The program exited with status 1.");
+}
+
+fn may_hold_what_the_limit_allows_and_no_more(program: &Program) {
+    run(program, "hold 150", "", |_| {}).ok();
+    run(program, "hold 1024", "", |_| {}).verdict("memory").hit("memory").says("256 MB");
+    run(program, "hold 300", "", |job| job.limits.set(Limit::Memory, 512 * MIB)).ok();
+}
+
+fn a_refused_allocation_is_memory(program: &Program) {
+    run(program, "grab", "", |_| {}).verdict("memory").hit("memory").says("256 MB");
+}
+
+fn endless_recursion_is_a_stack_overflow(program: &Program) {
+    let run = run(program, "recurse", "", |job| job.limits.set(Limit::Memory, 128 * MIB));
+    run.says("stack overflow").says("endless recursion");
+}
+
+fn prints_survive_a_time_out(program: &Program) {
+    let run = run(program, "hang", "", |job| job.limits.set(Limit::Wall, scaled_ms(2500)));
+    run.verdict("wall_time").prints("a\n");
+}
+
+macro_rules! promises {
+    ($($promise:ident)*) => {
+        $(#[test] fn $promise() { super::$promise(&PROGRAM) })*
+    };
+}
+
+macro_rules! language {
+    ($name:ident, $file:literal: $($more:ident),*) => {
+        mod $name {
+            static PROGRAM: super::LazyLock<super::Program> =
+                super::LazyLock::new(|| super::compile($file));
+            promises! {
+                reads_and_prints_utf8_with_few_pids_on_many_cpus
+                runs_under_strict
+                is_stopped_when_it_asks_for_a_second_line
+                is_not_stopped_while_asleep_or_busy
+                a_plain_failure_is_accused_of_nothing
+                $($more)*
+            }
+        }
+    };
+}
+
+macro_rules! with_every_promise {
+    ($($name:ident $file:literal),*) => {
+        $(language!($name, $file: may_hold_what_the_limit_allows_and_no_more,
+            a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow,
+            prints_survive_a_time_out);)*
+    };
+}
+
+with_every_promise!(
+    python "sample.py", java "Sample.java", javascript "sample.js", ruby "sample.rb",
+    rust "sample.rs"
+);
+// C buffers its output. Go's and PHP's stacks are on the heap, so endless recursion is `memory`.
+language!(c, "sample.c": may_hold_what_the_limit_allows_and_no_more,
+    endless_recursion_is_a_stack_overflow);
+language!(cpp, "sample.cpp": may_hold_what_the_limit_allows_and_no_more,
+    a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow);
+language!(go, "sample.go": may_hold_what_the_limit_allows_and_no_more,
+    a_refused_allocation_is_memory, prints_survive_a_time_out);
+language!(php, "sample.php": may_hold_what_the_limit_allows_and_no_more,
+    a_refused_allocation_is_memory, prints_survive_a_time_out);
+language!(bash, "sample.sh": prints_survive_a_time_out);
+
+#[test]
+fn node_loses_no_output_at_exit() {
+    let run = source("a.js", "console.log('x'.repeat(900000)); process.exit(0)").run();
+    run.ok().has("stdout.bytes", 900_001);
+}
+
+#[test]
+fn node_may_wait_for_a_timer_with_its_input_still_open() {
+    let code = "require('readline').createInterface({ input: process.stdin })
+        .once('line', (line) => setTimeout(() => { console.log(line); process.exit() }, 500))";
+    source("a.js", code).job().options("--stdin-end stop").input("1\n").run().ok().prints("1\n");
+}
+
+#[test]
+fn node_reads_its_input_by_name() {
+    let code = "process.stdout.write(require('fs').readFileSync('/dev/stdin'))";
+    source("a.js", code).job().input("hi\n").run().ok().prints("hi\n");
+}

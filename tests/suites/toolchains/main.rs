@@ -1,0 +1,12 @@
+//! Students' programs in every shipped language, with the host's real toolchains.
+
+mod administrators;
+mod compiling;
+mod debugging;
+mod every_language;
+mod java;
+mod messages;
+mod python;
+mod saved_forms;
+mod submission;
+mod terminal;
