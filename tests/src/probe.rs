@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use crate::job::HIDE_INSTALLED_DAEMON;
-use crate::{Run, Value, binary, execute, under};
+use crate::time::poll;
+use crate::{Background, Run, Value, binary, under};
 
 /// What a host may give no way to show: it has no swap, an old Landlock, or too much load.
 const UP_TO_THE_HOST: [&str; 3] =
@@ -15,7 +16,10 @@ impl Probe {
     /// `jailctl` is ready for its subcommand.
     #[track_caller]
     pub fn by(mut jailctl: Command) -> Self {
-        let mut run = execute(jailctl.args(["probe", "--json"]));
+        let mut probe = Background::start(jailctl.args(["probe", "--json"]));
+        // Its many jails can outlast the usual patience in a virtual machine on a busy host.
+        (0..3).find_map(|_| poll(|| probe.has_ended().then_some(())));
+        let mut run = probe.finish();
         run.result = serde_json::from_slice(&run.stdout).unwrap_or_default();
         Self(run)
     }
