@@ -1,4 +1,4 @@
-//! The config file's keys. `docs/configuration.md` explains each.
+//! The config file's keys. `docs/administration.md` explains each.
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -26,6 +26,7 @@ pub struct Config {
     pub max_upload: u64,
     pub memory: Option<u64>,
     pub first_uid: u32,
+    pub pin_cores: bool,
     pub profile_dirs: Option<Vec<Spanned<PathBuf>>>,
     /// Only what the file itself sets.
     pub ceiling: LimitSet,
@@ -44,6 +45,7 @@ struct ConfigFile {
     max_upload: Written,
     memory: Written,
     first_uid: Written,
+    pin_cores: bool,
     profile_dirs: Option<Vec<Spanned<PathBuf>>>,
     ceiling: WrittenLimits,
 }
@@ -89,6 +91,7 @@ impl Config {
             first_uid: count(&file.first_uid, 1002..=0x7f00_0000)?
                 .map_or(0x7000_0000, |uid| uid as u32),
             socket: file.socket.map(Spanned::into_inner),
+            pin_cores: file.pin_cores,
             profile_dirs: file.profile_dirs,
             ceiling: file.ceiling.0,
         })

@@ -13,6 +13,7 @@ mod builder;
 mod cgroup;
 mod channel;
 mod config;
+mod etc_watch;
 mod failure;
 mod fsutil;
 mod jail;

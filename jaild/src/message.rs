@@ -155,6 +155,8 @@ pub struct Launch {
     pub env: Vec<String>,
     pub stack: u64,
     pub address_space: Option<u64>,
+    /// Where there are any, the job is pinned to these.
+    pub cores: Vec<usize>,
     /// A file comes with this message, to be stdin in place of the pipe.
     pub seekable_input: bool,
 }

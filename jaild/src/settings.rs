@@ -49,6 +49,7 @@ pub struct Settings {
     pub max_upload: u64,
     pub memory: u64,
     pub ceilings: LimitSet,
+    pub pin_cores: bool,
 }
 
 impl Settings {
@@ -73,6 +74,7 @@ impl Settings {
             max_upload: config.max_upload.min(spool),
             memory: config.memory.unwrap_or(host.memory / 10 * 9),
             ceilings: ceilings(&config, host)?,
+            pin_cores: config.pin_cores,
         })
     }
 }

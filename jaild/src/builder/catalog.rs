@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use jaild_policy::{Grant, Policy, filter};
 
 use super::template::Layout;
+use crate::etc_watch::Stamp;
 use crate::failure::{Failure, Result};
 use crate::jail::{self, Blueprint};
 use crate::settings::Host;
@@ -17,6 +18,8 @@ pub struct Catalog {
     policy: Policy,
     host: Host,
     made: HashMap<Grant, Model>,
+    /// What `/etc` was like when they were made.
+    etc: Option<Stamp>,
 }
 
 /// What the jails of one grant are copies of.
@@ -27,13 +30,16 @@ pub struct Model {
 
 impl Catalog {
     pub fn new(policy: Policy, host: Host) -> Self {
-        Self { policy, host, made: HashMap::new() }
+        Self { policy, host, made: HashMap::new(), etc: None }
     }
 
     /// The supervisor's word for a grant is checked against the profiles here.
-    pub fn model(&mut self, grant: Grant) -> Result<&Model> {
+    pub fn model(&mut self, grant: Grant, etc: Stamp) -> Result<&Model> {
         if !self.policy.offers(grant) {
             return Err(Failure::new("build a jail", "no profile offers what was ordered"));
+        }
+        if self.etc.replace(etc) != Some(etc) {
+            self.made.clear();
         }
         if !self.made.contains_key(&grant) {
             if self.made.len() >= MAX_KEPT {

@@ -31,6 +31,7 @@ use self::uids::Uids;
 use crate::cgroup::Tree;
 use crate::channel::{self, Channel};
 use crate::config::Config;
+use crate::etc_watch::EtcWatch;
 use crate::failure::{Failure, Result, Step};
 use crate::message::{Built, Generation, Nothing, Notice, Order, Sources};
 use crate::settings::{Host, Settings};
@@ -46,6 +47,7 @@ const UNMAPPED_UID: u32 = 65534;
 struct Builder<'a> {
     host: Host,
     origin: Origin,
+    etc: EtcWatch,
     jails: Jails<'a>,
     catalogs: BTreeMap<Generation, Catalog>,
     generation: Generation,
@@ -132,6 +134,7 @@ impl<'a> Builder<'a> {
         Ok(Self {
             host,
             origin,
+            etc: EtcWatch::new()?,
             jails: Jails::new(cgroups, uids)?,
             catalogs: BTreeMap::from([(0, Catalog::new(settings.policy, host))]),
             generation: 0,
@@ -218,7 +221,7 @@ impl<'a> Builder<'a> {
             .catalogs
             .get_mut(&generation)
             .ok_or_else(|| Failure::new("build a jail", "its profiles are no longer loaded"))?;
-        self.jails.build(catalog.model(grant)?)
+        self.jails.build(catalog.model(grant, self.etc.stamp()?)?)
     }
 
     /// Returns the daemon's exit status once the supervisor has exited.

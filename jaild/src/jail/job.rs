@@ -13,7 +13,7 @@ use rustix::fs::{Access, CWD};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
-use rustix::thread::CapabilitySet;
+use rustix::thread::{CapabilitySet, CpuSet, sched_getaffinity, sched_setaffinity};
 
 use super::{Blueprint, JOB_ID, JobHandover, NAMESPACES, identity, landlock_rules, own_namespaces};
 use crate::channel::{Channel, Received};
@@ -133,6 +133,13 @@ fn limit(resource: Resource, amount: u64) -> Result<u64> {
     confirm(format_args!("the {resource:?} rlimit"), wanted, getrlimit(resource)).map(|_| amount)
 }
 
+fn pin(cores: &[usize]) -> Result<()> {
+    let mut wanted = CpuSet::new();
+    cores.iter().for_each(|core| wanted.set(*core));
+    let found = sched_setaffinity(None, &wanted).and_then(|()| sched_getaffinity(None));
+    confirm("the job's cores", wanted, found.step("pin the job to its cores")?).map(drop)
+}
+
 /// Waits for one job and execs it. Returns only where that fails before `execve`.
 fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infallible> {
     channel.send(&FromJob::Parked, &[listener.as_fd()]).step("hand over the seccomp listener")?;
@@ -154,6 +161,9 @@ fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infalli
     };
     let (argv, env, candidates) =
         (c_strings(&launch.argv)?, c_strings(&launch.env)?, c_strings(&candidates(&launch))?);
+    if !launch.cores.is_empty() {
+        pin(&launch.cores)?;
+    }
     let stack = limit(Resource::Stack, launch.stack)?;
     let address_space = launch.address_space.map(|bytes| limit(Resource::As, bytes)).transpose()?;
     channel

@@ -86,7 +86,10 @@ pub fn restrict_job(blueprint: &Blueprint) -> Result<()> {
     let mut rules = ruleset(abi, network).map_err(failure)?;
     let root = fsutil::open(CWD, "/", OFlags::PATH)?;
     rules = rules.add_rule(PathBeneath::new(root, AccessFs::ReadDir)).map_err(failure)?;
-    for (path, &rights) in &blueprint.paths {
+    // The rule for /etc serves for all that is only read there, and each rule costs every jail time.
+    let has_own_rule =
+        |(path, rights): &(&String, &Rights)| !path.starts_with("/etc/") || rights.execute;
+    for (path, &rights) in blueprint.paths.iter().filter(has_own_rule) {
         let file = fsutil::open(CWD, path, OFlags::PATH)?;
         let kind =
             FileType::from_raw_mode(fstat(&file).step(format_args!("examine {path}"))?.st_mode);

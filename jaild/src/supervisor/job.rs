@@ -141,6 +141,8 @@ impl Session<'_> {
         drop(uploads);
         let queue_ms = verdict::milliseconds(arrived.elapsed());
 
+        let pinned = settings.pin_cores.then(|| daemon.cores.pin(plan.limits.cpus.ceil() as usize));
+        plan.launch.cores.extend(pinned.iter().flat_map(|pinned| &pinned.cores));
         let setting = Setting {
             plan,
             policy: &settings.policy,

@@ -4,6 +4,7 @@
 mod attend;
 mod client;
 mod clocks;
+mod cores;
 mod denials;
 mod input;
 mod job;
@@ -37,6 +38,7 @@ use tokio::io::unix::AsyncFd;
 use tokio::task::{LocalSet, spawn_local};
 use tokio::time::{Instant, Interval, sleep};
 
+use self::cores::Cores;
 use self::link::{BuilderLink, Link, Loaded};
 use self::pool::Pool;
 use self::queue::Queue;
@@ -59,6 +61,7 @@ pub struct Daemon {
     builder: Rc<BuilderLink>,
     loaded: RefCell<Rc<Loaded>>,
     pool: Pool,
+    cores: Cores,
     queue: Queue,
     spool: Spool,
     stats: RefCell<Stats>,
@@ -198,7 +201,8 @@ impl Daemon {
         let loaded = load(&builder, 0, sources, &host)?;
         Ok(Self {
             host,
-            pool: Pool::new(host),
+            pool: Pool::new(host)?,
+            cores: Cores::new()?,
             queue: Queue::new(loaded.settings.capacity()),
             spool: Spool::default(),
             loaded: RefCell::new(loaded),

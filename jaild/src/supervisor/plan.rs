@@ -87,6 +87,7 @@ impl Plan {
                 env: env.into_iter().map(|(key, value)| format!("{key}={value}")).collect(),
                 stack: limits.stack,
                 address_space: limits.address_space,
+                cores: Vec::new(),
                 seekable_input: job.stdin_size.is_some(),
             },
             files: files.collect(),

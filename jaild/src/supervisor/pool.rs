@@ -11,12 +11,16 @@ use tokio::task::{JoinHandle, spawn_local};
 use super::link::{Loaded, in_time};
 use super::parked::{Jail, Wiring};
 use super::plan::Plan;
+use crate::etc_watch::{EtcWatch, Stamp};
 use crate::failure::{Failure, Result};
 use crate::message::Generation;
 use crate::settings::Host;
 
 pub struct Pool {
     host: Host,
+    etc: EtcWatch,
+    /// What `/etc` was like when the parked jails were ordered.
+    etc_stamp: Cell<Stamp>,
     /// The oldest first.
     parked: RefCell<VecDeque<Parked>>,
     /// Only jails of this generation are kept. None while the daemon drains.
@@ -30,8 +34,15 @@ struct Parked {
 }
 
 impl Pool {
-    pub fn new(host: Host) -> Self {
-        Self { host, parked: RefCell::default(), wanted: Cell::new(Some(0)) }
+    pub fn new(host: Host) -> Result<Self> {
+        let etc = EtcWatch::new()?;
+        Ok(Self {
+            host,
+            etc_stamp: Cell::new(etc.stamp()?),
+            etc,
+            parked: RefCell::default(),
+            wanted: Cell::new(Some(0)),
+        })
     }
 
     pub fn parked(&self) -> usize {
@@ -62,6 +73,10 @@ impl Pool {
         grant: Grant,
         limits: Limits,
     ) -> Result<(Jail, Wiring)> {
+        let stamp = self.etc.stamp()?;
+        if self.etc_stamp.replace(stamp) != stamp {
+            self.parked.take();
+        }
         while let Some(parked) = self.remove(loaded, grant) {
             // Should its failure be more than a passing one, the fresh build below meets it too.
             match parked.finish().await {

@@ -83,3 +83,15 @@ fn files_can_be_moved_and_linked_between_folders() {
                 print(os.stat('b/f').st_size)";
     python(code).run().ok().prints("3\n");
 }
+
+#[test]
+fn a_toolchain_installed_after_the_start_finds_its_settings() {
+    let own_etc = ["unshare", "-m", "sh", "-c", "mount -t tmpfs none /etc && exec \"$@\"", "sh"];
+    let daemon = Daemon::start_under(&own_etc, "");
+    let look = || program("try read /etc/java-99 /etc/secret").on(&daemon).run();
+    look().prints("ENOENT\nENOENT\n");
+    for name in ["java-99", "secret"] {
+        std::fs::write(format!("/proc/{}/root/etc/{name}", daemon.supervisor().pid), "").unwrap();
+    }
+    look().prints("ok\nENOENT\n");
+}

@@ -39,3 +39,25 @@ fn with_n_the_job_gets_no_input_and_a_loop_keeps_its_own() {
     let run = Folder::default().sh(&format!("seq 3 | while read line; do {each}; done"));
     run.exits(0).prints("got 1\ngot 2\ngot 3\n");
 }
+
+#[test]
+fn stop_ends_a_wait_for_input_that_will_never_come() {
+    let two_reads = || sh("read a; echo $a; read b; echo done");
+    for input in ["1\n", "1"] {
+        let run = two_reads().input(input).options("--stdin-end stop").run();
+        run.verdict("input")
+            .exits(137)
+            .prints("1\n")
+            .says("a 2nd input, but was given only 1 line");
+    }
+    two_reads().input("1\n2\n").options("--stdin-end stop").run().ok().prints("1\ndone\n");
+    two_reads().input("1\n").run().ok().prints("1\ndone\n");
+    sh("cat | cat").options("--stdin-end stop").run().verdict("input").says("given none");
+}
+
+#[test]
+fn stop_spares_a_job_that_is_asleep_or_reads_something_else() {
+    for script in ["sleep 0.3 | cat", "exec 3<&0; cat <&3 & sleep 0.3"] {
+        sh(script).options("--stdin-end stop").run().ok();
+    }
+}

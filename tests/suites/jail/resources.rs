@@ -94,3 +94,21 @@ fn a_job_cannot_raise_its_rlimits() {
     let run = sh("ulimit -Hs; ulimit -Hv; ulimit -s 4096").options("--stack 2M --address-space 1G");
     run.run().prints("2048\n1048576\n").complains("not permitted");
 }
+
+#[test]
+fn a_job_is_shown_as_many_cores_as_it_may_use() {
+    let count = || sh("getconf _NPROCESSORS_ONLN");
+    count().run().prints("1\n");
+    count().options("--cpus 1.5").run().prints("2\n");
+}
+
+#[test]
+fn pinned_jobs_get_different_cores() {
+    let daemon = Daemon::start("pin_cores = true\nslots = 2");
+    let jobs = [(); 2].map(|()| held("").on(&daemon).start().ready());
+    let cores = jobs
+        .each_ref()
+        .map(|job| job.process().status("Cpus_allowed_list")[0].parse::<u32>().unwrap());
+    assert_ne!(cores[0], cores[1]);
+    sh("test $(nproc) -gt 1").run().ok();
+}
