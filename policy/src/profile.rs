@@ -233,9 +233,16 @@ pub(crate) fn check_needs(table: &Table, set: CapabilitySet) -> Result<(), Strin
 
 /// Accepts a rule that a profile may add.
 fn check_extra(table: &Table, rule: &Rule) -> Result<(), String> {
-    // Each of these would let a job get around the filter itself.
-    const NEVER: [Sysno; 4] =
-        [Sysno::clone3, Sysno::seccomp, Sysno::io_uring_setup, Sysno::io_uring_enter];
+    // Each of these would let a job get around the filter itself, or stall the daemon.
+    const NEVER: [Sysno; 7] = [
+        Sysno::clone3,
+        Sysno::seccomp,
+        Sysno::io_uring_setup,
+        Sysno::io_uring_enter,
+        Sysno::splice,
+        Sysno::tee,
+        Sysno::sendfile,
+    ];
     let syscall = rule.syscall;
     let lists_wholly = |rules: &[Rule]| {
         rules.iter().any(|listed| listed.syscall == syscall && listed.is_unconditional())

@@ -103,7 +103,7 @@ fn doing(thread: &Path, pipe: Pipe) -> Option<Doing> {
         (0..first.min(MAX_DESCRIPTORS)).any(|fd| bits & (1 << fd) != 0 && is_pipe(fd))
     };
     let (has_timeout, is_reading) = match Sysno::new(number)?.name() {
-        "read" | "readv" | "preadv2" | "splice" | "tee" => (false, is_pipe(first)),
+        "read" | "readv" | "preadv2" => (false, is_pipe(first)),
         "nanosleep" | "clock_nanosleep" | "restart_syscall" => return Some(Doing::Sleeping),
         "poll" => (third as i32 >= 0, polls_pipe()),
         "ppoll" => (third != 0, polls_pipe()),

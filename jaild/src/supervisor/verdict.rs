@@ -104,7 +104,7 @@ impl Observed {
             Some(Errno::E2BIG) => Err(Refusal::request(
                 "the arguments and environment exceed a quarter of the stack limit: shorten them, or raise the limit",
             )),
-            Some(Errno::EAGAIN | Errno::ENFILE | Errno::EIO) => short_of("a resource for execve"),
+            Some(Errno::EAGAIN | Errno::ENFILE) => short_of("a resource for execve"),
             _ => Ok(()),
         }
     }

@@ -101,3 +101,8 @@ fn a_flood_of_refused_calls_costs_no_memory_and_holds_up_no_other_job() {
     let grown = daemon.supervisor().number("VmHWM").saturating_sub(before);
     assert!(grown < 4096, "the supervisor grew by {grown} KB");
 }
+
+#[test]
+fn a_job_cannot_sleep_on_the_lock_of_its_output_pipe() {
+    program("hold_pipe").run().ok().prints("EINVAL\nEINVAL\nESPIPE\njail\n");
+}

@@ -68,3 +68,10 @@ fn a_stop_by_the_jail_wins_over_pids_and_disk() {
     let mount = troubled(9, &format!("exec ./syscall {}", libc::SYS_mount));
     mount.with_program("syscall").run().verdict("denied");
 }
+
+#[test]
+fn a_truncated_program_is_the_jobs_own_fault() {
+    // The headers are whole and the interpreter's name is missing, for which execve gives EIO.
+    let folder = Folder::made_by("head -c 792 /usr/bin/true > cut; chmod +x cut");
+    command(&["./cut"]).from(&folder).options("--file cut").run().verdict("exit").exits(126);
+}
