@@ -1,7 +1,9 @@
 //! The log: to the journal, with fields, where systemd has connected stderr to it; else to stderr.
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tracing::Dispatch;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 use tracing_subscriber::layer::SubscriberExt;
 
 /// Where the journal's socket is. The supervisor may reach that, and no other.
@@ -11,6 +13,14 @@ pub fn goes_to_journal() -> bool {
     let stderr = rustix::fs::fstat(rustix::stdio::stderr())
         .map(|stream| format!("{}:{}", stream.st_dev, stream.st_ino));
     stderr.is_ok_and(|stderr| std::env::var("JOURNAL_STREAM") == Ok(stderr))
+}
+
+/// A reader that has stalled loses lines. Waiting for it would stop every job's clock.
+fn stderr_has_room() -> bool {
+    poll(
+        &mut [PollFd::from_borrowed_fd(rustix::stdio::stderr(), PollFlags::OUT)],
+        Some(&Timespec::default()),
+    ) == Ok(1)
 }
 
 /// Each process opens its own, since a child keeps none of its parent's descriptors.
@@ -27,7 +37,7 @@ pub fn open(is_private: bool) -> Dispatch {
         _ => base
             .with(
                 tracing_subscriber::fmt::layer()
-                    .with_writer(std::io::stderr)
+                    .with_writer(std::io::stderr.with_filter(|_| stderr_has_room()))
                     .with_target(false)
                     .log_internal_errors(false),
             )

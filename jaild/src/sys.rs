@@ -179,3 +179,11 @@ pub fn adopt_first_inherited() -> io::Result<OwnedFd> {
     rustix::io::fcntl_setfd(&inherited, rustix::io::FdFlags::CLOEXEC)?;
     Ok(inherited)
 }
+
+/// Lets go of a process that made this one its tracer, and passes on the signal that stopped it.
+pub fn stop_tracing(tracee: Pid, signal: i32) -> io::Result<()> {
+    let (request, pid) = (libc::c_long::from(libc::PTRACE_DETACH), tracee.as_raw_nonzero().get());
+    // SAFETY: PTRACE_DETACH takes no pointer; its last argument is a signal's number.
+    checked(unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0usize, signal as usize) })
+        .map(drop)
+}

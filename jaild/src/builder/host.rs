@@ -79,6 +79,17 @@ fn raise_hard(resource: Resource, wanted: Option<u64>) -> Result<Option<u64>> {
     Ok(getrlimit(resource).maximum)
 }
 
+/// A job can lower the core limit that keeps its dumps from being piped.
+pub fn warn_of_piped_core_dumps() -> Result<()> {
+    let pattern = fsutil::optional(fsutil::read(CWD, "/proc/sys/kernel/core_pattern"))?;
+    if pattern.is_some_and(|pattern| pattern.starts_with(['|', '@'])) {
+        tracing::warn!(
+            "a job that crashes can start this host's core dump handler: set the sysctl kernel.core_pattern=core"
+        );
+    }
+    Ok(())
+}
+
 pub fn survey(cgroups: &Tree, rootless: bool, private: bool) -> Result<Host> {
     let system = rustix::system::sysinfo();
     Ok(Host {

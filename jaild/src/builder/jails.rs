@@ -61,7 +61,7 @@ impl<'a> Jails<'a> {
         uids: Option<JailUids>,
         model: &Model,
     ) -> Result<(Built, Vec<OwnedFd>)> {
-        let (cgroup_joins, cgroup_files) = self.cgroups.create_job(id)?;
+        let (cgroup_joins, cgroup_files) = self.cgroups.create_job(id, model.blueprint.loopback)?;
         let (init_channel, to_init) = channel::pair()?;
         let (job_channel, to_job) = channel::pair()?;
         let (mapped, announce_mapped) = pipe_with(PipeFlags::CLOEXEC).step("make a pipe")?;

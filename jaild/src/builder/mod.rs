@@ -91,7 +91,9 @@ pub fn run(options: &Options) -> Result<u8> {
     let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
         .step("watch signals")?;
 
-    let cgroups = Tree::create(options.in_scope)?;
+    // A restart in a scope would lose the socket that systemd handed over.
+    let cgroups = Tree::create(options.in_scope || matches!(door, Door::Activated(_)))?;
+    host::warn_of_piped_core_dumps()?;
     let status = host::survey(&cgroups, rootless, options.private)
         .and_then(|host| Builder::start(&cgroups, host, origin, &config, &sources, door))
         .and_then(|mut builder| builder.serve(&signals));

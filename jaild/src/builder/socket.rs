@@ -12,6 +12,7 @@ use rustix::net::{
 };
 
 use crate::failure::{Cure, Failure, Result, Step};
+use crate::fsutil;
 
 const GROUP: &str = "jaild";
 
@@ -83,7 +84,8 @@ fn is_stale(path: &Path) -> Result<bool> {
 fn create(path: &Path, rootless: bool) -> Result<(OwnedFd, SocketFile)> {
     let step = || format!("listen on {}", path.display());
     let cure = "Give a path in a folder that jaild may write, with --socket";
-    let group = if rootless { None } else { nix::unistd::Group::from_name(GROUP).unwrap_or(None) };
+    let group = if rootless { Ok(None) } else { nix::unistd::Group::from_name(GROUP) };
+    let group = fsutil::optional(group.step(format_args!("look up the group {GROUP}")))?.flatten();
     if is_stale(path)? {
         fs::remove_file(path).step(step()).cure(cure)?;
     }

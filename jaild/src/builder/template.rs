@@ -205,8 +205,19 @@ fn shows_as_link(listed: &PathRights, path: &str, target: &Path) -> bool {
 /// The host's paths are read-only whatever their rights. A device can be written all the same.
 fn bind(path: &str, rights: Rights) -> Result<OwnedFd> {
     let mut flags = mount_flags(Rights { write: false, ..rights });
-    flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, !path.starts_with("/dev/"));
-    clone_mount(CWD, path, flags)
+    let source = fsutil::open(CWD, path, OFlags::PATH)?;
+    if path.starts_with("/dev/") {
+        flags.remove(MountAttrFlags::MOUNT_ATTR_NODEV);
+    } else {
+        // Checked on the descriptor, since a link may have been changed after the profile was read.
+        let real = fs::read_link(format!("/proc/self/fd/{}", source.as_raw_fd()))
+            .step(format_args!("resolve {path}"))?;
+        paths::check_shareable(&real).map_err(|why| {
+            Failure::explained(format!("{path} leads to {}: {why}", real.display()))
+        })?;
+    }
+    clone_mount(&source, "", flags)
+        .map_err(|failure| Failure::explained(format!("{path}: {failure}")))
 }
 
 fn make_mount_point(root: &OwnedFd, path: &str, is_folder: bool) -> Result<()> {

@@ -225,6 +225,9 @@ impl JobCgroup {
             return Ok((self.ancestors_refusals()? > self.refusals_before).then_some(Whose::Host));
         }
         let reached = self.files.number("pids.peak")? >= self.files.number("pids.max")?;
-        Ok(Some(if reached { Whose::Job } else { Whose::Host }))
+        // The kernel notes the peak without a lock. Where ancestors count for themselves, ask them.
+        let is_cleared = self.files.find(ANCESTOR_PIDS).is_some()
+            && self.ancestors_refusals()? == self.refusals_before;
+        Ok(Some(if reached || is_cleared { Whose::Job } else { Whose::Host }))
     }
 }

@@ -42,6 +42,7 @@ struct Hierarchy {
 pub(super) struct Group<'a> {
     folders: Vec<(&'a Hierarchy, OwnedFd)>,
     pub accounts_swap: bool,
+    pub has_network: bool,
 }
 
 impl Group<'_> {
@@ -154,9 +155,10 @@ impl Tree {
     }
 
     /// Returns the files that the job joins through, and those for the supervisor.
-    pub fn create_job(&self, id: JailId) -> Result<(Vec<OwnedFd>, Files)> {
+    pub fn create_job(&self, id: JailId, has_network: bool) -> Result<(Vec<OwnedFd>, Files)> {
         let (name, backend) = (Self::job_name(id), self.version.backend());
-        let mut group = Group { folders: Vec::new(), accounts_swap: self.accounts_swap };
+        let mut group =
+            Group { folders: Vec::new(), accounts_swap: self.accounts_swap, has_network };
         let mut joins = Vec::new();
         for hierarchy in &self.hierarchies {
             mkdirat(&hierarchy.jobs, &name, Mode::from_raw_mode(0o755))

@@ -17,6 +17,8 @@ pub const JOB_OOMS: &str = "the job's OOM events";
 const PARENT_OOMS: &str = "its parent's OOM events";
 const MEMORY: &str = "memory.limit_in_bytes";
 const MEMORY_AND_SWAP: &str = "memory.memsw.limit_in_bytes";
+/// v1 counts TCP buffers apart from all other memory, and only once this is set.
+const TCP_MEMORY: &str = "memory.kmem.tcp.limit_in_bytes";
 const MEMORY_PEAK: &str = "memory.max_usage_in_bytes";
 const OOM_CONTROL: &str = "memory.oom_control";
 const CPU_QUOTA: &str = "cpu.cfs_quota_us";
@@ -48,6 +50,9 @@ impl Backend for V1 {
         if group.accounts_swap {
             files.add(memory, MEMORY_AND_SWAP, OFlags::RDWR)?;
         }
+        if group.has_network {
+            files.add(memory, TCP_MEMORY, OFlags::RDWR)?;
+        }
         files.add(memory, MEMORY_PEAK, OFlags::RDONLY)?;
         files.add(memory, OOM_CONTROL, OFlags::RDONLY)?;
         files.add(group.folder("cpu"), CPU_QUOTA, OFlags::RDWR)?;
@@ -59,7 +64,7 @@ impl Backend for V1 {
 
     /// The limit on memory and swap together may never be below the one on memory.
     fn set_memory(&self, files: &Files, bytes: u64) -> Result<()> {
-        let mut order = [MEMORY, MEMORY_AND_SWAP];
+        let mut order = [MEMORY, MEMORY_AND_SWAP, TCP_MEMORY];
         if bytes > files.number(MEMORY)? {
             order.reverse();
         }
@@ -70,8 +75,10 @@ impl Backend for V1 {
     }
 
     fn confirm_memory(&self, files: &Files, bytes: u64) -> Result<u64> {
-        if files.find(MEMORY_AND_SWAP).is_some() {
-            files.confirm(MEMORY_AND_SWAP, bytes)?;
+        for name in
+            [MEMORY_AND_SWAP, TCP_MEMORY].into_iter().filter(|name| files.find(name).is_some())
+        {
+            files.confirm(name, bytes)?;
         }
         files.confirm(MEMORY, bytes).map(|()| bytes)
     }

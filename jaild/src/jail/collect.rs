@@ -108,7 +108,12 @@ impl Collector {
     }
 
     fn copy(&mut self, name: &str) -> io::Result<()> {
-        let file = File::from(open_beneath(&self.work, name, OFlags::RDONLY | OFlags::NONBLOCK)?);
+        let file = match open_beneath(&self.work, name, OFlags::RDONLY | OFlags::NONBLOCK) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                return self.skip(name, "the program left a lease on it");
+            }
+            opened => File::from(opened?),
+        };
         let status = fstat(&file)?;
         let size = status.st_size as u64;
         if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {

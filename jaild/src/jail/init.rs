@@ -15,7 +15,7 @@ use rustix::process::{self, DumpableBehavior, Pid, WaitId, WaitIdOptions, WaitOp
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::CapabilitySet;
 
-use super::input_watch::{self, Pipe};
+use super::input_watch::{self, Pipe, Sight};
 use super::mounts::{self, HOSTNAME, Scratch};
 use super::stack_watch::StackWatch;
 use super::{Blueprint, Handover, INIT_ID, JobHandover, collect, identity, job, network, place};
@@ -176,8 +176,10 @@ impl Init<'_> {
         let started = Instant::now();
         if self.job.is_some() {
             self.stack.sample();
-            if self.is_watching_input && input_watch::is_waiting(self.input) {
-                self.tell(FromInit::WaitingForInput, &[])?;
+            match self.is_watching_input.then(|| input_watch::look(self.input)) {
+                Some(Sight::Waiting) => self.tell(FromInit::WaitingForInput, &[])?,
+                Some(Sight::TooCostly) => self.is_watching_input = false,
+                Some(Sight::NotWaiting) | None => {}
             }
         }
         let pause = LOOK_INTERVAL
@@ -224,25 +226,31 @@ impl Init<'_> {
         let Some(job) = self.job else { return Ok(()) };
         // Only a look: the first process has more to tell before it is reaped.
         let look = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let mut ended = process::waitid(WaitId::Pid(job), look)
-            .step("look for the job's end")?
-            .map(|status| exit_status(status.exit_status(), status.terminating_signal()));
+        let seen = process::waitid(WaitId::Pid(job), look).step("look for the job's end")?;
+        if let Some(status) =
+            seen.and_then(|seen| exit_status(seen.exit_status(), seen.terminating_signal()))
+        {
+            return self.finish(status);
+        }
         for _ in 0..256 {
-            if let Some(status) = ended {
-                return self.finish(status?);
-            }
-            let Some((pid, status)) = process::wait(WaitOptions::NOHANG).step("reap a process")?
+            let Some((pid, seen)) = process::wait(WaitOptions::NOHANG).step("reap a process")?
             else {
                 return Ok(());
             };
-            ended = (pid == job)
-                .then(|| exit_status(status.exit_status(), status.terminating_signal()));
+            if let Some(signal) = seen.stopping_signal() {
+                // With `debug`, PTRACE_TRACEME makes init a tracer. The tracee may be gone already.
+                match sys::stop_tracing(pid, signal).step("let a traced process go") {
+                    Err(failure) if failure.is(Errno::SRCH) => {}
+                    other => other?,
+                }
+            } else if let Some(status) =
+                exit_status(seen.exit_status(), seen.terminating_signal()).filter(|_| pid == job)
+            {
+                return self.finish(status);
+            }
         }
-        match ended {
-            Some(status) => self.finish(status?),
-            None => process::kill_process(process::getpid(), process::Signal::CHILD)
-                .step("come back to reaping"),
-        }
+        process::kill_process(process::getpid(), process::Signal::CHILD)
+            .step("come back to reaping")
     }
 
     /// The job ends with its first process. What that leaves running is killed.
@@ -275,14 +283,9 @@ impl Init<'_> {
     }
 }
 
-fn exit_status(code: Option<i32>, signal: Option<i32>) -> Result<ExitStatus> {
-    let (code, signal) = (
-        code.map(|code| ExitStatus::Code(code as u8)),
-        signal.map(|signal| ExitStatus::Signal(signal as u8)),
-    );
-    code.or(signal).ok_or_else(|| {
-        Failure::new("read the job's exit status", "it neither exited nor was killed")
-    })
+fn exit_status(code: Option<i32>, signal: Option<i32>) -> Option<ExitStatus> {
+    code.map(|code| ExitStatus::Code(code as u8))
+        .or(signal.map(|signal| ExitStatus::Signal(signal as u8)))
 }
 
 /// From pid 1, this reaches every other process of the namespace at once, so none can fork away.

@@ -6,8 +6,13 @@
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use rustix::time::{ClockId, clock_gettime};
 use syscalls::Sysno;
+
+/// Init's CPU time for one look. An ordinary one takes under a millisecond.
+const LOOK_BUDGET: Duration = Duration::from_millis(100);
 
 /// Of a longer list in `poll` or `select`, the rest is not looked at.
 const MAX_DESCRIPTORS: u64 = 64;
@@ -27,16 +32,35 @@ enum Doing {
     Blocked,
 }
 
-pub fn is_waiting(pipe: Pipe) -> bool {
-    survey(pipe) == Some(true)
+pub enum Sight {
+    Waiting,
+    NotWaiting,
+    /// The job has made itself so slow to look at that looking would keep init from killing it.
+    TooCostly,
 }
 
-fn survey(pipe: Pipe) -> Option<bool> {
+pub fn look(pipe: Pipe) -> Sight {
+    let deadline = cpu_time() + LOOK_BUDGET;
+    match survey(pipe, deadline) {
+        Some(true) => Sight::Waiting,
+        _ if cpu_time() > deadline => Sight::TooCostly,
+        _ => Sight::NotWaiting,
+    }
+}
+
+fn cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
+}
+
+fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
     let mut has_reader = false;
     for process in numbered(Path::new("/proc"))?.filter(|process| !process.ends_with("1")) {
         let name = fs::read(process.join("comm")).ok()?;
         let (mut has_named_reader, mut has_unnamed_timer) = (false, false);
         for thread in numbered(&process.join("task"))? {
+            if cpu_time() > deadline {
+                return None;
+            }
             let is_named = || fs::read(thread.join("comm")).is_ok_and(|own| own != name);
             match doing(&thread, pipe)? {
                 Doing::Reading => {

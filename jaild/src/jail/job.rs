@@ -24,15 +24,16 @@ use crate::{fsutil, sys};
 
 /// The same for every job, or the inherited hard limit where that is lower. A core limit of one
 /// byte also stops dumps that are piped to a program, which zero does not.
-const FIXED_RLIMITS: [(Resource, u64); 7] = [
+const FIXED_RLIMITS: [(Resource, u64); 6] = [
     (Resource::Core, 1),
-    (Resource::Nofile, 4096),
     (Resource::Memlock, 8 << 20),
     (Resource::Msgqueue, 800 << 10),
     (Resource::Sigpending, 4096),
     (Resource::Nice, 0),
     (Resource::Rtprio, 0),
 ];
+
+const MAX_OPEN_FILES: u64 = 4096;
 
 pub fn main(blueprint: &Blueprint, handover: JobHandover) -> u8 {
     let JobHandover { channel, stdio, cgroup_name, cgroup_joins } = handover;
@@ -120,10 +121,11 @@ fn reset_process([stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<()> {
     rustix::process::chdir(WORK).step("enter /work")?;
     sys::reset_signals(false).step("reset signal actions")?;
     SigSet::empty().thread_set_mask().step("unblock signals")?;
-    for (resource, most) in FIXED_RLIMITS {
-        limit(resource, getrlimit(resource).maximum.map_or(most, |hard| hard.min(most)))?;
-    }
-    Ok(())
+    FIXED_RLIMITS.into_iter().try_for_each(|(resource, most)| limit_at_most(resource, most))
+}
+
+fn limit_at_most(resource: Resource, most: u64) -> Result<()> {
+    limit(resource, getrlimit(resource).maximum.map_or(most, |hard| hard.min(most))).map(drop)
 }
 
 /// Sets a limit that the job can't raise, and returns it as read back.
@@ -144,6 +146,8 @@ fn pin(cores: &[usize]) -> Result<()> {
 fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infallible> {
     channel.send(&FromJob::Parked, &[listener.as_fd()]).step("hand over the seccomp listener")?;
     drop(listener);
+    // Not before: it also caps the descriptors in flight, which jobs of one uid count together.
+    limit_at_most(Resource::Nofile, MAX_OPEN_FILES)?;
     let Received { message: launch, mut descriptors } =
         channel
             .receive()

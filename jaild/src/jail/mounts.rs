@@ -66,7 +66,8 @@ pub fn new_filesystem(kind: &str, options: &[(&str, &str)]) -> Result<OwnedFd> {
 pub fn clone_mount(folder: impl AsFd, path: &str, flags: MountAttrFlags) -> Result<OwnedFd> {
     let how = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
-        | OpenTreeFlags::AT_RECURSIVE;
+        | OpenTreeFlags::AT_RECURSIVE
+        | OpenTreeFlags::AT_EMPTY_PATH;
     let mount = open_tree(folder, path, how).step(format_args!("bind {path}"))?;
     sys::restrict_mount(mount.as_fd(), flags).step(format_args!("restrict the mount of {path}"))?;
     Ok(mount)

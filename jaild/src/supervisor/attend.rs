@@ -9,7 +9,7 @@ use jaild_protocol::frame::{self, Frame};
 use rustix::fs::{MemfdFlags, memfd_create};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::client::{Abort, Client};
+use super::client::{Abort, Client, time_for};
 use super::input::Input;
 use super::spool::Lease;
 use crate::failure::Step;
@@ -17,8 +17,6 @@ use crate::settings::Settings;
 
 /// A `W` frame goes out after this long without another.
 const HEARTBEAT: Duration = Duration::from_secs(10);
-/// An upload gets the idle time-out, and more time at this rate for the bytes that it has brought.
-const MIN_UPLOAD_RATE: u64 = 64 << 10;
 
 pub struct Attendant<'a> {
     pub client: &'a mut Client,
@@ -56,9 +54,7 @@ impl<'a> Attendant<'a> {
         while received < total {
             let missing =
                 || format!("only {received} of the {total} bytes that the job lists have arrived");
-            let deadline = last_arrival
-                .min(started + Duration::from_secs(received / MIN_UPLOAD_RATE))
-                + settings.idle_timeout;
+            let deadline = last_arrival.min(started + time_for(received)) + settings.idle_timeout;
             let stalled = |_| {
                 Abort::Junk(format!(
                     "{}, and the rest is overdue: send them in F frames straight after the job",
@@ -109,6 +105,15 @@ impl<'a> Attendant<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// As [`Self::during`], for work that must reach its end even where the client cancels or leaves.
+    pub async fn throughout<T>(&mut self, work: impl Future<Output = T>) -> (T, Result<(), Abort>) {
+        let mut work = std::pin::pin!(work);
+        match self.during(&mut work).await {
+            Ok(Some(done)) => (done, Ok(())),
+            interrupted => (work.await, interrupted.map(drop)),
+        }
     }
 
     /// Does one thing for the client or its job's input. May be cancelled.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
+use std::time::Duration;
 
 use jaild_protocol::Refusal;
 use jaild_protocol::frame::{self, Decoder, Frame};
@@ -19,6 +20,14 @@ const READ_SIZE: usize = 64 << 10;
 /// With more than this unsent, output waits unframed, so that tiny writes cost no extra memory.
 const OUTBOX_TARGET: usize = 256 << 10;
 const OUTPUT_KINDS: [u8; 2] = [frame::STDOUT, frame::STDERR];
+
+/// Bytes a second. A transfer gets the idle time-out, and more time at this rate as it moves.
+const MIN_RATE: f64 = 65536.0;
+
+/// The time that a client earns by moving `bytes`.
+pub fn time_for(bytes: u64) -> Duration {
+    Duration::from_secs_f64(bytes as f64 / MIN_RATE)
+}
 
 /// Why a job, or a whole connection, goes no further.
 #[derive(Debug)]
@@ -55,6 +64,8 @@ pub struct Client {
     sent: usize,
     backlog: [VecDeque<u8>; 2],
     pub last_sent: Instant,
+    /// How far the client would have come by reading at [`MIN_RATE`], but no later than now.
+    pub paced_until: Instant,
 }
 
 impl Client {
@@ -69,12 +80,18 @@ impl Client {
             sent: 0,
             backlog: Default::default(),
             last_sent: Instant::now(),
+            paced_until: Instant::now(),
         })
     }
 
     /// The client has shut its write side, and every frame has been taken.
     pub fn has_ended(&self) -> bool {
         self.has_ended
+    }
+
+    /// Starts the time that the client has for reading an answer.
+    pub fn restart_pace(&mut self) {
+        self.paced_until = Instant::now();
     }
 
     pub fn hold(&mut self, frame: Frame) {
@@ -129,7 +146,11 @@ impl Client {
                 &self.outbox[self.sent..],
                 SendFlags::NOSIGNAL | SendFlags::DONTWAIT,
             ) {
-                Ok(length) => (self.sent, self.last_sent) = (self.sent + length, Instant::now()),
+                Ok(length) => {
+                    (self.sent, self.last_sent) = (self.sent + length, Instant::now());
+                    self.paced_until =
+                        self.last_sent.min(self.paced_until + time_for(length as u64));
+                }
                 Err(rustix::io::Errno::AGAIN) => return Ok(()),
                 Err(_) => return Err(Abort::Gone),
             }

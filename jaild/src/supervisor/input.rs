@@ -1,11 +1,12 @@
 //! The job's streamed input, on its way from `I` frames to a pipe.
 
 use std::collections::VecDeque;
-use std::io::ErrorKind;
+
 use std::os::fd::OwnedFd;
 
 use jaild_protocol::InputEnd;
 use jaild_protocol::frame::MAX_PAYLOAD;
+use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -98,14 +99,15 @@ impl Input {
         let (Pipe::Open(pipe), false) = (&self.pipe, self.pending.is_empty()) else {
             return std::future::pending().await;
         };
-        let bytes = self.pending.as_slices().0;
-        match pipe.async_io(Interest::WRITABLE, |pipe| Ok(rustix::io::write(pipe, bytes)?)).await {
+        let mut ready = pipe.writable().await.step("watch the job's input")?;
+        match rustix::io::write(pipe, self.pending.as_slices().0) {
             Ok(length) => drop(self.pending.drain(..length)),
-            // The job has closed its input, so the rest is of no use.
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+            Err(Errno::AGAIN) if !ready.ready().is_write_closed() => ready.clear_ready(),
+            // The job has closed its input. Should it open that again, tokio would still say "closed".
+            Err(Errno::AGAIN | Errno::PIPE) => {
                 (self.pipe, self.pending) = (Pipe::Closed, VecDeque::new())
             }
-            Err(error) => return Err(error).step("write the job's input"),
+            Err(errno) => return Err(errno).step("write the job's input"),
         }
         self.settle();
         Ok(())

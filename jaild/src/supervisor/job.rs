@@ -43,6 +43,7 @@ impl Session<'_> {
 
         let mut jail = None;
         let mut finished = self.execute(&mut plan, request_bytes, &mut jail).await;
+        self.client.restart_pace();
         // In the usual case the whole answer leaves here, before any work on the jail delays it.
         let mut is_delivered = false;
         if let Ok(Finished { outcome, collected: None }) = &finished {
@@ -126,12 +127,13 @@ impl Session<'_> {
         self.unanswered = Some(daemon.unanswered.clone());
         let Some(admitted) = attendant.during(ticket.admitted()).await? else { return cancelled() };
         admitted?;
-        let Some(taken) = attendant.during(daemon.pool.take(loaded, plan.grant, limits)).await?
-        else {
-            return cancelled();
-        };
+        daemon.spool.check_overdraft(self.uid, settings.spool)?;
+        // The slot is held until the jail is there, or cancelled jobs could pile up builds.
+        let (taken, attended) =
+            attendant.throughout(daemon.pool.take(loaded, plan.grant, limits)).await;
         let (jail, wiring) = taken?;
         let jail = used.insert(jail);
+        attended?;
         let furnishing = jail.furnish(
             &limits,
             std::mem::take(&mut plan.files),
@@ -157,13 +159,9 @@ impl Session<'_> {
             return Ok(Finished { outcome, collected: None });
         }
         // The job has its verdict, so a cancellation from here on comes too late.
-        let mut collecting = std::pin::pin!(jail.init.collect(std::mem::take(&mut plan.collect)));
-        let (collection, bytes) = loop {
-            attendant.is_cancelled = false;
-            if let Some(collected) = attendant.during(&mut collecting).await? {
-                break collected?;
-            }
-        };
+        let (collected, attended) =
+            attendant.throughout(jail.init.collect(std::mem::take(&mut plan.collect))).await;
+        let (collection, bytes) = attended.and(collected.map_err(Abort::from))?;
         Ok(Finished { outcome, collected: Some((collection, bytes.into())) })
     }
 

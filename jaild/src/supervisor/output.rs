@@ -44,14 +44,14 @@ impl<'a> Output<'a> {
     }
 
     /// Waits until there may be something for [`Self::forward`]. May be cancelled.
-    pub async fn arrival(&self) -> Result<()> {
+    pub async fn arrival(&mut self) -> Result<()> {
         if !self.is_open {
             return std::future::pending().await;
         }
         let mut ready = self.pipe.readable().await.step("watch the job's output")?;
-        if !ready.ready().is_read_closed()
-            && rustix::io::ioctl_fionread(&self.pipe).step("watch the job's output")? == 0
-        {
+        if rustix::io::ioctl_fionread(&self.pipe).step("watch the job's output")? == 0 {
+            // tokio says "closed" for ever after, even where the job opens the pipe again.
+            self.is_open = !ready.ready().is_read_closed();
             ready.clear_ready();
         }
         Ok(())
@@ -69,8 +69,7 @@ impl<'a> Output<'a> {
             splice(&self.pipe, None, self.null, None, FLOOD_PIPE_SIZE, SpliceFlags::NONBLOCK)
         };
         match moved {
-            Err(Errno::AGAIN) => return Ok(false),
-            Ok(0) => self.is_open = false,
+            Err(Errno::AGAIN) | Ok(0) => return Ok(false),
             other => self.bytes += other.step("read the job's output")? as u64,
         }
         if self.is_cut() && !was_cut {
@@ -80,6 +79,6 @@ impl<'a> Output<'a> {
                 other => drop(other.step("enlarge the job's output pipe")?),
             }
         }
-        Ok(self.is_open)
+        Ok(true)
     }
 }

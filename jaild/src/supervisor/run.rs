@@ -118,6 +118,12 @@ impl Run<'_> {
                 }
                 None => self.clocks.next_reading(),
             };
+            // Asked here too, since a branch that is always ready would beat the timer every time.
+            if now() >= wake {
+                self.read_clocks(attendant)?;
+                continue;
+            }
+            let [stdout, stderr] = &mut self.outputs;
             tokio::select! {
                 heard = self.jail.init.hear() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
@@ -125,7 +131,7 @@ impl Run<'_> {
                     _ => {}
                 },
                 heard = self.jail.job.receive(), if !self.has_left => self.note(heard?.map(|received| received.message))?,
-                () = tokio::time::sleep(wake.saturating_sub(now())) => self.read_clocks(attendant)?,
+                () = tokio::time::sleep(wake.saturating_sub(now())) => {}
                 alarm = super::when_some(self.oom_alarm.as_ref().map(ring)) => {
                     alarm?;
                     if self.jail.cgroup.out_of_memory()?.is_some() {
@@ -135,8 +141,8 @@ impl Run<'_> {
                 is_fatal = self.denials.answer() => if is_fatal? {
                     self.stop(Stop::Forbidden)?;
                 },
-                arrived = self.outputs[0].arrival() => self.forward(arrived.map(|()| 0)?, attendant).await?,
-                arrived = self.outputs[1].arrival() => self.forward(arrived.map(|()| 1)?, attendant).await?,
+                arrived = stdout.arrival() => self.forward(arrived.map(|()| 0)?, attendant).await?,
+                arrived = stderr.arrival() => self.forward(arrived.map(|()| 1)?, attendant).await?,
                 attended = attendant.step() => attended?,
             }
             if attendant.is_cancelled {

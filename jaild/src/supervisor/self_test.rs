@@ -82,6 +82,7 @@ fn plan(test: &Test) -> Result<Plan> {
             env: Vec::new(),
             stack: limits.stack,
             address_space: None,
+            cores: Vec::new(),
             seekable_input: false,
         },
         files: vec![InputFile {

@@ -81,6 +81,7 @@ impl Session<'_> {
         let mut may_get_files = false;
         while let Some(frame) = self.next_request(may_get_files).await? {
             self.loaded = self.daemon.loaded();
+            self.client.restart_pace();
             if frame.kind == frame::QUERY {
                 self.client.send_json(frame::QUERY, &self.daemon.status())?;
             } else {
@@ -125,9 +126,8 @@ impl Session<'_> {
 
     /// Writes, and meanwhile drops what a client still sends for the job that has ended.
     pub async fn flush_until(&mut self, is_done: fn(&Client) -> bool) -> Result<(), Abort> {
-        let started = Instant::now();
         while !is_done(&self.client) {
-            let deadline = self.client.last_sent.max(started) + self.loaded.settings.idle_timeout;
+            let deadline = self.client.paced_until + self.loaded.settings.idle_timeout;
             let listening = !self.client.is_holding();
             let frame = timeout_at(deadline, self.client.step(listening))
                 .await

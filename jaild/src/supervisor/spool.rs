@@ -27,16 +27,26 @@ impl Spool {
         self.held.borrow().values().sum()
     }
 
+    fn held_by(&self, uid: u32) -> u64 {
+        self.held.borrow().get(&uid).copied().unwrap_or(0)
+    }
+
+    /// No job starts for a caller whose unread results have overdrawn the spool.
+    pub fn check_overdraft(&self, uid: u32, capacity: u64) -> Result<(), Refusal> {
+        self.check(uid, 0, 0, capacity)
+    }
+
     /// Says whether `more` bytes would fit now, for a job that holds `held` already.
     fn check(&self, uid: u32, held: u64, more: u64, capacity: u64) -> Result<(), Refusal> {
-        let own = self.held.borrow().get(&uid).copied().unwrap_or(0);
-        let free = capacity.saturating_sub(self.used() - own);
+        let own = self.held_by(uid);
+        let share = |bytes: u64| bytes - bytes / 4;
+        // What other callers have overdrawn is held against them, and not against this one.
+        let free = capacity - (self.used() - own).min(share(capacity));
         let allowance = match held + more {
-            // A job without files always passes, unless its own caller has overdrawn.
             0 => capacity,
             size if size <= SMALL_UPLOAD || own == held => free,
-            // A caller with several large jobs leaves a quarter for small ones, and for other callers.
-            _ => free - free / 4,
+            // A caller with several large jobs leaves a quarter for small ones.
+            _ => share(free),
         };
         if own + more > allowance {
             return Err(Refusal::busy(format!(

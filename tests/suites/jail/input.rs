@@ -61,3 +61,12 @@ fn stop_spares_a_job_that_is_asleep_or_reads_something_else() {
         sh(script).options("--stdin-end stop").run().ok();
     }
 }
+
+#[test]
+fn a_job_that_reopens_its_input_still_meets_its_clock() {
+    let daemon = Daemon::start("");
+    let wall = format!("--wall {}ms", scaled_ms(1000));
+    let mut job = program("reopen_input").options(&wall).on(&daemon).start().ready();
+    job.send(&"x".repeat(120_000));
+    job.wait().verdict("wall_time").has("signal", "SIGKILL");
+}

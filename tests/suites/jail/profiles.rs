@@ -70,3 +70,10 @@ fn an_unknown_name_is_refused_with_the_known_ones() {
         run.refused("request").says(options.split_once(' ').unwrap().1).says(known).prints("");
     }
 }
+
+#[test]
+fn asking_init_to_trace_it_gets_a_job_no_host_error() {
+    let (trace_me, kill) = (libc::SYS_ptrace, libc::SYS_kill);
+    let job = program(&format!("syscall {trace_me},0 {kill},2,{}", libc::SIGUSR1));
+    job.options("--profile debug").run().prints("ok\n").verdict("signal").has("signal", "SIGUSR1");
+}

@@ -131,3 +131,19 @@ fn connections_are_bounded() {
     eventually("the others have closed", || first.query()["load"]["connections"] == 1);
     command(&["true"]).on(&daemon).run().ok();
 }
+
+#[test]
+fn unread_results_stop_their_callers_waiting_jobs_too() {
+    let daemon = Daemon::start("slots = 1\nspool = \"1M\"");
+    let first = held("").on(&daemon).start().ready();
+    let (mut deaf, mut next) = (daemon.connect(), daemon.connect());
+    let flood = json!({"argv": ["head", "-c", "4M", "/dev/zero"], "limits": {"output": 4 * MIB}});
+    deaf.submit(flood);
+    daemon.wait_for_load("waiting", 1);
+    next.submit(json!({"argv": ["true"]}));
+    daemon.wait_for_load("waiting", 2);
+    first.finish().ok();
+    next.reply().refused("busy").says("unread results");
+    deaf.reply().ok();
+    next.run(json!({"argv": ["true"]})).ok();
+}

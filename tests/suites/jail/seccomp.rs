@@ -106,3 +106,11 @@ fn a_flood_of_refused_calls_costs_no_memory_and_holds_up_no_other_job() {
 fn a_job_cannot_sleep_on_the_lock_of_its_output_pipe() {
     program("hold_pipe").run().ok().prints("EINVAL\nEINVAL\nESPIPE\njail\n");
 }
+
+#[test]
+fn no_socket_option_loads_code_into_the_kernel() {
+    let option = |level: i32, name: i32| [SYS_setsockopt, 1, level.into(), name.into()];
+    let (filter, protocol) = (option(SOL_SOCKET, SO_ATTACH_FILTER), option(IPPROTO_TCP, TCP_ULP));
+    let run = calls(&[&filter, &protocol, &option(SOL_SOCKET, SO_REUSEADDR)]).run();
+    run.prints("ENOPROTOOPT\nENOPROTOOPT\nENOTSOCK\n");
+}
