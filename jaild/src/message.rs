@@ -120,6 +120,8 @@ pub struct Ending {
     pub status: ExitStatus,
     /// When the first process ended, on the monotonic clock.
     pub at: Duration,
+    /// It was killed while it was still the daemon's own code.
+    pub died_before_exec: bool,
     pub disk_full: bool,
     pub disk_written: u64,
     /// Packets and connections that found no route.

@@ -17,7 +17,7 @@ use rustix::thread::CapabilitySet;
 
 use super::input_watch::{self, Pipe, Sight};
 use super::mounts::{self, HOSTNAME, Scratch};
-use super::stack_watch::StackWatch;
+use super::stack_watch::{StackWatch, first_process_stat};
 use super::{Blueprint, Handover, INIT_ID, JobHandover, collect, identity, job, network, place};
 use crate::channel::{Channel, Received};
 use crate::failure::{Cure, Failure, Result, Step};
@@ -259,6 +259,8 @@ impl Init<'_> {
         self.job = None;
         let stack_reach =
             if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
+        let died_before_exec = matches!(status, ExitStatus::Signal(_))
+            && first_process_stat(9).is_some_and(|flags| flags & libc::PF_FORKNOEXEC as u64 != 0);
         kill_all()?;
         loop {
             match process::wait(WaitOptions::empty()) {
@@ -273,6 +275,7 @@ impl Init<'_> {
             FromInit::Ended(Ending {
                 status,
                 at,
+                died_before_exec,
                 disk_full,
                 disk_written,
                 network_attempts,

@@ -37,12 +37,18 @@ impl StackWatch {
 }
 
 fn faults() -> Option<u64> {
-    // The name, in brackets, is the job's own choice, so the fields are counted from its end.
-    String::from_utf8_lossy(&fs::read("/proc/2/stat").ok()?)
+    first_process_stat(10)
+}
+
+/// A numeric field of `/proc/2/stat`, counted from 1 as proc(5) does. A zombie still has them.
+pub fn first_process_stat(field: usize) -> Option<u64> {
+    // The second field is a name of the job's own choice, so the rest are counted from its end.
+    let stat = fs::read("/proc/2/stat").ok()?;
+    String::from_utf8_lossy(&stat)
         .rsplit_once(')')?
         .1
         .split_whitespace()
-        .nth(7)?
+        .nth(field - 3)?
         .parse()
         .ok()
 }

@@ -241,7 +241,8 @@ impl Run<'_> {
         }
         let mut usage = self.jail.cgroup.usage()?;
         usage.cpu = usage.cpu.saturating_sub(self.cpu_before);
-        if !self.has_started && !attendant.is_cancelled {
+        let was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
+        if (!self.has_started || was_killed_by_another) && !attendant.is_cancelled {
             let is_own_limit = usage.out_of_memory == Some(Whose::Job);
             return Err(if is_own_limit {
                 crate::failure::Failure::new("start the job", "its memory limit is too low")

@@ -137,6 +137,7 @@ fn unread_results_hold_off_their_own_user_and_no_other() {
     });
     daemon.connect().run(flood()).refused("busy").says("unread results");
     connect_as_another_user(&daemon).run(json!({"argv": ["true"]})).ok();
+    connect_as_another_user(&daemon).submit(upload_of(1000)).send('F', [0; 1000]).reply().ok();
 }
 
 #[test]

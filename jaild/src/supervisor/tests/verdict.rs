@@ -17,6 +17,7 @@ fn failed_by_itself() -> Observed {
         ending: Ending {
             status,
             at: Duration::ZERO,
+            died_before_exec: false,
             disk_full: false,
             disk_written: 0,
             network_attempts: 0,
