@@ -230,7 +230,7 @@ impl Init<'_> {
         if let Some(status) =
             seen.and_then(|seen| exit_status(seen.exit_status(), seen.terminating_signal()))
         {
-            return self.finish(status);
+            return self.finish(status, true);
         }
         for _ in 0..256 {
             let Some((pid, seen)) = process::wait(WaitOptions::NOHANG).step("reap a process")?
@@ -246,7 +246,7 @@ impl Init<'_> {
             } else if let Some(status) =
                 exit_status(seen.exit_status(), seen.terminating_signal()).filter(|_| pid == job)
             {
-                return self.finish(status);
+                return self.finish(status, false);
             }
         }
         process::kill_process(process::getpid(), process::Signal::CHILD)
@@ -254,13 +254,15 @@ impl Init<'_> {
     }
 
     /// The job ends with its first process. What that leaves running is killed.
-    fn finish(&mut self, status: ExitStatus) -> Result<()> {
+    fn finish(&mut self, status: ExitStatus, is_unreaped: bool) -> Result<()> {
         let at = now();
         self.job = None;
         let stack_reach =
             if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
-        let died_before_exec = matches!(status, ExitStatus::Signal(_))
-            && first_process_stat(9).is_some_and(|flags| flags & libc::PF_FORKNOEXEC as u64 != 0);
+        // Until it execs, the process has the daemon's memory, which new kernels hide from init.
+        let died_before_exec = is_unreaped
+            && status == ExitStatus::Signal(libc::SIGKILL as u8)
+            && first_process_stat(9).is_none_or(|flags| flags & libc::PF_FORKNOEXEC as u64 != 0);
         kill_all()?;
         loop {
             match process::wait(WaitOptions::empty()) {
