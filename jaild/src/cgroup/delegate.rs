@@ -16,7 +16,11 @@ use crate::fsutil;
 const LEAF: &str = "daemon";
 const SYSTEMD_RUN: &str = "/usr/bin/systemd-run";
 const CURE: &str = "Give jaild a cgroup of its own with the memory, pids and cpu controllers: \
-                    `Delegate=yes` in its systemd unit, or in a container an empty, writable cgroup";
+                    `Delegate=yes` in its systemd unit, or in a container an empty, writable cgroup \
+                    (see docs/administration.md)";
+/// A user's manager can pass on only what it was given, and before systemd 252 that lacked cpu.
+const USER_SCOPE_CURE: &str = "Have root run `systemctl edit user@.service` and put `Delegate=memory pids cpu` \
+                               under [Service], then log in again; or use a jaild that runs as root";
 
 /// Makes the controllers available to children of `own`, and says whether the daemon moved for it.
 /// Where `own` won't do, starts the daemon again in a scope from systemd, unless it is `in_scope`.
@@ -26,6 +30,8 @@ pub fn claim(own: BorrowedFd, path: &str, in_scope: bool) -> Result<bool> {
         let failure = Failure::new(format_args!("use the cgroup {path}"), obstacle);
         return Err(if has_systemd && !in_scope {
             restart_in_scope(failure)
+        } else if in_scope && !geteuid().is_root() {
+            failure.cure(USER_SCOPE_CURE)
         } else {
             failure.cure(CURE)
         });
