@@ -5,6 +5,7 @@
 mod console;
 mod doctor;
 mod languages;
+mod manual;
 mod probe;
 mod profiles;
 mod report;
@@ -17,7 +18,7 @@ mod usage;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,6 +52,10 @@ enum Command {
     Doctor(doctor::Options),
     /// Say what a job may see and do under each profile
     Profiles(profiles::Options),
+    /// Print completions for a shell
+    Completions(manual::CompletionsOptions),
+    /// Write jailctl's man pages into a folder
+    Man(manual::ManOptions),
 }
 
 fn main() -> ExitCode {
@@ -66,5 +71,7 @@ fn main() -> ExitCode {
         Command::Status(options) => status::main(socket, options),
         Command::Doctor(options) => doctor::main(socket, options),
         Command::Profiles(options) => profiles::main(socket, options),
+        Command::Completions(options) => manual::completions(Cli::command(), options),
+        Command::Man(options) => manual::man(Cli::command(), options),
     })
 }

@@ -1,0 +1,5 @@
+//! What an installation holds besides the programs, as far as it can be tested without systemd.
+//! `tests/package/` tests the rest, in the virtual machine.
+
+mod manuals;
+mod rootless;
