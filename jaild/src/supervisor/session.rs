@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use jaild_protocol::frame::{self, Frame};
 use jaild_protocol::{Refusal, RefusalKind, Verdict};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use tokio::time::{Instant, timeout_at};
 
 use super::Daemon;
@@ -28,14 +29,14 @@ pub struct Session<'a> {
 }
 
 pub async fn serve(daemon: Rc<Daemon>, socket: OwnedFd, null: Rc<OwnedFd>) {
-    let caller = rustix::net::sockopt::socket_peercred(&socket).map_err(Into::into);
-    let (uid, client) =
-        match caller.and_then(|caller| Ok((caller.uid.as_raw(), Client::new(socket)?))) {
-            Ok(accepted) => accepted,
-            Err::<_, std::io::Error>(error) => {
-                return tracing::warn!("could not take a connection: {error}");
-            }
-        };
+    // rustix's call can't hold the pid 0, which a caller outside the daemon's container has.
+    let caller = getsockopt(&socket, PeerCredentials).map_err(Into::into);
+    let (uid, client) = match caller.and_then(|caller| Ok((caller.uid(), Client::new(socket)?))) {
+        Ok(accepted) => accepted,
+        Err::<_, std::io::Error>(error) => {
+            return tracing::warn!("could not take a connection: {error}");
+        }
+    };
     let mut session = Session {
         loaded: daemon.loaded(),
         daemon: &daemon,
