@@ -4,10 +4,12 @@
 # To build, and to run examples/hello.py. Jails see /usr, so Python must be the one there.
 BUILD_PACKAGES=(ca-certificates gcc libc6-dev python3)
 # To run the tests. tests/guest fetches what the virtual machine needs by itself.
-TEST_PACKAGES=(mount tzdata util-linux)
+TEST_PACKAGES=(git mount tzdata util-linux)
 # To test the languages. Debian 12's rustc-web serves as well as rustc, and conflicts with it.
 TOOLCHAIN_PACKAGES=(bsdutils default-jdk-headless g++ gdb golang-go make nodejs php-cli
     python3-matplotlib python3-numpy python3-venv ruby valgrind)
+# To build the .deb.
+PACKAGE_PACKAGES=(dpkg-dev)
 # To run the linters.
 LINT_PACKAGES=(git python3-venv shellcheck)
 
@@ -64,6 +66,11 @@ install_test_tools() {
     install_build_tools
     install_packages "${TEST_PACKAGES[@]}" "${TOOLCHAIN_PACKAGES[@]}"
     [[ -x /usr/bin/rustc ]] || install_packages rustc
+}
+
+install_package_tools() {
+    install_build_tools
+    install_packages "${PACKAGE_PACKAGES[@]}"
 }
 
 install_lint_tools() {
