@@ -1,0 +1,206 @@
+"""The life of an installation, from `dpkg --install` to `dpkg --purge`. The steps run in order."""
+
+import grp
+import json
+import os
+import pwd
+import signal
+from pathlib import Path
+
+from machine import (
+    NEWER_PACKAGE,
+    PACKAGE,
+    Case,
+    eventually,
+    finish,
+    processes,
+    run,
+    start,
+    write,
+)
+
+CONFIG = Path("/etc/jaild/jaild.toml")
+DROP_IN = Path("/run/systemd/system/jaild.service.d/quick.conf")
+
+
+def as_user(name):
+    user = pwd.getpwnam(name)
+    return {"user": name, "group": user.pw_gid, "extra_groups": os.getgrouplist(name, user.pw_gid)}
+
+
+def job(script, *options, user="member"):
+    return start("jailctl", "run", "--wall=5m", *options, "--", "sh", "-c", script, **as_user(user))
+
+
+def held_job():
+    """A running job that prints `done` once its input ends."""
+    held = job("echo ready; read _; echo done")
+    assert held.stdout.readline() == "ready\n", held.communicate()
+    return held
+
+
+def status():
+    return json.loads(run("jailctl", "status", "--json"))
+
+
+def unit(key, name="jaild.service"):
+    return run("systemctl", "show", "--value", "--property", key, name).strip()
+
+
+def journal(*matches):
+    lines = run("journalctl", "--output=json", "--all", "_SYSTEMD_UNIT=jaild.service", *matches)
+    return [json.loads(line) for line in lines.splitlines()]
+
+
+def is_logged(words):
+    return any(words in entry["MESSAGE"] for entry in journal())
+
+
+def configure(text):
+    CONFIG.write_text(text)
+    run("systemctl", "reload", "jaild")
+
+
+class Service(Case):
+    def setUp(self):
+        # These steps start it more often than systemd allows in ten seconds.
+        if CONFIG.exists():
+            run("systemctl", "reset-failed")
+
+    def assert_restart_loses_no_job(self, *restart):
+        before = unit("MainPID")
+        running = [held_job() for _ in range(status()["load"]["slots"])]
+        queued = [job(f"echo {number}", "-n") for number in range(3)]
+        eventually("the jobs wait", lambda: status()["load"]["waiting"] == len(queued))
+        restarting = start(*restart)
+        eventually("it drains", lambda: unit("ActiveState") == "deactivating")
+        queued.append(job(f"echo {len(queued)}", "-n"))
+        self.assertEqual([finish(held) for held in running], ["done\n"] * len(running))
+        self.assertEqual([finish(waiting) for waiting in queued], ["0\n", "1\n", "2\n", "3\n"])
+        finish(restarting)
+        self.assertNotIn(unit("MainPID"), (before, "0"))
+
+    def test_01_installing_leaves_the_socket_listening_and_enabled(self):
+        run("dpkg", "--install", PACKAGE)
+        self.assertEqual(unit("SubState", "jaild.socket"), "listening")
+        self.assertEqual(unit("UnitFileState", "jaild.socket"), "enabled")
+        for shipped in [
+            "bash-completion/completions/jailctl",
+            "doc/jaild/copyright",
+            "jaild/profiles/default.toml",
+            "man/man1/jailctl-run.1.gz",
+            "man/man5/jaild.toml.5.gz",
+            "man/man8/jaild.8.gz",
+        ]:
+            self.assertGreater(Path("/usr/share", shipped).stat().st_size, 0)
+        run("useradd", "--groups=jaild", "member")
+        run("useradd", "outsider")
+
+    def test_02_a_members_job_inherits_nothing_of_the_unit(self):
+        held = job("cat /proc/self/oom_score_adj; read _; cat /proc/self/status")
+        self.assertEqual(held.stdout.readline(), "1000\n")
+        builder = Path("/proc", unit("MainPID"))
+        self.assertIn("\nSeccomp_filters:\t0\n", (builder / "status").read_text())
+        self.assertIn(":/jaild.slice/jaild.service/", (builder / "cgroup").read_text())
+        self.assertIn("\nSeccomp_filters:\t1\n", finish(held))
+
+    def test_03_a_member_runs_the_probe(self):
+        self.assert_every_layer_holds(run("jailctl", "probe", "--json", **as_user("member")))
+
+    def test_04_anyone_else_is_told_which_group_to_join(self):
+        refusal = finish(job("echo ran", user="outsider"), 71)
+        self.assert_one_error(refusal, "permission denied", "usermod -aG jaild")
+
+    def test_05_the_journal_has_one_line_for_each_job_and_none_of_its_text(self):
+        secret = "echo secret; echo secret >&2; exit 3"
+        finish(job(secret, "--queue-key=logged", "--env=KEY=secret"), 3)
+        finish(job("exit 0", "--queue-key=logged", "--profile=strict"))
+        entries = eventually(
+            "the second job is logged",
+            lambda: journal("QUEUE_KEY=logged", "PROFILE=strict") and journal("QUEUE_KEY=logged"),
+        )
+        uid = str(pwd.getpwnam("member").pw_uid)
+        self.assertEqual(
+            [(entry["CALLER_UID"], entry["PROFILE"], entry["VERDICT"]) for entry in entries],
+            [(uid, "default", "exit"), (uid, "strict", "ok")],
+        )
+        for usage in ("WALL_MS", "CPU_MS", "MEMORY_PEAK"):
+            self.assertGreater(float(entries[0][usage]), 0)
+        self.assertNotIn("secret", json.dumps(journal()))
+
+    def test_06_reload_takes_a_good_config_and_reports_a_bad_one(self):
+        builder, held = unit("MainPID"), held_job()
+        write("/etc/jaild/profiles/course.toml", 'extends = "strict"\n')
+        configure("queue = 7\n")
+        eventually("the config is taken", lambda: status()["load"]["queue"] == 7)
+        finish(job("exit 0", "--profile=course"))
+        Path("/etc/jaild/profiles/course.toml").unlink()
+
+        CONFIG.write_text("queue = 8\nslots = 0\n")
+        self.assertIn("Job for jaild.service failed", run("systemctl", "reload", "jaild", status=1))
+        eventually("the mistake is logged", lambda: is_logged("jaild.toml:2"))
+        os.kill(int(builder), signal.SIGHUP)
+        eventually("the daemon turns it down too", lambda: is_logged("reload failed"))
+        self.assertEqual((status()["load"]["queue"], unit("MainPID")), (7, builder))
+        self.assertEqual(finish(held), "done\n")
+        configure("queue = 7\n")
+
+    def test_07_a_restart_under_load_loses_no_job(self):
+        write(DROP_IN, "[Service]\nWatchdogSec=6\nRestartSec=0\n")
+        run("systemctl", "daemon-reload")
+        self.assert_restart_loses_no_job("systemctl", "restart", "jaild")
+        self.assertEqual(unit("NRestarts"), "0")
+
+    def test_08_the_watchdog_restarts_a_daemon_that_hangs(self):
+        for name in ("jaild-super", "jaild"):
+            held = held_job()
+            [pid] = processes(name)
+            os.kill(pid, signal.SIGSTOP)
+            held.wait(timeout=60)
+            self.assertIn("jailctl: ", finish(held, 71))
+            self.assertEqual(finish(job("echo back")), "back\n")
+            self.assertNotIn(pid, processes(name))
+        log = run("journalctl", "--output=cat", "UNIT=jaild.service")
+        self.assertEqual(log.count("Failed with result 'watchdog'"), 2, log)
+        write(DROP_IN, "[Service]\nRestartSec=0\n")
+
+    def test_09_an_upgrade_keeps_the_config_and_loses_no_job(self):
+        self.assert_restart_loses_no_job("dpkg", "--install", NEWER_PACKAGE)
+        self.assertEqual((CONFIG.read_text(), status()["load"]["queue"]), ("queue = 7\n", 7))
+
+    def test_10_an_upgrade_leaves_the_daemon_running_where_the_config_is_wrong(self):
+        builder = unit("MainPID")
+        CONFIG.write_text("slots = 0\n")
+        self.addCleanup(CONFIG.write_text, "")
+        said = run("sh", "-c", 'dpkg --install "$0" 2>&1', NEWER_PACKAGE)
+        self.assertIn("jaild.toml:1", said)
+        self.assertIn("The old jaild keeps running", said)
+        self.assertEqual(unit("MainPID"), builder)
+
+    def test_11_stop_drains(self):
+        held = held_job()
+        stopping = start("systemctl", "stop", "jaild")
+        eventually("it drains", lambda: status()["load"]["draining"])
+        self.assertIsNone(stopping.poll())
+        self.assertEqual(finish(held), "done\n")
+        finish(stopping)
+        self.assertEqual((unit("ActiveState"), unit("Result")), ("inactive", "success"))
+
+    def test_12_a_daemon_that_cannot_start_keeps_no_client_waiting_and_recovers(self):
+        CONFIG.write_text("slots = 0\n")
+        self.assertIn("jailctl: ", finish(job("exit 0"), 71))
+        CONFIG.write_text("")
+        run("systemctl", "reset-failed", "jaild")
+        run("systemctl", "restart", "jaild")
+        finish(job("exit 0"))
+
+    def test_13_a_purge_leaves_nothing(self):
+        DROP_IN.unlink()
+        DROP_IN.parent.rmdir()
+        run("dpkg", "--purge", "jaild")
+        places = ["/etc", "/run", "/sys/fs/cgroup", "/var/lib", "/usr/bin", "/usr/sbin"]
+        places += ["/usr/lib/systemd", "/usr/lib/sysusers.d", "/usr/share"]
+        self.assertEqual(run("find", *places, "-xdev", "-name", "*jail[cd]*"), "")
+        self.assertEqual(processes("jaild.*"), [])
+        self.assertEqual(run("systemctl", "list-units", "--all", "--no-legend", "jaild*"), "")
+        self.assertRaises(KeyError, grp.getgrnam, "jaild")
