@@ -61,7 +61,7 @@ impl Settings {
     ) -> Result<Self> {
         let config = Config::parse(&sources.config).map_err(Failure::explained)?;
         let slots = config.slots.unwrap_or(host.cores.min(MAX_SLOTS as usize));
-        let parked = config.parked.unwrap_or(if host.private { 0 } else { (slots + 2).min(16) });
+        let parked = config.parked.unwrap_or(if host.private { 0 } else { (slots + 1).min(16) });
         let spool = config.spool.unwrap_or((host.memory / 4).min(4 * GIB));
         Ok(Self {
             policy: Policy::load(&sources.profiles, check_path).map_err(Failure::explained)?,

@@ -47,6 +47,8 @@ struct Init<'a> {
     child_events: SignalFd,
     input: Pipe,
     is_watching_input: bool,
+    /// What had been written when the disk was seen full. A compiler deletes that before it fails.
+    written_when_full: Option<u64>,
     stack: StackWatch,
     /// None while nothing is being watched.
     next_look: Option<Instant>,
@@ -112,6 +114,7 @@ fn build<'a>(
         child_events,
         input,
         is_watching_input: false,
+        written_when_full: None,
         stack: StackWatch::new(),
         next_look: None,
     })
@@ -176,6 +179,9 @@ impl Init<'_> {
         let started = Instant::now();
         if self.job.is_some() {
             self.stack.sample();
+            if let (true, written) = self.scratch.fill()? {
+                self.written_when_full = Some(written);
+            }
             match self.is_watching_input.then(|| input_watch::look(self.input)) {
                 Some(Sight::Waiting) => self.tell(FromInit::WaitingForInput, &[])?,
                 Some(Sight::TooCostly) => self.is_watching_input = false,
@@ -271,7 +277,11 @@ impl Init<'_> {
                 other => drop(other.step("reap the job's processes")?),
             }
         }
-        let (disk_full, disk_written) = self.scratch.fill()?;
+        let (disk_full, disk_written) = match (self.scratch.fill()?, self.written_when_full) {
+            ((false, _), Some(written)) => (true, written),
+            (now, _) => now,
+        };
+
         let network_attempts = network::attempts()?;
         self.tell(
             FromInit::Ended(Ending {

@@ -59,7 +59,7 @@ impl Session<'_> {
             }
         }
         if jail.take().is_some() {
-            daemon.pool.replace(&loaded, plan.grant, plan.limits);
+            daemon.pool.replace(&loaded, plan.grant, plan.limits, daemon.queue.load().running);
         }
 
         let profile = &loaded.settings.policy.profiles[plan.grant.profile].name;

@@ -90,7 +90,7 @@ impl Pool {
 
     /// Parks a jail like the one that a job has just used, since the next job is likely to be
     /// alike. In a full pool the oldest makes way, so the mix follows the demand.
-    pub fn replace(&self, loaded: &Rc<Loaded>, grant: Grant, limits: Limits) {
+    pub fn replace(&self, loaded: &Rc<Loaded>, grant: Grant, limits: Limits, running: usize) {
         if self.wanted.get() != Some(loaded.generation) || loaded.settings.parked == 0 {
             return;
         }
@@ -102,8 +102,8 @@ impl Pool {
             parked.remove(other);
         }
         parked.push_back(self.order(loaded, grant, limits));
-        // Jails that died or were given up with their jobs leave gaps.
-        if parked.len() + loaded.settings.slots < loaded.settings.parked {
+        // Each running job will park one too. Any other gap was left by a jail that was dropped.
+        if parked.len() + running < loaded.settings.parked {
             parked.push_back(self.order(loaded, grant, limits));
         }
     }

@@ -75,3 +75,9 @@ fn a_truncated_program_is_the_jobs_own_fault() {
     let folder = Folder::made_by("head -c 792 /usr/bin/true > cut; chmod +x cut");
     command(&["./cut"]).from(&folder).options("--file cut").run().verdict("exit").exits(126);
 }
+
+#[test]
+fn a_full_disk_counts_although_the_job_clears_up_before_it_fails() {
+    let job = sh("head -c 2M /dev/zero > big; sleep 1; rm big; exit 1").options("--disk 1M");
+    job.run().verdict("disk").says("1 MB");
+}
