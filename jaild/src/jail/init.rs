@@ -45,6 +45,7 @@ struct Init<'a> {
     /// None once it has ended.
     job: Option<Pid>,
     child_events: SignalFd,
+    network: network::Counters,
     input: Pipe,
     is_watching_input: bool,
     /// What had been written when the disk was seen full. A compiler deletes that before it fails.
@@ -107,11 +108,15 @@ fn build<'a>(
         .step("start the job process")?;
     identity::keep_only(CAPABILITIES)?;
     rustix::thread::set_no_new_privs(true).step("set no_new_privs")?;
+    let network = network::Counters::open()?;
+    // A fork starts with no code mapped. Faulting it in now takes that off the job's last moment.
+    network.attempts()?;
     Ok(Init {
         channel,
         scratch,
         job: Some(job),
         child_events,
+        network,
         input,
         is_watching_input: false,
         written_when_full: None,
@@ -282,7 +287,7 @@ impl Init<'_> {
             (now, _) => now,
         };
 
-        let network_attempts = network::attempts()?;
+        let network_attempts = self.network.attempts()?;
         self.tell(
             FromInit::Ended(Ending {
                 status,

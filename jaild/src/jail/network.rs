@@ -1,8 +1,8 @@
 //! The jail's network namespace, which holds nothing but a loopback interface.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::fs::CWD;
+use rustix::fs::{CWD, OFlags};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 use crate::failure::{Result, Step};
@@ -14,14 +14,29 @@ pub fn raise_loopback() -> Result<()> {
     sys::raise_loopback(socket.as_fd()).step("bring up the jail's loopback interface")
 }
 
-/// How often the job tried to reach an address and found no route. Opening a socket, which
-/// runtimes do just to look, does not count.
-pub fn attempts() -> Result<u64> {
-    let ipv4 = fsutil::read(CWD, "/proc/net/snmp")?;
-    let mut rows = ipv4.lines().map(str::split_whitespace);
-    let mut counters = rows.next().into_iter().flatten().zip(rows.next().into_iter().flatten());
-    let unrouted = counters.find(|(name, _)| *name == "OutNoRoutes").map(|(_, count)| count);
-    let ipv6 = fsutil::optional(fsutil::read(CWD, "/proc/net/snmp6"))?;
-    let unrouted6 = ipv6.as_deref().map_or(Some("0"), |ipv6| fsutil::field(ipv6, "Ip6OutNoRoutes"));
-    Ok(fsutil::number(unrouted, "OutNoRoutes")? + fsutil::number(unrouted6, "Ip6OutNoRoutes")?)
+/// The namespace's own statistics.
+pub struct Counters {
+    ipv4: OwnedFd,
+    /// None on a kernel without IPv6.
+    ipv6: Option<OwnedFd>,
+}
+
+impl Counters {
+    pub fn open() -> Result<Self> {
+        let open = |path| fsutil::open(CWD, path, OFlags::RDONLY);
+        Ok(Self { ipv4: open("/proc/net/snmp")?, ipv6: fsutil::optional(open("/proc/net/snmp6"))? })
+    }
+
+    /// How often the job tried to reach an address and found no route. Opening a socket, which
+    /// runtimes do just to look, does not count.
+    pub fn attempts(&self) -> Result<u64> {
+        let ipv4 = fsutil::read_whole(&self.ipv4, "snmp")?;
+        let mut rows = ipv4.lines().map(str::split_whitespace);
+        let mut counters = rows.next().into_iter().flatten().zip(rows.next().into_iter().flatten());
+        let unrouted = counters.find(|(name, _)| *name == "OutNoRoutes").map(|(_, count)| count);
+        let ipv6 = self.ipv6.as_ref().map(|file| fsutil::read_whole(file, "snmp6")).transpose()?;
+        let unrouted6 =
+            ipv6.as_deref().map_or(Some("0"), |ipv6| fsutil::field(ipv6, "Ip6OutNoRoutes"));
+        Ok(fsutil::number(unrouted, "OutNoRoutes")? + fsutil::number(unrouted6, "Ip6OutNoRoutes")?)
+    }
 }

@@ -27,7 +27,7 @@ pub struct Refused {
 }
 
 pub struct Denials<'a> {
-    listener: AsyncFd<OwnedFd>,
+    pub listener: AsyncFd<OwnedFd>,
     is_over: bool,
     policy: &'a Policy,
     grant: Grant,

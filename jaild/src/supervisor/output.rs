@@ -18,7 +18,7 @@ const READ_SIZE: u64 = 64 << 10;
 const FLOOD_PIPE_SIZE: usize = 256 << 10;
 
 pub struct Output<'a> {
-    pipe: AsyncFd<OwnedFd>,
+    pub pipe: AsyncFd<OwnedFd>,
     is_open: bool,
     /// 0 for stdout, 1 for stderr.
     stream: usize,

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use jaild_policy::Grant;
 use jaild_protocol::Limits;
 
+use tokio::io::unix::AsyncFd;
+
 use super::link::{BuilderLink, Link, Loaded, in_time};
 use crate::cgroup::{JobCgroup, Quota};
 use crate::channel::Received;
@@ -20,6 +22,8 @@ pub struct Jail {
     pub init: Init,
     pub job: Link<Launch, FromJob>,
     pub cgroup: JobCgroup,
+    /// Descriptors of a job that has ended. Closing them takes time, so that waits for the result.
+    pub spent: Vec<AsyncFd<OwnedFd>>,
     host: Host,
     /// What init last set up, and the disk limit that it read back.
     prepared: Option<(Setup, u64)>,
@@ -70,8 +74,14 @@ impl Jail {
             .into_iter()
             .map(|name| Ok((name, descriptors.take()?)))
             .collect::<Result<_>>()?;
-        let mut jail =
-            Self { init, job, cgroup: JobCgroup::new(host.cgroup, files), host, prepared: None };
+        let mut jail = Self {
+            init,
+            job,
+            cgroup: JobCgroup::new(host.cgroup, files),
+            spent: Vec::new(),
+            host,
+            prepared: None,
+        };
         jail.prepare(&limits, Vec::new(), None).await?;
         let seccomp_listener = match in_time("fence the job in", jail.job.receive()).await? {
             Some(Received { message: FromJob::Parked, mut descriptors }) => descriptors.take()?,

@@ -252,6 +252,14 @@ impl Run<'_> {
             });
         }
         self.denials.record_network_attempts(ending.network_attempts);
+        let streams = self.outputs.each_ref().map(Output::summary);
+        self.jail.spent.extend(
+            self.outputs
+                .map(|output| output.pipe)
+                .into_iter()
+                .chain([self.denials.listener])
+                .chain(self.oom_alarm),
+        );
         let command = &self.plan.launch.argv[0];
         Ok(Observed {
             ending,
@@ -263,7 +271,7 @@ impl Run<'_> {
             activity: self.activity,
             input_lines: attendant.input.lines(),
             on_output_limit: self.plan.on_output_limit,
-            streams: [self.outputs[0].summary(), self.outputs[1].summary()],
+            streams,
             refused: self.denials.refused,
             exec_failure: self.exec_failure.map(|(errno, found)| ExecFailure {
                 command: command.clone(),
