@@ -270,10 +270,10 @@ impl Init<'_> {
         self.job = None;
         let stack_reach =
             if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
-        // Until it execs, the process has the daemon's memory, which new kernels hide from init.
+
         let died_before_exec = is_unreaped
             && status == ExitStatus::Signal(libc::SIGKILL as u8)
-            && first_process_stat(9).is_none_or(|flags| flags & libc::PF_FORKNOEXEC as u64 != 0);
+            && first_process_stat(9).is_some_and(|flags| flags & libc::PF_FORKNOEXEC as u64 != 0);
         kill_all()?;
         loop {
             match process::wait(WaitOptions::empty()) {

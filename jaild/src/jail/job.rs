@@ -10,7 +10,7 @@ use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::SigSet;
 use rustix::fs::{Access, CWD};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, setrlimit};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use rustix::thread::{CapabilitySet, CpuSet, sched_getaffinity, sched_setaffinity};
@@ -144,6 +144,9 @@ fn pin(cores: &[usize]) -> Result<()> {
 
 /// Waits for one job and execs it. Returns only where that fails before `execve`.
 fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infallible> {
+    // As `execve` would. Init can't otherwise see in /proc that it was killed before that.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)
+        .step("show the job to init")?;
     channel.send(&FromJob::Parked, &[listener.as_fd()]).step("hand over the seccomp listener")?;
     drop(listener);
     // Not before: it also caps the descriptors in flight, which jobs of one uid count together.

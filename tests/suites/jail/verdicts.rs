@@ -81,3 +81,9 @@ fn a_full_disk_counts_although_the_job_clears_up_before_it_fails() {
     let job = sh("head -c 2M /dev/zero > big; sleep 1; rm big; exit 1").options("--disk 1M");
     job.run().verdict("disk").says("1 MB");
 }
+
+#[test]
+fn a_job_that_hides_from_init_and_kills_itself_is_no_host_error() {
+    let (hide, kill) = (format!("{},{},0", libc::SYS_prctl, libc::PR_SET_DUMPABLE), libc::SYS_kill);
+    program(&format!("syscall {hide} {kill},2,9")).run().prints("ok\n").verdict("signal");
+}
