@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::{Channel, file_refusal, quoted_path};
@@ -33,6 +34,13 @@ impl<'a> Report<'a> {
         let file = File::create(path).map_err(|error| unwritable(path, error))?;
         self.result = Some((file, path.into()));
         Ok(())
+    }
+
+    /// The device and inode of stdout, stderr and the result file.
+    pub fn files(&self) -> Vec<(u64, u64)> {
+        let result = self.result.iter().map(|(file, _)| file.as_fd());
+        let open = [rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().chain(result);
+        open.flat_map(rustix::fs::fstat).map(|file| (file.st_dev, file.st_ino)).collect()
     }
 
     /// Writes the result file, if there is one and it has not been written.

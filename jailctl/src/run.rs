@@ -40,7 +40,7 @@ fn run(
     report: &mut Report,
 ) -> Result<u8, Refusal> {
     let targets: Result<Vec<_>, _> = options.collect.iter().map(|arg| paths::target(arg)).collect();
-    let collector = Collector::new(targets?);
+    let collector = Collector::new(targets?, report.files());
     let mut job = options.job()?;
     job.collect = collector.names();
     let sources = sources::read(&options.sources)?;
@@ -65,6 +65,7 @@ fn run(
         run_compiled(compiled, &request, &mut connection, &mut relay)?
     };
 
+    relay.note_skipped(&mut outcome);
     match relay.into_text() {
         Some([stdout, stderr]) => {
             report.save(&without_text(&outcome))?;

@@ -1,13 +1,14 @@
 //! Writes collected files. The path that the caller named is trusted; below it, where the job
 //! chooses the names, no link is followed. A file appears whole or not at all.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -28,11 +29,15 @@ pub struct Collector {
     targets: Vec<Target>,
     /// The file that is arriving, once for each target that wants it.
     arriving: Vec<Arrival>,
+    /// The device and inode of each file that jailctl itself reports to. No job may replace those.
+    reports: Vec<(u64, u64)>,
+    /// Names that came, and could not be put in their place, with the reason.
+    pub skipped: BTreeMap<String, String>,
 }
 
 impl Collector {
-    pub fn new(targets: Vec<Target>) -> Self {
-        Self { targets, arriving: Vec::new() }
+    pub fn new(targets: Vec<Target>, reports: Vec<(u64, u64)>) -> Self {
+        Self { targets, arriving: Vec::new(), reports, skipped: BTreeMap::new() }
     }
 
     /// The names to ask for, each once.
@@ -43,20 +48,31 @@ impl Collector {
     }
 
     pub fn folder(&mut self, name: &str) -> Result<(), Refusal> {
-        for (base, below) in self.targets.iter().filter_map(|target| target.locate(name)) {
-            open_folder(base, Path::new(below))?;
-        }
-        Ok(())
+        self.places(name, true)
+            .iter()
+            .try_for_each(|(base, below)| open_folder(base, below).map(drop))
     }
 
     pub fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
-        let places = self.targets.iter().filter_map(|target| target.locate(&file.name));
-        let begin = |(base, below): (&Path, &str)| match below {
-            "" => Arrival::at_named_path(base, file),
-            _ => Arrival::below(base, Path::new(below), file),
+        let begin = |(base, below): (PathBuf, PathBuf)| match below.as_os_str().is_empty() {
+            true => Arrival::at_named_path(&base, file),
+            false => Arrival::below(&base, &below, file),
         };
-        self.arriving = places.map(begin).collect::<Result<_, _>>()?;
+        self.arriving =
+            self.places(&file.name, false).into_iter().map(begin).collect::<Result<_, _>>()?;
         Ok(())
+    }
+
+    /// The job chooses what is a file and what a folder, so a clash skips that name and is no error.
+    fn places(&mut self, name: &str, is_folder: bool) -> Vec<(PathBuf, PathBuf)> {
+        let mut places: Vec<_> =
+            self.targets.iter().filter_map(|target| target.locate(name, is_folder)).collect();
+        places.retain(|(base, below)| {
+            let obstacle = obstacle(base, below, is_folder, &self.reports);
+            self.skipped.extend(obstacle.map(|why| (name.into(), why.into())));
+            obstacle.is_none()
+        });
+        places
     }
 
     pub fn file_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
@@ -74,14 +90,42 @@ impl Collector {
 
 impl Target {
     /// Where `name` goes, if this target wants it: a trusted path, and the rest below that.
-    fn locate<'a>(&'a self, name: &'a str) -> Option<(&'a Path, &'a str)> {
+    fn locate(&self, name: &str, is_folder: bool) -> Option<(PathBuf, PathBuf)> {
         let below = match name.strip_prefix(&self.name) {
             _ if self.name == "." => name,
             Some("") => "",
             rest => rest?.strip_prefix('/')?,
         };
-        Some(self.destination.as_deref().map_or((Path::new(""), name), |base| (base, below)))
+        let Some(base) = &self.destination else { return Some((PathBuf::new(), name.into())) };
+        // As with `cp`. A job that makes `plot.png` a folder gets no say in the names beside it.
+        let asks_for_inside = base.as_os_str().as_bytes().ends_with(b"/") || base == Path::new(".");
+        let goes_inside = asks_for_inside || (below.is_empty() && !is_folder && base.is_dir());
+        let own_name = Path::new(&self.name).file_name().filter(|_| goes_inside);
+        Some((base.clone(), own_name.into_iter().chain(Path::new(below)).collect()))
     }
+}
+
+fn obstacle(
+    base: &Path,
+    below: &Path,
+    is_folder: bool,
+    reports: &[(u64, u64)],
+) -> Option<&'static str> {
+    let is_named = below.as_os_str().is_empty();
+    let find = |below: &Path| match below.as_os_str().is_empty() {
+        true => fs::metadata(base).ok(),
+        false => fs::symlink_metadata(base.join(below)).ok(),
+    };
+    let mut folders = below.ancestors().skip(usize::from(!is_folder)).filter_map(find);
+    if folders.any(|found| !found.is_dir()) {
+        return Some("a file or a link is where it needs a folder");
+    }
+    let found = find(below).filter(|_| !is_folder)?;
+    let is_appended = is_named && (!found.is_file() || names_descriptor(base));
+    if reports.contains(&(found.dev(), found.ino())) && !is_appended {
+        return Some("it would replace the file that jailctl reports to");
+    }
+    found.is_dir().then_some("a folder is in its place")
 }
 
 /// A file that is being written.
@@ -102,16 +146,10 @@ struct Draft {
 }
 
 impl Arrival {
-    /// The caller named `path`. As with `cp`, it may be a folder to write into, or a link.
+    /// The caller named `path`, so it may be a link.
     fn at_named_path(path: &Path, file: &CollectedFile) -> Result<Self, Refusal> {
         let failed = |error| unwritable(path, error);
-        let found = fs::metadata(path).ok();
-        let is_folder = found.as_ref().is_some_and(fs::Metadata::is_dir);
-        if is_folder || path.as_os_str().as_bytes().ends_with(b"/") {
-            let own_name = file.name.rsplit('/').next().unwrap_or(&file.name);
-            return Self::below(path, Path::new(own_name), file);
-        }
-        let real = match found {
+        let real = match fs::metadata(path).ok() {
             Some(found) if !found.is_file() || names_descriptor(path) => {
                 let file = File::options().append(true).open(path).map_err(failed)?;
                 return Ok(Self { file, path: path.into(), mtime: None, draft: None });
@@ -203,12 +241,15 @@ fn unwritable(path: &Path, error: io::Error) -> Refusal {
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{MetadataExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
 
     fn collector(name: &str, destination: &Path) -> Collector {
-        Collector::new(vec![Target { name: name.into(), destination: Some(destination.into()) }])
+        Collector::new(
+            vec![Target { name: name.into(), destination: Some(destination.into()) }],
+            Vec::new(),
+        )
     }
 
     fn begin(collector: &mut Collector, name: &str) -> Result<(), Refusal> {
@@ -248,7 +289,8 @@ mod tests {
 
         deliver(&mut collector, "file").unwrap();
         assert_eq!(fs::read(root.path().join("file")).unwrap(), b"new");
-        assert!(deliver(&mut collector, "dir/victim").unwrap_err().message.contains("is a link"));
+        deliver(&mut collector, "dir/victim").unwrap();
+        assert!(collector.skipped["dir/victim"].contains("link"));
         assert_eq!(fs::read(victim).unwrap(), b"old");
     }
 

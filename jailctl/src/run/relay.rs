@@ -31,6 +31,12 @@ impl<'a, 'b> Relay<'a, 'b> {
         Ok(())
     }
 
+    /// Adds what came from the jail and could not be written to what the daemon left out.
+    pub fn note_skipped(&mut self, outcome: &mut Outcome) {
+        outcome.not_collected.extend(self.collector.skipped.keys().cloned());
+        outcome.not_collected_reasons.append(&mut self.collector.skipped);
+    }
+
     /// Stdout and stderr, if they were kept.
     pub fn into_text(self) -> Option<[String; 2]> {
         self.kept.map(|kept| kept.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()))

@@ -74,3 +74,24 @@ fn a_link_at_the_destination_is_not_written_through() {
     job.from(&folder).run().prints("ran\n");
     assert_eq!(folder.read("outside/f"), b"kept\n");
 }
+
+#[test]
+fn a_job_cannot_replace_the_result_or_its_neighbours_files() {
+    let folder = Folder::made_by("mkdir all; echo bob >all/bob.png");
+    let job = sh("echo forged >mine.json; mkdir plot.png; echo ada >plot.png/bob.png; exit 3");
+    let job = job.options("--collect mine.json --collect plot.png:all/ --result mine.json");
+    let mut run = job.from(&folder).run();
+    run.result = serde_json::from_slice(&folder.read("mine.json")).unwrap();
+    assert_not_collected(run.verdict("exit"), &["mine.json"]);
+    folder.sh("cat all/bob.png all/plot.png/bob.png").prints("bob\nada\n");
+}
+
+#[test]
+fn a_folder_for_a_file_or_the_reverse_is_skipped_and_no_refusal() {
+    let folder = Folder::made_by("echo old >a; echo old >named; mkdir b");
+    let job = sh("mkdir a c; echo >a/x; echo >b; echo new >d");
+    let run =
+        job.options("--collect a --collect b --collect c:named --collect d").from(&folder).run();
+    assert_not_collected(run.ok(), &["a", "a/x", "b", "c"]);
+    folder.sh("cat a named d; ls b").prints("old\nold\nnew\n");
+}
