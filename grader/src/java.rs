@@ -13,7 +13,12 @@ use crate::source::{split_extension, split_folder};
 
 /// Of the classes with a `main`, the one that the student most likely means.
 /// `entry` is the name under which the entry point was compiled.
-pub fn main_class(files: &BTreeMap<String, CapturedFile>, entry: &str) -> Option<String> {
+pub fn main_class(
+    files: &BTreeMap<String, CapturedFile>,
+    entry: &str,
+    entry_text: &str,
+) -> Option<String> {
+    let package = declarations::package(entry_text).join("/");
     let entry = split_folder(entry).1;
     let rank = |(path, file): (&String, &CapturedFile)| {
         let class = ClassFile::parse(&file.bytes)?;
@@ -21,7 +26,8 @@ pub fn main_class(files: &BTreeMap<String, CapturedFile>, entry: &str) -> Option
         let simple = split_folder(name).1;
         let merits = [
             class.main?.is_public_static,
-            class.source_file() == Some(entry),
+            class.source_file() == Some(entry)
+                && split_folder(name).0.trim_end_matches('/') == package,
             simple == split_extension(entry).0,
             simple == "Main",
             !simple.contains('$'),

@@ -243,6 +243,12 @@ pub fn no_main_class() -> String {
         .into()
 }
 
+pub fn too_many_compiled_files(limit: usize) -> String {
+    format!(
+        "The program compiled, but to more than {limit} files, or to files with too long names."
+    )
+}
+
 pub fn no_program() -> String {
     "The compiler finished, but left no complete program to run (a flag that stops it early?)"
         .into()

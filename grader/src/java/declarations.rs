@@ -21,6 +21,15 @@ pub fn public_type(source: &str) -> Option<&str> {
     None
 }
 
+/// The parts of the name of the package that a source is in.
+pub fn package(source: &str) -> Vec<&str> {
+    let mut tokens = Tokens(source);
+    if tokens.next() != Some("package") {
+        return Vec::new();
+    }
+    tokens.take_while(|token| *token != ";").filter(|token| *token != ".").collect()
+}
+
 /// Words and single marks, without comments and literals.
 struct Tokens<'a>(&'a str);
 

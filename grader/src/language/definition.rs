@@ -25,6 +25,7 @@ pub struct Definition {
     pub hello: String,
     pub needs_utf8: bool,
     pub declares_encoding: Option<Pattern>,
+    pub host_flags: Option<Pattern>,
     pub naming: Naming,
     pub line_directive: Option<Text>,
     pub one_folder: bool,

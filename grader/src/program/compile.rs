@@ -11,6 +11,10 @@ use crate::language::definition::Step;
 use crate::language::template::{self, OUT, Values};
 use crate::{Language, SourceFile, java};
 
+/// What the compiler makes must fit in the job that runs it.
+const MAX_MADE_FILES: usize = 2000;
+const MAX_MADE_NAME_BYTES: usize = 128 << 10;
+
 /// What a program is made from.
 #[derive(Debug, Clone, Default)]
 pub struct Build<'a> {
@@ -144,9 +148,14 @@ impl Program {
         compiler: &Outcome,
         stage: &Stage,
     ) -> Result<(), String> {
+        if made.len() > MAX_MADE_FILES
+            || made.keys().map(String::len).sum::<usize>() > MAX_MADE_NAME_BYTES
+        {
+            return Err(explain::too_many_compiled_files(MAX_MADE_FILES));
+        }
         let command = &self.language.definition().run.command;
         if command.iter().any(|word| word.uses("main_class")) {
-            let found = java::main_class(&made, &self.values.entry);
+            let found = java::main_class(&made, &self.values.entry, &stage.entry_text());
             self.values.main_class = found.ok_or_else(explain::no_main_class)?;
         }
         let argv = template::expand(command, &self.values);

@@ -1,6 +1,6 @@
 //! A language's own hello, which tells a broken toolchain from a broken submission.
 
-use jaild_protocol::client::{Connection, Request};
+use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Refusal, Verdict};
 
@@ -32,10 +32,19 @@ impl Language {
         connection: &mut Connection,
         failed: &Build,
     ) -> Result<(), Refusal> {
-        if self.is_proven().get().is_none() && self.compile_hello(connection, failed)?.is_some() {
+        let is_plain = self.host_flags(failed).is_empty();
+        let is_known = is_plain && self.is_proven().get().is_some();
+        if !is_known && self.compile_hello(connection, failed)?.is_some() {
             self.is_proven().get_or_init(|| ());
         }
         Ok(())
+    }
+
+    /// Those of the caller's flags that no source can make fail, such as a library's name.
+    fn host_flags(&self, build: &Build) -> Vec<String> {
+        let pattern = self.definition().host_flags.as_ref();
+        let is_hosts = |flag: &&String| pattern.is_some_and(|pattern| pattern.0.is_match(flag));
+        build.flags.iter().filter(is_hosts).cloned().collect()
     }
 
     /// It waits its turn as `like` does. None if there is no hello, or it was cancelled.
@@ -49,7 +58,11 @@ impl Language {
             return Ok(None);
         }
         let name = format!("{GREETING}.{}", definition.extensions[0].0);
+        let flags = self.host_flags(like);
         let build = Build {
+            // A library may be among the files. Otherwise they stay out, as they may be the student's.
+            files: if flags.is_empty() { Files::default() } else { like.files.clone() },
+            flags,
             queue_key: like.queue_key.clone(),
             priority: like.priority,
             cancel: like.cancel,
@@ -60,7 +73,9 @@ impl Language {
             Compiled::Failed(failed) if failed.verdict == Verdict::Cancelled => Ok(None),
             Compiled::Failed(failed) => {
                 let compiler = failed.compile.as_deref().unwrap_or(&failed);
-                Err(self.broken("compile even a correct program", compiler))
+                let with = build.flags.iter().map(|flag| format!(", with {}", quoted(flag)));
+                let task = format!("compile even a correct program{}", with.collect::<String>());
+                Err(self.broken(&task, compiler))
             }
         }
     }

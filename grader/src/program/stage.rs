@@ -1,5 +1,6 @@
 //! Lays out sources so that a toolchain takes them, whatever they are called.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use jaild_protocol::text::quoted;
@@ -24,6 +25,11 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// The entry point's text.
+    pub fn entry_text(&self) -> Cow<'_, str> {
+        self.files.first().map_or("".into(), |(_, bytes)| String::from_utf8_lossy(bytes))
+    }
+
     pub fn new(sources: &[SourceFile], language: &Definition) -> Result<Self, Refusal> {
         let mut taken = distinct_names(sources)?;
         let entry = &sources.first().ok_or_else(|| Refusal::request("there is no source"))?.name;

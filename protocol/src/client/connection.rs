@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::exchange::{Exchange, cancelled};
-use super::resubmit::Resubmission;
+use super::resubmit::{Resubmission, Setback};
 use super::sink::Capture;
 use super::wire::{PATIENCE, Wire, garbled, parse};
 use super::{Cancel, Captured, Files, Input, Sink, dial};
@@ -71,21 +71,18 @@ impl Connection {
         if self.socket.is_some() && !self.is_open() {
             self.wire = None;
         }
-        let mut wire = self.take_wire()?;
-        frame::encode_split(frame::QUERY, b"{}", &mut wire.outbox);
+        let mut resubmission = Resubmission::default();
         loop {
-            wire.send()?;
-            wire.wait([])?;
-            while let Some(answer) = wire.next_frame()? {
-                match answer.kind {
-                    frame::QUERY => {
-                        self.wire = Some(wire);
-                        return read_status(&answer);
-                    }
-                    frame::REFUSAL => return Err(parse(&answer)?),
-                    _ => {}
+            let mut wire = self.take_wire()?;
+            let setback = match ask_status(&mut wire) {
+                Ok(answer) => {
+                    self.wire = Some(wire);
+                    return read_status(&answer);
                 }
-            }
+                Err(refusal) if wire.is_closed => Setback::Lost(refusal),
+                Err(refusal) => Setback::Final(refusal),
+            };
+            self.wire = resubmission.reconnect(setback, self.socket.as_deref(), None)?;
         }
     }
 
@@ -127,6 +124,21 @@ impl Connection {
         };
         (wire.silence, wire.patience) = (Duration::ZERO, self.patience);
         Ok(wire)
+    }
+}
+
+fn ask_status(wire: &mut Wire) -> Result<Frame, Refusal> {
+    frame::encode_split(frame::QUERY, b"{}", &mut wire.outbox);
+    loop {
+        wire.send()?;
+        wire.wait([])?;
+        while let Some(answer) = wire.next_frame()? {
+            match answer.kind {
+                frame::QUERY => return Ok(answer),
+                frame::REFUSAL => return Err(parse(&answer)?),
+                _ => {}
+            }
+        }
     }
 }
 

@@ -170,3 +170,17 @@ fn the_examples_run() {
     greeter.input("Ada\n").run().verdict("input");
     command(&[]).option("-n", &example("crash.c")).run().says("stack overflow");
 }
+
+#[test]
+fn a_missing_library_or_a_mistyped_flag_is_not_the_students_fault() {
+    for flag in ["-labsent", "-Wal"] {
+        let run = source("main.c", HELLO).job().option("--compile-flag", flag).run();
+        run.refused("host").says(flag);
+    }
+    let flags = "--compile-flag -Wall --compile-flag -Werror --compile-flag -lpthread";
+    source("main.c", "int main(void) { int unused; }")
+        .job()
+        .options(flags)
+        .run()
+        .verdict("compile");
+}

@@ -86,3 +86,23 @@ fn a_jvm_that_make_starts_sizes_itself_from_the_jobs_limits() {
     let job = command(&["make", "-s"]).from(&folder).options("--file .:. --pids 32");
     job.run().ok().prints("1 true").has("stderr.bytes", 0);
 }
+
+#[test]
+fn a_class_of_the_same_name_in_another_package_is_not_started() {
+    let main = |package| {
+        class(
+            &format!("package {package}; public class Main"),
+            &format!("System.out.print(\"{package}\");"),
+        )
+    };
+    source("z/y/Main.java", main("z.y")).and("a/Main.java", main("a")).run().ok().prints("z.y");
+}
+
+#[test]
+fn thousands_of_classes_are_the_students_fault() {
+    let classes: String = (0..2000).map(|number| format!("class C{number} {{}}\n")).collect();
+    source("Main.java", class("class Main", "") + &classes)
+        .run()
+        .verdict("compile")
+        .says("2000 files");
+}
