@@ -14,8 +14,6 @@ use crate::trial::{Seen, Trial};
 
 const LAYER: &str = "seccomp";
 const INVALID: [i64; 6] = [-1; 6];
-/// Kernels that have these let them past every filter, and refuse them outside a uprobe.
-const UNFILTERED: [&str; 2] = ["uretprobe", "uprobe"];
 
 const FILTERED: Reading = Reading {
     layer: LAYER,
@@ -109,7 +107,7 @@ fn quiet(bench: &mut Bench, group: &Quiet) -> Finding {
     let table = &bench.policy.table;
     let fates = bench.policy.syscalls(Grant { profile: 0, capabilities: CapabilitySet::default() });
     let mut actions = Vec::new();
-    for rule in group.syscalls.iter().filter(|rule| !UNFILTERED.contains(&rule.syscall.name())) {
+    for rule in &group.syscalls {
         let is_quiet = |args: &[i64; 6]| {
             let (number, args) = (rule.syscall.id() as u32, args.map(|arg| arg as u64));
             fates.fate(&Call { arch: Call::NATIVE_ARCH, number, args }) == Fate::Quiet(group.errno)
