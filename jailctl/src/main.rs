@@ -13,6 +13,7 @@ mod probe;
 mod profiles;
 mod report;
 mod run;
+mod serve;
 mod sh;
 mod signals;
 mod status;
@@ -53,6 +54,8 @@ enum Command {
     Sh(Box<sh::Options>),
     /// Grade submissions, and write marks and feedback
     Grade(Box<grade::Options>),
+    /// Offer jails over HTTP: Jobe's API for Moodle, and a native one
+    Serve(Box<jaild_gateway::Options>),
     /// List the languages, with the versions that a jail sees
     Languages(languages::Options),
     /// List or build the caches that speed compilers up
@@ -83,6 +86,7 @@ fn main() -> ExitCode {
         Command::Run(options) => run::main(socket, options),
         Command::Sh(options) => sh::main(socket, options),
         Command::Grade(options) => grade::main(socket, options),
+        Command::Serve(options) => serve::main(socket, options),
         Command::Languages(options) => languages::main(socket, options),
         Command::Caches(options) => caches::main(socket, options),
         Command::Image(options) => image::main(socket, options),

@@ -142,7 +142,16 @@ impl Connection {
 
     /// Runs a job, and keeps its output and collected files in memory.
     pub fn capture(&mut self, request: &Request) -> Result<Captured, Refusal> {
-        let mut capture = Capture::default();
+        self.capture_announced(request, &|| {})
+    }
+
+    /// Like [`Self::capture`]. Under `announce_start`, `on_start` is called as the job starts.
+    pub fn capture_announced(
+        &mut self,
+        request: &Request,
+        on_start: &dyn Fn(),
+    ) -> Result<Captured, Refusal> {
+        let mut capture = Capture::announcing(on_start);
         let outcome = self.run(request, &mut capture)?;
         Ok(capture.finish(outcome))
     }

@@ -20,6 +20,7 @@ use rustix::net::{
 };
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
+use super::dial::dial;
 use super::wire::{PATIENCE, poll};
 use super::{Connection, quoted_path};
 use crate::text::excerpt;
@@ -107,7 +108,15 @@ impl Engine {
     pub fn connect(&self) -> Result<Connection, Refusal> {
         match &self.0 {
             Kind::Socket(path) => Connection::connect(path),
-            Kind::Private(private) => private.connect().map(Connection::from).map_err(|error| {
+            Kind::Private(_) => self.stream().map(Connection::from),
+        }
+    }
+
+    /// A connection for a caller that writes and reads the frames itself.
+    pub fn stream(&self) -> Result<UnixStream, Refusal> {
+        match &self.0 {
+            Kind::Socket(path) => dial(path).map(UnixStream::from),
+            Kind::Private(private) => private.connect().map_err(|error| {
                 Refusal::host(format!("lost the private jaild: {error}: run the job again"))
             }),
         }

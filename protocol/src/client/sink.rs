@@ -65,12 +65,17 @@ pub struct CapturedFile {
 }
 
 #[derive(Default)]
-pub(super) struct Capture {
+pub(super) struct Capture<'a> {
     captured: Captured,
     arriving: (String, CapturedFile),
+    on_start: Option<&'a dyn Fn()>,
 }
 
-impl Capture {
+impl<'a> Capture<'a> {
+    pub fn announcing(on_start: &'a dyn Fn()) -> Self {
+        Self { on_start: Some(on_start), ..Self::default() }
+    }
+
     pub fn finish(self, outcome: Outcome) -> Captured {
         let mut all = Captured { outcome, ..self.captured };
         all.outcome.stdout.text = Some(String::from_utf8_lossy(&all.stdout).into_owned());
@@ -79,7 +84,12 @@ impl Capture {
     }
 }
 
-impl Sink for Capture {
+impl Sink for Capture<'_> {
+    fn started(&mut self) -> Result<(), Refusal> {
+        self.on_start.inspect(|on_start| on_start());
+        Ok(())
+    }
+
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         match channel {
             Channel::Stdout => self.captured.stdout.extend_from_slice(bytes),

@@ -1,0 +1,204 @@
+//! The way to the daemon: its status, and threads that run a request's jobs on kept connections.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use jaild_grader::Languages;
+use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Request};
+use jaild_protocol::units::format_time;
+use jaild_protocol::{Job, Load, Refusal, Status};
+use tokio::net::UnixStream;
+use tokio::time::{Instant as Deadline, timeout_at};
+
+use crate::access::Caller;
+use crate::turns::{Room, Turns};
+
+/// Two for each of the most slots that a daemon can have, and some for files and questions.
+pub const MAX_THREADS: usize = 2 * 1024 + 64;
+/// How soon a reload of the daemon's config is noticed.
+const OFFER_LIFETIME: Duration = Duration::from_secs(1);
+/// A daemon that takes longer over a question counts as broken.
+const STATUS_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Daemon {
+    pool: Arc<Pool>,
+    pub turns: Turns,
+    known: tokio::sync::Mutex<Option<Known>>,
+}
+
+struct Pool {
+    engine: Engine,
+    idle: Mutex<Vec<Connection>>,
+}
+
+/// What the daemon offers. It is replaced only when that changes, so its `load` is stale.
+pub struct Offer {
+    pub status: Status,
+    pub languages: Languages,
+}
+
+struct Known {
+    asked: Instant,
+    answer: Result<(Arc<Offer>, Load), Refusal>,
+}
+
+/// What one request runs its jobs with, one after another.
+pub struct Work<'a> {
+    pub connection: &'a mut Connection,
+    pub offer: &'a Offer,
+    /// Thrown when the caller hangs up.
+    pub cancel: &'a Cancel,
+    pub caller: &'a Caller,
+    has_started: &'a AtomicBool,
+}
+
+#[derive(Clone)]
+struct Watch {
+    cancel: Arc<Cancel>,
+    has_started: Arc<AtomicBool>,
+}
+
+struct CancelOnDrop(Arc<Cancel>);
+
+impl Daemon {
+    pub fn new(engine: Engine) -> Self {
+        let pool = Arc::new(Pool { engine, idle: Mutex::default() });
+        Self { pool, turns: Turns::default(), known: tokio::sync::Mutex::default() }
+    }
+
+    /// The daemon's status as it is now.
+    pub async fn status(&self) -> Result<Status, Refusal> {
+        let pool = self.pool.clone();
+        let asked = blocking(move || pool.lend(Connection::status));
+        tokio::time::timeout(STATUS_PATIENCE, asked).await.unwrap_or_else(|_| {
+            Err(Refusal::host("the daemon has not answered for 5s: see jaild's log"))
+        })
+    }
+
+    /// What it offers, and its load, as of a second ago at most.
+    pub async fn offer(&self) -> Result<(Arc<Offer>, Load), Refusal> {
+        let asked = Instant::now();
+        let mut known = self.known.lock().await;
+        let is_current = |known: &Known| match &known.answer {
+            Ok((_, load)) if !load.draining => known.asked.elapsed() < OFFER_LIFETIME,
+            // Bad news serves only those who were already waiting for it.
+            _ => known.asked >= asked,
+        };
+        if let Some(known) = known.as_ref().filter(|known| is_current(known)) {
+            return known.answer.clone();
+        }
+        let earlier = known.as_ref().and_then(|known| known.answer.clone().ok());
+        let answer = self.status().await.map(|status| {
+            let load = status.load.clone();
+            let same = earlier.map(|(offer, _)| offer).filter(|offer| offer.matches(&status));
+            (same.unwrap_or_else(|| Offer::new(status)), load)
+        });
+        *known = Some(Known { asked: Instant::now(), answer: answer.clone() });
+        answer
+    }
+
+    /// A new connection, for a caller's own frames.
+    pub async fn stream(&self) -> Result<UnixStream, Refusal> {
+        let pool = self.pool.clone();
+        let stream = blocking(move || pool.engine.stream()).await?;
+        (stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
+            .map_err(|error| Refusal::host(format!("can't use the daemon's socket: {error}")))
+    }
+
+    /// Waits for the caller's turn, then does `work` on a thread. Dropping the future cancels it.
+    ///
+    /// With `patience`, the answer is `busy` unless a job of [`Work::capture`] has started by then;
+    /// a restart of the daemon is waited out for that long. Without, a draining daemon is `busy`.
+    pub async fn work<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        patience: Option<Duration>,
+        work: impl FnOnce(&mut Work) -> Result<T, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let has_started = Arc::new(AtomicBool::new(false));
+        let mut done = std::pin::pin!(async {
+            let (offer, load) = self.offer().await?;
+            if load.draining && patience.is_none() {
+                let busy = Refusal::busy("the daemon is stopping: send the job again shortly");
+                return Err(Refusal { restarting: true, ..busy });
+            }
+            let turn = self.turns.take(&caller.name, Room::of(&load)).await?;
+            let watch = Watch { cancel: Cancel::new()?.into(), has_started: has_started.clone() };
+            let _guard = CancelOnDrop(watch.cancel.clone());
+            let (pool, caller) = (self.pool.clone(), caller.clone());
+            blocking(move || {
+                let _turn = turn;
+                let (offer, caller) = (&*offer, &caller);
+                let (cancel, has_started) = (&*watch.cancel, &*watch.has_started);
+                pool.lend(|connection| {
+                    work(&mut Work { connection, offer, cancel, caller, has_started })
+                })
+            })
+            .await
+        });
+        let Some(patience) = patience else { return done.await };
+        match timeout_at(Deadline::now() + patience, &mut done).await {
+            Ok(result) => result,
+            Err(_) if has_started.load(SeqCst) => done.await,
+            Err(_) => Err(Refusal::busy(format!(
+                "no slot came free within {}: send the job again shortly",
+                format_time(patience.as_millis() as u64)
+            ))),
+        }
+    }
+}
+
+impl Pool {
+    fn lend<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = std::iter::from_fn(|| idle().pop()).find(Connection::is_open);
+        let mut connection = known.map_or_else(|| self.engine.connect(), Ok)?;
+        let done = work(&mut connection);
+        idle().push(connection);
+        done
+    }
+}
+
+impl Offer {
+    fn new(status: Status) -> Arc<Self> {
+        Arc::new(Self { languages: Languages::new(status.clone()), status })
+    }
+
+    fn matches(&self, status: &Status) -> bool {
+        let Status { load, totals, .. } = self.status.clone();
+        load.memory == status.load.memory
+            && self.status == Status { load, totals, ..status.clone() }
+    }
+}
+
+impl<'a> Work<'a> {
+    /// A request in the caller's own queue, which ends when the caller hangs up.
+    pub fn request(&self, mut job: Job) -> Request<'a> {
+        job.queue_key = Some(self.caller.name.to_string());
+        Request { cancel: Some(self.cancel), ..Request::new(job) }
+    }
+
+    pub fn capture(&mut self, mut request: Request) -> Result<Captured, Refusal> {
+        request.job.announce_start = true;
+        self.connection.capture_announced(&request, &|| self.has_started.store(true, SeqCst))
+    }
+}
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
+/// Does what may block, or take long, away from the thread that speaks HTTP.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Refusal::host(format!("the gateway failed: {error}: see its log")))?
+}

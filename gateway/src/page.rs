@@ -1,0 +1,9 @@
+//! The page at `/`.
+
+use axum::Router;
+
+use crate::Shared;
+
+pub fn routes() -> Router<Shared> {
+    Router::new()
+}

@@ -1,0 +1,11 @@
+//! `jailctl serve`: the HTTP gateway.
+
+use std::path::Path;
+
+use crate::console::Console;
+use crate::report::Report;
+
+pub fn main(socket: Option<&Path>, options: &jaild_gateway::Options) -> u8 {
+    let served = jaild_gateway::serve(socket, options.clone());
+    Report::new(Console::new(None), false).finish(served.map(|()| 0))
+}

@@ -1,0 +1,1 @@
+//! `jailctl serve`, in front of real daemons.
