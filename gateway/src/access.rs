@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, HeaderValue};
 use jaild_protocol::Refusal;
 
 use crate::Options;
@@ -28,6 +28,15 @@ pub enum Denied {
 impl Access {
     pub fn new(options: &Options) -> Result<Self, Refusal> {
         if options.no_keys { Ok(Self) } else { Err(Refusal::request("give --no-keys")) }
+    }
+
+    pub fn has_keys(&self) -> bool {
+        false
+    }
+
+    /// The request's `Origin`, if `--allow-origin` names it.
+    pub fn cors_origin(&self, _headers: &HeaderMap) -> Option<HeaderValue> {
+        None
     }
 
     pub fn identify(&self, _headers: &HeaderMap) -> Result<Caller, Denied> {
