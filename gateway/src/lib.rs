@@ -8,6 +8,7 @@
 mod access;
 mod body;
 mod daemon;
+mod error;
 mod health;
 mod jobe;
 mod listen;
