@@ -6,7 +6,7 @@ use jaild_policy::{Capability, Guard, Policy, Rule, Table};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../SECURITY.md");
 const COMMAND: &str = "UPDATE_SECURITY_MD=1 cargo test -p jaild-policy --test security_page";
-const GENERAL_PROFILES: [&str; 3] = ["default", "strict", "debug"];
+const GENERAL_PROFILES: [&str; 4] = ["default", "strict", "debug", "jobe"];
 
 fn row<T: AsRef<str>>(cells: impl IntoIterator<Item = T>) -> String {
     cells.into_iter().fold("|".to_owned(), |row, cell| row + " " + cell.as_ref() + " |") + "\n"
@@ -27,8 +27,9 @@ fn rules(rules: &[Rule]) -> String {
 fn capabilities(policy: &Policy) -> String {
     let profiles = GENERAL_PROFILES.map(|name| policy.grant(name, &[], &[]).unwrap().profile);
     let titles = GENERAL_PROFILES.map(|name| format!("`{name}`"));
-    let mut table = head(&["Capability", "A job may", &titles[0], &titles[1], &titles[2]]);
-    table += &row(["(base)", &policy.table.base.about, "yes", "yes", "yes"]);
+    let mut table =
+        head(&[&["Capability", "A job may"][..], &titles.each_ref().map(String::as_str)].concat());
+    table += &row(["(base)", &policy.table.base.about].into_iter().chain(profiles.map(|_| "yes")));
     for (index, Capability { name, about, .. }) in policy.table.capabilities.iter().enumerate() {
         let offers = profiles.map(|profile| match &policy.profiles[profile] {
             profile if profile.capabilities.contains(index) => "yes",

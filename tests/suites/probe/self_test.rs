@@ -40,6 +40,7 @@ fn it_passes_whatever_the_profiles_hold() {
         syscalls = [\"inotify_init1\"]\n[limits]\nmemory = \"1M\"\nwall = \"1ms\"";
     daemon_with_profiles(&[("default", generous)]);
     // With no threads on offer, the memory limit stands for the cgroup.
-    let daemon = daemon_with_profiles(&[("default", ""), ("strict", ""), ("debug", "")]);
+    let daemon =
+        daemon_with_profiles(&["default", "strict", "debug", "jobe"].map(|name| (name, "")));
     command(&["true"]).on(&daemon).run().ok();
 }
