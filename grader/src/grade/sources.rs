@@ -25,17 +25,22 @@ pub fn sources(
     check_names(submission.files.keys())?;
     let named = language.map(|name| languages.named(name)).transpose().map_err(|it| it.message)?;
     let fixed = named.or_else(|| languages.for_file(entry?).ok());
+    let telling =
+        BTreeSet::from_iter(languages.telling(submission.files.keys().filter(|_| fixed.is_none())));
     let is_source = |name: &&str| match &fixed {
         Some(language) => language.is_source(name),
-        None => languages.for_file(name).is_ok(),
+        None => telling.contains(name),
     };
     let mut all: Vec<&str> = submission.files.keys().map(String::as_str).collect();
     all.sort_by_key(|name| name.matches('/').count());
     let code: Vec<&str> = all.iter().copied().filter(is_source).collect();
     let language_of = |name: &str| fixed.clone().or_else(|| languages.for_file(name).ok());
     let has_main = |name: &&str| {
-        language_of(name).is_some_and(|language| language.is_compiled())
-            && defines_main(&decode_file(&submission.files[*name].bytes))
+        let text = || decode_file(&submission.files[*name].bytes);
+        language_of(name).is_some_and(|language| match &language.definition().library {
+            Some(library) => !library.0.is_match(&text()),
+            None => language.is_compiled() && defines_main(&text()),
+        })
     };
     let found = match entry {
         Some(entry) => by_name(&all, entry).or(only(&code)),

@@ -21,8 +21,24 @@ macro_rules! shipped {
     };
 }
 
-const SHIPPED: [(&str, &str); 10] =
-    shipped!("bash", "c", "cpp", "go", "java", "javascript", "php", "python", "ruby", "rust");
+const SHIPPED: [(&str, &str); 12] = shipped!(
+    "bash",
+    "c",
+    "cpp",
+    "go",
+    "java",
+    "javascript",
+    "octave",
+    "pascal",
+    "php",
+    "python",
+    "ruby",
+    "rust"
+);
+
+/// These give way to any other claim. Their extensions are also those of Objective-C, Puppet and
+/// data files, and a host may have its own language that answers to their names.
+const YIELDING: [&str; 2] = ["octave", "pascal"];
 
 /// The languages that one daemon offers.
 #[derive(Debug)]
@@ -95,8 +111,10 @@ impl Languages {
         let has_alias = |file: &&File| {
             file.may_list(&wanted) && file.list("aliases").any(|a| a.to_lowercase() == wanted)
         };
-        let known = self.files.iter().find(|file| file.name == wanted);
-        let file = known.or_else(|| self.files.iter().rev().find(has_alias)).ok_or_else(|| {
+        let known = self.files.iter().rev().find(|file| file.name == wanted);
+        let by_alias = || self.files.iter().rev().find(has_alias);
+        let found = known.filter(|file| !file.yields()).or_else(by_alias).or(known);
+        let file = found.ok_or_else(|| {
             let (name, known) = (quoted(name), self.names().join(", "));
             Refusal::request(format!("unknown language {name}: the languages are {known}"))
         })?;
@@ -121,6 +139,20 @@ impl Languages {
                 self.names().join(", ")
             ))),
         }
+    }
+
+    /// Those of a program's files that tell its language. A stray `data.m` beside `sum.py` does not.
+    pub(crate) fn telling<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+        let known =
+            names.into_iter().map(String::as_str).filter(|name| self.for_file(name).is_ok());
+        let (firm, yielding): (Vec<_>, _) = known.partition(|name| self.is_claimed_firmly(name));
+        if firm.is_empty() { yielding } else { firm }
+    }
+
+    /// Whether a language that does not give way to others lists its extension.
+    pub(crate) fn is_claimed_firmly(&self, file_name: &str) -> bool {
+        let wanted = extension(file_name);
+        self.owners(|file| !file.yields() && file.may_list(&wanted)).contains_key(&wanted)
     }
 
     /// The extensions that select the language of this name.
@@ -211,6 +243,10 @@ impl Languages {
 }
 
 impl File {
+    fn yields(&self) -> bool {
+        self.is_shipped && YIELDING.contains(&&*self.name)
+    }
+
     fn table(&self) -> &Table {
         let parse = || self.source.parse::<Only<Table>>().map(|only| only.language);
         self.table.get_or_init(|| parse().unwrap_or_default())
@@ -333,6 +369,23 @@ mod tests {
             assert_eq!(tool, "pypy3");
             assert!(run.env.contains_key("A") && run.env.contains_key("MPLBACKEND"));
         }
+    }
+
+    #[test]
+    fn a_hosts_own_octave_and_pascal_keep_their_names_and_files() {
+        let own = |more| format!("tool = 'own'\nrun.command = ['own']\n{more}");
+        let (matlab, pascal) =
+            (own("aliases = ['Octave']\nextensions = ['m']"), own("extensions = ['p']"));
+        let languages = with(&[("matlab", &matlab), ("pascal", &pascal)]);
+        for found in
+            [languages.named("octave"), languages.named("pascal"), languages.for_file("a.m")]
+        {
+            assert_eq!(found.unwrap().definition().tool, "own");
+        }
+        let names = ["a.m", "a.p", "a.pas", "a.py"].map(String::from);
+        assert_eq!(languages.telling(&names), ["a.m", "a.p", "a.py"]);
+        assert_eq!(with(&[]).telling(&names), ["a.py"]);
+        assert_eq!(with(&[]).telling(&names[..3]), ["a.m", "a.pas"]);
     }
 
     #[test]

@@ -27,6 +27,7 @@ pub struct Definition {
     pub needs_utf8: bool,
     pub declares_encoding: Option<Pattern>,
     pub host_flags: Option<Pattern>,
+    pub library: Option<Pattern>,
     pub naming: Naming,
     pub line_directive: Option<Text>,
     pub one_folder: bool,

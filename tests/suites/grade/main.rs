@@ -11,6 +11,7 @@ mod helpers_and_imports;
 mod icpc;
 mod icpc_interactive;
 mod intake;
+mod languages;
 mod report_formats;
 mod reports;
 mod resume;

@@ -24,7 +24,7 @@ fn every_shipped_language_is_listed_with_its_version_and_passes_its_check() {
     let run = languages(Daemon::shared(), "--check --json");
     let listed = run.exits(0).get("languages").as_array().unwrap();
     let names: Vec<_> = listed.iter().map(|entry| entry["name"].as_str().unwrap()).collect();
-    assert_eq!(names.join(" "), "bash c cpp go java javascript php python ruby rust");
+    assert_eq!(names.join(" "), "bash c cpp go java javascript octave pascal php python ruby rust");
     for entry in listed {
         run.check(entry["passed"] == true, format!("{entry} to pass"));
         run.check(entry["version"].as_str().unwrap().starts_with(char::is_numeric), "a version");

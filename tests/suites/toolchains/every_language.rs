@@ -123,12 +123,15 @@ macro_rules! with_every_promise {
 
 with_every_promise!(
     python "sample.py", java "Sample.java", javascript "sample.js", ruby "sample.rb",
-    rust "sample.rs"
+    rust "sample.rs", octave "sample.m"
 );
-// C buffers its output. Go's and PHP's stacks are on the heap, so endless recursion is `memory`.
+// C and Pascal buffer their output. Go's and PHP's stacks are on the heap, so endless
+// recursion is `memory`.
 language!(c, "sample.c": may_hold_what_the_limit_allows_and_no_more,
     endless_recursion_is_a_stack_overflow);
 language!(cpp, "sample.cpp": may_hold_what_the_limit_allows_and_no_more,
+    a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow);
+language!(pascal, "sample.pas": may_hold_what_the_limit_allows_and_no_more,
     a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow);
 language!(go, "sample.go": may_hold_what_the_limit_allows_and_no_more,
     a_refused_allocation_is_memory, prints_survive_a_time_out);

@@ -8,6 +8,7 @@ mod debugging;
 mod every_language;
 mod java;
 mod messages;
+mod octave_and_pascal;
 mod python;
 mod saved_forms;
 mod submission;

@@ -3,11 +3,13 @@
 use crate::submission::source;
 
 /// An extension, a program that prints `é`, and a line that is an error. `%` is a comment's text.
-const PROGRAMS: [(&str, &str, &str); 10] = [
+const PROGRAMS: [(&str, &str, &str); 12] = [
     ("py", "# %\nprint('é')\n", "x = = 1"),
     ("sh", "# %\nif true; then echo é; fi\n", "fi"),
     ("js", "// %\nconsole.log('é')\n", "x = = 1"),
     ("rb", "# %\nputs 'é'\n", "x = = 1"),
+    ("m", "# %\ndisp('é')\n", "x = = 1"),
+    ("pas", "// %\nbegin writeln('é') end.\n", "oops;"),
     ("php", "<?php // %\necho \"é\\n\";\n", "$x = = 1;"),
     ("c", "#include <stdio.h> // %\nint main(void) { int new = puts(\"é\"); }\n", "oops"),
     ("cpp", "#include <cstdio> // %\nint main() { std::puts(\"é\"); }\n", "oops;"),
@@ -49,7 +51,7 @@ fn latin_1_under_a_name_like_a_file_of_options() {
                 .beside(&format!("a.{extension}"), "--no-such-option");
         let run = submission.job().option("--file", &format!("a.{extension}")).run();
         // Where a string is bytes, they stay the student's own.
-        let is_bytes = ["sh", "php", "c", "cpp"].contains(&extension);
+        let is_bytes = ["sh", "php", "c", "cpp", "pas"].contains(&extension);
         run.ok().prints(if is_bytes { latin_1("é\n") } else { "é\n".into() });
     }
 }
@@ -58,11 +60,14 @@ fn latin_1_under_a_name_like_a_file_of_options() {
 fn an_error_names_the_students_file_and_line_in_spite_of_a_bom() {
     for (extension, program, error) in PROGRAMS {
         let name = format!("my hw_test.{extension}");
+        // Pascal reads nothing after its last `end.`
+        let program = program.replace(" end.", ";");
         let text = format!("\u{feff}{program}{error}\n").replace('\n', "\r\n");
         let run = source(&name, text).run();
         let place = match extension {
             "py" => format!("{name}\", line 3"),
             "sh" => format!("{name}: line 3"),
+            "m" => format!("line 3 of file /work/{name}"),
             "php" => format!("{name} on line 3"),
             _ => format!("{name}:3"),
         };

@@ -34,6 +34,8 @@ fn a_prompt_shows_before_its_answer_is_typed() {
     for (name, text, options) in [
         ("a.py", "print('Hi', input('Name? '))", ""),
         ("a.rb", "print 'Name? '; puts \"Hi #{gets}\"", ""),
+        ("a.m", "printf('Hi %s\\n', input('Name? ', 's'))", ""),
+        ("a.pas", "var s: string; begin write('Name? '); readln(s); writeln('Hi ', s) end.", ""),
         ("a.c", c, "--profile strict"),
         ("a.c", c, "--compile-flag -fsanitize=address"),
     ] {

@@ -33,14 +33,14 @@ pub fn of_instructors(bytes: &[u8]) -> f64 {
 /// The name goes before the contents, with which a student could make a source look old.
 pub fn of_students(name: &str, bytes: &[u8], languages: &Languages) -> f64 {
     let kind = extension(name);
-    let age = match languages.for_file(name) {
+    let age = match languages.for_file(name).ok().filter(|_| languages.is_claimed_firmly(name)) {
         _ if LINKED.contains(&kind.as_str()) => Age::Linked,
         _ if OBJECTS.contains(&kind.as_str()) => Age::Object,
         _ if GRAMMARS.contains(&kind.as_str()) => Age::Grammar,
-        Ok(language) if language.is_compiled() => Age::CompiledSource,
-        Ok(_) => Age::Script,
-        Err(_) if is_binary(bytes) || bytes.starts_with(b"#!") => Age::Object,
-        Err(_) => Age::OtherText,
+        Some(language) if language.is_compiled() => Age::CompiledSource,
+        Some(_) => Age::Script,
+        None if is_binary(bytes) || bytes.starts_with(b"#!") => Age::Object,
+        None => Age::OtherText,
     };
     age.mtime()
 }

@@ -14,6 +14,7 @@ use super::submit::Unfit;
 use super::{Problem, limits};
 use crate::Program;
 use crate::grade::{Jails, Mark, Submission, Ungradable};
+use crate::source::extension;
 
 /// One of the package's own solutions.
 #[derive(Debug)]
@@ -88,7 +89,11 @@ impl Problem {
             return Ok(Some(program));
         }
         let Expectation { language: code, entry, .. } = &reference.expected;
-        let mut names = reference.files.files.keys();
+        // In this format, `.m` is Objective-C unless the package names the language.
+        let is_meant =
+            |name: &&str| extension(name) != "m" || jails.languages.is_claimed_firmly(name);
+        let mut names =
+            jails.languages.telling(reference.files.files.keys()).into_iter().filter(is_meant);
         let language = match code {
             Some(code) => jails.languages.named(code).ok(),
             None => names.find_map(|name| jails.languages.for_file(name).ok()),

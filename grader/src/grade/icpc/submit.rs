@@ -110,9 +110,9 @@ impl Problem {
         let (language, mut build) =
             sources(submission, language, entry, languages).or_else(|why| {
                 // With a driver, none of the student's files need be the main one.
-                let mut known = submission
-                    .files
-                    .keys()
+                let mut known = languages
+                    .telling(submission.files.keys())
+                    .into_iter()
                     .filter_map(|name| Some((name, self.driver(&languages.for_file(name).ok()?)?)));
                 let (name, _) = known.next().ok_or(why)?;
                 sources(submission, None, Some(name), languages)

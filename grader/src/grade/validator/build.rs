@@ -85,7 +85,7 @@ fn compile(
     limits: &LimitSet,
     jails: &Jails,
 ) -> Result<Box<Program>, Ungradable> {
-    let known = program.files.keys().filter_map(|name| {
+    let known = jails.languages.telling(program.files.keys()).into_iter().filter_map(|name| {
         let language = jails.languages.for_file(name).ok()?;
         let stem = split_extension(name).0.to_lowercase();
         let is_main = stem == "main" || stem == "__main__";
@@ -98,7 +98,7 @@ fn compile(
     let sources =
         program.files.iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone()));
     let mut build = Build::new(sources.collect());
-    build.sources.sort_by_key(|source| source.name != *entry);
+    build.sources.sort_by_key(|source| source.name != entry);
     if language.is_compiled() {
         build.limits = limits.clone();
     }
