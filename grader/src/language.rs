@@ -2,6 +2,7 @@
 
 mod catalog;
 pub(crate) mod definition;
+mod survey;
 pub(crate) mod template;
 
 use std::sync::atomic::AtomicBool;
@@ -17,6 +18,7 @@ use jaild_protocol::{
 
 pub use self::catalog::Languages;
 use self::definition::{Definition, Recipe, Step};
+pub use self::survey::Survey;
 use self::template::Values;
 use crate::source::extension;
 

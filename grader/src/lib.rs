@@ -29,7 +29,7 @@ mod program;
 mod source;
 
 pub use cache::{Cache, CacheState};
-pub use language::{Language, Languages};
+pub use language::{Language, Languages, Survey};
 pub use program::{Build, Compiled, Program};
 pub use source::SourceFile;
 

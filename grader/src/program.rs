@@ -3,6 +3,7 @@
 mod compile;
 mod hello;
 mod last_words;
+mod prepare;
 mod stage;
 
 use std::sync::Arc;

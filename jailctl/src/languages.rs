@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use jaild_grader::{Language, Languages};
-use jaild_protocol::client::{Channel, Connection, Engine};
+use jaild_grader::{Languages, Survey};
+use jaild_protocol::Refusal;
+use jaild_protocol::client::{Channel, Engine};
 use jaild_protocol::text::printable;
-use jaild_protocol::{Refusal, RefusalKind};
 use serde::Serialize;
 
 use crate::console::Console;
@@ -35,23 +35,7 @@ pub struct Options {
 
 #[derive(Serialize)]
 struct Listing {
-    languages: Vec<Entry>,
-}
-
-#[derive(Default, Serialize)]
-struct Entry {
-    name: String,
-    about: String,
-    extensions: Vec<String>,
-    installed: bool,
-    version: Option<String>,
-    package: Option<String>,
-    profile: Option<String>,
-    file: Option<String>,
-    /// Whether its hello ran. None where it was not tried.
-    passed: Option<bool>,
-    /// What is wrong with its file or its toolchain.
-    error: Option<String>,
+    languages: Vec<Survey>,
 }
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
@@ -66,22 +50,10 @@ fn show(socket: Option<&Path>, options: &Options, report: &mut Report) -> Result
     let named: Vec<_> = options.names.iter().map(String::as_str).collect();
     let mut entries = Vec::new();
     for name in if named.is_empty() { languages.names() } else { named } {
-        let mut entry = Entry { name: name.into(), ..Entry::default() };
-        let mut connection = engine.connect()?;
-        let examined = match languages.named(name) {
-            Err(unknown) if unknown.kind == RefusalKind::Request => return Err(unknown),
-            Err(broken) => Err(broken),
-            Ok(language) => entry.examine(&language, options.check, &mut connection),
-        };
-        match examined {
-            Err(busy) if busy.kind == RefusalKind::Busy => return Err(busy),
-            other => entry.error = other.err().map(|refusal| refusal.message),
-        }
-        entry.extensions = languages.extensions_of(&entry.name);
-        entries.push(entry);
+        entries.push(languages.survey(name, options.check, &mut engine.connect()?)?);
     }
     let fails =
-        |entry: &Entry| entry.error.is_some() || (!entry.installed && !options.names.is_empty());
+        |entry: &Survey| entry.error.is_some() || (!entry.installed && !options.names.is_empty());
     let status = u8::from(options.check && entries.iter().any(fails));
     if report.json {
         report.print_json(&Listing { languages: entries })?;
@@ -91,45 +63,23 @@ fn show(socket: Option<&Path>, options: &Options, report: &mut Report) -> Result
     Ok(status)
 }
 
-impl Entry {
-    fn examine(
-        &mut self,
-        language: &Language,
-        check: bool,
-        connection: &mut Connection,
-    ) -> Result<(), Refusal> {
-        (self.name, self.about) = (language.name().into(), language.about().into());
-        self.package = language.package().map(Into::into);
-        self.profile = Some(language.profile().into());
-        self.file = language.file().map(Into::into);
-        self.version = language.version(connection)?;
-        self.installed = self.version.is_some();
-        if check && self.installed {
-            let checked = language.check(connection);
-            self.passed = Some(checked.is_ok());
-            checked?;
-        }
-        Ok(())
-    }
-
-    fn state(&self) -> String {
-        match (&self.error, &self.file, &self.package) {
-            (Some(error), ..) => format!("broken: {error}"),
-            _ if self.passed == Some(true) => "works".into(),
-            _ if self.installed => "installed".into(),
-            (_, Some(file), _) => format!("missing: see {file}"),
-            (_, None, package) => {
-                format!("missing: sudo apt-get install {}", package.as_deref().unwrap_or_default())
-            }
+fn state(entry: &Survey) -> String {
+    match (&entry.error, &entry.file, &entry.package) {
+        (Some(error), ..) => format!("broken: {error}"),
+        _ if entry.passed == Some(true) => "works".into(),
+        _ if entry.installed => "installed".into(),
+        (_, Some(file), _) => format!("missing: see {file}"),
+        (_, None, package) => {
+            format!("missing: sudo apt-get install {}", package.as_deref().unwrap_or_default())
         }
     }
 }
 
-fn table(entries: &[Entry]) -> Vec<String> {
-    let row = |entry: &Entry| {
+fn table(entries: &[Survey]) -> Vec<String> {
+    let row = |entry: &Survey| {
         let extensions: Vec<_> = entry.extensions.iter().map(|text| format!(".{text}")).collect();
         let version = entry.version.clone().unwrap_or_default();
-        [entry.name.clone(), version, extensions.join(" "), entry.state()]
+        [entry.name.clone(), version, extensions.join(" "), state(entry)]
             .map(|cell| if cell.is_empty() { "-".into() } else { printable(&cell) })
     };
     let heading = ["LANGUAGE", "VERSION", "FILES", "STATE"].map(String::from);

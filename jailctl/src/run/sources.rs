@@ -5,9 +5,9 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use jaild_grader::{Build, Compiled, Language, Languages, SourceFile};
+use jaild_protocol::Refusal;
 use jaild_protocol::client::{Connection, Request, file_refusal, quoted_path};
 use jaild_protocol::units::format_size;
-use jaild_protocol::{Outcome, Refusal, Verdict};
 
 use super::Options;
 
@@ -45,46 +45,9 @@ pub fn compile(
         None => languages.for_file(&sources[0].name),
     })?;
     let language = language.for_job(&run.job)?;
-    // First, so that a mistake in the options is never hidden behind one in the source.
-    let limits = language.run_limits(&run.job)?;
-    let rules = options.import_rules()?;
-    if !rules.is_empty() && !language.is_source("main.py") {
-        let name = language.name();
-        return Err(Refusal::request(format!(
-            "--forbid-imports is for Python, and this program is in {name}: leave it out"
-        )));
-    }
-    let build = Build {
-        sources,
-        files: run.files.clone(),
-        flags: options.compile_flag.clone(),
-        limits: options.compile_limits()?,
-        queue_key: run.job.queue_key.clone(),
-        priority: run.job.priority,
-        cancel: run.cancel,
-    };
-    let compiled = match language.compile(connection, &build)? {
-        Compiled::Program(program) => {
-            match rules.check(connection, &language, &build.sources, run)? {
-                Some(complaint) => {
-                    let mut outcome = Outcome::default();
-                    (outcome.verdict, outcome.message) = (Verdict::Compile, complaint);
-                    Compiled::Failed(outcome.into())
-                }
-                None => Compiled::Program(program),
-            }
-        }
-        failed => failed,
-    };
-    let compiled = match compiled {
-        Compiled::Failed(mut outcome) => {
-            (outcome.limits, outcome.not_collected) = (limits, run.job.collect.clone());
-            let unmade = |name: &String| (name.clone(), "the program did not run".into());
-            outcome.not_collected_reasons = run.job.collect.iter().map(unmade).collect();
-            Compiled::Failed(outcome)
-        }
-        program => program,
-    };
+    let (flags, limits) = (options.compile_flag.clone(), options.compile_limits()?);
+    let build = Build { flags, limits, ..Build::new(sources) };
+    let compiled = language.prepare(connection, build, &options.import_rules()?, run)?;
     Ok((language, compiled))
 }
 
