@@ -116,6 +116,18 @@ impl Daemon {
         patience: Option<Duration>,
         work: impl FnOnce(&mut Work) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
+        let mut work = Some(work);
+        let once = move |turn: &mut Work| work.take().map(|work| work(turn)).transpose();
+        self.work_in_turns(caller, patience, once).await
+    }
+
+    /// Like [`Self::work`], but `step` is called until it gives an answer, each time in a new turn.
+    pub async fn work_in_turns<T: Send + 'static>(
+        &self,
+        caller: &Caller,
+        patience: Option<Duration>,
+        mut step: impl FnMut(&mut Work) -> Result<Option<T>, Refusal> + Send + 'static,
+    ) -> Result<T, Refusal> {
         let has_started = Arc::new(AtomicBool::new(false));
         let mut done = std::pin::pin!(async {
             let (offer, load) = self.offer().await?;
@@ -123,19 +135,28 @@ impl Daemon {
                 let busy = Refusal::busy("the daemon is stopping: send the job again shortly");
                 return Err(Refusal { restarting: true, ..busy });
             }
-            let turn = self.turns.take(&caller.name, Room::of(&load)).await?;
+            let mut turn = self.turns.take(&caller.name, Room::of(&load)).await?;
             let watch = Watch { cancel: Cancel::new()?.into(), has_started: has_started.clone() };
             let _guard = CancelOnDrop(watch.cancel.clone());
-            let (pool, caller) = (self.pool.clone(), caller.clone());
-            blocking(move || {
-                let _turn = turn;
-                let (offer, caller) = (&*offer, &caller);
-                let (cancel, has_started) = (&*watch.cancel, &*watch.has_started);
-                pool.lend(|connection| {
-                    work(&mut Work { connection, offer, cancel, caller, has_started })
+            loop {
+                let (pool, offer) = (self.pool.clone(), offer.clone());
+                let (owner, watch) = (caller.clone(), watch.clone());
+                let answer;
+                // The thread holds the turn, as it may outlive this future.
+                (answer, step, turn) = blocking(move || {
+                    let (offer, caller) = (&*offer, &owner);
+                    let (cancel, has_started) = (&*watch.cancel, &*watch.has_started);
+                    let answer = pool.lend(|connection| {
+                        step(&mut Work { connection, offer, cancel, caller, has_started })
+                    })?;
+                    Ok((answer, step, turn))
                 })
-            })
-            .await
+                .await?;
+                match answer {
+                    Some(answer) => return Ok(answer),
+                    None => turn.again(&caller.name).await?,
+                }
+            }
         });
         let Some(patience) = patience else { return done.await };
         match timeout_at(Deadline::now() + patience, &mut done).await {

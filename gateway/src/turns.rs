@@ -49,7 +49,7 @@ impl Room {
 impl Turns {
     pub async fn take(&self, caller: &Arc<str>, room: Room) -> Result<Turn, Refusal> {
         let (turn, called) = self.join(caller, room)?;
-        called.await.map_err(|_| Refusal::host("the gateway lost a request: send it again"))?;
+        called.await.map_err(lost)?;
         Ok(turn)
     }
 
@@ -67,22 +67,15 @@ impl Turns {
         let mut state = self.lock();
         state.room = room;
         state.admit();
-        let line = state.lines.iter().position(|line| line.caller == *caller);
+        let is_waiting = state.lines.iter().any(|line| line.caller == *caller);
         let is_full = state.admitted >= room.admitted && state.waiting >= room.waiting;
         // A queue that others have filled still takes one request from a caller with none in it.
-        if is_full && (line.is_some() || room.waiting == 0) {
+        if is_full && (is_waiting || room.waiting == 0) {
             return Err(Refusal::busy("the host's queue is full: send the job again shortly"));
         }
-        let line = line.unwrap_or_else(|| {
-            state.lines.push_back(Line { caller: caller.clone(), tickets: BTreeMap::new() });
-            state.lines.len() - 1
-        });
-        let (call, called) = oneshot::channel();
         state.last_ticket += 1;
         let ticket = state.last_ticket;
-        state.lines[line].tickets.insert(ticket, call);
-        state.waiting += 1;
-        state.admit();
+        let called = state.line_up(caller, ticket);
         Ok((Turn { turns: self.clone(), ticket }, called))
     }
 
@@ -91,7 +84,37 @@ impl Turns {
     }
 }
 
+impl Turn {
+    /// Lets the other callers who wait go first. It stays ahead of its own caller's later requests,
+    /// so few are ever half done, and a full queue does not refuse it.
+    pub async fn again(&self, caller: &Arc<str>) -> Result<(), Refusal> {
+        self.rejoin(caller).await.map_err(lost)
+    }
+
+    fn rejoin(&self, caller: &Arc<str>) -> oneshot::Receiver<()> {
+        let mut state = self.turns.lock();
+        state.admitted -= 1;
+        state.line_up(caller, self.ticket)
+    }
+}
+
+fn lost(_: oneshot::error::RecvError) -> Refusal {
+    Refusal::host("the gateway lost a request: send it again")
+}
+
 impl State {
+    fn line_up(&mut self, caller: &Arc<str>, ticket: u64) -> oneshot::Receiver<()> {
+        let line = self.lines.iter().position(|line| line.caller == *caller).unwrap_or_else(|| {
+            self.lines.push_back(Line { caller: caller.clone(), tickets: BTreeMap::new() });
+            self.lines.len() - 1
+        });
+        let (call, called) = oneshot::channel();
+        self.lines[line].tickets.insert(ticket, call);
+        self.waiting += 1;
+        self.admit();
+        called
+    }
+
     fn admit(&mut self) {
         while self.admitted < self.room.admitted {
             let Some(mut line) = self.lines.pop_front() else { return };
@@ -140,6 +163,19 @@ mod tests {
             order += held.remove(next).0;
         }
         assert_eq!((order.as_str(), turns.counts()), ("aabaa", (0, 0)));
+    }
+
+    #[test]
+    fn another_turn_comes_after_other_callers_and_before_the_callers_own_line() {
+        let turns = Turns::default();
+        let join = |name: &str| turns.join(&name.into(), ONE_AND_THREE).unwrap();
+        let ((long, _), (other, mut others_call), (_own, mut own_call)) =
+            (join("a"), join("b"), join("a"));
+        let mut again = long.rejoin(&"a".into());
+        assert!(others_call.try_recv().is_ok() && again.try_recv().is_err());
+        drop(other);
+        assert!(again.try_recv().is_ok() && own_call.try_recv().is_err());
+        assert_eq!(turns.counts(), (1, 1));
     }
 
     #[test]
