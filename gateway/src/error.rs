@@ -64,6 +64,12 @@ impl From<Refusal> for ApiError {
     }
 }
 
+impl From<ApiError> for Refusal {
+    fn from(ApiError { kind, message, .. }: ApiError) -> Self {
+        Self { kind, message, restarting: false }
+    }
+}
+
 impl From<Denied> for ApiError {
     fn from(denied: Denied) -> Self {
         let (code, message) = match denied {

@@ -36,6 +36,7 @@ struct Gateway {
     access: access::Access,
     bodies: body::Bodies,
     metrics: metrics::Metrics,
+    native: native::Kept,
     /// True once it has been told to stop. Whoever must finish first holds a receiver.
     stopping: watch::Sender<bool>,
 }
@@ -49,6 +50,7 @@ pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
         bodies: body::Bodies::new(&options),
         daemon: daemon::Daemon::new(Engine::select(socket)?),
         metrics: metrics::Metrics::default(),
+        native: native::Kept::default(),
         stopping: watch::Sender::new(false),
         options,
     });

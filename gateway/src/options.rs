@@ -21,4 +21,6 @@ pub struct Options {
     pub(crate) max_body: u64,
     #[command(flatten)]
     pub(crate) jobe: crate::jobe::Options,
+    #[command(flatten)]
+    pub(crate) native: crate::native::Options,
 }
