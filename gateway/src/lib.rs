@@ -9,9 +9,12 @@ mod access;
 mod body;
 mod daemon;
 mod error;
+mod front;
 mod health;
 mod jobe;
+pub mod keys;
 mod listen;
+mod log;
 mod metrics;
 mod native;
 mod options;
@@ -21,6 +24,7 @@ mod websocket;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use jaild_protocol::Refusal;
@@ -35,9 +39,11 @@ struct Gateway {
     daemon: daemon::Daemon,
     access: access::Access,
     bodies: body::Bodies,
+    seats: listen::Seats,
+    health: health::Health,
     metrics: metrics::Metrics,
     native: native::Kept,
-    /// True once it has been told to stop. Whoever must finish first holds a receiver.
+    /// True once it takes no new work. Whoever must finish first holds a receiver.
     stopping: watch::Sender<bool>,
 }
 
@@ -45,9 +51,12 @@ type Shared = Arc<Gateway>;
 
 /// Serves until SIGTERM or SIGINT, in front of the daemon that [`Engine::select`] picks.
 pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
+    let address = listen::Address::of(&options)?;
     let gateway = Arc::new(Gateway {
         access: access::Access::new(&options)?,
-        bodies: body::Bodies::new(&options),
+        bodies: body::Bodies::new(&options)?,
+        seats: listen::Seats::new(listen::room_for_connections(options.max_connections)?),
+        health: health::Health::default(),
         daemon: daemon::Daemon::new(Engine::select(socket)?),
         metrics: metrics::Metrics::default(),
         native: native::Kept::default(),
@@ -61,11 +70,15 @@ pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
         .merge(health::routes())
         .merge(metrics::routes())
         .merge(page::routes())
+        .layer(axum::middleware::from_fn_with_state(gateway.clone(), front::pass))
         .with_state(gateway.clone());
-    tokio::runtime::Builder::new_current_thread()
+    let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(daemon::MAX_THREADS)
         .build()
-        .map_err(|error| Refusal::host(format!("can't start the gateway: {error}")))?
-        .block_on(listen::serve(&gateway, routes))
+        .map_err(|error| Refusal::host(format!("can't start the gateway: {error}")))?;
+    let served = runtime.block_on(listen::serve(&gateway, address, routes));
+    // A thread may still be waiting for a daemon that has hung.
+    runtime.shutdown_timeout(Duration::from_secs(1));
+    served
 }

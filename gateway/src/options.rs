@@ -1,8 +1,13 @@
 //! The command line of `jailctl serve`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use jaild_protocol::units::parse_size;
+use jaild_protocol::units::{GIB, parse_size, parse_time};
+
+use crate::access::browser::{parse_host, parse_origin};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Debug, Clone, clap::Args)]
 #[non_exhaustive]
@@ -16,11 +21,61 @@ pub struct Options {
     /// Serve whoever can connect. Only for loopback and Unix sockets
     #[arg(long, conflicts_with = "keys")]
     pub(crate) no_keys: bool,
+    /// Who may use a Unix socket that --listen names, as for chmod
+    #[arg(long, value_name = "MODE", default_value = "660", value_parser = parse_mode)]
+    pub(crate) listen_mode: u32,
+    /// A name besides localhost by which a gateway without keys is called. Repeatable
+    #[arg(long, value_name = "NAME", value_parser = parse_host)]
+    pub(crate) allow_host: Vec<String>,
+    /// A site whose pages may call the gateway, like https://moodle.example.edu. Repeatable
+    #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
+    pub(crate) allow_origin: Vec<String>,
     /// The largest body of a request
-    #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = parse_max_body)]
     pub(crate) max_body: u64,
+    /// The memory for all requests' bodies together [default: 16 times --max-body]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub(crate) body_memory: Option<u64>,
+    /// The most connections at once
+    #[arg(long, value_name = "N", default_value = "4096")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub(crate) max_connections: u32,
+    /// How long a new connection may take to send its first headers
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_timeout)]
+    pub(crate) header_timeout: Duration,
+    /// How long a kept connection may take to send its next headers
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_timeout)]
+    pub(crate) idle_timeout: Duration,
+    /// How long a caller may stall while it sends a body or reads an answer
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = parse_timeout)]
+    pub(crate) stall_timeout: Duration,
+    /// How long to go on taking requests after SIGTERM, while a balancer notices
+    #[arg(long, value_name = "TIME", default_value = "0s", value_parser = parse_wait)]
+    pub(crate) lame_duck: Duration,
+    /// How long to wait after that for requests to finish
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_timeout)]
+    pub(crate) drain_timeout: Duration,
     #[command(flatten)]
     pub(crate) jobe: crate::jobe::Options,
     #[command(flatten)]
     pub(crate) native: crate::native::Options,
+}
+
+fn parse_wait(text: &str) -> Result<Duration, String> {
+    let wait = Duration::from_millis(parse_time(text).map_err(|error| error.to_string())?);
+    if wait > LONGEST_WAIT { Err("give at most 24h".into()) } else { Ok(wait) }
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    Some(parse_wait(text)?).filter(|wait| !wait.is_zero()).ok_or("give a time above zero".into())
+}
+
+fn parse_max_body(text: &str) -> Result<u64, String> {
+    let size = parse_size(text).map_err(|error| error.to_string())?;
+    if (1..=2 * GIB).contains(&size) { Ok(size) } else { Err("give 1 byte to 2G".into()) }
+}
+
+fn parse_mode(text: &str) -> Result<u32, String> {
+    let mode = u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777);
+    mode.ok_or("write three octal digits, like 660".into())
 }

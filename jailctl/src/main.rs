@@ -7,6 +7,7 @@ mod console;
 mod doctor;
 mod grade;
 mod image;
+mod key;
 mod languages;
 mod manual;
 mod probe;
@@ -56,6 +57,8 @@ enum Command {
     Grade(Box<grade::Options>),
     /// Offer jails over HTTP: Jobe's API for Moodle, and a native one
     Serve(Box<jaild_gateway::Options>),
+    /// Add, list or remove the keys of the gateway's callers
+    Key(key::Options),
     /// List the languages, with the versions that a jail sees
     Languages(languages::Options),
     /// List or build the caches that speed compilers up
@@ -87,6 +90,7 @@ fn main() -> ExitCode {
         Command::Sh(options) => sh::main(socket, options),
         Command::Grade(options) => grade::main(socket, options),
         Command::Serve(options) => serve::main(socket, options),
+        Command::Key(options) => key::main(options),
         Command::Languages(options) => languages::main(socket, options),
         Command::Caches(options) => caches::main(socket, options),
         Command::Image(options) => image::main(socket, options),

@@ -1,1 +1,3 @@
 //! `jailctl serve`, in front of real daemons.
+
+mod access;

@@ -1,0 +1,128 @@
+//! A caller's socket, with what HTTP needs of it: a limit on stalls, and a close that loses nothing.
+
+use std::io::{self, IoSlice};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use futures_util::task::AtomicWaker;
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::seats::Seat;
+use super::socket::Stream;
+
+/// A caller that is silent for this long after the last answer has nothing more on its way.
+const LINGER_GAP: Duration = Duration::from_secs(2);
+
+pub struct Wire {
+    stream: Box<dyn Stream>,
+    link: Arc<Link>,
+    patience: Duration,
+    /// Runs while a write makes no progress.
+    stall: Option<Pin<Box<Sleep>>>,
+    /// The end of all lingering, and the timer for silence.
+    linger: Option<(Instant, Pin<Box<Sleep>>)>,
+}
+
+/// What a connection's task and its socket share. An upgraded socket keeps it, and so its seat.
+pub struct Link {
+    pub seat: Seat,
+    pub has_asked: AtomicBool,
+    /// It is to close without lingering.
+    pub is_hurried: AtomicBool,
+    hides_end: AtomicBool,
+    reader: AtomicWaker,
+}
+
+impl Link {
+    pub fn new(seat: Seat) -> Arc<Self> {
+        let [has_asked, is_hurried, hides_end] = [false; 3].map(AtomicBool::new);
+        Arc::new(Self { seat, has_asked, is_hurried, hides_end, reader: AtomicWaker::new() })
+    }
+
+    /// While this is on, the end of the caller's bytes is not taken for a hang-up.
+    pub fn allow_half_close(&self, is_allowed: bool) {
+        self.hides_end.store(is_allowed, Relaxed);
+        self.reader.wake();
+    }
+
+    pub fn hurry(&self) {
+        self.is_hurried.store(true, Relaxed);
+    }
+}
+
+impl Wire {
+    pub fn new(stream: Box<dyn Stream>, link: Arc<Link>, patience: Duration) -> Self {
+        Self { stream, link, patience, stall: None, linger: None }
+    }
+}
+
+impl AsyncRead for Wire {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        let room = buffer.remaining();
+        ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
+        if buffer.remaining() == room && self.link.hides_end.load(Relaxed) {
+            self.link.reader.register(context.waker());
+            return Poll::Pending;
+        }
+        Poll::Ready(Ok(()))
+    }
+}
+
+impl AsyncWrite for Wire {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        slices: &[IoSlice],
+    ) -> Poll<io::Result<usize>> {
+        let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
+        if written.is_ready() {
+            self.stall = None;
+            return written;
+        }
+        let patience = self.patience;
+        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(patience)));
+        stall.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    /// Closing a socket with unread bytes resets it, and the caller would lose an early answer such
+    /// as 413. So what still comes is read and dropped.
+    fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        let Self { stream, link, patience, linger, .. } = self.get_mut();
+        if linger.is_none() {
+            ready!(Pin::new(&mut *stream).poll_shutdown(context))?;
+        }
+        let (end, silence) = linger.get_or_insert_with(|| {
+            (Instant::now() + *patience, Box::pin(sleep(LINGER_GAP.min(*patience))))
+        });
+        let mut scrap = [0; 16 * 1024];
+        while !link.is_hurried.load(Relaxed) && Instant::now() < *end {
+            let mut buffer = ReadBuf::new(&mut scrap);
+            match Pin::new(&mut *stream).poll_read(context, &mut buffer)? {
+                Poll::Pending => return silence.as_mut().poll(context).map(Ok),
+                Poll::Ready(()) if buffer.filled().is_empty() => break,
+                Poll::Ready(()) => silence.as_mut().reset((Instant::now() + LINGER_GAP).min(*end)),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+}

@@ -1,0 +1,30 @@
+//! The gateway's log, on stderr.
+
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use jaild_protocol::text::excerpt;
+
+const LONGEST_LINE: usize = 1000;
+/// A fault that meets every request is logged once in this time.
+const QUIET_TIME: Duration = Duration::from_secs(10);
+const MOST_FAULTS: usize = 32;
+
+/// One line of printable text.
+pub fn note(text: &str) {
+    let line = format!("jailctl: {}\n", excerpt(text, LONGEST_LINE));
+    // A log that nobody reads any more is no reason to stop serving.
+    std::io::stderr().write_all(line.as_bytes()).unwrap_or_default();
+}
+
+/// The same, for what callers can make happen again and again.
+pub fn fault(text: &str) {
+    static RECENT: Mutex<Vec<(Instant, String)>> = Mutex::new(Vec::new());
+    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    recent.retain(|(logged, _)| logged.elapsed() < QUIET_TIME);
+    if recent.len() < MOST_FAULTS && recent.iter().all(|(_, known)| known != text) {
+        recent.push((Instant::now(), text.into()));
+        note(text);
+    }
+}
