@@ -177,8 +177,9 @@ impl Pool {
     ) -> Result<T, Refusal> {
         let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let known = std::iter::from_fn(|| idle().pop()).find(Connection::is_open);
-        let mut connection = known.map_or_else(|| self.engine.connect(), Ok)?;
-        let done = work(&mut connection);
+        let connection = known.map_or_else(|| self.engine.connect(), Ok);
+        let mut connection = connection.inspect_err(crate::log::if_host_fault)?;
+        let done = work(&mut connection).inspect_err(crate::log::if_host_fault);
         idle().push(connection);
         done
     }

@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jaild_protocol::text::excerpt;
+use jaild_protocol::{Refusal, RefusalKind};
 
 const LONGEST_LINE: usize = 1000;
 /// A fault that meets every request is logged once in this time.
@@ -26,5 +27,11 @@ pub fn fault(text: &str) {
     if recent.len() < MOST_FAULTS && recent.iter().all(|(_, known)| known != text) {
         recent.push((Instant::now(), text.into()));
         note(text);
+    }
+}
+
+pub fn if_host_fault(refusal: &Refusal) {
+    if refusal.kind == RefusalKind::Host {
+        fault(&refusal.message);
     }
 }
