@@ -1,14 +1,228 @@
-//! The API of a Jobe server, as Moodle CodeRunner speaks it.
+//! The API of a Jobe server, as Moodle CodeRunner speaks it. `docs/jobe.md` has what differs.
+//!
+//! A body becomes a [`spec::Spec`], which [`plan`] turns into jobs. [`run`] runs them, and
+//! [`outcome`] reads the result as Jobe would.
 
-use axum::Router;
-use jaild_protocol::Refusal;
+mod cache;
+mod failure;
+mod language;
+mod outcome;
+mod parameters;
+mod plan;
+mod run;
+mod spec;
+mod text;
+mod toolchains;
 
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::extract::rejection::PathRejection;
+use axum::extract::{Path, Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get, post, put};
+use axum::{Extension, Router};
+use jaild_protocol::{Limit, Refusal, RefusalKind};
+
+use self::cache::{FileCache, FileId};
+use self::failure::{Failure, json};
+use self::outcome::RunResult;
+use self::plan::Host;
+use self::spec::Spec;
+use self::toolchains::Toolchains;
 use crate::Shared;
+use crate::access::Caller;
+use crate::body::BadBody;
+use crate::daemon::{Work, blocking};
+
+const PREFIXES: [&str; 3] = ["/jobe/index.php/restapi", "/jobe/restapi", "/restapi"];
+const CORS_METHODS: &str = "GET, POST, OPTIONS, PUT, HEAD, DELETE";
+const CORS_HEADERS: &str =
+    "X-API-KEY, Origin, X-Requested-With, Content-Type, Accept, Access-Control-Request-Method";
+/// The source by which a client tests its handling of an overload.
+const FORCED_OVERLOAD: &str = "!** TESTING OVERLOAD EXCEPTION **!";
 
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "jobe")]
-pub struct Options {}
+pub struct Options {
+    /// Where uploaded files are kept [default: $CACHE_DIRECTORY, else ~/.cache/jaild-gateway]
+    #[arg(long, value_name = "DIR")]
+    cache_dir: Option<PathBuf>,
+    /// How long a Jobe run waits for a slot before it is an overload
+    #[arg(long, value_name = "TIME", default_value = "10s")]
+    #[arg(value_parser = |text: &str| Limit::Wall.parse(text))]
+    jobe_wait: u64,
+    /// The largest cputime that a Jobe run may ask for
+    #[arg(long, value_name = "TIME", default_value = "120s")]
+    #[arg(value_parser = |text: &str| Limit::Cpu.parse(text))]
+    jobe_max_cputime: u64,
+    /// The most memory that a Jobe run may really use [default: one slot's share, at least 512M]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
+    jobe_memory: Option<u64>,
+}
 
-pub fn routes(_gateway: &Shared) -> Result<Router<Shared>, Refusal> {
-    Ok(Router::new())
+struct Jobe {
+    gateway: Shared,
+    files: FileCache,
+    toolchains: Toolchains,
+}
+
+pub fn routes(gateway: &Shared) -> Result<Router<Shared>, Refusal> {
+    let files = FileCache::open(gateway.options.jobe.cache_dir.as_deref())?;
+    let jobe = Jobe { gateway: gateway.clone(), files, toolchains: Toolchains::default() };
+    let routes = [
+        ("/languages", get(languages)),
+        ("/languages/", get(languages)),
+        ("/runs", post(runs)),
+        ("/runs/", post(runs)),
+        ("/files/{id}", put(put_file).head(has_file)),
+        ("", any(no_route)),
+        ("/", any(no_route)),
+        ("/{*rest}", any(no_route)),
+    ];
+    let mut router = Router::new();
+    for prefix in PREFIXES {
+        for (path, handlers) in &routes {
+            router = router.route(&format!("{prefix}{path}"), handlers.clone());
+        }
+    }
+    Ok(router
+        .method_not_allowed_fallback(async || Failure::wrong_method())
+        .route_layer(from_fn_with_state(gateway.clone(), admit))
+        .with_state(Arc::new(jobe)))
+}
+
+/// Answers preflights, checks the key, and puts the CORS headers on whatever goes back.
+async fn admit(State(gateway): State<Shared>, mut request: Request, next: Next) -> Response {
+    let access = &gateway.access;
+    let anyone = access.has_keys().then(|| HeaderValue::from_static("*"));
+    let origin = anyone.or_else(|| access.cors_origin(request.headers()));
+    let mut response = if request.method() == Method::OPTIONS {
+        StatusCode::NO_CONTENT.into_response()
+    } else {
+        match access.identify(request.headers()) {
+            Ok(caller) => {
+                request.extensions_mut().insert(caller);
+                next.run(request).await
+            }
+            Err(denied) => Failure::from(denied).into_response(),
+        }
+    };
+    if let Some(origin) = origin {
+        let headers = response.headers_mut();
+        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+        for (name, value) in [
+            (header::ACCESS_CONTROL_ALLOW_METHODS, CORS_METHODS),
+            (header::ACCESS_CONTROL_ALLOW_HEADERS, CORS_HEADERS),
+        ] {
+            headers.insert(name, HeaderValue::from_static(value));
+        }
+    }
+    response
+}
+
+async fn no_route() -> Failure {
+    Failure::no_route()
+}
+
+async fn languages(
+    State(jobe): State<Arc<Jobe>>,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Failure> {
+    let ask = jobe.gateway.daemon.work(&caller, jobe.patience(), toolchains::versions);
+    Ok(json(StatusCode::OK, &jobe.toolchains.installed(ask).await?))
+}
+
+async fn runs(
+    State(jobe): State<Arc<Jobe>>,
+    Extension(caller): Extension<Caller>,
+    body: Body,
+) -> Result<Response, Failure> {
+    let overload = || Ok(json(StatusCode::OK, &RunResult::overload()));
+    let (body, _held) = match jobe.gateway.bodies.read(&caller, body).await {
+        Err(BadBody::NoRoom) => return overload(),
+        read => read?,
+    };
+    let (reader, owner) = (jobe.clone(), caller.clone());
+    let spec = blocking(move || Ok(reader.accept(&owner, &body))).await??;
+    // Only now, so that a run which first had to upload its files counts once.
+    jobe.gateway.access.charge(&caller, 1).map_err(Failure::over_rate)?;
+    if spec.source == FORCED_OVERLOAD {
+        return overload();
+    }
+    let runner = jobe.clone();
+    let run = move |work: &mut Work| runner.run(work, &spec);
+    match jobe.gateway.daemon.work(&caller, jobe.patience(), run).await {
+        Err(refusal) if refusal.kind == RefusalKind::Busy => overload(),
+        answer => Ok(answer?),
+    }
+}
+
+async fn put_file(
+    State(jobe): State<Arc<Jobe>>,
+    Extension(caller): Extension<Caller>,
+    id: Result<Path<String>, PathRejection>,
+    body: Body,
+) -> Result<StatusCode, Failure> {
+    let id = id.ok().and_then(|id| FileId::new(&id));
+    let id = id.ok_or_else(|| Failure::bad("A file id must be 1 to 255 letters and digits"))?;
+    let (body, held) = jobe.gateway.bodies.read(&caller, body).await?;
+    blocking(move || {
+        let _held = held;
+        jobe.files.store(&caller, &id, &spec::file_contents(&body)?)
+    })
+    .await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn has_file(
+    State(jobe): State<Arc<Jobe>>,
+    Extension(caller): Extension<Caller>,
+    id: Result<Path<String>, PathRejection>,
+) -> Result<StatusCode, Failure> {
+    let id = id.ok().and_then(|id| FileId::new(&id)).ok_or_else(Failure::missing_file)?;
+    let is_cached = blocking(move || jobe.files.has(&caller, &id)).await?;
+    is_cached.then_some(StatusCode::NO_CONTENT).ok_or_else(Failure::missing_file)
+}
+
+impl Jobe {
+    fn options(&self) -> &Options {
+        &self.gateway.options.jobe
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        Some(Duration::from_millis(self.options().jobe_wait))
+    }
+
+    /// All that can be refused without waiting for a slot.
+    fn accept(&self, caller: &Caller, body: &[u8]) -> Result<Spec, Failure> {
+        let spec = Spec::parse(body, self.options().jobe_max_cputime)?;
+        for (id, _) in &spec.files {
+            if !self.files.has(caller, id)? {
+                return Err(Failure::missing_file());
+            }
+        }
+        Ok(spec)
+    }
+
+    fn run(&self, work: &mut Work, spec: &Spec) -> Result<Response, Refusal> {
+        let host = Host::new(work.offer, self.options().jobe_memory, spec.language);
+        let most = work.offer.status.max_upload;
+        let Some(support) = self.files.read(work.caller, &spec.files, most)? else {
+            return Ok(Failure::missing_file().into_response());
+        };
+        let result = run::run(work, &host, spec, support)?;
+        self.toolchains.vouch_for(work, &host, spec.language, &result)?;
+        Ok(json(StatusCode::OK, &result))
+    }
+}
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -1,3 +1,9 @@
 //! `jailctl serve`, in front of real daemons.
 
 mod access;
+mod jobe;
+
+/// The server for Jobe's tests.
+fn server() -> jaild_tests::Http {
+    jaild_tests::Gateway::shared().http()
+}

@@ -1,0 +1,101 @@
+//! Jobe's errors, whose body is a bare JSON string.
+
+use std::time::Duration;
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use jaild_protocol::{Refusal, RefusalKind};
+use serde::Serialize;
+
+use crate::access::Denied;
+use crate::body::BadBody;
+
+#[derive(Debug)]
+pub struct Failure {
+    status: StatusCode,
+    text: String,
+    retry_after: Option<Duration>,
+}
+
+impl Failure {
+    fn new(status: StatusCode, text: impl Into<String>) -> Self {
+        Self { status, text: text.into(), retry_after: None }
+    }
+
+    pub fn bad(text: &str) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, text)
+    }
+
+    pub fn missing_file() -> Self {
+        let text = "One or more of the specified files is missing/unavailable";
+        Self::new(StatusCode::NOT_FOUND, text)
+    }
+
+    pub fn no_route() -> Self {
+        Self::new(StatusCode::NOT_FOUND, "No such resource: use languages, runs or files/ID")
+    }
+
+    pub fn wrong_method() -> Self {
+        let text = "Method not allowed: GET languages, POST runs, and PUT or HEAD files/ID";
+        Self::new(StatusCode::METHOD_NOT_ALLOWED, text)
+    }
+
+    /// CodeRunner shows 401 as a limit that was exceeded, and does not know 429.
+    pub fn over_rate(wait: Duration) -> Self {
+        let failure = Self::new(StatusCode::UNAUTHORIZED, "Max RUN rate for this server exceeded");
+        Self { retry_after: Some(wait), ..failure }
+    }
+}
+
+impl From<Denied> for Failure {
+    fn from(denied: Denied) -> Self {
+        let text = match denied {
+            Denied::MissingKey => "Missing API key",
+            Denied::UnknownKey => "Unknown API key",
+        };
+        Self::new(StatusCode::FORBIDDEN, text)
+    }
+}
+
+impl From<BadBody> for Failure {
+    fn from(bad: BadBody) -> Self {
+        let status = match bad {
+            BadBody::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            BadBody::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            BadBody::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
+            BadBody::Broken => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, bad.message())
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(Refusal { kind, message, .. }: Refusal) -> Self {
+        if kind == RefusalKind::Request {
+            return Self::bad(&message);
+        }
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("Server exception ({message})"))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        // CodeRunner does not show this body. Other failures may quote `parameters`.
+        if self.status == StatusCode::INTERNAL_SERVER_ERROR {
+            crate::log::fault(&self.text);
+        }
+        let mut response = json(self.status, &self.text);
+        if let Some(wait) = self.retry_after {
+            let seconds = wait.as_secs_f64().ceil() as u64;
+            response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
+        }
+        response
+    }
+}
+
+pub fn json(status: StatusCode, body: &impl Serialize) -> Response {
+    match serde_json::to_vec(body) {
+        Ok(body) => (status, [(header::CONTENT_TYPE, "application/json")], body).into_response(),
+        Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
+    }
+}
