@@ -166,5 +166,7 @@ fn gateway_group() -> io::Result<Option<u32>> {
     if !rustix::process::geteuid().is_root() {
         return Ok(None);
     }
-    Ok(nix::unistd::Group::from_name("jaild")?.map(|group| group.gid.as_raw()))
+    // jailctl is linked statically, so it can't load the C library's name services.
+    let groups = fs::read_to_string("/etc/group")?;
+    Ok(groups.lines().find_map(|line| line.strip_prefix("jaild:")?.split(':').nth(1)?.parse().ok()))
 }

@@ -27,7 +27,9 @@ fn without_keys_it_listens_only_on_loopback() {
     for address in ["0.0.0.0:0", "[::]:0", "[::ffff:0.0.0.0]:0"] {
         refuses(&["--no-keys", "--listen", address], "listen on loopback or a Unix socket");
     }
-    for (address, real) in [("localhost:0", "127.0.0.1:"), ("[::1]:0", "[::1]:")] {
+    for (address, real) in
+        [("localhost:0", "127.0.0.1:"), ("127.1:0", "127.0.0.1:"), ("[::1]:0", "[::1]:")]
+    {
         let gateway = keyless(Daemon::shared(), &format!("--listen {address}"));
         assert!(gateway.address().starts_with(real), "{}", gateway.address());
         gateway.http().get(STATUS).json(200);
