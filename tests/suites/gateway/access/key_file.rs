@@ -69,7 +69,8 @@ fn edits_at_the_same_time_lose_no_key() {
     for mut add in (0..8).map(start).collect::<Vec<_>>() {
         add.finish().exits(0);
     }
-    assert_eq!(keys.run("list --json").get("keys").as_array().unwrap().len(), 8);
+    let listed: Value = serde_json::from_str(&keys.run("list --json").out()).unwrap();
+    assert_eq!(listed["keys"].as_array().unwrap().len(), 8);
 }
 
 #[test]
@@ -99,4 +100,13 @@ fn a_file_that_anyone_can_change_is_refused() {
     keys.run("list").exits(0);
     fs::set_permissions(keys.path(), Permissions::from_mode(0o666)).unwrap();
     keys.run("list").exits(71).complains("chmod o-w");
+}
+
+#[test]
+fn a_new_file_goes_to_the_group_that_may_use_the_daemon() {
+    let folder = jaild_tests::Folder::default();
+    folder.write("group", "jaild-cache:x:4241:\njaild:x:4242:ada\n");
+    let add = format!("{} key add a --keys keys.toml", jaild_tests::binary("jailctl"));
+    folder.sh(&format!("unshare -m sh -c 'mount --bind group /etc/group && {add}'")).exits(0);
+    assert_eq!(fs::metadata(folder.path("keys.toml")).unwrap().gid(), 4242);
 }
