@@ -8,6 +8,8 @@ TEST_PACKAGES=(curl git haproxy iproute2 nftables openssl slirp4netns mount pyth
 # To test the languages. Debian 12's rustc-web serves as well as rustc, and conflicts with it.
 TOOLCHAIN_PACKAGES=(bsdutils default-jdk-headless fp-compiler g++ gdb golang-go make nodejs octave php-cli
     pylint python3-matplotlib python3-numpy python3-pytest python3-venv ruby sqlite3 valgrind)
+# To test the gateway's page.
+TEST_PACKAGES+=(chromium chromium-driver)
 # To test images.
 IMAGE_PACKAGES=(mmdebstrap umoci xz-utils zstd)
 # To build the .deb.

@@ -22,7 +22,7 @@ use jaild_protocol::{Refusal, RefusalKind};
 use serde_json::Value;
 
 use self::answer::Answer;
-pub use self::host::public_status;
+pub use self::host::{public_refusal, public_status};
 pub use self::run::Run;
 use crate::Shared;
 use crate::access::Caller;

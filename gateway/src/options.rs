@@ -58,6 +58,8 @@ pub struct Options {
     #[command(flatten)]
     pub(crate) jobe: crate::jobe::Options,
     #[command(flatten)]
+    pub(crate) websocket: crate::websocket::Options,
+    #[command(flatten)]
     pub(crate) native: crate::native::Options,
 }
 
@@ -66,7 +68,7 @@ fn parse_wait(text: &str) -> Result<Duration, String> {
     if wait > LONGEST_WAIT { Err("give at most 24h".into()) } else { Ok(wait) }
 }
 
-fn parse_timeout(text: &str) -> Result<Duration, String> {
+pub(crate) fn parse_timeout(text: &str) -> Result<Duration, String> {
     Some(parse_wait(text)?).filter(|wait| !wait.is_zero()).ok_or("give a time above zero".into())
 }
 

@@ -7,3 +7,5 @@ mod jobe;
 fn server() -> jaild_tests::Http {
     jaild_tests::Gateway::shared().http()
 }
+mod page;
+mod websocket;

@@ -1,0 +1,92 @@
+//! Who is on a socket, and what its jobs may be.
+
+use std::sync::Arc;
+
+use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
+use axum::http::{HeaderMap, HeaderName, HeaderValue};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jaild_protocol::{Job, Refusal};
+use sha2::{Digest, Sha256};
+
+use super::Options;
+use crate::Shared;
+use crate::access::{Caller, Denied};
+use crate::daemon::Offer;
+use crate::error::ApiError;
+
+pub struct Client {
+    pub gateway: Shared,
+    pub caller: Caller,
+    /// See [`credentials`].
+    pub credentials: HeaderMap,
+    /// As of the handshake. It names the host's paths, which the caller is not shown.
+    pub offer: Arc<Offer>,
+    /// The socket carries two sides.
+    pub is_pair: bool,
+}
+
+impl Client {
+    pub fn options(&self) -> &Options {
+        &self.gateway.options.websocket
+    }
+
+    /// Asked anew for each request, since a socket can outlive its key.
+    pub fn check_key(&self) -> Result<(), Refusal> {
+        let holder = self.gateway.access.identify(&self.credentials);
+        if holder.is_ok_and(|holder| holder.name == self.caller.name) {
+            return Ok(());
+        }
+        Err(ApiError::from(Denied::UnknownKey).into())
+    }
+
+    /// Lets one more job in, and counts it against the caller's rate.
+    pub fn admit(&self) -> Result<(), Refusal> {
+        if *self.gateway.stopping.borrow() {
+            return Err(stopping());
+        }
+        Ok(self.gateway.access.charge(&self.caller, 1).map_err(ApiError::rate_limited)?)
+    }
+
+    /// The job as the daemon gets it.
+    pub fn confine(&self, mut job: Job) -> Result<Job, Refusal> {
+        if job.folders().next().is_some() {
+            return Err(Refusal::request(
+                "the gateway offers no workspace and no mounts: send the folder as `files`, and \
+                 name what should come back in `collect`",
+            ));
+        }
+        if job.stdin {
+            self.allow_streamed_input()?;
+        }
+        let name = &self.caller.name;
+        job.queue_key = Some(name.to_string());
+        // To the daemon all callers are one user. A hash keeps the name within its limit.
+        let own = |pair| BASE64_STANDARD.encode(Sha256::digest(format!("{name}/{pair}")));
+        job.pair = job.pair.map(own);
+        Ok(job)
+    }
+
+    /// Input that one side's job left unread would hold up the other side's frames.
+    pub fn allow_streamed_input(&self) -> Result<(), Refusal> {
+        if !self.is_pair {
+            return Ok(());
+        }
+        Err(Refusal::request(
+            "/v1/pair carries no streamed input, so no `stdin` and no P frame: use /v1/socket",
+        ))
+    }
+}
+
+/// The headers that may hold a key. Clones would keep the whole buffer of the request.
+pub fn credentials(headers: &HeaderMap) -> HeaderMap {
+    let names = [HeaderName::from_static("x-api-key"), AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL];
+    let copy = |(name, value): (&HeaderName, &HeaderValue)| {
+        Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+    };
+    headers.iter().filter(|(name, _)| names.contains(name)).filter_map(copy).collect()
+}
+
+pub fn stopping() -> Refusal {
+    let busy = Refusal::busy("the host is stopping: connect again shortly, and send the job again");
+    Refusal { restarting: true, ..busy }
+}
