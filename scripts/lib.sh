@@ -10,6 +10,8 @@ TOOLCHAIN_PACKAGES=(bsdutils default-jdk-headless fp-compiler g++ gdb golang-go 
     pylint python3-matplotlib python3-numpy python3-pytest python3-venv ruby sqlite3 valgrind)
 # To test the gateway's page.
 TEST_PACKAGES+=(chromium chromium-driver)
+# To run the examples of the HTTP API.
+TEST_PACKAGES+=(jq)
 # To test images.
 IMAGE_PACKAGES=(mmdebstrap umoci xz-utils zstd)
 # To build the .deb.

@@ -129,6 +129,13 @@ impl Access {
         })
     }
 
+    /// The most runs that the caller can ever be charged at once. None if it has no limit.
+    pub fn runs_per_hour(&self, caller: &Caller) -> Option<u64> {
+        let holders = self.holders();
+        let holder = holders.iter().find(|holder| holder.name == caller.name)?;
+        Some(holder.key.runs_per_hour).filter(|&rate| rate != 0)
+    }
+
     fn holders(&self) -> MutexGuard<'_, Vec<Holder>> {
         self.holders.lock().unwrap_or_else(PoisonError::into_inner)
     }

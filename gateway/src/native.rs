@@ -70,7 +70,7 @@ async fn runs(
     let (run, held) = if is_small { parse() } else { blocking(move || Ok(parse())).await? };
     let max_answer = gateway.options.native.max_answer;
     let mut answer = Answer::new(run?, max_answer)?;
-    gateway.access.charge(&caller, answer.runs() as u32).map_err(ApiError::rate_limited)?;
+    charge(&gateway, &caller, answer.runs() as u32)?;
     let unsent = gateway.native.unsent.of(&caller);
     let done = gateway.daemon.work_in_turns(&caller, None, move |work| {
         let _held = &held;
@@ -84,6 +84,16 @@ async fn runs(
         Ok(response) => Ok(response),
         Err(refusal) => Err(failure(&gateway, refusal).await),
     }
+}
+
+/// A batch that no wait would make room for is not told to wait.
+fn charge(gateway: &Shared, caller: &Caller, runs: u32) -> Result<(), ApiError> {
+    gateway.access.charge(caller, runs).map_err(|wait| match gateway.access.runs_per_hour(caller) {
+        Some(rate) if rate < runs.into() => {
+            Refusal::request(format!("this key has {rate} runs an hour: send fewer inputs")).into()
+        }
+        _ => ApiError::rate_limited(wait),
+    })
 }
 
 /// Tells a daemon that is gone, which a balancer can route around, from a fault in one job.

@@ -131,7 +131,7 @@ paths:
       description: |
         It carries the frames of the socket protocol. A browser can't set headers, so it offers the
         subprotocols `jaild.v1` and `key.KEY`, with the key in unpadded base64url.
-      responses:
+      responses: &handshake
         "101":
           description: The handshake is done.
         "401": *unauthorized
@@ -143,6 +143,12 @@ paths:
               schema: {$ref: "#/components/schemas/Error"}
         "429": *too_many
         "503": *unavailable
+
+  /v1/pair:
+    get:
+      operationId: openPair
+      summary: A WebSocket like /v1/socket, for the two jobs of a pair
+      responses: *handshake
 
   /v1/openapi.json:
     get:
@@ -234,7 +240,7 @@ components:
       description: "`host_fault`, such as a missing toolchain. It is for the administrator."
       content: *error
     Unavailable:
-      description: "`busy`, `draining` or `unreachable`: send the request again."
+      description: "`busy` or `unreachable`: send the request again."
       headers: *retry_after
       content: *error
 
@@ -351,7 +357,7 @@ components:
             For Python: modules, written as after `import`, that give the verdict `compile`.
             `network` and `process` name ready lists.
           type: array
-          items: {type: string, pattern: '^[A-Za-z_][A-Za-z0-9_]*(\.[A-Za-z_][A-Za-z0-9_]*)*$'}
+          items: {type: string, examples: [network, os.path]}
         files: *files
         collect: *collect
         stdin: *stdin
@@ -445,7 +451,7 @@ components:
       description: A relative path without `.` or `..`, of up to 32 parts and 1024 bytes, with 255 in a part.
       type: string
       maxLength: 1024
-      pattern: '^(\.{0,2}[^./\x00]|\.\.\.)[^/\x00]*(/(\.{0,2}[^./\x00]|\.\.\.)[^/\x00]*){0,31}$'
+      pattern: '^([^./\x00][^/\x00]{0,254}|\.[^./\x00][^/\x00]{0,253}|\.\.[^/\x00]{1,253})(/([^./\x00][^/\x00]{0,254}|\.[^./\x00][^/\x00]{0,253}|\.\.[^/\x00]{1,253})){0,31}$'
       examples: [main.py, data/input.txt]
 
     Word:

@@ -33,7 +33,7 @@ struct Sources {
     language: Option<String>,
     flags: Vec<String>,
     limits: LimitSet,
-    rules: ImportRules,
+    forbidden: Vec<String>,
 }
 
 /// What each input is given to.
@@ -121,7 +121,8 @@ impl Run {
     pub(super) fn prepare(&mut self, work: &mut Work) -> Result<Ready, Refusal> {
         let Some(sources) = self.sources.take() else { return Ok(Ready::Command) };
         let language = sources.language(work.offer, &self.job)?;
-        let Sources { files, flags, limits, rules, .. } = sources;
+        let rules = sources.rules()?;
+        let Sources { files, flags, limits, .. } = sources;
         let (build, run) = (Build { flags, limits, ..Build::new(files) }, self.request(work, 0));
         Ok(match language.prepare(work.connection, build, &rules, &run)? {
             Compiled::Program(program) => Ready::Program(program),
@@ -143,6 +144,7 @@ impl Run {
     fn check(&self) -> Result<(), Refusal> {
         let mut whole = self.job.clone();
         if let Some(sources) = &self.sources {
+            sources.rules()?;
             whole.argv.splice(..0, ["program".into()].into_iter().chain(sources.flags.clone()));
         }
         whole.argv.extend(self.cases.iter().flatten().flat_map(|case| case.args.clone()));
@@ -174,10 +176,14 @@ impl Sources {
             let (name, most) = (limit.wire_name(), format_size(most));
             return Err(format!("compile_limits.{name}: the gateway allows {most}: ask for less"));
         }
-        let rules = ImportRules::new(written.forbid_imports.as_deref().unwrap_or_default(), None)
-            .map_err(|why| format!("forbid_imports: {why}"))?;
+        let forbidden = take(&mut written.forbid_imports).unwrap_or_default();
         let flags = take(&mut written.compile_flags).unwrap_or_default();
-        Ok(Some(Self { files, language: written.language.take(), flags, limits, rules }))
+        Ok(Some(Self { files, language: written.language.take(), flags, limits, forbidden }))
+    }
+
+    fn rules(&self) -> Result<ImportRules, Refusal> {
+        ImportRules::new(&self.forbidden, None)
+            .map_err(|why| Refusal::request(format!("forbid_imports: {why}")))
     }
 
     fn language(&self, offer: &Offer, job: &Job) -> Result<Language, Refusal> {

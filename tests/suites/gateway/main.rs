@@ -2,6 +2,7 @@
 
 mod access;
 mod jobe;
+mod native;
 
 /// The server for Jobe's tests.
 fn server() -> jaild_tests::Http {
