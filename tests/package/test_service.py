@@ -5,11 +5,15 @@ import json
 import os
 import pwd
 import signal
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from machine import (
     NEWER_PACKAGE,
     PACKAGE,
+    PATIENCE,
     Case,
     eventually,
     finish,
@@ -20,6 +24,8 @@ from machine import (
 )
 
 CONFIG = Path("/etc/jaild/jaild.toml")
+KEYS = Path("/etc/jaild/keys.toml")
+GATEWAY = "jaild-gateway.service"
 DROP_IN = Path("/run/systemd/system/jaild.service.d/quick.conf")
 CACHES_DROP_IN = Path("/run/systemd/system/jaild-caches.service.d/quick.conf")
 CACHED_LANGUAGE = """
@@ -72,6 +78,30 @@ def configure(text):
     run("systemctl", "reload", "jaild")
 
 
+def add_key(name):
+    return run("jailctl", "key", "add", name, "--keys", KEYS).strip()
+
+
+def jobe(key, method, route, body):
+    """The status and the JSON of the gateway's answer."""
+    url = f"http://127.0.0.1:4001/jobe/index.php/restapi/{route}"
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"X-API-KEY": key}, method=method)
+    try:
+        answer = urllib.request.urlopen(request, timeout=PATIENCE)
+    except urllib.error.HTTPError as refusal:
+        answer = refusal
+    with answer:
+        return answer.status, json.loads(answer.read() or "null")
+
+
+def printed(key, source, **more):
+    """What a Python program prints through the gateway."""
+    spec = {"language_id": "python3", "sourcecode": source, "parameters": {"cputime": 60}, **more}
+    code, result = jobe(key, "POST", "runs", {"run_spec": spec})
+    assert code == 200 and result["outcome"] == 15, (code, result)
+    return result["stdout"]
+
+
 class Service(Case):
     def setUp(self):
         # These steps start it more often than systemd allows in ten seconds.
@@ -95,6 +125,7 @@ class Service(Case):
         run("dpkg", "--install", PACKAGE)
         self.assertEqual(unit("SubState", "jaild.socket"), "listening")
         self.assertEqual(unit("UnitFileState", "jaild.socket"), "enabled")
+        self.assertEqual((unit("UnitFileState", GATEWAY), unit("ActiveState", GATEWAY)), ("disabled", "inactive"))
         for shipped in [
             "bash-completion/completions/jailctl",
             "doc/jaild/copyright",
@@ -178,6 +209,7 @@ class Service(Case):
     def test_09_an_upgrade_keeps_the_config_and_loses_no_job(self):
         self.assert_restart_loses_no_job("dpkg", "--install", NEWER_PACKAGE)
         self.assertEqual((CONFIG.read_text(), status()["load"]["queue"]), ("queue = 7\n", 7))
+        self.assertEqual(unit("ActiveState", GATEWAY), "inactive")
 
     def test_10_an_upgrade_leaves_the_daemon_running_where_the_config_is_wrong(self):
         builder = unit("MainPID")
@@ -223,15 +255,51 @@ class Service(Case):
         self.assertIn("Permission denied", run("touch", table, status=1, **as_user("member")))
         self.assertIn("ready", run("jailctl", "caches", "build", "toy"))
 
-    def test_14_a_purge_leaves_nothing(self):
+    def test_14_the_gateway_serves_without_privilege_and_reloads_its_keys(self):
+        first = add_key("first")
+        write("/etc/default/jaild-gateway", 'LISTEN=127.0.0.1:4001\nOPTIONS="--max-body 64K"\n')
+        run("systemctl", "enable", "--now", GATEWAY)
+        gateway = unit("MainPID", GATEWAY)
+        self.assertEqual(Path("/proc", gateway).owner(), "jaild-gateway")
+        run("systemd-analyze", "security", "--threshold=15", GATEWAY)
+        self.assertIn("Permission denied", run("cat", KEYS, status=1, **as_user("member")))
+        self.assertEqual(jobe(first, "PUT", "files/greeting", {"file_contents": "aGk="})[0], 204)
+        self.assertEqual(jobe(first, "PUT", "files/toolarge", {"file_contents": "A" * 70000})[0], 413)
+
+        Service.key = add_key("second")
+        self.assertEqual(jobe(self.key, "POST", "runs", {})[0], 403)
+        run("systemctl", "reload", GATEWAY)
+        eventually("the key is taken", lambda: jobe(self.key, "POST", "runs", {})[0] == 400)
+        good = KEYS.read_text()
+        KEYS.write_text("[")
+        self.assertIn("failed", run("systemctl", "reload", GATEWAY, status=1))
+        KEYS.write_text(good)
+
+        run("systemctl", "restart", "jaild")
+        self.assertEqual(printed(first, "print(open('a').read())", file_list=[["greeting", "a"]]), "hi\n")
+        self.assertEqual(unit("MainPID", GATEWAY), gateway)
+
+    def test_15_the_gateway_is_renewed_by_an_upgrade_and_drains_when_it_stops(self):
+        before = unit("MainPID", GATEWAY)
+        run("dpkg", "--install", NEWER_PACKAGE)
+        self.assertNotIn(unit("MainPID", GATEWAY), (before, "0"))
+        with ThreadPoolExecutor() as pool:
+            slow = pool.submit(printed, self.key, "import time; time.sleep(4); print('done')")
+            eventually("it runs", lambda: slow.done() or status()["load"]["running"])
+            run("systemctl", "stop", GATEWAY)
+            self.assertEqual((slow.result(), unit("Result", GATEWAY)), ("done\n", "success"))
+        run("systemctl", "start", GATEWAY)
+
+    def test_16_a_purge_leaves_nothing(self):
         DROP_IN.unlink()
         DROP_IN.parent.rmdir()
         run("dpkg", "--purge", "jaild")
         places = ["/etc", "/run", "/sys/fs/cgroup", "/var/lib", "/usr/bin", "/usr/sbin"]
         places += ["/usr/lib/systemd", "/usr/lib/sysusers.d", "/usr/share", "/var/cache"]
         self.assertEqual(run("find", *places, "-xdev", "-name", "*jail[cd]*"), "")
-        self.assertEqual(processes("jaild.*"), [])
+        self.assertEqual(processes("jail[cd].*"), [])
         self.assertEqual(run("systemctl", "list-units", "--all", "--no-legend", "jaild*"), "")
         self.assertRaises(KeyError, grp.getgrnam, "jaild")
-        self.assertRaises(KeyError, grp.getgrnam, "jaild-cache")
-        self.assertRaises(KeyError, pwd.getpwnam, "jaild-cache")
+        for user in ("jaild-cache", "jaild-gateway"):
+            self.assertRaises(KeyError, grp.getgrnam, user)
+            self.assertRaises(KeyError, pwd.getpwnam, user)
