@@ -1,6 +1,7 @@
 //! Jobe's API. These tests know the server only as `super::server()`, which may be a balancer.
 
 mod coderunner;
+mod question_types;
 mod runs;
 
 pub use coderunner::{CodeRunner, PREFIX, RunResult};
