@@ -11,6 +11,8 @@ mod parameters;
 mod plan;
 mod run;
 mod spec;
+#[cfg(test)]
+mod tests;
 mod text;
 mod toolchains;
 
@@ -219,10 +221,4 @@ impl Jobe {
         self.toolchains.vouch_for(work, &host, spec.language, &result)?;
         Ok(json(StatusCode::OK, &result))
     }
-}
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -156,3 +156,24 @@ fn broken(error: io::Error) -> Refusal {
         error.kind()
     ))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn only_the_newest_files_are_kept_past_the_count() {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, seconds) in [("b", 1), ("c", 2), ("a", 3)] {
+            let file = File::create(folder.path().join(name)).unwrap();
+            file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)).unwrap();
+        }
+        evict(folder.path(), Path::new("new"), u64::MAX, 2).unwrap();
+        assert_eq!(
+            ["a", "b", "c"].map(|name| folder.path().join(name).exists()),
+            [true, false, true]
+        );
+    }
+}

@@ -6,11 +6,9 @@ use regex_lite::Regex;
 
 use super::parameters::Parameters;
 
-/// Succeeds only where `py_compile` would be silent, in a quarter of its time.
-const QUICK_PYTHON_CHECK: &str = "python3 -I -S -c 'import sys, _warnings; \
-    _warnings.filters[:] = [(\"error\", None, SyntaxWarning, None, 0), \
-    (\"ignore\", None, DeprecationWarning, None, 0)]; \
-    compile(open(sys.argv[1], \"rb\").read(), sys.argv[1], \"exec\")'";
+/// Succeeds only where `py_compile` would be silent, in a fraction of its time.
+const QUICK_PYTHON_CHECK: &str = "python3 -I -S -W error -c \
+    'import sys; compile(open(sys.argv[1], \"rb\", 0).read(), sys.argv[1], \"exec\")'";
 /// A short run ends before a better collector would pay.
 const QUICK_JAVA: &str = "-XX:+UseSerialGC -XX:-UsePerfData";
 const QUICK_JAVAC: &str = "-J-XX:+UseSerialGC -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1";

@@ -99,3 +99,16 @@ fn share_on_offer(work: &mut Work) -> Result<f64, Refusal> {
 fn share(outcome: &Outcome) -> f64 {
     outcome.cpu_ms / outcome.wall_ms.max(1.0)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::was_starved;
+
+    #[test]
+    fn only_a_busy_program_on_a_loaded_host_was_starved() {
+        assert!(was_starved(0.3, 0.35));
+        assert!(was_starved(0.02, 0.02));
+        assert!(!was_starved(0.01, 0.35), "it slept");
+        assert!(!was_starved(0.3, 0.95), "it could have had more");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod access;
 mod jobe;
+mod jobe_server;
 mod native;
 
 /// The server for Jobe's tests.

@@ -1,7 +1,9 @@
 //! Jobe's API. These tests know the server only as `super::server()`, which may be a balancer.
 
 mod coderunner;
+mod files;
 mod question_types;
+mod routes;
 mod runs;
 
 pub use coderunner::{CodeRunner, PREFIX, RunResult};
