@@ -28,6 +28,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use axum::{Extension, Router};
+use jaild_protocol::units::MIB;
 use jaild_protocol::{Limit, Refusal, RefusalKind};
 
 use self::cache::{FileCache, FileId};
@@ -45,6 +46,8 @@ const PREFIXES: [&str; 3] = ["/jobe/index.php/restapi", "/jobe/restapi", "/resta
 const CORS_METHODS: &str = "GET, POST, OPTIONS, PUT, HEAD, DELETE";
 const CORS_HEADERS: &str =
     "X-API-KEY, Origin, X-Requested-With, Content-Type, Accept, Access-Control-Request-Method";
+/// Of one run's `file_list`, which is held in memory so that no eviction can spoil the run.
+const MAX_SUPPORT: u64 = 128 * MIB;
 /// The source by which a client tests its handling of an overload.
 const FORCED_OVERLOAD: &str = "!** TESTING OVERLOAD EXCEPTION **!";
 
@@ -213,7 +216,7 @@ impl Jobe {
 
     fn run(&self, work: &mut Work, spec: &Spec) -> Result<Response, Refusal> {
         let host = Host::new(work.offer, self.options().jobe_memory, spec.language);
-        let most = work.offer.status.max_upload;
+        let most = work.offer.status.max_upload.min(MAX_SUPPORT);
         let Some(support) = self.files.read(work.caller, &spec.files, most)? else {
             return Ok(Failure::missing_file().into_response());
         };

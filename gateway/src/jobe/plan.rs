@@ -97,6 +97,8 @@ impl Plan {
         let archive = host.javac_archive.as_deref();
         let compile = language.compile_command(file_name, parameters, archive).map(|command| {
             let mut job = host.job(tool, &command, allowance.for_compiling());
+            // What it writes passes through the gateway's memory.
+            job.limits.set(Limit::Disk, host.status.lowered(Limit::Disk, LEAST_DISK));
             job.collect.extend(language.is_compiled().then(|| FOLDER.into()));
             job
         });

@@ -156,7 +156,7 @@ fn each_language_reports_bad_syntax_in_its_own_way() {
     broken("cpp", "int main() { x }").does_not_compile("prog.cpp:1");
     broken("php", "<?php echo 1 1;").does_not_compile("Errors parsing prog.php");
     broken("pascal", "begin x end.").does_not_compile("Identifier not found");
-    broken("nodejs", "with (1) {}").fails("Strict mode");
+    broken("nodejs", "let = = 1").fails("SyntaxError");
     broken("octave", "x = (1 +* 2").fails("parse error");
 }
 
