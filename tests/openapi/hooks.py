@@ -4,35 +4,29 @@
 state the rules below. A refusal for any other reason still fails the check.
 """
 
-import re
-
 import schemathesis
 from schemathesis.openapi.checks import RejectedPositiveData
 
-BEYOND_A_SCHEMA = re.compile(
-    "|".join(
-        [
-            # What the host offers.
-            "unknown language",
-            "does not tell its language",
-            "has no compiler",
-            "is for Python",
-            "unknown profile",
-            "unknown capability",
-            "does not offer the capability",
-            "unknown image",
-            "the bridge network is turned off",
-            "above this host's ceiling",
-            "an answer holds",
-            # Two values that contradict each other.
-            "both allowed and denied",
-            "two sources are named",
-            # A schema counts characters and not bytes, and does not know Python's grammar.
-            "is too long: keep it within 1024 bytes",
-            "is not a module's name",
-        ]
-    )
-)
+BEYOND_A_SCHEMA = [
+    # What the host offers.
+    "unknown language",
+    "does not tell its language",
+    "has no compiler",
+    "is for Python",
+    "unknown profile",
+    "unknown capability",
+    "does not offer the capability",
+    "unknown image",
+    "the bridge network is turned off",
+    "above this host's ceiling",
+    "an answer holds",
+    # Two values that contradict each other.
+    "both allowed and denied",
+    "two sources are named",
+    # A schema counts characters and not bytes, and does not know Python's grammar.
+    "is too long: keep it within 1024 bytes",
+    "is not a module's name",
+]
 
 
 @schemathesis.hook
@@ -43,4 +37,5 @@ def filter_failure(context, failure, case, response):
     # schemathesis makes no WebSocket handshake, and a plain GET of those routes is refused.
     if error["code"] == "upgrade_required":
         return False
-    return not (error["code"] == "invalid" and BEYOND_A_SCHEMA.search(error["message"]))
+    is_listed = any(words in error["message"] for words in BEYOND_A_SCHEMA)
+    return not (error["code"] == "invalid" and is_listed)

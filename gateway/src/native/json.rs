@@ -34,6 +34,14 @@ pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     T::deserialize(deserializer).map(Some)
 }
 
+/// JSON does not tell 5.0 from 5.
+pub fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
+    let number = f64::deserialize(deserializer)?;
+    let is_exact = f64::from(number as i32) == number;
+    let wrong = || de::Error::invalid_value(Unexpected::Float(number), &"a 32-bit whole number");
+    is_exact.then_some(number as i32).ok_or_else(wrong)
+}
+
 /// The values inside lists and objects. An empty one counts as holding one.
 fn count_values(json: &[u8]) -> usize {
     let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());

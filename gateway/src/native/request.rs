@@ -13,7 +13,7 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::json::{Object, present};
+use super::json::{Object, present, whole};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(
     &base64::alphabet::STANDARD,
@@ -51,6 +51,7 @@ pub struct Written {
     pub deny: Vec<String>,
     pub network: Network,
     pub image: Option<String>,
+    #[serde(deserialize_with = "whole")]
     pub priority: i32,
     #[serde(rename = "workspace", alias = "mounts", deserialize_with = "no_folders")]
     _folders: (),

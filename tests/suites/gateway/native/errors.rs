@@ -25,6 +25,7 @@ fn a_body_of_the_wrong_shape_is_refused_with_the_path_at_fault() {
         (json!({"inputs": [{"stdin": {"base64": "a-b"}}]}), "inputs[0].stdin.base64: this is not"),
         (json!({"stdin": {"text": "", "base64": ""}}), "stdin: it has both"),
         (json!({"limits": {"wall": 1}}), "limits: unknown limit 'wall'"),
+        (json!({"priority": 0.5}), "priority: invalid value"),
         (json!({"env": {"N": 1}}), "env.N: invalid type"),
         (json!({"workspace": "/home"}), "workspace: the gateway shares no folder"),
         (json!({"mounts": [{"path": "/data"}]}), "mounts: the gateway shares no folder"),

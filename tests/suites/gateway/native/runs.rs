@@ -97,7 +97,7 @@ fn the_options_of_a_source_reach_its_compiler() {
 #[test]
 fn a_body_may_be_written_as_php_and_windows_write_it() {
     let body = "\u{feff}{\"argv\": [\"\\/bin\\/true\"],\r\n\"env\": [], \"limits\": [], \
-                \"profile\": null, \"inputs\": [[]]}\r\n";
+                \"profile\": null, \"priority\": 5.0, \"inputs\": [[]]}\r\n";
     let answer = Gateway::shared().http().send("POST", RUNS, body.as_bytes()).json(200);
     assert_eq!(each(&answer["results"], "/verdict"), json!(["ok"]));
 }
