@@ -109,15 +109,32 @@ impl Daemon {
 
 impl Drop for Daemon {
     fn drop(&mut self) {
-        let mut stop = || -> Result<()> {
-            if self.process.try_wait()?.is_none() {
-                kill_process(Pid::from_child(&self.process), Signal::TERM)?;
-                self.process.wait()?;
-            }
-            Ok(())
-        };
-        if let Err(error) = stop() {
-            eprintln!("bench: can't stop jaild: {error}");
-        }
+        stop("jaild", &mut self.process);
     }
+}
+
+/// Sends SIGTERM, and waits for the end.
+pub fn stop(name: &str, process: &mut Child) {
+    let mut stop = || -> Result<()> {
+        if process.try_wait()?.is_none() {
+            kill_process(Pid::from_child(process), Signal::TERM)?;
+            process.wait()?;
+        }
+        Ok(())
+    };
+    if let Err(error) = stop() {
+        eprintln!("bench: can't stop {name}: {error}");
+    }
+}
+
+/// Looks until `found` has something.
+pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let began = Instant::now();
+    while began.elapsed() < START_LIMIT {
+        if let Some(found) = found()? {
+            return Ok(found);
+        }
+        sleep(GLANCE);
+    }
+    Err(format!("gave up waiting for {what}").into())
 }

@@ -12,7 +12,9 @@ mod findings;
 mod flood;
 mod folders;
 mod footprint;
+mod gateway;
 mod grading;
+mod http;
 mod latency;
 mod machine;
 mod memory;
@@ -79,6 +81,7 @@ fn run(options: &Options) -> Result<()> {
             Java => show([sources::java(options, findings)?]),
             Cpp => show([sources::cpp(options, findings)?]),
             Grade => show([grading::measure(options, findings)?]),
+            Gateway => show(gateway::measure(options, findings)?),
             Scaling => show(scaling::measure(options, findings)?),
             Clocks => show([clocks::measure(options)?]),
             Soak => soak::run(options)?,

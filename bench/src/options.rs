@@ -29,19 +29,19 @@ pub struct Options {
     /// Leave out another sandbox; repeatable
     #[arg(long, value_name = "SANDBOX")]
     pub without: Vec<Peer>,
-    /// Latency and folders: runs of each kind
+    /// Latency, folders and gateway: runs of each kind
     #[arg(long, default_value = "400")]
     pub samples: NonZeroUsize,
-    /// Latency and folders: the idle time before each run, in milliseconds
+    /// Latency, folders and gateway: the idle time before each run, in milliseconds
     #[arg(long, default_value = "20")]
     pub gap_ms: u64,
-    /// Rate: clients at once
+    /// Rate and gateway: clients at once
     #[arg(long, default_value = "8")]
     pub clients: NonZeroUsize,
     /// Rate: runs of each kind, over all rounds
     #[arg(long, default_value = "5000")]
     pub runs: NonZeroUsize,
-    /// Rate: how long each kind runs over all rounds, in place of --runs
+    /// Rate: how long each kind runs over all rounds, in place of --runs. Gateway: how long each language runs
     #[arg(long, conflicts_with = "runs")]
     pub seconds: Option<NonZeroU64>,
     /// Rate and grade: how many turns each kind gets
@@ -86,6 +86,7 @@ pub enum Benchmark {
     Java,
     Cpp,
     Grade,
+    Gateway,
     Scaling,
     Clocks,
     Soak,

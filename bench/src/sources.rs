@@ -17,7 +17,11 @@ const GAP: Duration = Duration::from_millis(60);
 /// Those of profiles/languages/cpp.toml.
 const CPP_FLAGS: [&str; 2] = ["-O2", "-std=gnu++20"];
 
-const JAVA: &str = r#"public class Hello {
+pub const PYTHON: &str = "print(\"hello\")\n";
+pub const C: &str = r#"#include <stdio.h>
+int main(void) { puts("hello"); }
+"#;
+pub const JAVA: &str = r#"public class Hello {
     public static void main(String[] arguments) { System.out.println("hello"); }
 }
 "#;
@@ -27,7 +31,7 @@ int main() { std::cout << "hello\n"; }
 
 pub fn python_hello() -> Result<Workload> {
     let argv = ["/usr/bin/python3", &format!("{INSIDE}/hello.py")];
-    Workload::source("hello.py", "print(\"hello\")\n", &argv)
+    Workload::source("hello.py", PYTHON, &argv)
 }
 
 /// Whether Python starts warm, once the daemon has seen it used.
