@@ -77,7 +77,10 @@ fn waiting(options: &Options, findings: &mut Findings) -> Result<Table> {
     let mut posters = std::thread::scope(|scope| {
         scope.spawn(|| {
             let job = Job::new(["sleep", "10"]);
-            daemon.engine.connect()?.capture(&Request { cancel: Some(&cancel), ..Request::new(job) })
+            daemon
+                .engine
+                .connect()?
+                .capture(&Request { cancel: Some(&cancel), ..Request::new(job) })
         });
         let posters = send_all();
         cancel.cancel();
@@ -101,7 +104,8 @@ fn rates(options: &Options) -> Result<Table> {
     let time = time.map_or(RATE_TIME, |seconds| Duration::from_secs(seconds.get()));
     let title = format!("Hellos from source over HTTP: {clients} clients, {time:?} each");
     let mut table = Table::new(title, &["language", "API", "jobs/s", "machine's CPU a job"]);
-    let hellos = [("c", "hello.c", C), ("python3", "hello.py", PYTHON), ("java", "Hello.java", JAVA)];
+    let hellos =
+        [("c", "hello.c", C), ("python3", "hello.py", PYTHON), ("java", "Hello.java", JAVA)];
     for (language, name, text) in hellos {
         let spec = json!({"language_id": language, "sourcefilename": name, "sourcecode": text});
         let bodies: [(_, _, Value); 2] = [

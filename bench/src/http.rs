@@ -86,8 +86,10 @@ impl Poster {
         let mut headers = [httparse::EMPTY_HEADER; 32];
         let mut response = httparse::Response::new(&mut headers);
         response.parse(&head)?;
-        let length = response.headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
-        let length = std::str::from_utf8(length.ok_or("an answer has no length")?.value)?.parse()?;
+        let length =
+            response.headers.iter().find(|it| it.name.eq_ignore_ascii_case("content-length"));
+        let length =
+            std::str::from_utf8(length.ok_or("an answer has no length")?.value)?.parse()?;
         let mut body = vec![0; length];
         self.stream.read_exact(&mut body)?;
         let answer: Value = serde_json::from_slice(&body)?;

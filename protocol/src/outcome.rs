@@ -96,6 +96,9 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Why a FIFO or a socket is not collected. No data is lost with it.
+    pub const SPECIAL_FILE: &str = "it is not a regular file";
+
     /// The exit status that `jailctl run` gives for this result.
     pub fn exit_status(&self) -> u8 {
         match (self.verdict, self.exit_code, self.signal_number) {

@@ -27,7 +27,7 @@ use crate::{fsutil, sys};
 const MAX_MOUNT_TABLE: u64 = 1 << 20;
 
 /// Folders that a caller has passed.
-pub struct Passed {
+pub struct CallerFolders {
     uid: u32,
     /// Its gid first.
     groups: Vec<u32>,
@@ -36,7 +36,7 @@ pub struct Passed {
     namespace: OwnedFd,
 }
 
-impl Passed {
+impl CallerFolders {
     /// None where no folder is passed. `door` is the address that callers connect to.
     pub fn take(
         wanted: &[Folder],

@@ -12,7 +12,7 @@ use rustix::thread::{CapabilitiesSecureBits, set_capabilities_secure_bits, set_t
 
 use super::bridge::Bridge;
 use super::catalog::Model;
-use super::folders::Passed;
+use super::folders::CallerFolders;
 use super::host::USER_NAMESPACE_CURE;
 use super::uids::{JailUids, Uids};
 use crate::bridge::{Connect, FromKeeper};
@@ -63,7 +63,7 @@ impl<'a> Jails<'a> {
         &mut self,
         model: &Model,
         folders: Vec<Folder>,
-        passed: Option<Passed>,
+        passed: Option<CallerFolders>,
     ) -> Result<(Built, Vec<OwnedFd>)> {
         self.next_id += 1;
         let (id, uids) = (self.next_id, self.uids.as_mut().map(Uids::take).transpose()?);
@@ -81,12 +81,12 @@ impl<'a> Jails<'a> {
         uids: Option<JailUids>,
         model: &Model,
         folders: Vec<Folder>,
-        passed: Option<Passed>,
+        passed: Option<CallerFolders>,
     ) -> Result<(Built, Vec<OwnedFd>)> {
         let keeper =
             model.bridge.as_ref().map(|bridge| self.start_bridge(bridge, id, uids)).transpose()?;
         let ids = self.uids.as_ref().zip(uids);
-        let groups = passed.as_ref().map_or(0, Passed::further_groups);
+        let groups = passed.as_ref().map_or(0, CallerFolders::further_groups);
         let passed = passed.map_or(Ok(Vec::new()), |passed| passed.into_mounts(ids))?;
         let (cgroup_joins, cgroup_files) = self.cgroups.create_job(id, model.blueprint.loopback)?;
         let (init_channel, to_init) = channel::pair()?;

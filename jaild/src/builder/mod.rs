@@ -30,7 +30,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, WaitOptions, wait};
 
 use self::catalog::Catalog;
-use self::folders::Passed;
+use self::folders::CallerFolders;
 use self::jails::Jails;
 use self::socket::{Door, SocketFile};
 use self::sources::Origin;
@@ -244,7 +244,7 @@ impl<'a> Builder<'a> {
             .get_mut(&generation)
             .ok_or_else(|| Failure::new("build a jail", "its profiles are no longer loaded"))?;
         let image = catalog.admit(&design)?;
-        let passed = Passed::take(&design.folders, descriptors, self.address.as_ref())?;
+        let passed = CallerFolders::take(&design.folders, descriptors, self.address.as_ref())?;
         let model = catalog.model(&design, image.as_ref(), self.etc.stamp()?)?;
         let (built, mut descriptors) = self.jails.build(model, design.folders, passed)?;
         descriptors.extend(image.map(|image| image.environment));

@@ -8,7 +8,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use jaild_protocol::{CollectedFile, CollectedFolder, CollectedLink, Job, WORKSPACE_PATH, name};
+use jaild_protocol::{
+    CollectedFile, CollectedFolder, CollectedLink, Job, Outcome, WORKSPACE_PATH, name,
+};
 use rustix::fs::{Dir, FileType, MemfdFlags, OFlags, fstat, memfd_create};
 use rustix::io::Errno;
 
@@ -91,7 +93,7 @@ impl Collector<'_> {
             FileType::RegularFile => self.copy(name),
             FileType::Symlink if !self.prefix.is_empty() => self.link(name),
             FileType::Symlink => self.skip(name, "it is a link"),
-            _ => self.skip(name, "it is not a regular file"),
+            _ => self.skip(name, Outcome::SPECIAL_FILE),
         }
     }
 
@@ -144,7 +146,7 @@ impl Collector<'_> {
         let status = fstat(&file)?;
         let size = status.st_size as u64;
         if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
-            return self.skip(name, "it is not a regular file");
+            return self.skip(name, Outcome::SPECIAL_FILE);
         }
         let Some(left) = self.bytes_left.checked_sub(size) else {
             return self

@@ -1,6 +1,6 @@
 //! From a client's job to a checked plan. A request never gets more than its profile offers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use jaild_policy::Policy;
@@ -20,7 +20,7 @@ pub struct Plan {
     /// The descriptors of its folders.
     pub passed: Option<Rc<Passed>>,
     /// The variables that the job sets itself, which its image does not override.
-    pub own_variables: Vec<String>,
+    pub own_variables: BTreeSet<String>,
     pub limits: Limits,
     pub launch: Launch,
     pub warm: Option<WarmPlan>,
@@ -67,10 +67,9 @@ impl Plan {
             Limits::resolve(&job.limits, defaults, &settings.ceilings).map_err(Refusal::request)?;
         let minimal = [("PATH", JOB_PATH), ("HOME", WORK), ("LANG", "C.UTF-8")];
         let own = job.env.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let env: BTreeMap<&str, &str> = minimal.into_iter().chain(own).collect();
         let launch = Launch {
             argv: std::mem::take(&mut job.argv),
-            env: env.into_iter().map(|(key, value)| format!("{key}={value}")).collect(),
+            env: environment(minimal.into_iter().chain(own)),
             stack: limits.stack,
             address_space: limits.address_space,
             cores: Vec::new(),
@@ -95,8 +94,10 @@ impl Plan {
         };
         settings.allow_folders(&design.folders).map_err(Refusal::request)?;
         settings.allow_bridge(&design).map_err(Refusal::request)?;
-        let warm =
-            WarmPlan::of(&job, &launch, &limits, grant, settings).filter(|_| design.is_plain());
+        let warm = design
+            .is_plain()
+            .then(|| WarmPlan::of(&job, &launch, &limits, grant, settings))
+            .flatten();
         let files = job.files.into_iter().map(|file| InputFile {
             name: file.name,
             size: file.size,
@@ -128,14 +129,16 @@ impl Plan {
 
     /// An image's variables come between the minimal ones and the job's own. Its home is read-only.
     pub fn adopt_environment(&mut self, of_image: &str) {
-        for (name, value) in of_image.split('\0').filter_map(|variable| variable.split_once('=')) {
-            if !name.is_empty()
-                && name != "HOME"
-                && !self.own_variables.iter().any(|own| own == name)
-            {
-                self.launch.env.retain(|known| known.split('=').next() != Some(name));
-                self.launch.env.push(format!("{name}={value}"));
-            }
-        }
+        let is_adopted = |(name, _): &(&str, &str)| {
+            !name.is_empty() && *name != "HOME" && !self.own_variables.contains(*name)
+        };
+        let known = self.launch.env.iter().filter_map(|variable| variable.split_once('='));
+        let adopted = of_image.split('\0').filter_map(|variable| variable.split_once('='));
+        self.launch.env = environment(known.chain(adopted.filter(is_adopted)));
     }
+}
+
+/// Of two variables with one name, the later counts.
+fn environment<'a>(variables: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<String> {
+    BTreeMap::from_iter(variables).iter().map(|(name, value)| format!("{name}={value}")).collect()
 }

@@ -90,8 +90,7 @@ impl Pool {
 
     /// Whether another job like this one would find its jail built.
     pub fn has_ready(&self, plan: &Plan) -> bool {
-        let (shelf, kind) =
-            Kind::warm(plan).map_or((&self.cold, Kind::cold(plan)), |kind| (&self.warm, kind));
+        let (shelf, kind) = self.place_for(plan);
         shelf.borrow().iter().any(|parked| parked.kind == kind && parked.jail.is_finished())
     }
 
@@ -173,6 +172,14 @@ impl Pool {
         failures.push_front((kind, Instant::now()));
     }
 
+    /// Where the jail for another job like this one is kept.
+    fn place_for(&self, plan: &Plan) -> (&Shelf, Kind) {
+        match Kind::warm(plan) {
+            Some(kind) if !self.is_paused(&kind) => (&self.warm, kind),
+            _ => (&self.cold, Kind::cold(plan)),
+        }
+    }
+
     fn is_paused(&self, kind: &Kind) -> bool {
         let failures = self.warm_failures.borrow();
         failures.iter().any(|(failed, at)| failed == kind && at.elapsed() < WARM_PAUSE)
@@ -181,10 +188,9 @@ impl Pool {
     /// Parks a jail like the one that a job has just used, since the next job is likely to be
     /// alike. On a full shelf the oldest makes way, so the mix follows the demand.
     pub fn replace(&self, loaded: &Rc<Loaded>, plan: &Plan, running: usize) {
-        let (shelf, room, kind) = match Kind::warm(plan) {
-            Some(kind) if !self.is_paused(&kind) => (&self.warm, loaded.settings.warm, kind),
-            _ => (&self.cold, loaded.settings.parked, Kind::cold(plan)),
-        };
+        let (shelf, kind) = self.place_for(plan);
+        let room =
+            if kind.runtime.is_some() { loaded.settings.warm } else { loaded.settings.parked };
         if self.wanted.get() != Some(loaded.generation) || room == 0 || !plan.design.is_plain() {
             return;
         }

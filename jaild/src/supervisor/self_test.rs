@@ -78,7 +78,7 @@ fn plan(test: &Test) -> Result<Plan> {
     Ok(Plan {
         design: Design::plain(test.grant),
         passed: None,
-        own_variables: Vec::new(),
+        own_variables: Default::default(),
         limits,
         launch: Launch { argv: test.argv(), stack: limits.stack, ..Launch::default() },
         warm: None,

@@ -44,16 +44,18 @@ impl WarmPlan {
         let profile = &settings.policy.profiles[grant.profile];
         let warm = profile.warm.as_ref().filter(|_| settings.warm > 0 && !settings.pin_cores)?;
         let rest = cold.argv.strip_prefix(warm.command.as_slice())?;
-        let arguments: Vec<u8> = rest.iter().flat_map(|word| word.bytes().chain([0])).collect();
         let is_usual = grant.capabilities == profile.capabilities
             && rest.first().is_some_and(|word| !word.starts_with('-'))
             && job.env.keys().all(|name| warm.env.contains(name))
-            && arguments.len() <= MAX_ARGUMENT_BYTES
+            && rest.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_ARGUMENT_BYTES
             && limits.memory >= MIN_MEMORY;
-        let argv = [warm.command.as_slice(), &warm.loader].concat();
         is_usual.then(|| Self {
-            launch: Launch { argv, handed: Handed::LoaderSocket, ..cold.clone() },
-            arguments,
+            launch: Launch {
+                argv: [warm.command.as_slice(), &warm.loader].concat(),
+                handed: Handed::LoaderSocket,
+                ..cold.clone()
+            },
+            arguments: rest.iter().flat_map(|word| word.bytes().chain([0])).collect(),
         })
     }
 }

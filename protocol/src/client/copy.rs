@@ -19,8 +19,6 @@ use crate::{
 pub const MAX_COPY: u64 = 256 * MIB;
 /// The `disk` limit of a job with a copied workspace, unless the caller sets one.
 pub const COPY_DISK: u64 = GIB;
-/// The daemon's reason for leaving out a FIFO or a socket, in which no data can be lost.
-const SPECIAL_FILE: &str = "it is not a regular file";
 
 /// A request whose folders have been read.
 pub(super) struct Copy<'a> {
@@ -116,8 +114,9 @@ fn special_files(outcome: &Outcome) -> Option<Vec<&str>> {
     }
     // "..." ends a list that was too long.
     let missing = outcome.not_collected.iter().filter(|it| it.starts_with('/') || *it == "...");
-    let is_special =
-        |name| outcome.not_collected_reasons.get(name).is_some_and(|why| why == SPECIAL_FILE);
+    let is_special = |name| {
+        outcome.not_collected_reasons.get(name).is_some_and(|why| why == Outcome::SPECIAL_FILE)
+    };
     missing.map(|name| inside(name).filter(|_| is_special(name))).collect()
 }
 
