@@ -18,6 +18,7 @@ const OLDEST_GLIBC: (u32, u32) = (2, 34);
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed=JAILCTL_DYNAMIC");
+    println!("cargo::rustc-check-cfg=cfg(static_glibc)");
     let is_native = env::var("HOST")? == env::var("TARGET")?;
     let is_wanted = env::var_os("JAILCTL_DYNAMIC").is_none_or(|value| value.is_empty());
     if !is_wanted || !is_native || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
@@ -32,6 +33,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         let script = format!("GROUP({})\n", archives.join(" "));
         fs::write(Path::new(&folder).join(format!("lib{library}.a")), script)?;
     }
+    println!("cargo::rustc-cfg=static_glibc");
     println!("cargo::rustc-link-arg-bins=-L{folder}");
     println!("cargo::rustc-link-arg-bins=-static-pie");
     Ok(())

@@ -5,7 +5,6 @@ mod options;
 mod progress;
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread;
@@ -22,13 +21,14 @@ use self::journal::Journal;
 pub use self::options::Options;
 use self::progress::Progress;
 use crate::console::Console;
+use crate::target::Target;
 
 const INTERRUPTED: &str = "the grading was interrupted before this submission: grade it again";
 /// How soon an interruption is noticed.
 const TICK: Duration = Duration::from_millis(50);
 
-pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    status(if options.check { check(socket, options) } else { grade(socket, options) })
+pub fn main(target: &Target, options: &Options) -> u8 {
+    status(if options.check { check(target, options) } else { grade(target, options) })
 }
 
 fn status(is_complete: Result<bool, String>) -> u8 {
@@ -59,8 +59,8 @@ fn load<'a>(
 }
 
 /// Whether the assignment is sound.
-fn check(socket: Option<&Path>, options: &Options) -> Result<bool, String> {
-    let engine = Engine::select(socket);
+fn check(target: &Target, options: &Options) -> Result<bool, String> {
+    let engine = target.engine();
     let (_, jails, task) = load(&engine, options).map_err(|fault| fault.0)?;
     let mut report = options.report(Class { title: task.title().into() }, false)?;
     let rehearsals = task.rehearse(&jails).map_err(|fault| fault.0)?;
@@ -87,11 +87,11 @@ fn check(socket: Option<&Path>, options: &Options) -> Result<bool, String> {
 }
 
 /// Whether every submission was graded.
-fn grade(socket: Option<&Path>, options: &Options) -> Result<bool, String> {
+fn grade(target: &Target, options: &Options) -> Result<bool, String> {
     let class = intake::list_with(&options.submissions, options.bulk())?;
     let is_journal_the_report = options.resumes_into_report()?;
     let journal = options.resume.as_deref().map(Journal::open).transpose()?;
-    let engine = Engine::select(socket);
+    let engine = target.engine();
     let loaded = load(&engine, options);
     let title = loaded.as_ref().map_or("", |(.., task)| task.title()).into();
     let report = options.report(Class { title }, is_journal_the_report)?;

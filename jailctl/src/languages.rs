@@ -1,15 +1,14 @@
 //! `jailctl languages`: what jails can compile and run on this host.
 
-use std::path::Path;
-
 use jaild_grader::{Languages, Survey};
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Channel, Engine};
+use jaild_protocol::client::Channel;
 use jaild_protocol::text::printable;
 use serde::Serialize;
 
 use crate::console::Console;
 use crate::report::Report;
+use crate::target::Target;
 
 const EXAMPLES: &str = "\
 With --check, the exit status is 1 if a language is broken, or if one that you named is missing.
@@ -38,14 +37,14 @@ struct Listing {
     languages: Vec<Survey>,
 }
 
-pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+pub fn main(target: &Target, options: &Options) -> u8 {
     let mut report = Report::new(Console::new(None), options.json);
-    let result = show(socket, options, &mut report);
+    let result = show(target, options, &mut report);
     report.finish(result)
 }
 
-fn show(socket: Option<&Path>, options: &Options, report: &mut Report) -> Result<u8, Refusal> {
-    let engine = Engine::select(socket)?;
+fn show(target: &Target, options: &Options, report: &mut Report) -> Result<u8, Refusal> {
+    let engine = target.engine()?;
     let languages = Languages::new(engine.connect()?.status()?);
     let named: Vec<_> = options.names.iter().map(String::as_str).collect();
     let mut entries = Vec::new();

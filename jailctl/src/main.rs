@@ -1,7 +1,5 @@
 //! The command line of jaild. Each subcommand is a module.
 
-#![forbid(unsafe_code)]
-
 mod caches;
 mod console;
 mod doctor;
@@ -10,6 +8,7 @@ mod image;
 mod key;
 mod languages;
 mod manual;
+mod name_services;
 mod probe;
 mod profiles;
 mod report;
@@ -18,13 +17,16 @@ mod serve;
 mod sh;
 mod signals;
 mod status;
+mod target;
 mod terminal;
 mod usage;
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::target::Target;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,9 +40,8 @@ Examples:
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES, args_override_self = true)]
 struct Cli {
-    /// The daemon's socket [default: $JAILD_SOCKET, else /run/jaild/jaild.sock, else a private jaild]
-    #[arg(long, global = true, value_name = "PATH")]
-    socket: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
     #[command(subcommand)]
     command: Command,
 }
@@ -84,20 +85,24 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage::report(&error).into(),
     };
-    let socket = cli.socket.as_deref();
+    let target = &cli.target;
+    let on_this_host = |main: &dyn Fn(Option<&Path>) -> u8| match target.local() {
+        Ok(socket) => main(socket),
+        Err(refusal) => usage::refuse(refusal),
+    };
     ExitCode::from(match &cli.command {
-        Command::Run(options) => run::main(socket, options),
-        Command::Sh(options) => sh::main(socket, options),
-        Command::Grade(options) => grade::main(socket, options),
-        Command::Serve(options) => serve::main(socket, options),
-        Command::Key(options) => key::main(options),
-        Command::Languages(options) => languages::main(socket, options),
-        Command::Caches(options) => caches::main(socket, options),
-        Command::Image(options) => image::main(socket, options),
-        Command::Probe(options) => probe::main(socket, options),
-        Command::Status(options) => status::main(socket, options),
-        Command::Doctor(options) => doctor::main(socket, options),
-        Command::Profiles(options) => profiles::main(socket, options),
+        Command::Run(options) => run::main(target, options),
+        Command::Sh(options) => on_this_host(&|socket| sh::main(socket, options)),
+        Command::Grade(options) => grade::main(target, options),
+        Command::Serve(options) => on_this_host(&|socket| serve::main(socket, options)),
+        Command::Key(options) => on_this_host(&|_| key::main(options)),
+        Command::Languages(options) => languages::main(target, options),
+        Command::Caches(options) => on_this_host(&|socket| caches::main(socket, options)),
+        Command::Image(options) => on_this_host(&|socket| image::main(socket, options)),
+        Command::Probe(options) => on_this_host(&|socket| probe::main(socket, options)),
+        Command::Status(options) => status::main(target, options),
+        Command::Doctor(options) => on_this_host(&|socket| doctor::main(socket, options)),
+        Command::Profiles(options) => on_this_host(&|socket| profiles::main(socket, options)),
         Command::Completions(options) => manual::completions(Cli::command(), options),
         Command::Man(options) => manual::man(Cli::command(), options),
     })

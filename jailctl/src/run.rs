@@ -7,10 +7,8 @@ mod paths;
 mod relay;
 mod sources;
 
-use std::path::Path;
-
 use jaild_grader::Compiled;
-use jaild_protocol::client::{Cancel, Channel, Connection, Engine, Input, Request};
+use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::KIB;
 use jaild_protocol::{Job, Outcome, Refusal, Verdict, explain};
@@ -21,9 +19,10 @@ pub use self::relay::Relay;
 use crate::console::Console;
 use crate::report::Report;
 use crate::signals::cancel_on_signals;
+use crate::target::Target;
 
-pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    reported(&options.job, options.json, |cancel, report| run(socket, options, cancel, report))
+pub fn main(target: &Target, options: &Options) -> u8 {
+    reported(&options.job, options.json, |cancel, report| run(target, options, cancel, report))
 }
 
 /// The exit status of `run`, whose refusal goes wherever its result would.
@@ -41,7 +40,7 @@ pub fn reported(
 }
 
 fn run(
-    socket: Option<&Path>,
+    target: &Target,
     options: &Options,
     cancel: &Cancel,
     report: &mut Report,
@@ -59,7 +58,7 @@ fn run(
         None => Input::Stream(rustix::stdio::stdin()),
     };
 
-    let engine = Engine::select(socket)?;
+    let engine = target.engine()?;
     let mut connection = engine.connect()?;
     cancel_on_signals(cancel)?;
     let mut relay = Relay::new(&mut report.console, report.json, collector);

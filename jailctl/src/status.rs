@@ -1,19 +1,23 @@
 //! `jailctl status`: the daemon's load and totals.
 
+mod fleet;
+
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use jaild_protocol::client::{Channel, Engine, quoted_path};
 use jaild_protocol::text::printable;
 use jaild_protocol::units::{format_size, format_time};
 use jaild_protocol::{Latency, Refusal, Status};
+use serde::Serialize;
 
 use crate::console::Console;
 use crate::report::Report;
+use crate::target::Target;
 
 const EXAMPLES: &str = "\
 Examples:
   jailctl status
+  jailctl --server https://grader.example status
   jailctl status --json | jq .load.waiting";
 
 #[derive(clap::Args)]
@@ -24,30 +28,45 @@ pub struct Options {
     json: bool,
 }
 
-pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
+#[derive(Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    status: Status,
+    /// How many are added up, behind `--server`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hosts: Option<usize>,
+}
+
+pub fn main(target: &Target, options: &Options) -> u8 {
     let mut report = Report::new(Console::new(None), options.json);
-    let result = show(socket, &mut report);
+    let result = show(target, &mut report);
     report.finish(result.map(|()| 0))
 }
 
-fn show(socket: Option<&Path>, report: &mut Report) -> Result<(), Refusal> {
-    let engine = Engine::select(socket)?;
-    let status = engine.connect()?.status()?;
+fn show(target: &Target, report: &mut Report) -> Result<(), Refusal> {
+    let server = target.server()?;
+    let engine = server.clone().map_or_else(|| target.engine(), |it| Ok(Engine::over(it)))?;
+    let one = engine.connect()?.status()?;
+    let hosts = server.map(|server| server.survey()).filter(|hosts| !hosts.is_empty());
+    let status = hosts.iter().flatten().cloned().reduce(fleet::add).unwrap_or(one);
+    let hosts = hosts.map(|hosts| hosts.len());
     if report.json {
-        return report.print_json(&status);
+        return report.print_json(&Shown { status, hosts });
     }
-    rows(&status, engine.socket()).iter().try_for_each(|(label, value)| {
+    rows(&status, &engine, hosts).iter().try_for_each(|(label, value)| {
         report.console.line(Channel::Stdout, &format!("{label:<13}{}", printable(value)))
     })
 }
 
-fn rows(status: &Status, socket: Option<&Path>) -> Vec<(&'static str, String)> {
+fn rows(status: &Status, engine: &Engine, hosts: Option<usize>) -> Vec<(&'static str, String)> {
     let Status { load, host, totals, .. } = status;
     let state = if load.draining { "draining" } else { "up" };
     let uptime = format_time(totals.uptime_ms / 1000 * 1000);
-    let daemon = match socket {
-        Some(path) => format!("at {}, {state} after {uptime}", quoted_path(path)),
-        None => "started for this command alone: no daemon is running".into(),
+    let place = engine.socket().map(quoted_path).or(engine.remote().map(|it| it.name().into()));
+    let daemon = match (place, hosts) {
+        (Some(url), Some(hosts @ 2..)) => format!("on {hosts} hosts at {url}, added up"),
+        (Some(place), _) => format!("at {place}, {state} after {uptime}"),
+        (None, _) => "started for this command alone: no daemon is running".into(),
     };
     let share = |used, all| format!("{} of {}", format_size(used), format_size(all));
     let profiles: Vec<_> = status.profiles.iter().map(|profile| profile.name.as_str()).collect();

@@ -24,10 +24,15 @@ pub fn report(error: &clap::Error) -> u8 {
         }
         _ => {}
     }
+    refuse(Refusal::request(one_line(error)))
+}
+
+/// Gives `refusal` in the form that the arguments ask for.
+pub fn refuse(refusal: Refusal) -> u8 {
     let (json, result) = asked_for(&std::env::args_os().skip(1).collect::<Vec<_>>());
     let mut report = Report::new(Console::new(None), json);
-    let refusal = report.open_result(result.as_deref()).err();
-    report.refuse(&refusal.unwrap_or_else(|| Refusal::request(one_line(error))))
+    let unwritable = report.open_result(result.as_deref()).err();
+    report.refuse(&unwritable.unwrap_or(refusal))
 }
 
 /// clap's cause and tips, without its usage text.

@@ -21,6 +21,8 @@ mod engine;
 mod exchange;
 mod files;
 mod input;
+mod private;
+mod remote;
 mod reply;
 mod resubmit;
 mod shared;
@@ -37,6 +39,7 @@ pub use copy::{COPY_DISK, MAX_COPY};
 pub use engine::Engine;
 pub use files::{Area, Files, Skipped};
 pub use input::Input;
+pub use remote::{Purpose, Remote};
 pub use sink::{Captured, CapturedFile, Channel, Sink};
 
 use crate::Refusal;

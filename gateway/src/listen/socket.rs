@@ -1,10 +1,9 @@
 //! The address that `--listen` names, and the socket there.
 
 use std::io::{self, ErrorKind};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{fmt, fs};
 
 use jaild_protocol::Refusal;
@@ -66,26 +65,11 @@ impl Address {
         match text.strip_prefix("unix:").or(text.contains('/').then_some(text)) {
             Some("") => Err(io::Error::other("the path is missing")),
             Some(path) => Ok(Self::Unix(path.into())),
-            None => text.parse().or_else(|_| resolve(text)).map(Self::Tcp),
+            // Of a name's addresses, IPv4 is the one that every client tries.
+            None => (text.to_socket_addrs()?.min_by_key(SocketAddr::is_ipv6).map(Self::Tcp))
+                .ok_or_else(|| io::Error::other("the name has no address")),
         }
     }
-}
-
-/// `NAME:PORT`. Of a name's addresses, IPv4 is the one that every client tries.
-fn resolve(text: &str) -> io::Result<SocketAddr> {
-    let (name, port) = (text.split_once(':'))
-        .and_then(|(name, port)| Some((name, port.parse().ok()?)))
-        .filter(|(name, _)| !name.is_empty())
-        .ok_or_else(|| io::Error::other("that is not a host and a port"))?;
-    if name.eq_ignore_ascii_case("localhost") {
-        return Ok((Ipv4Addr::LOCALHOST, port).into());
-    }
-    // jailctl is linked statically, so it can't load the C library's name services.
-    let found = Command::new("getent").args(["ahosts", "--", name]).output()?.stdout;
-    (String::from_utf8_lossy(&found).split_whitespace())
-        .filter_map(|word| Some(SocketAddr::new(word.parse().ok()?, port)))
-        .min_by_key(SocketAddr::is_ipv6)
-        .ok_or_else(|| io::Error::other("the name has no address"))
 }
 
 impl fmt::Display for Address {

@@ -7,13 +7,15 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::client::{Connection, Engine};
-use jaild_protocol::{Refusal, RefusalKind, Status};
+use jaild_protocol::{Load, Refusal, RefusalKind, Status};
 
 use crate::Languages;
 
 /// How long a full queue is waited out.
 const BUSY_PATIENCE: Duration = Duration::from_secs(300);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
+/// How often a pair whose remote host failed is run again.
+const MAX_PAIR_FAULTS: u32 = 4;
 const MAX_WORKERS: usize = 512;
 
 pub struct Jails<'a> {
@@ -21,8 +23,9 @@ pub struct Jails<'a> {
     pub status: Status,
     pub languages: Languages,
     idle: Mutex<Vec<Connection>>,
-    /// How many more threads may work at once.
-    spare_workers: AtomicUsize,
+    asked_workers: Option<usize>,
+    /// The threads that work beside the caller's own.
+    helpers: AtomicUsize,
 }
 
 impl<'a> Jails<'a> {
@@ -30,14 +33,13 @@ impl<'a> Jails<'a> {
     pub fn new(engine: &'a Engine, workers: Option<usize>) -> Result<Self, Refusal> {
         let mut connection = engine.connect()?;
         let status = connection.status()?;
-        let workers =
-            workers.unwrap_or(status.load.slots + status.load.slots.min(status.load.queue));
         Ok(Self {
             engine,
             languages: Languages::new(status.clone()),
             status,
             idle: Mutex::new(vec![connection]),
-            spare_workers: AtomicUsize::new(workers.clamp(1, MAX_WORKERS) - 1),
+            asked_workers: workers,
+            helpers: AtomicUsize::new(0),
         })
     }
 
@@ -58,17 +60,51 @@ impl<'a> Jails<'a> {
         give_up: impl Fn() + Sync,
     ) -> Result<(A, B), Refusal> {
         let name = format!("{:016x}", RandomState::new().hash_one(Instant::now()));
+        let [mut first, mut second] = self.engine.connect_pair()?;
+        let (name, give_up) = (&name, &give_up);
         let (one, other) = thread::scope(|scope| {
-            let one = scope.spawn(|| {
-                self.lend(|connection| one(connection, &name)).inspect_err(|_| give_up())
-            });
-            let other = self.lend(|connection| other(connection, &name)).inspect_err(|_| give_up());
+            let one = scope.spawn(move || one(&mut first, name).inspect_err(|_| give_up()));
+            let other = other(&mut second, name).inspect_err(|_| give_up());
+            drop(second);
             (joined(one), other)
         });
         match (one, other) {
             // A job whose partner was refused is told `busy`, which says less.
             (Err(busy), Err(cause)) if busy.kind == RefusalKind::Busy => Err(cause),
             (one, other) => Ok((one?, other?)),
+        }
+    }
+
+    /// Makes an `attempt` at a [pair](Self::pair) again while the daemon is too busy for it, and
+    /// where a remote host failed.
+    pub fn persist<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let mut spare_tries = self.engine.remote().map_or(0, |_| MAX_PAIR_FAULTS);
+        loop {
+            match until_not_busy(&mut attempt) {
+                Err(fault) if fault.kind == RefusalKind::Host && spare_tries > 0 => {
+                    spare_tries -= 1
+                }
+                done => return done,
+            }
+        }
+    }
+
+    /// A fleet's slots are learnt as its hosts answer.
+    fn take_helper(&self) -> bool {
+        let take = |workers: usize| {
+            let more = |helpers| Some(helpers + 1).filter(|all| *all < workers.min(MAX_WORKERS));
+            self.helpers.fetch_update(Relaxed, Relaxed, more).is_ok()
+        };
+        let Load { slots, queue, .. } = self.status.load;
+        match self.asked_workers {
+            Some(workers) => take(workers),
+            None => {
+                take(slots + slots.min(queue))
+                    || self.engine.remote().is_some_and(|remote| take(2 * remote.slots()))
+            }
         }
     }
 
@@ -92,17 +128,15 @@ impl<'a> Jails<'a> {
             let index = next.fetch_add(1, Relaxed);
             items.get(index).map(|item| (index, work(item)))
         };
-        let take_worker =
-            || self.spare_workers.fetch_update(Relaxed, Relaxed, |n| n.checked_sub(1));
         let mut done = thread::scope(|scope| {
             let (mut done, mut helpers) = (Vec::new(), Vec::new());
             loop {
                 let mut unclaimed = items.len().saturating_sub(next.load(Relaxed) + 1);
-                while unclaimed > 0 && take_worker().is_ok() {
+                while unclaimed > 0 && self.take_helper() {
                     unclaimed -= 1;
                     helpers.push(scope.spawn(|| {
                         let done: Vec<_> = std::iter::from_fn(step).collect();
-                        self.spare_workers.fetch_add(1, Relaxed);
+                        self.helpers.fetch_sub(1, Relaxed);
                         done
                     }));
                 }

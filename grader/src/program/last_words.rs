@@ -63,6 +63,11 @@ impl Sink for LastWords<'_> {
         self.sink.started()
     }
 
+    fn start_over(&mut self) -> bool {
+        self.stderr.clear();
+        self.sink.start_over()
+    }
+
     fn folder(&mut self, name: &str) -> Result<(), Refusal> {
         self.sink.folder(name)
     }

@@ -28,7 +28,7 @@ pub struct Options {
     /// Validate the assignment, and run its reference solutions
     #[arg(long, conflicts_with_all = ["submissions", "resume"])]
     pub check: bool,
-    /// How many cases may run or wait at once [default: twice the daemon's slots]
+    /// How many cases may run or wait at once [default: twice the slots of the daemon or fleet]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
     /// The time limit for an ICPC problem, in place of its stored or derived one

@@ -12,11 +12,12 @@ pub struct Relay<'a, 'b> {
     /// Each channel's output, where it is kept for the result and not streamed.
     kept: Option<[Vec<u8>; 2]>,
     collector: Collector,
+    has_collected: bool,
 }
 
 impl<'a, 'b> Relay<'a, 'b> {
     pub fn new(console: &'a mut Console<'b>, keep_output: bool, collector: Collector) -> Self {
-        Self { console, kept: keep_output.then(Default::default), collector }
+        Self { console, kept: keep_output.then(Default::default), collector, has_collected: false }
     }
 
     /// Shows a compiler's errors or warnings on stderr, unless they go into the result.
@@ -50,11 +51,16 @@ impl Sink for Relay<'_, '_> {
         Ok(())
     }
 
+    fn start_over(&mut self) -> bool {
+        self.kept.as_mut().filter(|_| !self.has_collected).map(std::mem::take).is_some()
+    }
+
     fn folder(&mut self, name: &str) -> Result<(), Refusal> {
         self.collector.folder(name)
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
+        self.has_collected = true;
         self.collector.begin_file(file)
     }
 

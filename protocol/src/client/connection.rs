@@ -3,12 +3,14 @@
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
 use super::copy::Copy;
 use super::exchange::{Exchange, cancelled};
+use super::remote::{Purpose, Remote, Tries};
 use super::resubmit::{Resubmission, Setback};
 use super::sink::Capture;
 use super::wire::{PATIENCE, Wire, garbled, parse};
@@ -40,12 +42,15 @@ pub struct Connection {
     wire: Option<Wire>,
     /// Where to connect again. A private engine has no such place.
     socket: Option<PathBuf>,
+    /// Where each job gets a connection of its own, so that a balancer sees the real load.
+    remote: Option<Arc<dyn Remote>>,
     patience: Duration,
 }
 
 impl From<UnixStream> for Connection {
     fn from(stream: UnixStream) -> Self {
-        Self { wire: Some(Wire::new(OwnedFd::from(stream))), socket: None, patience: PATIENCE }
+        let wire = Some(Wire::new(OwnedFd::from(stream)));
+        Self { wire, socket: None, remote: None, patience: PATIENCE }
     }
 }
 
@@ -53,7 +58,11 @@ impl Connection {
     pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
         let socket = socket.as_ref();
         let wire = Some(Wire::new(dial::dial(socket)?));
-        Ok(Self { wire, socket: Some(socket.into()), patience: PATIENCE })
+        Ok(Self { wire, socket: Some(socket.into()), remote: None, patience: PATIENCE })
+    }
+
+    pub(super) fn to(remote: Arc<dyn Remote>) -> Self {
+        Self { wire: None, socket: None, remote: Some(remote), patience: PATIENCE }
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
@@ -64,7 +73,7 @@ impl Connection {
     /// Whether it is connected. A refusal ends that, and so does a long idle spell; one that was
     /// made from a socket's path then connects again when it is next used.
     pub fn is_open(&self) -> bool {
-        self.wire.as_ref().is_some_and(Wire::is_quiet)
+        self.remote.is_some() || self.wire.as_ref().is_some_and(Wire::is_quiet)
     }
 
     /// What the daemon offers, and how busy it is.
@@ -75,6 +84,9 @@ impl Connection {
     /// Like [`Self::status`], and does `work` once the question has been sent.
     pub fn status_while(&mut self, work: impl FnOnce()) -> Result<Status, Refusal> {
         let mut work = Some(work);
+        if let Some(remote) = &self.remote {
+            return self.ask_remote(&**remote, &mut work);
+        }
         if self.socket.is_some() && !self.is_open() {
             self.wire = None;
         }
@@ -108,8 +120,54 @@ impl Connection {
     ///
     /// Folders that the daemon can't show live are copied in, up to [`super::MAX_COPY`], and the
     /// changes to the workspace are copied back. The result's `copied` then says so.
+    ///
+    /// On a [`Remote`], a job whose host was busy or failed is sent again even if it had started,
+    /// unless the sink can't [start over](Sink::start_over) or over 16 MB of a stream was read.
     pub fn run(&mut self, request: &Request, sink: &mut dyn Sink) -> Result<Outcome, Refusal> {
-        self.submit(request, sink, true)
+        let Some(remote) = &self.remote else { return self.submit(request, sink, true) };
+        let mut tries = Tries::new(&**remote, request.cancel);
+        match self.submit_remote(&mut tries, request, sink) {
+            Err(_) if tries.is_cancelled() => Ok(cancelled()),
+            done => done,
+        }
+    }
+
+    fn submit_remote(
+        &self,
+        tries: &mut Tries,
+        request: &Request,
+        sink: &mut dyn Sink,
+    ) -> Result<Outcome, Refusal> {
+        let mut replay = None;
+        loop {
+            let exchange = Exchange::prepare(request, sink, true)?;
+            match exchange.try_once(self.remote_wire(tries, Purpose::Job)?, &mut replay) {
+                Err(refusal) if replay.is_some() => tries.allow_another(refusal)?,
+                done => return done,
+            }
+        }
+    }
+
+    fn ask_remote(
+        &self,
+        remote: &dyn Remote,
+        work: &mut Option<impl FnOnce()>,
+    ) -> Result<Status, Refusal> {
+        let mut tries = Tries::new(remote, None);
+        loop {
+            match ask_status(&mut self.remote_wire(&mut tries, Purpose::Status)?, work) {
+                // Another host must not choose a folder for this user to write to.
+                Ok(answer) => return Ok(Status { cache_dir: None, ..read_status(&answer)? }),
+                Err(refusal) => tries.allow_another(refusal)?,
+            }
+        }
+    }
+
+    fn remote_wire(&self, tries: &mut Tries, purpose: Purpose) -> Result<Wire, Refusal> {
+        let [stream] = tries.open(purpose)?;
+        let mut wire = Wire::new(stream.into());
+        wire.patience = self.patience;
+        Ok(wire)
     }
 
     fn submit(

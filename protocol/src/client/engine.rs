@@ -1,33 +1,17 @@
-//! Where connections come from: a daemon's socket, or a private `jaild` that lives as long as we do.
+//! Where connections come from: a daemon's socket, a private `jaild`, or other hosts.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::time::Duration;
-use std::{env, fs};
+use std::sync::Arc;
+use std::{env, fs, io};
 
-use rustix::event::{PollFd, PollFlags};
 use rustix::fs::Access;
-use rustix::io::retry_on_intr;
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
-use rustix::net::{
-    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketFlags,
-    SocketType,
-};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::dial::dial;
-use super::wire::{PATIENCE, poll};
+use super::private::Private;
+use super::remote::{Purpose, Remote, Tries};
 use super::{Connection, quoted_path};
-use crate::text::excerpt;
 use crate::{DEFAULT_CONFIG, DEFAULT_SOCKET, Refusal};
-
-const START_LIMIT: Duration = Duration::from_secs(60);
-const STOP_LIMIT: Duration = Duration::from_secs(10);
 
 /// Opens any number of connections to one daemon, from any thread.
 /// Dropping a private engine ends its jobs, and waits for it to clean up.
@@ -38,6 +22,7 @@ pub struct Engine(Kind);
 enum Kind {
     Socket(PathBuf),
     Private(Private),
+    Remote(Arc<dyn Remote>),
 }
 
 impl Engine {
@@ -65,6 +50,11 @@ impl Engine {
     /// The daemon that listens on `socket`.
     pub fn at(socket: impl Into<PathBuf>) -> Self {
         Self(Kind::Socket(socket.into()))
+    }
+
+    /// The daemons of other hosts.
+    pub fn over(remote: Arc<dyn Remote>) -> Self {
+        Self(Kind::Remote(remote))
     }
 
     /// Starts the program `jaild` as a private engine, and waits until it is ready.
@@ -97,11 +87,18 @@ impl Engine {
             })
     }
 
-    /// The daemon's socket. A private engine has none.
+    /// The daemon's socket. A private or remote engine has none.
     pub fn socket(&self) -> Option<&Path> {
         match &self.0 {
             Kind::Socket(path) => Some(path),
-            Kind::Private(_) => None,
+            Kind::Private(_) | Kind::Remote(_) => None,
+        }
+    }
+
+    pub fn remote(&self) -> Option<&dyn Remote> {
+        match &self.0 {
+            Kind::Remote(remote) => Some(&**remote),
+            Kind::Socket(_) | Kind::Private(_) => None,
         }
     }
 
@@ -109,6 +106,16 @@ impl Engine {
         match &self.0 {
             Kind::Socket(path) => Connection::connect(path),
             Kind::Private(_) => self.stream().map(Connection::from),
+            Kind::Remote(remote) => Ok(Connection::to(remote.clone())),
+        }
+    }
+
+    /// Two connections to one daemon, for the jobs of a pair. Remote ones serve that pair alone,
+    /// and neither sends its job again.
+    pub fn connect_pair(&self) -> Result<[Connection; 2], Refusal> {
+        match self.remote() {
+            Some(remote) => Ok(Tries::new(remote, None).open(Purpose::Pair)?.map(Connection::from)),
+            None => Ok([self.connect()?, self.connect()?]),
         }
     }
 
@@ -116,94 +123,12 @@ impl Engine {
     pub fn stream(&self) -> Result<UnixStream, Refusal> {
         match &self.0 {
             Kind::Socket(path) => dial(path).map(UnixStream::from),
+            Kind::Remote(remote) => {
+                Tries::new(&**remote, None).open(Purpose::Job).map(|[stream]| stream)
+            }
             Kind::Private(private) => private.connect().map_err(|error| {
                 Refusal::host(format!("lost the private jaild: {error}: run the job again"))
             }),
         }
     }
-}
-
-#[derive(Debug)]
-struct Private {
-    child: Child,
-    control: OwnedFd,
-}
-
-impl Private {
-    fn spawn(jaild: &Path) -> io::Result<Self> {
-        let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
-        let (control, theirs) =
-            rustix::net::socketpair(family, SocketType::SEQPACKET, flags, None)?;
-        set_socket_timeout(&control, Timeout::Send, Some(PATIENCE))?;
-        // Its own process group keeps Ctrl-C from it, so that it can report the job as cancelled.
-        let mut command = Command::new(jaild);
-        command.arg("--private").process_group(0);
-        let child = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
-        Ok(Self { child, control })
-    }
-
-    fn is_ready(&self) -> io::Result<bool> {
-        if !becomes_readable(&self.control, START_LIMIT)? {
-            let seconds = START_LIMIT.as_secs();
-            return Err(io::Error::other(format!(
-                "it was not ready within {seconds}s: check the host's load"
-            )));
-        }
-        Ok(retry_on_intr(|| rustix::io::read(&self.control, &mut [0]))? == 1)
-    }
-
-    /// Why it did not start.
-    fn last_words(&mut self) -> io::Result<String> {
-        let status = self.stop()?;
-        let mut said = [0; 8192];
-        let length = match &self.child.stderr {
-            Some(pipe) if becomes_readable(pipe, Duration::ZERO)? => {
-                rustix::io::read(pipe, &mut said)?
-            }
-            _ => 0,
-        };
-        let said = String::from_utf8_lossy(&said[..length]);
-        let lines: Vec<_> = said.lines().map(|line| line.trim_start_matches("jaild: ")).collect();
-        Ok(match lines.join(" ").trim() {
-            "" => format!("it ended without a word ({status}): run `jaild` to see why"),
-            words => excerpt(words, 2000),
-        })
-    }
-
-    fn connect(&self) -> io::Result<UnixStream> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let passed = [theirs.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(&passed));
-        let byte = [IoSlice::new(&[0])];
-        retry_on_intr(|| {
-            rustix::net::sendmsg(&self.control, &byte, &mut rights, SendFlags::NOSIGNAL)
-        })?;
-        Ok(ours)
-    }
-
-    fn stop(&mut self) -> io::Result<ExitStatus> {
-        if let Some(status) = self.child.try_wait()? {
-            return Ok(status);
-        }
-        rustix::net::shutdown(&self.control, Shutdown::Both)?;
-        let process = pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())?;
-        if !becomes_readable(&process, STOP_LIMIT)? {
-            self.child.kill()?;
-            becomes_readable(&process, STOP_LIMIT)?;
-        }
-        self.child.try_wait()?.ok_or_else(|| io::Error::other("it does not exit"))
-    }
-}
-
-impl Drop for Private {
-    fn drop(&mut self) {
-        // Nobody is left to tell. The control socket closes next, which ends the engine anyway.
-        drop(self.stop());
-    }
-}
-
-fn becomes_readable(fd: &impl AsFd, limit: Duration) -> io::Result<bool> {
-    Ok(retry_on_intr(|| poll(&mut [PollFd::new(fd, PollFlags::IN)], limit))? > 0)
 }

@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::input::Feed;
+use super::input::{Feed, Replay};
 use super::reply::Reply;
 use super::resubmit::Setback;
 use super::upload::Upload;
@@ -81,6 +81,21 @@ impl<'a> Exchange<'a> {
             Err(refusal) if wire.is_closed => Err(Setback::Lost(refusal)),
             Err(refusal) => Err(Setback::Final(refusal)),
         }
+    }
+
+    /// One try on a remote host. A failure leaves `replay` empty where there can be no other,
+    /// since input or output can't be taken back.
+    pub fn try_once(
+        mut self,
+        mut wire: Wire,
+        replay: &mut Option<Replay>,
+    ) -> Result<Outcome, Refusal> {
+        self.feed.resume(replay.take().unwrap_or_default());
+        let tried = self.converse(&mut wire);
+        if tried.is_err() {
+            *replay = self.feed.replay.filter(|_| self.reply.take_back());
+        }
+        tried
     }
 
     fn converse(&mut self, wire: &mut Wire) -> Result<Outcome, Refusal> {

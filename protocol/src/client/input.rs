@@ -12,6 +12,9 @@ use super::upload::{Bytes, Part};
 use super::wire::{CHUNK, queue_empty};
 use crate::{InputEnd, Refusal, frame};
 
+/// How much of a stream is kept, so that another host can be given it too.
+const MAX_REPLAY: usize = 16 << 20;
+
 /// Where a job's input comes from.
 #[derive(Debug, Clone, Copy, Default)]
 pub enum Input<'a> {
@@ -51,7 +54,7 @@ impl<'a> Input<'a> {
                 }
             }
         };
-        Ok((part, Feed { source, scratch: Vec::new(), has_sent_bytes: false }))
+        Ok((part, Feed { source, scratch: Vec::new(), has_sent_bytes: false, replay: None }))
     }
 }
 
@@ -60,6 +63,17 @@ pub(super) struct Feed<'a> {
     source: Source<'a>,
     scratch: Vec<u8>,
     has_sent_bytes: bool,
+    /// None unless it was asked for, and once the stream has outgrown it.
+    pub replay: Option<Replay>,
+}
+
+/// What has been read from a stream, as frames.
+#[derive(Default)]
+pub(super) struct Replay {
+    frames: Vec<u8>,
+    has_ended: bool,
+    /// It is still to be sent on this try.
+    is_owed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -78,8 +92,21 @@ impl<'a> Feed<'a> {
         self.has_sent_bytes
     }
 
+    /// Starts with what earlier tries have read, and adds to it.
+    pub fn resume(&mut self, replay: Replay) {
+        if replay.has_ended {
+            self.source = Source::Done;
+        }
+        self.replay = Some(Replay { is_owed: true, ..replay });
+    }
+
     /// Queues the next piece of an input that is in memory.
     pub fn fill(&mut self, outbox: &mut Vec<u8>) {
+        if let Some(replay) = self.replay.as_mut().filter(|replay| replay.is_owed) {
+            replay.is_owed = false;
+            self.has_sent_bytes |= replay.frames.len() > frame::HEADER_LEN;
+            outbox.extend_from_slice(&replay.frames);
+        }
         let Source::Bytes(bytes) = self.source else { return };
         let (piece, rest) = bytes.split_at(bytes.len().min(CHUNK));
         frame::encode_split(frame::INPUT, piece, outbox);
@@ -102,6 +129,7 @@ impl<'a> Feed<'a> {
     /// Queues one read's worth of a stream that is ready.
     pub fn read_stream(&mut self, outbox: &mut Vec<u8>) -> Result<(), Refusal> {
         let Some(fd) = self.stream() else { return Ok(()) };
+        let before = outbox.len();
         self.scratch.clear();
         self.scratch.reserve(CHUNK);
         match (rustix::io::read(fd, spare_capacity(&mut self.scratch)), self.source) {
@@ -115,6 +143,12 @@ impl<'a> Feed<'a> {
             (Err(Errno::AGAIN | Errno::INTR), _) => {}
             (Err(error), _) => return Err(file_refusal("read the input", error)),
         }
+        let has_ended = self.is_done();
+        self.replay.take_if(|replay| {
+            replay.frames.extend_from_slice(&outbox[before..]);
+            replay.has_ended = has_ended;
+            replay.frames.len() > MAX_REPLAY
+        });
         Ok(())
     }
 

@@ -21,6 +21,8 @@ pub(super) struct Reply<'a> {
     /// The caller itself asked for the `S` frame.
     announces_start: bool,
     pub has_started: bool,
+    /// The sink has been given output or files.
+    has_delivered: bool,
     /// The folders that a `U` frame named.
     pub unmappable: Vec<String>,
     /// What is still to come of the file that is arriving.
@@ -38,6 +40,7 @@ impl<'a> Reply<'a> {
             sink,
             announces_start,
             has_started: false,
+            has_delivered: false,
             unmappable: Vec::new(),
             owed: 0,
             output_bytes: [0; 2],
@@ -48,6 +51,8 @@ impl<'a> Reply<'a> {
     pub fn take(&mut self, frame: Frame) -> Result<Option<Outcome>, Refusal> {
         let cut_short = || garbled("only part of a collected file");
         self.has_started |= SIGNS_OF_A_START.contains(&frame.kind);
+        self.has_delivered |=
+            frame.kind != frame::STARTED && SIGNS_OF_A_START.contains(&frame.kind);
         match frame.kind {
             frame::STDOUT => self.output(Channel::Stdout, &frame.payload)?,
             frame::STDERR => self.output(Channel::Stderr, &frame.payload)?,
@@ -91,6 +96,11 @@ impl<'a> Reply<'a> {
             _ => {}
         }
         Ok(None)
+    }
+
+    /// Whether the sink is again as it was before the job.
+    pub fn take_back(self) -> bool {
+        !self.has_delivered || self.sink.start_over()
     }
 
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {

@@ -59,7 +59,9 @@ impl Resubmission {
         let Some(socket) = socket else { return Err(cause) };
         let last_heard = Instant::now();
         while self.losses <= MAX_LOSSES && self.paused < DRAIN_LIMIT {
-            self.back_off(cancel)?;
+            pause(self.pause, cancel)?;
+            self.paused += self.pause;
+            self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
             if cancel.is_some_and(Cancel::is_cancelled) {
                 return Ok(None);
             }
@@ -71,14 +73,13 @@ impl Resubmission {
         }
         Err(cause)
     }
+}
 
-    fn back_off(&mut self, cancel: Option<&Cancel>) -> Result<(), Refusal> {
-        let mut switch = Vec::from_iter(cancel.map(|cancel| PollFd::new(cancel, PollFlags::IN)));
-        match poll(&mut switch, self.pause) {
-            Ok(_) | Err(Errno::INTR) => self.paused += self.pause,
-            Err(error) => return Err(Refusal::host(format!("can't wait for the daemon: {error}"))),
-        }
-        self.pause = (self.pause * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
-        Ok(())
+/// Sleeps, unless `cancel` is thrown.
+pub(super) fn pause(time: Duration, cancel: Option<&Cancel>) -> Result<(), Refusal> {
+    let mut switch = Vec::from_iter(cancel.map(|cancel| PollFd::new(cancel, PollFlags::IN)));
+    match poll(&mut switch, time) {
+        Ok(_) | Err(Errno::INTR) => Ok(()),
+        Err(error) => Err(Refusal::host(format!("can't wait for the daemon: {error}"))),
     }
 }

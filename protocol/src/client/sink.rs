@@ -23,6 +23,12 @@ pub trait Sink {
         Ok(())
     }
 
+    /// A remote host was lost. True if all that it sent has been forgotten, so that the job can
+    /// run on another.
+    fn start_over(&mut self) -> bool {
+        false
+    }
+
     fn folder(&mut self, _name: &str) -> Result<(), Refusal> {
         Ok(())
     }
@@ -85,6 +91,11 @@ impl<'a> Capture<'a> {
 }
 
 impl Sink for Capture<'_> {
+    fn start_over(&mut self) -> bool {
+        self.captured = Captured::default();
+        true
+    }
+
     fn started(&mut self) -> Result<(), Refusal> {
         self.on_start.inspect(|on_start| on_start());
         Ok(())

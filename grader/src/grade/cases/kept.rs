@@ -17,6 +17,7 @@ pub struct Kept {
     /// The files for which there was no room.
     pub too_large: BTreeSet<String>,
     room: u64,
+    used: u64,
     arriving: Option<(String, CapturedFile)>,
 }
 
@@ -48,19 +49,25 @@ impl Sink for Kept {
         Ok(())
     }
 
+    fn start_over(&mut self) -> bool {
+        *self = Self::new(self.room);
+        true
+    }
+
     fn folder(&mut self, name: &str) -> Result<(), Refusal> {
         self.folders.insert(name.into());
         Ok(())
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
-        let Some(room) = self.room.checked_sub(file.size) else {
+        if file.size > self.room - self.used {
             self.too_large.insert(file.name.clone());
             return Ok(());
-        };
+        }
         let (executable, mtime) = (file.executable, file.mtime);
         let empty = CapturedFile { bytes: Vec::new(), executable, mtime };
-        (self.room, self.arriving) = (room, Some((file.name.clone(), empty)));
+        self.used += file.size;
+        self.arriving = Some((file.name.clone(), empty));
         Ok(())
     }
 

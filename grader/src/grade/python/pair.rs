@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Helpers, job_beside, program, python_for, suite};
-use crate::grade::{Jails, until_not_busy};
+use crate::grade::Jails;
 use crate::{Language, Program, SourceFile};
 
 macro_rules! jailed {
@@ -106,22 +106,23 @@ impl Bench {
         let [tester_job, student_job] = self.jobs(tests.map_or(1000, <[_]>::len), forks, jails);
         let plan = self.plan(sources, tests, forks);
         let student = jails.with(|it| program(&self.python, it, sources.to_vec()))?;
-        let (tester, student) = until_not_busy(|| {
-            let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
-            jails.pair(
-                |connection, pair| {
-                    let scripts = [&STUDENT[..], &SHARED].concat();
-                    side(&student, &scripts, &student_job, pair, &stop_student, connection)
-                },
-                |connection, pair| {
-                    let scripts = [&TESTER[..], &SHARED, &[("plan.json", &plan)]].concat();
-                    side(&self.tester, &scripts, &tester_job, pair, &stop_tester, connection)
-                        .inspect(|_| stop_student.cancel())
-                },
-                || [&stop_tester, &stop_student].into_iter().for_each(Cancel::cancel),
-            )
-        })
-        .map(|(student, tester)| (tester, student))?;
+        let (tester, student) = jails
+            .persist(|| {
+                let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
+                jails.pair(
+                    |connection, pair| {
+                        let scripts = [&STUDENT[..], &SHARED].concat();
+                        side(&student, &scripts, &student_job, pair, &stop_student, connection)
+                    },
+                    |connection, pair| {
+                        let scripts = [&TESTER[..], &SHARED, &[("plan.json", &plan)]].concat();
+                        side(&self.tester, &scripts, &tester_job, pair, &stop_tester, connection)
+                            .inspect(|_| stop_student.cancel())
+                    },
+                    || [&stop_tester, &stop_student].into_iter().for_each(Cancel::cancel),
+                )
+            })
+            .map(|(student, tester)| (tester, student))?;
         let report = tester.stderr.text.as_deref().unwrap_or_default();
         let records = report.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
         Ok(Ran { records, tester, student })

@@ -1,0 +1,34 @@
+//! What has been learnt of the hosts behind one URL.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+/// A gateway that restarts has a new id, so the old one must be forgotten.
+const MEMORY: Duration = Duration::from_secs(120);
+pub const MAX_HOSTS: usize = 256;
+
+#[derive(Debug, Default)]
+pub struct Census {
+    /// Slots, and when the host last answered, by its gateway's id.
+    hosts: HashMap<String, (usize, Instant)>,
+    /// Whether the URL has ever led to anything that speaks HTTP.
+    pub has_answered: bool,
+    /// Since when no host has taken a connection.
+    pub down_since: Option<Instant>,
+}
+
+impl Census {
+    pub fn count(&mut self, host: Option<(String, usize)>) {
+        (self.has_answered, self.down_since) = (true, None);
+        self.hosts.retain(|_, (_, seen)| seen.elapsed() < MEMORY);
+        if let Some((id, slots)) = host {
+            if self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(&id) {
+                self.hosts.insert(id, (slots.min(u16::MAX.into()), Instant::now()));
+            }
+        }
+    }
+
+    pub fn slots(&self) -> usize {
+        self.hosts.values().map(|(slots, _)| slots).sum()
+    }
+}

@@ -1,0 +1,132 @@
+//! Opening a WebSocket, and saying why that failed.
+
+use std::io;
+
+use jaild_protocol::Refusal;
+use jaild_protocol::client::Purpose;
+use jaild_protocol::frame::MAX_PAYLOAD;
+use jaild_protocol::text::excerpt;
+use tungstenite::client::{IntoClientRequest, client_with_config};
+use tungstenite::error::ProtocolError;
+use tungstenite::http::{HeaderName, HeaderValue, Response};
+use tungstenite::protocol::WebSocketConfig;
+use tungstenite::{Error, HandshakeError, WebSocket};
+
+use crate::address::Address;
+use crate::transport::{Transport, Trust};
+
+const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
+const MAX_MESSAGE: usize = 2 * MAX_PAYLOAD;
+const READ_BUFFER: usize = 16 << 10;
+
+/// All that it takes to open a WebSocket.
+#[derive(Debug)]
+pub struct Door {
+    pub address: Address,
+    trust: Option<Trust>,
+    key: Option<HeaderValue>,
+}
+
+pub struct Opened {
+    pub socket: WebSocket<Transport>,
+    /// The id of the gateway that answered, and its daemon's slots.
+    pub host: Option<(String, usize)>,
+}
+
+pub enum Miss {
+    /// Nothing answered. The cause has no cure attached.
+    Silence(String),
+    /// A balancer or a gateway has no host for it now.
+    NoHost(String),
+    /// The key has used up its rate.
+    Throttled(String),
+    Final(Refusal),
+}
+
+impl Door {
+    pub fn new(url: &str, key: Option<&str>) -> Result<Self, Refusal> {
+        let address = Address::parse(url)?;
+        let key = key.map(str::trim).filter(|key| !key.is_empty()).map(HeaderValue::from_str);
+        let mut key = key.transpose().map_err(|_| {
+            Refusal::request("JAILD_KEY holds a control character: set it to the key alone")
+        })?;
+        key.iter_mut().for_each(|key| key.set_sensitive(true));
+        let trust = address.is_secure.then(|| Trust::new(&address)).transpose()?;
+        Ok(Self { address, trust, key })
+    }
+
+    pub fn open(&self, purpose: Purpose) -> Result<Opened, Miss> {
+        let path = match purpose {
+            // The query lets a balancer pass it by the queue of jobs.
+            Purpose::Status => "/v1/socket?status",
+            Purpose::Job => "/v1/socket",
+            Purpose::Pair => "/v1/pair",
+        };
+        let request = self.address.websocket(path).into_client_request();
+        let mut request = request.map_err(|error| self.stranger(&error.to_string()))?;
+        request.headers_mut().extend(self.key.clone().map(|key| (API_KEY, key)));
+        let transport = Transport::connect(&self.address, self.trust.as_ref());
+        let transport = transport.map_err(|error| self.unreachable(&error))?;
+        let config = WebSocketConfig::default()
+            .write_buffer_size(0)
+            .read_buffer_size(READ_BUFFER)
+            .max_message_size(Some(MAX_MESSAGE))
+            .max_frame_size(Some(MAX_MESSAGE));
+        match client_with_config(request, transport, Some(config)) {
+            Ok((socket, answer)) => {
+                let header = |name| answer.headers().get(name)?.to_str().ok();
+                let slots = header("jaild-slots").and_then(|slots| slots.parse().ok());
+                Ok(Opened { socket, host: header("jaild-host").map(Into::into).zip(slots) })
+            }
+            Err(HandshakeError::Failure(Error::Http(answer))) => Err(self.refused(&answer)),
+            Err(HandshakeError::Failure(Error::Io(error))) => Err(self.unreachable(&error)),
+            Err(HandshakeError::Failure(Error::Protocol(ProtocolError::HandshakeIncomplete))) => {
+                Err(Miss::Silence("it closed the connection without an answer".into()))
+            }
+            Err(HandshakeError::Failure(error)) => Err(self.stranger(&error.to_string())),
+            Err(HandshakeError::Interrupted(_)) => Err(Miss::Silence("it did not answer".into())),
+        }
+    }
+
+    fn unreachable(&self, error: &io::Error) -> Miss {
+        let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())
+        else {
+            return Miss::Silence(error.to_string());
+        };
+        let cure = match tls {
+            rustls::Error::InvalidCertificate(_) => {
+                "check the host's name, or name its authority's PEM file in SSL_CERT_FILE"
+            }
+            _ => "check that this port speaks HTTPS",
+        };
+        Miss::Final(Refusal::host(format!("can't trust {}: {tls}: {cure}", self.address.url())))
+    }
+
+    fn refused(&self, answer: &Response<Option<Vec<u8>>>) -> Miss {
+        let (url, status) = (self.address.url(), answer.status());
+        // Only what came along with the headers is there.
+        let body = serde_json::from_slice::<Refusal>(answer.body().as_deref().unwrap_or_default());
+        let said = body.ok().map(|refusal| excerpt(&refusal.message, 400));
+        let cause = said.clone().unwrap_or_else(|| format!("it answered {status}"));
+        match status.as_u16() {
+            401 if self.key.is_none() => {
+                Miss::Final(Refusal::request(format!("{url} needs a key: put it in JAILD_KEY")))
+            }
+            401 => Miss::Final(Refusal::request(format!(
+                "{url} does not know the key in JAILD_KEY: ask its administrator for one"
+            ))),
+            429 => Miss::Throttled(cause),
+            408 | 500 | 502..=504 => Miss::NoHost(cause),
+            _ if said.is_some() => Miss::Final(Refusal::request(format!("{url}: {cause}"))),
+            _ => self.stranger(&cause),
+        }
+    }
+
+    fn stranger(&self, cause: &str) -> Miss {
+        Miss::Final(Refusal::host(format!(
+            "{} is no gateway of jaild: {}: check the URL, and that any proxy passes WebSockets on",
+            self.address.url(),
+            excerpt(cause, 200)
+        )))
+    }
+}

@@ -1,0 +1,145 @@
+//! A gateway, or a balancer in front of several.
+
+use std::collections::BTreeMap;
+use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use jaild_protocol::client::{Cancel, Connection, Purpose, Remote};
+use jaild_protocol::{Refusal, Status};
+
+use crate::census::{Census, MAX_HOSTS};
+use crate::handshake::{Door, Miss, Opened};
+use crate::pump::pump;
+
+/// A URL that has never answered is more likely mistyped than restarting.
+const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+/// A refusal that took this long came from a queue, and so from a fleet that works.
+const QUEUED: Duration = Duration::from_secs(20);
+/// How soon a cancelled wait is noticed.
+const TICK: Duration = Duration::from_millis(50);
+/// A survey ends once this many rounds of the known hosts have brought no new one.
+const QUIET_ROUNDS: usize = 3;
+
+#[derive(Debug)]
+pub struct Server {
+    door: Arc<Door>,
+    url: String,
+    patience: Duration,
+    census: Mutex<Census>,
+    first_survey: Once,
+}
+
+struct Reached {
+    streams: Vec<UnixStream>,
+    host: Option<(String, usize)>,
+}
+
+impl Server {
+    /// `patience` is how long a busy or absent fleet is waited for.
+    pub fn new(url: &str, key: Option<&str>, patience: Duration) -> Result<Self, Refusal> {
+        let door = Arc::new(Door::new(url, key)?);
+        let (census, first_survey) = (Mutex::default(), Once::new());
+        Ok(Self { url: door.address.url(), door, patience, census, first_survey })
+    }
+
+    /// The status of each host that takes jobs now. No balancer lists them, so it asks until it
+    /// hears of no new one; on a busy fleet it can miss some.
+    pub fn survey(&self) -> Vec<Status> {
+        let (mut hosts, mut held, mut repeats) = (BTreeMap::new(), Vec::new(), 0);
+        while repeats < QUIET_ROUNDS * hosts.len().max(1) && hosts.len() < MAX_HOSTS {
+            repeats += 1;
+            let Ok(Reached { mut streams, host }) = self.reach(Purpose::Status, None) else {
+                continue;
+            };
+            let id = host.map(|(id, _)| id);
+            let Some(stream) = streams.pop().filter(|_| !hosts.contains_key(&id)) else { continue };
+            let mut connection = Connection::from(stream);
+            if let Ok(status) = connection.status() {
+                hosts.insert(id, Status { cache_dir: None, ..status });
+                repeats = 0;
+                // It steers a balancer that counts connections to the other hosts.
+                held.push(connection);
+            }
+        }
+        hosts.into_values().collect()
+    }
+
+    /// The thread that makes the handshake goes on to carry the frames.
+    fn reach(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Reached, Miss> {
+        let unable =
+            |error| Miss::Final(Refusal::host(format!("can't open a connection: {error}")));
+        let sides = if purpose == Purpose::Pair { 2 } else { 1 };
+        let ends = (0..sides).map(|_| UnixStream::pair()).collect::<Result<Vec<_>, _>>();
+        let (streams, carried): (Vec<_>, Vec<_>) = ends.map_err(unable)?.into_iter().unzip();
+        let (door, (tell, told)) = (self.door.clone(), mpsc::channel());
+        let carry = move || match door.open(purpose) {
+            // However it ends, the streams close, which their readers report.
+            Ok(Opened { socket, host }) => {
+                drop(tell.send(Ok(host)).map(|()| pump(socket, carried)))
+            }
+            Err(miss) => drop(tell.send(Err(miss))),
+        };
+        thread::Builder::new().spawn(carry).map_err(unable)?;
+        let host = loop {
+            match told.recv_timeout(TICK) {
+                Ok(opened) => break opened?,
+                Err(RecvTimeoutError::Timeout) if !cancel.is_some_and(Cancel::is_cancelled) => {}
+                Err(_) => return Err(Miss::Throttled("the wait was given up".into())),
+            }
+        };
+        self.census().count(host.clone());
+        Ok(Reached { streams, host })
+    }
+
+    /// `busy` until the fleet has been down for long enough. From then on each job tries only
+    /// once, so that a class does not wait that long for every submission.
+    fn down(&self, cause: &str) -> Refusal {
+        let mut census = self.census();
+        let down = census.down_since.get_or_insert_with(Instant::now).elapsed();
+        let patience = if census.has_answered { self.patience } else { FIRST_PATIENCE };
+        let message = format!("can't reach a host at {}: {cause}", self.url);
+        if down < patience {
+            return Refusal::busy(message);
+        }
+        Refusal::host(format!("{message}: check the URL, and that a gateway and its daemon run"))
+    }
+
+    fn census(&self) -> MutexGuard<'_, Census> {
+        self.census.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Remote for Server {
+    fn name(&self) -> &str {
+        &self.url
+    }
+
+    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Vec<UnixStream>, Refusal> {
+        let began = Instant::now();
+        self.reach(purpose, cancel).map(|reached| reached.streams).map_err(|miss| match miss {
+            Miss::Final(refusal) => refusal,
+            Miss::Throttled(cause) => Refusal::busy(format!("{}: {cause}", self.url)),
+            Miss::NoHost(_) if began.elapsed() > QUEUED => Refusal::busy(format!(
+                "all hosts at {} are busy: send the job again later, or add hosts",
+                self.url
+            )),
+            Miss::NoHost(cause) => {
+                self.census().has_answered = true;
+                self.down(&cause)
+            }
+            Miss::Silence(cause) => self.down(&cause),
+        })
+    }
+
+    fn slots(&self) -> usize {
+        self.first_survey.call_once(|| drop(self.survey()));
+        self.census().slots()
+    }
+
+    fn patience(&self) -> Duration {
+        self.patience
+    }
+}
