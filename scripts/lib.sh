@@ -68,6 +68,11 @@ install_build_tools() {
     rust_is_new_enough || die "jaild needs Rust $MINIMUM_RUST or later: install it with rustup"
 }
 
+# The two programs alone: the benchmark would cost another optimised link.
+build_release() {
+    cargo build --release --locked --package jaild --package jailctl "$@"
+}
+
 install_test_tools() {
     install_build_tools
     install_packages "${TEST_PACKAGES[@]}" "${TOOLCHAIN_PACKAGES[@]}" "${IMAGE_PACKAGES[@]}"

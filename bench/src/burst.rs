@@ -56,12 +56,17 @@ impl Cost {
 
     /// Milliseconds of CPU for each run.
     pub fn machine_ms(&self) -> Option<f64> {
-        Some(self.machine? * 1000.0 / self.runs as f64)
+        self.machine.map(|seconds| self.each_ms(seconds))
     }
 
     /// The same for the builder's thread and the supervisor's.
     pub fn threads_ms(&self) -> [f64; 2] {
-        self.threads.map(|seconds| seconds * 1000.0 / self.runs as f64)
+        self.threads.map(|seconds| self.each_ms(seconds))
+    }
+
+    /// One run's share of `seconds`, in milliseconds.
+    pub fn each_ms(&self, seconds: f64) -> f64 {
+        seconds * 1000.0 / self.runs as f64
     }
 }
 

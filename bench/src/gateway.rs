@@ -12,7 +12,7 @@ use crate::daemon::{Daemon, wait_for};
 use crate::field::{SOCKET, Turns, take_turns};
 use crate::findings::{Bound::AtMost, Findings};
 use crate::http::{Gateway, Poster};
-use crate::machine::{Machine, cpu_cell};
+use crate::machine::{Machine, cpu_cell, thread_cpu};
 use crate::memory::sum_fields;
 use crate::options::Options;
 use crate::runners::{self, Runner};
@@ -103,7 +103,10 @@ fn rates(options: &Options) -> Result<Table> {
     let (clients, time) = (options.clients.get(), options.seconds);
     let time = time.map_or(RATE_TIME, |seconds| Duration::from_secs(seconds.get()));
     let title = format!("Hellos from source over HTTP: {clients} clients, {time:?} each");
-    let mut table = Table::new(title, &["language", "API", "jobs/s", "machine's CPU a job"]);
+    let mut table = Table::new(
+        title,
+        &["language", "API", "jobs/s", "machine's CPU a job", "the gateway's HTTP thread's"],
+    );
     let hellos =
         [("c", "hello.c", C), ("python3", "hello.py", PYTHON), ("java", "Hello.java", JAVA)];
     for (language, name, text) in hellos {
@@ -121,9 +124,11 @@ fn rates(options: &Options) -> Result<Table> {
                 return Err(format!("{name} did not print hello through the {api} API").into());
             }
             burst(&mut posters[..1], Length::Runs(2))?;
+            let before = thread_cpu(gateway.process.id())?;
             let cost = Cost::of_burst(&mut posters, Length::Time(time), None, &machine)?;
             let (rate, cpu) = (format!("{:.1}", cost.rate()), cpu_cell(cost.machine_ms()));
-            table.row([language.into(), api.into(), rate, cpu]);
+            let own = milliseconds(cost.each_ms(thread_cpu(gateway.process.id())? - before));
+            table.row([language.into(), api.into(), rate, cpu, own]);
         }
     }
     Ok(table)
