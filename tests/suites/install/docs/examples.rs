@@ -20,8 +20,10 @@ pub fn faults(page: &Page) -> Vec<String> {
         let out = scratch.path(&block.line.to_string());
         script += &format!("{{\n{commands}}} >{out} 2>&1\nset -e; touch {out}.done\n");
     }
-    let mut shell = Command::new("unshare");
-    shell.args(["--mount", "--net", "bash", &scratch.write("script", script)]);
+    // `timeout` ends all that a stuck page has started, and does so before the harness gives up.
+    let mut shell = Command::new("timeout");
+    shell.args(["--verbose", "--kill-after=5", &(patience().as_secs() - 10).to_string()]);
+    shell.args(["unshare", "--mount", "--net", "bash", &scratch.write("script", script)]);
     shell.args([scratch.root(), root()]).args(["jaild", "jailctl"].map(binary));
     shell.env_clear().env("LANG", "C.UTF-8");
     let run = execute(shell.env("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"));

@@ -3,6 +3,7 @@
 mod examples;
 mod page;
 
+use std::path::Path;
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
@@ -73,4 +74,24 @@ fn every_link_leads_somewhere() {
         let dead = page.links().into_iter().filter(|link| !leads_somewhere(page, link));
         dead.map(|link| format!("{}: {link} leads nowhere", page.path.display())).collect()
     });
+}
+
+#[test]
+fn the_contents_list_every_page() {
+    let contents = Page::read(Path::new("docs/README.md")).links();
+    assert_no_page_has(|page| {
+        let name = page.path.strip_prefix("docs").ok().filter(|name| !name.ends_with("README.md"));
+        let unlisted = name.filter(|name| !contents.iter().any(|link| *name == Path::new(link)));
+        Vec::from_iter(unlisted.map(|name| format!("docs/README.md lacks {}", name.display())))
+    });
+}
+
+/// They install packages and run this very test, so only CI can run them.
+#[test]
+fn ci_runs_the_readmes_two_commands() {
+    let readme = Page::read(Path::new("README.md"));
+    let commands = readme.blocks[0].text.lines().map(|line| line.split('#').next().unwrap().trim());
+    let steps: Vec<_> = commands.map(|it| it.strip_prefix("scripts/").unwrap()).collect();
+    let ci = fs::read_to_string(root().join(".ci/run")).unwrap();
+    assert!(steps.len() == 2 && ci.contains(&format!(" {}; do", steps.join(" "))), "{steps:?}");
 }

@@ -15,6 +15,7 @@ pub struct Page {
     prose: Vec<String>,
 }
 
+#[derive(Default)]
 pub struct Block {
     pub line: usize,
     pub language: String,
@@ -46,6 +47,11 @@ impl Page {
                 Some(info) => (info, "```"),
                 None if bare == "<!-- sh" => ("sh", "-->"),
                 None => {
+                    let starts_paragraph = page.prose.last().is_some_and(String::is_empty);
+                    if starts_paragraph && opening.starts_with("    ") {
+                        // An indented block, which has no language and so is never run.
+                        page.blocks.push(Block { line, ..Block::default() });
+                    }
                     page.prose.push(opening.into());
                     continue;
                 }
