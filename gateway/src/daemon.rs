@@ -12,6 +12,7 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant as Deadline, timeout_at};
 
 use crate::access::Caller;
+use crate::lanes::Lanes;
 use crate::turns::{Room, Turns};
 
 /// Two for each of the most slots that a daemon can have, and some for files and questions.
@@ -24,6 +25,7 @@ const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 pub struct Daemon {
     pool: Arc<Pool>,
     pub turns: Turns,
+    questions: Lanes,
     known: tokio::sync::Mutex<Option<Known>>,
 }
 
@@ -64,16 +66,24 @@ struct CancelOnDrop(Arc<Cancel>);
 impl Daemon {
     pub fn new(engine: Engine) -> Self {
         let pool = Arc::new(Pool { engine, idle: Mutex::default() });
-        Self { pool, turns: Turns::default(), known: tokio::sync::Mutex::default() }
+        Self {
+            pool,
+            turns: Turns::default(),
+            questions: Lanes::default(),
+            known: tokio::sync::Mutex::default(),
+        }
     }
 
     /// The daemon's status as it is now.
     pub async fn status(&self) -> Result<Status, Refusal> {
         let pool = self.pool.clone();
-        let asked = blocking(move || pool.lend(Connection::status));
-        tokio::time::timeout(STATUS_PATIENCE, asked).await.unwrap_or_else(|_| {
-            Err(Refusal::host("the daemon has not answered for 5s: see jaild's log"))
-        })
+        in_time(blocking(move || pool.lend(Connection::status))).await
+    }
+
+    /// The same for a caller, whose many questions must not use up the daemon's connections.
+    pub async fn status_for(&self, caller: &Caller) -> Result<Status, Refusal> {
+        let pool = self.pool.clone();
+        in_time(self.questions.run(caller, move || pool.lend(Connection::status))).await
     }
 
     /// What it offers, and its load, as of a second ago at most.
@@ -214,6 +224,12 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
     }
+}
+
+async fn in_time(asked: impl Future<Output = Result<Status, Refusal>>) -> Result<Status, Refusal> {
+    tokio::time::timeout(STATUS_PATIENCE, asked).await.unwrap_or_else(|_| {
+        Err(Refusal::host("the daemon has not answered for 5s: see jaild's log"))
+    })
 }
 
 /// Does what may block, or take long, away from the thread that speaks HTTP.

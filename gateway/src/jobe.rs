@@ -40,7 +40,7 @@ use self::toolchains::Toolchains;
 use crate::Shared;
 use crate::access::Caller;
 use crate::body::BadBody;
-use crate::daemon::{Work, blocking};
+use crate::daemon::Work;
 
 const PREFIXES: [&str; 3] = ["/jobe/index.php/restapi", "/jobe/restapi", "/restapi"];
 const CORS_METHODS: &str = "GET, POST, OPTIONS, PUT, HEAD, DELETE";
@@ -148,19 +148,24 @@ async fn runs(
     body: Body,
 ) -> Result<Response, Failure> {
     let overload = || Ok(json(StatusCode::OK, &RunResult::overload()));
-    let (body, _held) = match jobe.gateway.bodies.read(&caller, body).await {
+    let (body, held) = match jobe.gateway.bodies.read(&caller, body).await {
         Err(BadBody::NoRoom) => return overload(),
         read => read?,
     };
     let (reader, owner) = (jobe.clone(), caller.clone());
-    let spec = blocking(move || Ok(reader.accept(&owner, &body))).await??;
+    let accept = move || Ok((reader.accept(&owner, &body), held));
+    let (spec, held) = jobe.gateway.lanes.run(&caller, accept).await?;
+    let spec = spec?;
     // Only now, so that a run which first had to upload its files counts once.
     jobe.gateway.access.charge(&caller, 1).map_err(Failure::over_rate)?;
     if spec.source == FORCED_OVERLOAD {
         return overload();
     }
     let runner = jobe.clone();
-    let run = move |work: &mut Work| runner.run(work, &spec);
+    let run = move |work: &mut Work| {
+        let _held = held;
+        runner.run(work, &spec)
+    };
     match jobe.gateway.daemon.work(&caller, jobe.patience(), run).await {
         Err(refusal) if refusal.kind == RefusalKind::Busy => overload(),
         answer => Ok(answer?),
@@ -176,11 +181,12 @@ async fn put_file(
     let id = id.ok().and_then(|id| FileId::new(&id));
     let id = id.ok_or_else(|| Failure::bad("A file id must be 1 to 255 letters and digits"))?;
     let (body, held) = jobe.gateway.bodies.read(&caller, body).await?;
-    blocking(move || {
+    let (writer, owner) = (jobe.clone(), caller.clone());
+    let store = move || {
         let _held = held;
-        jobe.files.store(&caller, &id, &spec::file_contents(&body)?)
-    })
-    .await?;
+        writer.files.store(&owner, &id, &spec::file_contents(&body)?)
+    };
+    jobe.gateway.lanes.run(&caller, store).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -190,7 +196,8 @@ async fn has_file(
     id: Result<Path<String>, PathRejection>,
 ) -> Result<StatusCode, Failure> {
     let id = id.ok().and_then(|id| FileId::new(&id)).ok_or_else(Failure::missing_file)?;
-    let is_cached = blocking(move || jobe.files.has(&caller, &id)).await?;
+    let (reader, owner) = (jobe.clone(), caller.clone());
+    let is_cached = jobe.gateway.lanes.run(&caller, move || reader.files.has(&owner, &id)).await?;
     is_cached.then_some(StatusCode::NO_CONTENT).ok_or_else(Failure::missing_file)
 }
 
@@ -205,7 +212,9 @@ impl Jobe {
 
     /// All that can be refused without waiting for a slot.
     fn accept(&self, caller: &Caller, body: &[u8]) -> Result<Spec, Failure> {
-        let spec = Spec::parse(body, self.options().jobe_max_cputime)?;
+        let mut spec = Spec::parse(body, self.options().jobe_max_cputime)?;
+        let stream_size = &mut spec.parameters.allowance.stream_size;
+        *stream_size = (self.gateway.options.native.max_answer / 2).min(*stream_size);
         for (id, _) in &spec.files {
             if !self.files.has(caller, id)? {
                 return Err(Failure::missing_file());
@@ -215,6 +224,8 @@ impl Jobe {
     }
 
     fn run(&self, work: &mut Work, spec: &Spec) -> Result<Response, Refusal> {
+        let unsent = self.gateway.unsent.of(work.caller);
+        unsent.check_room(self.gateway.options.native.max_answer)?;
         let host = Host::new(work.offer, self.options().jobe_memory, spec.language);
         let most = work.offer.status.max_upload.min(MAX_SUPPORT);
         let Some(support) = self.files.read(work.caller, &spec.files, most)? else {
@@ -222,6 +233,8 @@ impl Jobe {
         };
         let result = run::run(work, &host, spec, support)?;
         self.toolchains.vouch_for(work, &host, spec.language, &result)?;
-        Ok(json(StatusCode::OK, &result))
+        let answer = serde_json::to_vec(&result)
+            .map_err(|error| Refusal::host(format!("can't write the answer: {error}")))?;
+        Ok(unsent.response(answer))
     }
 }

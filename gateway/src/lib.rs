@@ -13,6 +13,7 @@ mod front;
 mod health;
 mod jobe;
 pub mod keys;
+mod lanes;
 mod listen;
 mod log;
 mod metrics;
@@ -20,6 +21,7 @@ mod native;
 mod options;
 mod page;
 mod turns;
+mod unsent;
 mod websocket;
 
 use std::path::Path;
@@ -39,6 +41,9 @@ struct Gateway {
     daemon: daemon::Daemon,
     access: access::Access,
     bodies: body::Bodies,
+    /// For parsing bodies, and for the file cache.
+    lanes: lanes::Lanes,
+    unsent: unsent::Unsent,
     seats: listen::Seats,
     health: health::Health,
     metrics: metrics::Metrics,
@@ -56,6 +61,8 @@ pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
         access: access::Access::new(&options)?,
         bodies: body::Bodies::new(&options)?,
         seats: listen::Seats::new(listen::room_for_connections(options.max_connections)?),
+        lanes: lanes::Lanes::default(),
+        unsent: unsent::Unsent::default(),
         health: health::Health::default(),
         daemon: daemon::Daemon::new(Engine::select(socket)?),
         metrics: metrics::Metrics::default(),

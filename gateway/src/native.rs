@@ -5,7 +5,6 @@ mod host;
 mod json;
 mod request;
 mod run;
-mod unsent;
 
 use std::sync::LazyLock;
 
@@ -35,16 +34,15 @@ const SMALL_BODY: usize = 8 << 10;
 #[derive(Debug, Clone, clap::Args)]
 #[group(id = "native")]
 pub struct Options {
-    /// The most output and collected files in one answer of /v1/runs
+    /// The most output and collected files in one answer
     #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = answer_size)]
-    max_answer: u64,
+    pub(crate) max_answer: u64,
 }
 
 /// What lasts from one request to the next.
 #[derive(Default)]
 pub struct Kept {
     languages: host::LanguageCache,
-    unsent: unsent::Unsent,
 }
 
 pub fn routes() -> Router<Shared> {
@@ -67,11 +65,14 @@ async fn runs(
     let (body, held) = gateway.bodies.read(&caller, body).await?;
     let is_small = body.len() <= SMALL_BODY;
     let parse = move || (Run::parse(&body), held);
-    let (run, held) = if is_small { parse() } else { blocking(move || Ok(parse())).await? };
+    let (run, held) =
+        if is_small { parse() } else { gateway.lanes.run(&caller, move || Ok(parse())).await? };
+    let run = run?;
+    gateway.options.check_network(run.network())?;
     let max_answer = gateway.options.native.max_answer;
-    let mut answer = Answer::new(run?, max_answer)?;
+    let mut answer = Answer::new(run, max_answer)?;
     charge(&gateway, &caller, answer.runs() as u32)?;
-    let unsent = gateway.native.unsent.of(&caller);
+    let unsent = gateway.unsent.of(&caller);
     let done = gateway.daemon.work_in_turns(&caller, None, move |work| {
         let _held = &held;
         if answer.is_blank() {
@@ -127,7 +128,7 @@ async fn not_found(uri: Uri) -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
 }
 
-fn json_response(json: impl Into<Body>) -> Response {
+pub fn json_response(json: impl Into<Body>) -> Response {
     ([(CONTENT_TYPE, "application/json")], json.into()).into_response()
 }
 

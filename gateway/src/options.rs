@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use jaild_protocol::units::{GIB, parse_size, parse_time};
+use jaild_protocol::{Network, Refusal};
 
 use crate::access::browser::{parse_host, parse_origin};
 
@@ -30,6 +31,9 @@ pub struct Options {
     /// A site whose pages may call the gateway, like https://moodle.example.edu. Repeatable
     #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
     pub(crate) allow_origin: Vec<String>,
+    /// Let callers' jobs reach the internet, where the daemon has the bridge network on
+    #[arg(long)]
+    allow_bridge: bool,
     /// The largest body of a request
     #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = parse_max_body)]
     pub(crate) max_body: u64,
@@ -61,6 +65,19 @@ pub struct Options {
     pub(crate) websocket: crate::websocket::Options,
     #[command(flatten)]
     pub(crate) native: crate::native::Options,
+}
+
+impl Options {
+    /// A bridge that was turned on for the host's own users is not thereby given to every key.
+    pub(crate) fn check_network(&self, network: Network) -> Result<(), Refusal> {
+        if network != Network::Bridge || self.allow_bridge {
+            return Ok(());
+        }
+        Err(Refusal::request(
+            "this gateway offers no bridge network: use the network \"loopback\", or have it \
+             started with --allow-bridge",
+        ))
+    }
 }
 
 fn parse_wait(text: &str) -> Result<Duration, String> {

@@ -31,8 +31,9 @@ struct Surveyed {
 
 type Entries = Vec<(String, Mutex<Option<Value>>)>;
 
-pub async fn status(State(gateway): State<Shared>, _: Caller) -> Result<Response, ApiError> {
-    let mut status = public_status(gateway.daemon.status().await.map_err(ApiError::unreachable)?);
+pub async fn status(State(gateway): State<Shared>, caller: Caller) -> Result<Response, ApiError> {
+    let status = gateway.daemon.status_for(&caller).await;
+    let mut status = public_status(status.map_err(ApiError::unreachable)?);
     status.load.waiting += gateway.daemon.turns.counts().1;
     Ok(answer(&json!(status)))
 }

@@ -312,7 +312,7 @@ components:
           maxItems: 64
           items: {type: string}
         network: &network
-          description: "`bridge` works only where the administrator has turned it on."
+          description: "`bridge` works only where the administrator has turned it on, in the daemon and in the gateway."
           enum: [none, loopback, bridge]
           default: none
         image: &image

@@ -7,7 +7,7 @@ use jaild_grader::grade::python::ImportRules;
 use jaild_grader::{Build, Compiled, Language, Program, SourceFile};
 use jaild_protocol::client::{Files, Input, Request, Sink};
 use jaild_protocol::units::{MIB, format_size};
-use jaild_protocol::{Job, Limit, LimitSet, Limits, Outcome, Refusal};
+use jaild_protocol::{Job, Limit, LimitSet, Limits, Network, Outcome, Refusal};
 
 use super::json::{self, Object};
 use super::request::{Case, File, Source, Written, read_each, tree};
@@ -67,6 +67,10 @@ impl Run {
         let run = Self { job, files: tree(files)?, stdin: written.stdin.0, cases, sources };
         run.check()?;
         Ok(run)
+    }
+
+    pub fn network(&self) -> Network {
+        self.job.network
     }
 
     /// How many times it runs.

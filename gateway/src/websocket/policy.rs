@@ -55,6 +55,7 @@ impl Client {
                  name what should come back in `collect`",
             ));
         }
+        self.gateway.options.check_network(job.network)?;
         if job.stdin {
             self.allow_streamed_input()?;
         }

@@ -91,6 +91,7 @@ impl Side<'_> {
                 let body = client.gateway.bodies.read(&client.caller, request.payload.into()).await;
                 let (body, _held) = body.map_err(|bad| Refusal::from(ApiError::from(bad)))?;
                 let run = parse(body, |body| Ok(Run::parse(body)?)).await?;
+                client.gateway.options.check_network(run.network())?;
                 client.admit()?;
                 live::run(run, client, inbox, outbox).await
             }

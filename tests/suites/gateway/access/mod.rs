@@ -1,6 +1,7 @@
 //! Who may call, within which limits, and what a balancer and Prometheus are told.
 
 mod browsers;
+mod crowding;
 mod draining;
 mod health;
 mod key_file;

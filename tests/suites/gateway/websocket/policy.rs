@@ -31,6 +31,21 @@ fn no_folder_is_offered_and_no_path_shown() {
 }
 
 #[test]
+fn the_bridge_is_offered_only_when_asked_for() {
+    let job = with(shell("true"), "network", "bridge");
+    let allowing = Gateway::start(Daemon::shared(), &["--no-keys", "--allow-bridge"]);
+    // The second refusal is the daemon's.
+    for (gateway, words) in [(Gateway::shared(), "--allow-bridge"), (&allowing, "[bridge]")] {
+        let mut socket = Socket::open(gateway);
+        socket.run(job.clone()).refused("request").says(words);
+        socket.send('P', job.to_string()).reply().refused("request").says(words);
+        let refused = gateway.http().post("/v1/runs", &job).json(400).to_string();
+        assert!(refused.contains(words), "{refused}");
+        socket.run(with(shell("true"), "network", "loopback")).ok();
+    }
+}
+
+#[test]
 fn a_key_is_needed_counted_and_can_be_taken_away() {
     let (gateway, [key], file) = keyed(Daemon::shared(), [("course", "--runs-per-hour 2")]);
     let offer = |key: &str| {

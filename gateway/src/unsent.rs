@@ -11,8 +11,8 @@ use axum::response::Response;
 use jaild_protocol::Refusal;
 use jaild_protocol::units::format_size;
 
-use super::json_response;
 use crate::access::Caller;
+use crate::native::json_response;
 
 /// How many answers of the largest size a caller may leave unread.
 const MAX_UNREAD: u64 = 4;
