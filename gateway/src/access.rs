@@ -4,7 +4,7 @@ pub mod browser;
 mod bucket;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use axum::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
@@ -18,7 +18,7 @@ use prometheus_client::metrics::family::Family;
 use subtle::ConstantTimeEq;
 
 use crate::keys::{self, Key, KeyFile};
-use crate::{Options, log};
+use crate::{Options, lock, log};
 use bucket::{Bucket, HOUR};
 
 pub struct Access {
@@ -137,7 +137,7 @@ impl Access {
     }
 
     fn holders(&self) -> MutexGuard<'_, Vec<Holder>> {
-        self.holders.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.holders)
     }
 }
 

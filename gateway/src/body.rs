@@ -1,7 +1,7 @@
 //! Reading a request's body, within limits of size, time and memory.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -10,8 +10,8 @@ use jaild_protocol::Refusal;
 use jaild_protocol::units::{KIB, format_size, spell_size};
 use tokio::time::{Instant, timeout_at};
 
-use crate::Options;
 use crate::access::Caller;
+use crate::{Options, lock};
 
 /// Bytes a second. A body may fall behind this pace by `--stall-timeout`.
 const SLOWEST_PACE: u64 = 16 * KIB;
@@ -85,7 +85,7 @@ impl Bodies {
 
     /// The bytes of all bodies that are held now.
     pub fn used(&self) -> u64 {
-        self.memory.used.lock().unwrap_or_else(PoisonError::into_inner).values().sum()
+        lock(&self.memory.used).values().sum()
     }
 }
 
@@ -96,7 +96,7 @@ impl Held {
         if more == 0 {
             return Ok(());
         }
-        let mut used = self.memory.used.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut used = lock(&self.memory.used);
         let own = used.get(&self.caller).copied().unwrap_or(0);
         let left = self.memory.size - (used.values().sum::<u64>() - own);
         if own + more > if self.memory.is_shared { left / 2 } else { left } {
@@ -110,7 +110,7 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        let mut used = self.memory.used.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut used = lock(&self.memory.used);
         if let Some(own) = used.remove(&self.caller).filter(|&own| own > self.bytes) {
             used.insert(self.caller.clone(), own - self.bytes);
         }

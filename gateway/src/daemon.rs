@@ -1,11 +1,11 @@
 //! The way to the daemon: its status, and threads that run a request's jobs on kept connections.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jaild_grader::Languages;
-use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Request};
+use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request};
 use jaild_protocol::units::format_time;
 use jaild_protocol::{Job, Load, Refusal, Status};
 use tokio::net::UnixStream;
@@ -23,15 +23,15 @@ const OFFER_LIFETIME: Duration = Duration::from_secs(1);
 const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Daemon {
-    pool: Arc<Pool>,
+    link: Arc<Link>,
     pub turns: Turns,
     questions: Lanes,
     known: tokio::sync::Mutex<Option<Known>>,
 }
 
-struct Pool {
+struct Link {
     engine: Engine,
-    idle: Mutex<Vec<Connection>>,
+    pool: Pool,
 }
 
 /// What the daemon offers. It is replaced only when that changes, so its `load` is stale.
@@ -65,9 +65,9 @@ struct CancelOnDrop(Arc<Cancel>);
 
 impl Daemon {
     pub fn new(engine: Engine) -> Self {
-        let pool = Arc::new(Pool { engine, idle: Mutex::default() });
+        let link = Arc::new(Link { engine, pool: Pool::default() });
         Self {
-            pool,
+            link,
             turns: Turns::default(),
             questions: Lanes::default(),
             known: tokio::sync::Mutex::default(),
@@ -76,14 +76,14 @@ impl Daemon {
 
     /// The daemon's status as it is now.
     pub async fn status(&self) -> Result<Status, Refusal> {
-        let pool = self.pool.clone();
-        in_time(blocking(move || pool.lend(Connection::status))).await
+        let link = self.link.clone();
+        in_time(blocking(move || link.lend(Connection::status))).await
     }
 
     /// The same for a caller, whose many questions must not use up the daemon's connections.
     pub async fn status_for(&self, caller: &Caller) -> Result<Status, Refusal> {
-        let pool = self.pool.clone();
-        in_time(self.questions.run(caller, move || pool.lend(Connection::status))).await
+        let link = self.link.clone();
+        in_time(self.questions.run(caller, move || link.lend(Connection::status))).await
     }
 
     /// What it offers, and its load, as of a second ago at most.
@@ -110,8 +110,8 @@ impl Daemon {
 
     /// A new connection, for a caller's own frames.
     pub async fn stream(&self) -> Result<UnixStream, Refusal> {
-        let pool = self.pool.clone();
-        let stream = blocking(move || pool.engine.stream()).await?;
+        let link = self.link.clone();
+        let stream = blocking(move || link.engine.stream()).await?;
         (stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
             .map_err(|error| Refusal::host(format!("can't use the daemon's socket: {error}")))
     }
@@ -149,14 +149,14 @@ impl Daemon {
             let watch = Watch { cancel: Cancel::new()?.into(), has_started: has_started.clone() };
             let _guard = CancelOnDrop(watch.cancel.clone());
             loop {
-                let (pool, offer) = (self.pool.clone(), offer.clone());
+                let (link, offer) = (self.link.clone(), offer.clone());
                 let (owner, watch) = (caller.clone(), watch.clone());
                 let answer;
                 // The thread holds the turn, as it may outlive this future.
                 (answer, step, turn) = blocking(move || {
                     let (offer, caller) = (&*offer, &owner);
                     let (cancel, has_started) = (&*watch.cancel, &*watch.has_started);
-                    let answer = pool.lend(|connection| {
+                    let answer = link.lend(|connection| {
                         step(&mut Work { connection, offer, cancel, caller, has_started })
                     })?;
                     Ok((answer, step, turn))
@@ -180,18 +180,12 @@ impl Daemon {
     }
 }
 
-impl Pool {
+impl Link {
     fn lend<T>(
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = std::iter::from_fn(|| idle().pop()).find(Connection::is_open);
-        let connection = known.map_or_else(|| self.engine.connect(), Ok);
-        let mut connection = connection.inspect_err(crate::log::if_host_fault)?;
-        let done = work(&mut connection).inspect_err(crate::log::if_host_fault);
-        idle().push(connection);
-        done
+        self.pool.lend(&self.engine, work).inspect_err(crate::log::if_host_fault)
     }
 }
 

@@ -1,7 +1,7 @@
 //! `/healthz`, for a balancer. However often it is asked, the daemon gets one question at a time.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -12,7 +12,7 @@ use futures_util::future::{self, BoxFuture, FutureExt};
 use jaild_protocol::{Job, RefusalKind, Status};
 
 use crate::access::Caller;
-use crate::{Gateway, Shared, log};
+use crate::{Gateway, Shared, lock, log};
 
 pub const PATH: &str = "/healthz";
 const LIFETIME: Duration = Duration::from_millis(250);
@@ -70,7 +70,7 @@ impl Finding {
 /// The check that is under way or has just ended, or else a new one.
 pub async fn examine(gateway: &Shared) -> Finding {
     let check = {
-        let mut latest = gateway.health.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&gateway.health.latest);
         latest.take_if(|(began, check)| check.peek().is_some() && began.elapsed() > LIFETIME);
         let begin = || {
             let check = check(gateway.clone()).boxed().shared();

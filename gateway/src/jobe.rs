@@ -41,6 +41,7 @@ use crate::Shared;
 use crate::access::Caller;
 use crate::body::BadBody;
 use crate::daemon::Work;
+use crate::options::parse_timeout;
 
 const PREFIXES: [&str; 3] = ["/jobe/index.php/restapi", "/jobe/restapi", "/restapi"];
 const CORS_METHODS: &str = "GET, POST, OPTIONS, PUT, HEAD, DELETE";
@@ -58,13 +59,11 @@ pub struct Options {
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// How long a Jobe run waits for a slot before it is an overload
-    #[arg(long, value_name = "TIME", default_value = "10s")]
-    #[arg(value_parser = |text: &str| Limit::Wall.parse(text))]
-    jobe_wait: u64,
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_timeout)]
+    jobe_wait: Duration,
     /// The largest cputime that a Jobe run may ask for
-    #[arg(long, value_name = "TIME", default_value = "120s")]
-    #[arg(value_parser = |text: &str| Limit::Cpu.parse(text))]
-    jobe_max_cputime: u64,
+    #[arg(long, value_name = "TIME", default_value = "120s", value_parser = parse_timeout)]
+    jobe_max_cputime: Duration,
     /// The most memory that a Jobe run may really use [default: one slot's share, at least 512M]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
     jobe_memory: Option<u64>,
@@ -207,12 +206,12 @@ impl Jobe {
     }
 
     fn patience(&self) -> Option<Duration> {
-        Some(Duration::from_millis(self.options().jobe_wait))
+        Some(self.options().jobe_wait)
     }
 
     /// All that can be refused without waiting for a slot.
     fn accept(&self, caller: &Caller, body: &[u8]) -> Result<Spec, Failure> {
-        let mut spec = Spec::parse(body, self.options().jobe_max_cputime)?;
+        let mut spec = Spec::parse(body, self.options().jobe_max_cputime.as_millis() as u64)?;
         let stream_size = &mut spec.parameters.allowance.stream_size;
         *stream_size = (self.gateway.options.native.max_answer / 2).min(*stream_size);
         for (id, _) in &spec.files {

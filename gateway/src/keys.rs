@@ -232,18 +232,11 @@ fn parse_hex(text: &str) -> Option<[u8; 32]> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 64,
-            rng_seed: RngSeed::Fixed(9),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
+        #![proptest_config(ProptestConfig::with_cases(64))]
         #[test]
         fn any_key_can_be_removed_again(count in 1u8..5, gone: u8, runs: u32, size in 0..1u64 << 50) {
             let key = |n| Key::new(&format!("k{n}"), &[n], runs.into(), size);

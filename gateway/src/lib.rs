@@ -25,7 +25,7 @@ mod unsent;
 mod websocket;
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
@@ -88,4 +88,9 @@ pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
     // A thread may still be waiting for a daemon that has hung.
     runtime.shutdown_timeout(Duration::from_secs(1));
     served
+}
+
+/// One request's panic must not stop all later ones.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,11 +1,13 @@
 //! The gateway's log, on stderr.
 
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::text::excerpt;
 use jaild_protocol::{Refusal, RefusalKind};
+
+use crate::lock;
 
 const LONGEST_LINE: usize = 1000;
 /// A fault that meets every request is logged once in this time.
@@ -22,7 +24,7 @@ pub fn note(text: &str) {
 /// The same, for what callers can make happen again and again.
 pub fn fault(text: &str) {
     static RECENT: Mutex<Vec<(Instant, String)>> = Mutex::new(Vec::new());
-    let mut recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut recent = lock(&RECENT);
     recent.retain(|(logged, _)| logged.elapsed() < QUIET_TIME);
     if recent.len() < MOST_FAULTS && recent.iter().all(|(_, known)| known != text) {
         recent.push((Instant::now(), text.into()));

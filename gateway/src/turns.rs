@@ -1,10 +1,12 @@
 //! A queue in which callers take turns, so that one with many requests does not hold up another.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jaild_protocol::{Load, Refusal};
 use tokio::sync::oneshot;
+
+use crate::lock;
 
 #[derive(Clone, Default)]
 pub struct Turns(Arc<Mutex<State>>);
@@ -80,7 +82,7 @@ impl Turns {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

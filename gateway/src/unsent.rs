@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_LENGTH;
@@ -12,6 +12,7 @@ use jaild_protocol::Refusal;
 use jaild_protocol::units::format_size;
 
 use crate::access::Caller;
+use crate::lock;
 use crate::native::json_response;
 
 /// How many answers of the largest size a caller may leave unread.
@@ -32,7 +33,7 @@ struct Counted {
 
 impl Unsent {
     pub fn of(&self, caller: &Caller) -> Account {
-        let mut accounts = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut accounts = lock(&self.0);
         accounts.entry(caller.name.clone()).or_default().clone()
     }
 }

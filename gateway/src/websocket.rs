@@ -12,7 +12,7 @@ mod side;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use axum::Router;
@@ -26,10 +26,10 @@ use axum::routing::get;
 use jaild_protocol::frame::MAX_PAYLOAD;
 use jaild_protocol::units::parse_count;
 
-use crate::Shared;
 use crate::access::Caller;
 use crate::error::ApiError;
 use crate::options::parse_timeout;
+use crate::{Shared, lock};
 use policy::Client;
 
 const SUBPROTOCOL: &str = "jaild.v1";
@@ -118,7 +118,7 @@ async fn accept(
 
 impl Sockets {
     fn open(&self) -> MutexGuard<'_, HashMap<Arc<str>, u64>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.open)
     }
 }
 

@@ -32,9 +32,3 @@ pub use cache::{Cache, CacheState};
 pub use language::{Language, Languages, Survey};
 pub use program::{Build, Compiled, Program};
 pub use source::SourceFile;
-
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
-}

@@ -104,8 +104,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn every_way_of_saving_gives_the_same_text(text in "([a-zé漢😀 ]{0,5}\n){0,5}") {
             for saved in ["\n", "\r\n", "\r"].map(|end| text.replace('\n', end)) {

@@ -13,8 +13,7 @@ use nix::unistd::{Gid, Uid, geteuid, setgid, setgroups, setuid};
 use serde::Serialize;
 
 pub use self::background::build_later;
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 
 const EXAMPLES: &str = "\
 Programs compile without a cache too, only more slowly. With `build`, the exit status is 1 if a
@@ -67,13 +66,13 @@ struct Entry {
 }
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    let mut report = Report::new(Console::new(None), options.json);
-    let result = if options.unasked {
-        background::build(socket, &options.names).map(|()| 0)
-    } else {
-        show(socket, options, &mut report)
-    };
-    report.finish(result)
+    reporting(options.json, |report| {
+        if options.unasked {
+            background::build(socket, &options.names).map(|()| 0)
+        } else {
+            show(socket, options, report)
+        }
+    })
 }
 
 fn show(socket: Option<&Path>, options: &Options, report: &mut Report) -> Result<u8, Refusal> {

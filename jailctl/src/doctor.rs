@@ -18,8 +18,7 @@ use jaild_protocol::{Refusal, Status};
 use serde::Serialize;
 
 use self::check::{Check, Grade};
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 
 const EXAMPLES: &str = "\
 Exit status: 0 where jails can work, even with warnings; 1 where they can't.
@@ -53,11 +52,12 @@ pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
     if options.try_namespaces {
         return namespaces::try_here();
     }
-    let mut report = Report::new(Console::new(None), options.json);
-    let diagnosis = examine(socket);
-    let printed =
-        if options.json { report.print_json(&diagnosis) } else { print(&diagnosis, &mut report) };
-    report.finish(printed.map(|()| u8::from(!diagnosis.fit)))
+    reporting(options.json, |report| {
+        let diagnosis = examine(socket);
+        let printed =
+            if options.json { report.print_json(&diagnosis) } else { print(&diagnosis, report) };
+        printed.map(|()| u8::from(!diagnosis.fit))
+    })
 }
 
 fn examine(socket: Option<&Path>) -> Diagnosis {

@@ -7,14 +7,14 @@ use std::path::{Path, PathBuf};
 
 use jaild_gateway::keys::{self, Key, KeyFile};
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Channel, file_refusal, quoted_path};
+use jaild_protocol::client::{Channel, file_refusal, local_groups, quoted_path};
 use jaild_protocol::text::decode_file;
 use jaild_protocol::units::{format_size, parse_count, parse_size};
 use rustix::fs::{FlockOperation, flock};
 use serde_json::json;
 
 use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 
 const MAX_KEY: usize = 256;
 /// A shorter key could be guessed, or found from its hash.
@@ -73,15 +73,16 @@ struct Addition {
 
 pub fn main(options: &Options) -> u8 {
     let is_json = matches!(options.action, Action::List { json: true });
-    let mut report = Report::new(Console::new(None), is_json);
-    let path = &options.keys;
-    let done = match &options.action {
-        Action::Add(addition) => add(path, addition, &mut report.console),
-        Action::List { .. } => list(path, &mut report),
-        Action::Remove { name } => edit(path, |path| KeyFile::read(path)?.without(name))
-            .and_then(|()| report.console.note(&format!("removed the key; {RELOAD}"))),
-    };
-    report.finish(done.map(|()| 0))
+    reporting(is_json, |report| {
+        let path = &options.keys;
+        let done = match &options.action {
+            Action::Add(addition) => add(path, addition, &mut report.console),
+            Action::List { .. } => list(path, report),
+            Action::Remove { name } => edit(path, |path| KeyFile::read(path)?.without(name))
+                .and_then(|()| report.console.note(&format!("removed the key; {RELOAD}"))),
+        };
+        done.map(|()| 0)
+    })
 }
 
 fn add(path: &Path, addition: &Addition, console: &mut Console) -> Result<(), Refusal> {
@@ -166,7 +167,5 @@ fn gateway_group() -> io::Result<Option<u32>> {
     if !rustix::process::geteuid().is_root() {
         return Ok(None);
     }
-    // jailctl is linked statically, so it can't load the C library's name services.
-    let groups = fs::read_to_string("/etc/group")?;
-    Ok(groups.lines().find_map(|line| line.strip_prefix("jaild:")?.split(':').nth(1)?.parse().ok()))
+    Ok(local_groups()?.into_iter().find(|(name, _)| name == "jaild").map(|(_, id)| id))
 }

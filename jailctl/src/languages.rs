@@ -6,8 +6,7 @@ use jaild_protocol::client::Channel;
 use jaild_protocol::text::printable;
 use serde::Serialize;
 
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 use crate::target::Target;
 
 const EXAMPLES: &str = "\
@@ -38,9 +37,7 @@ struct Listing {
 }
 
 pub fn main(target: &Target, options: &Options) -> u8 {
-    let mut report = Report::new(Console::new(None), options.json);
-    let result = show(target, options, &mut report);
-    report.finish(result)
+    reporting(options.json, |report| show(target, options, report))
 }
 
 fn show(target: &Target, options: &Options, report: &mut Report) -> Result<u8, Refusal> {

@@ -8,8 +8,7 @@ use jaild_protocol::Refusal;
 use jaild_protocol::client::{Channel, Engine};
 use jaild_protocol::text::{excerpt, printable};
 
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 
 const EXAMPLES: &str = "\
 It exits 0 when no check failed, 1 when one did, and 71 when it could not run.
@@ -29,9 +28,7 @@ pub struct Options {
 }
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    let mut report = Report::new(Console::new(None), options.json);
-    let result = probe(socket, &mut report);
-    report.finish(result)
+    reporting(options.json, |report| probe(socket, report))
 }
 
 fn probe(socket: Option<&Path>, report: &mut Report) -> Result<u8, Refusal> {

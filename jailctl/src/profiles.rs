@@ -8,8 +8,7 @@ use jaild_protocol::text::quoted;
 use jaild_protocol::{CapabilityInfo, Limit, LimitSet, ProfileInfo, Refusal, Status};
 use serde::Serialize;
 
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,9 +36,7 @@ struct Offer {
 }
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    let mut report = Report::new(Console::new(None), options.json);
-    let result = show(socket, options.name.as_deref(), &mut report);
-    report.finish(result.map(|()| 0))
+    reporting(options.json, |report| show(socket, options.name.as_deref(), report).map(|()| 0))
 }
 
 fn show(socket: Option<&Path>, name: Option<&str>, report: &mut Report) -> Result<(), Refusal> {

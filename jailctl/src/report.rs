@@ -87,6 +87,13 @@ impl<'a> Report<'a> {
     }
 }
 
+/// Does the work of a subcommand that runs no job to cancel, and gives its exit status.
+pub fn reporting(json: bool, work: impl FnOnce(&mut Report) -> Result<u8, Refusal>) -> u8 {
+    let mut report = Report::new(Console::new(None), json);
+    let result = work(&mut report);
+    report.finish(result)
+}
+
 pub fn to_json(value: &impl Serialize) -> Result<String, Refusal> {
     let json = serde_json::to_string(value)
         .map_err(|error| Refusal::host(format!("can't write the result as JSON: {error}")))?;

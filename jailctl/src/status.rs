@@ -10,8 +10,7 @@ use jaild_protocol::units::{format_size, format_time};
 use jaild_protocol::{Latency, Refusal, Status};
 use serde::Serialize;
 
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::{Report, reporting};
 use crate::target::Target;
 
 const EXAMPLES: &str = "\
@@ -38,9 +37,7 @@ struct Shown {
 }
 
 pub fn main(target: &Target, options: &Options) -> u8 {
-    let mut report = Report::new(Console::new(None), options.json);
-    let result = show(target, &mut report);
-    report.finish(result.map(|()| 0))
+    reporting(options.json, |report| show(target, report).map(|()| 0))
 }
 
 fn show(target: &Target, report: &mut Report) -> Result<(), Refusal> {

@@ -48,7 +48,6 @@ fn show(c: char, shown: &mut String) {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -66,12 +65,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
         #[test]
         fn no_split_lets_a_control_through(bytes: Vec<u8>, size in 1usize..5) {
             let text = shown(bytes.chunks(size));

@@ -62,7 +62,6 @@ impl Address {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
@@ -95,8 +94,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
-
         #[test]
         fn an_address_survives_being_written_out(url in "https?://[a-c:/\\[\\]0-9#?. ]{0,12}") {
             if let Ok(address) = Address::parse(&url) {

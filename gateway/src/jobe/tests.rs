@@ -5,7 +5,6 @@ use jaild_protocol::units::{GIB, MIB};
 use jaild_protocol::{Job, Limit, LimitSet, Limits, RefusalKind, Status, Verdict};
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::language::Language;
@@ -203,10 +202,6 @@ fn any_amount() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default()
-    })]
-
     #[test]
     fn the_daemon_takes_every_plan(
         language in select(Language::ALL.to_vec()),

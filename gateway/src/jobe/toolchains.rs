@@ -1,7 +1,7 @@
 //! Which languages are installed, and whether they work.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::text::excerpt;
@@ -13,6 +13,7 @@ use super::plan::{Host, PROFILE};
 use super::run::run;
 use super::spec::Spec;
 use crate::daemon::Work;
+use crate::lock;
 
 /// How soon a toolchain that was installed, removed or broken is noticed.
 const LIFETIME: Duration = Duration::from_secs(60);
@@ -53,7 +54,7 @@ impl Toolchains {
         language: Language,
         result: &RunResult,
     ) -> Result<(), Refusal> {
-        let last_worked = || self.last_worked.lock().unwrap_or_else(PoisonError::into_inner);
+        let last_worked = || lock(&self.last_worked);
         let has_worked =
             |result: &RunResult| result.outcome == SUCCESS && !result.stdout.is_empty();
         if !has_worked(result) {

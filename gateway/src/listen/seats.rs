@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
-use crate::log;
+use crate::{lock, log};
 
 /// Time enough to send headers, so that new connections do not push each other out.
 const SAFE_TIME: Duration = Duration::from_millis(500);
@@ -101,8 +101,4 @@ impl Drop for Seat {
     fn drop(&mut self) {
         lock(&self.spare.0).remove(&lock(&self.rank));
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

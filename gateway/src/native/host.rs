@@ -1,6 +1,6 @@
 //! What the host offers, without the paths of its own files.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::extract::State;
@@ -10,10 +10,10 @@ use jaild_protocol::{Refusal, Status};
 use serde_json::{Value, json};
 
 use super::{failure, json_response};
-use crate::Shared;
 use crate::access::Caller;
 use crate::daemon::{Offer, Work};
 use crate::error::ApiError;
+use crate::{Shared, lock};
 
 /// How soon a toolchain that was installed or upgraded is noticed.
 const SURVEY_LIFETIME: Duration = Duration::from_secs(60);
@@ -141,8 +141,4 @@ fn last_part(path: &str) -> &str {
 
 fn answer(json: &Value) -> Response {
     json_response(format!("{json}\n"))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

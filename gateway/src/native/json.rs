@@ -86,17 +86,10 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for ObjectVisitor<T> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
         #[test]
         fn no_string_hides_a_value_or_adds_one(
             words in prop::collection::vec(r#"[a\\",\[{\n]{0,6}"#, 1..8),

@@ -183,8 +183,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn each_comparison_agrees_with_its_plain_definition(
             one in "[aAéÉ \r\n]{0,4}", other in "[aAéÉ \r\n]{0,4}", lead in "[ab \n]{0,6}"

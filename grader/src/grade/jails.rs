@@ -2,11 +2,10 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use jaild_protocol::client::{Connection, Engine};
+use jaild_protocol::client::{Connection, Engine, Pool};
 use jaild_protocol::{Load, Refusal, RefusalKind, Status};
 
 use crate::Languages;
@@ -22,7 +21,7 @@ pub struct Jails<'a> {
     engine: &'a Engine,
     pub status: Status,
     pub languages: Languages,
-    idle: Mutex<Vec<Connection>>,
+    pool: Pool,
     asked_workers: Option<usize>,
     /// The threads that work beside the caller's own.
     helpers: AtomicUsize,
@@ -31,13 +30,13 @@ pub struct Jails<'a> {
 impl<'a> Jails<'a> {
     /// With no number of `workers`, enough that a job waits for each slot that comes free.
     pub fn new(engine: &'a Engine, workers: Option<usize>) -> Result<Self, Refusal> {
-        let mut connection = engine.connect()?;
-        let status = connection.status()?;
+        let pool = Pool::default();
+        let status = pool.lend(engine, Connection::status)?;
         Ok(Self {
             engine,
             languages: Languages::new(status.clone()),
             status,
-            idle: Mutex::new(vec![connection]),
+            pool,
             asked_workers: workers,
             helpers: AtomicUsize::new(0),
         })
@@ -48,7 +47,7 @@ impl<'a> Jails<'a> {
         &self,
         mut work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        until_not_busy(|| self.lend(&mut work))
+        until_not_busy(|| self.pool.lend(self.engine, &mut work))
     }
 
     /// Runs two jobs as a pair. Each side gets a connection, and the name to give as its job's
@@ -106,18 +105,6 @@ impl<'a> Jails<'a> {
                     || self.engine.remote().is_some_and(|remote| take(2 * remote.slots()))
             }
         }
-    }
-
-    fn lend<T>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        let idle = || self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = std::iter::from_fn(|| idle().pop()).find(Connection::is_open);
-        let mut connection = known.map_or_else(|| self.engine.connect(), Ok)?;
-        let done = work(&mut connection);
-        idle().push(connection);
-        done
     }
 
     /// Does `work` for each item, in order of starting, on as many threads as are spare. Calls

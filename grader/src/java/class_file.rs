@@ -139,8 +139,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_cut_file_is_no_class_and_a_damaged_one_does_no_harm(at in 0..CLASS.len(), byte: u8) {
             prop_assert!(ClassFile::parse(&CLASS[..at]).is_none());

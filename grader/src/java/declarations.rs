@@ -94,8 +94,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_name_is_always_a_plain_file_name(source in r#"(public |class |[/*"'\\{}é.\n])*"#) {
             prop_assert!(public_type(&source).is_none_or(|name| name.chars().all(is_word)));

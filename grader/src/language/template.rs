@@ -168,8 +168,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_value_is_never_read_as_a_template(entry in r"(\{|\}|tool|cpus|é| )*") {
             prop_assert_eq!(filled("<{entry}>", &entry).unwrap(), format!("<{entry}>"));

@@ -16,17 +16,10 @@ pub fn write(status: u8, stdout: &str, stderr: &str) -> String {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
 
     proptest! {
-        #![proptest_config(Config {
-            rng_seed: RngSeed::Fixed(7),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
         #[test]
         fn it_is_the_whole_text_or_the_longest_start_that_fits(
             status: u8,

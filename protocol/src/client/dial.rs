@@ -9,8 +9,8 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::quoted_path;
 use super::wire::PATIENCE;
+use super::{local_groups, quoted_path};
 use crate::text::printable;
 use crate::{DEFAULT_SOCKET, Refusal};
 
@@ -64,9 +64,5 @@ fn how_to_get_access(socket: &Path) -> String {
 }
 
 fn group_name(gid: u32) -> Option<String> {
-    fs::read_to_string("/etc/group").ok()?.lines().find_map(|line| {
-        let mut fields = line.split(':');
-        let name = fields.next()?;
-        (fields.nth(1)?.parse() == Ok(gid)).then(|| printable(name))
-    })
+    local_groups().ok()?.iter().find(|(_, id)| *id == gid).map(|(name, _)| printable(name))
 }

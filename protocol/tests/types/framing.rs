@@ -52,8 +52,6 @@ fn a_bad_header_is_an_error_before_any_payload() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn frames_survive_any_split(frames in frames(), piece in 1usize..400) {
         let (decoded, end) = decode(&encode(&frames), piece);

@@ -89,8 +89,6 @@ fn allow_and_deny_are_short_lists() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn a_job_survives_the_wire(job in jobs()) {
         let exact: u128 = job.files.iter().map(|file| u128::from(file.size)).sum();

@@ -51,8 +51,6 @@ fn a_table_is_spelt_as_on_the_command_line() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn limits_survive_json_and_spelling(limits in limit_sets()) {
         let json = serde_json::to_string(&limits).unwrap();

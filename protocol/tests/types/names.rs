@@ -48,8 +48,6 @@ fn text_files_are_read_as_editors_save_them() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn a_name_is_accepted_exactly_when_it_is_a_plain_relative_path(written in "[a./]{1,7}") {
         let plain: Vec<_> = Path::new(&written).components().filter_map(|part| match part {

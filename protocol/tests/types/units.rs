@@ -32,8 +32,6 @@ fn sizes_read_well_in_a_sentence() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
-
     #[test]
     fn what_is_written_reads_back(number: u64, drop in 0..64u32, shift in 0..41u32) {
         let amount = (number >> drop) << shift;

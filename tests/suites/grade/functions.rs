@@ -2,27 +2,17 @@
 
 use jaild_tests::*;
 
+use crate::class::{Class, mark_of};
+
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// An assignment in `a/`, and the marks of the submissions in `s/`, in the order given.
 pub fn marks_on(daemon: &Daemon, files: &[(&str, &str)], submissions: &[&str]) -> Vec<Value> {
-    let folder = Folder::default();
-    for (name, text) in files {
-        std::fs::create_dir_all(folder.root().join(name).parent().unwrap()).unwrap();
-        folder.write(name, text);
-    }
-    let paths: Vec<_> = submissions.iter().map(|name| folder.path(&format!("s/{name}"))).collect();
-    marks_of(daemon, &folder.path("a"), &paths)
-}
-
-fn marks_of(daemon: &Daemon, assignment: &str, paths: &[String]) -> Vec<Value> {
-    let run = execute(daemon.jailctl().args(["grade", "--format", "json", assignment]).args(paths));
-    let marks: Vec<Value> = run.out().lines().map(|it| serde_json::from_str(it).unwrap()).collect();
-    let find = |path: &String| {
-        let is_its = |mark: &&Value| path.ends_with(mark["submission"].as_str().unwrap());
-        marks.iter().find(is_its).unwrap_or_else(|| panic!("no {path}: {}", run.err())).clone()
-    };
-    paths.iter().map(find).collect()
+    let class = Class(Folder::default());
+    files.iter().for_each(|(name, text)| class.write(name, text));
+    let paths = submissions.iter().map(|name| format!("s/{name}"));
+    let run = execute(class.command(daemon, "--format json").args(paths));
+    submissions.iter().map(|name| mark_of(&run, name).result).collect()
 }
 
 fn mark_on(daemon: &Daemon, settings: &str, tests: &str, program: &str) -> Value {
@@ -42,8 +32,12 @@ pub fn says(mark: &Value, verdict: &str, words: &str) {
 fn the_example_is_graded_and_its_reference_passes() {
     let example = format!("{ROOT}/examples/assignments/statistics");
     execute(Daemon::shared().jailctl().args(["grade", "--check", &example])).exits(0);
-    let paths = ["ada.py", "ben.py", "cy.py"].map(|name| format!("{example}/submissions/{name}"));
-    let marks = marks_of(Daemon::shared(), &example, &paths);
+    let names = ["ada.py", "ben.py", "cy.py"];
+    let paths = names.map(|name| format!("{example}/submissions/{name}"));
+    let run = execute(
+        Daemon::shared().jailctl().args(["grade", "--format", "json", &example]).args(paths),
+    );
+    let marks = names.map(|name| mark_of(&run, name).result);
     for (mark, score) in marks.iter().zip([6, 2, 0]) {
         assert!(mark["score"] == score && mark["max_score"] == 6, "{mark}");
     }

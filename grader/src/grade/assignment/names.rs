@@ -38,8 +38,6 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn numbers_sort_by_value(one: u32, other: u32, width in 0..12usize) {
             let keys = [format!("Case{one:0width$}b"), format!("case{other}B")].map(|it| natural(&it));

@@ -116,8 +116,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_report_that_is_cut_anywhere_is_refused(end in 0..REPORT.len()) {
             prop_assert!(parse(&REPORT.as_bytes()[..end]).is_err());

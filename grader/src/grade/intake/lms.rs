@@ -158,8 +158,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn no_file_name_changes_the_owner(
             student in "[a-zé]{1,6}[0-9]?",

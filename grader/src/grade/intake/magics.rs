@@ -166,8 +166,6 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn python_stays_and_the_magics_between_go(
             pieces in prop::collection::vec((prop::sample::select(PYTHON), "[%!][a-z ('\"]{0,5}"), 0..6),

@@ -97,8 +97,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn a_job_takes_every_name_that_is_let_through(
             raw in prop::collection::vec(prop::sample::select(&b"ab..//\\\\:\0\x82"[..]), 0..10),

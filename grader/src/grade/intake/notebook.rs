@@ -175,8 +175,6 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
-
         #[test]
         fn the_marked_cells_or_all_make_the_script_however_it_is_saved(
             cells in prop::collection::vec(("code|markdown|raw", "(#grade\n)?(x = 'é漢'\n){1,2}"), 0..5),

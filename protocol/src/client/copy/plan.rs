@@ -44,7 +44,6 @@ pub fn changes<'a>(before: &'a Tree, after: &'a Tree, special: Option<&[&str]>) 
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::super::apply;
     use super::super::tree::Reader;
@@ -75,13 +74,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config {
-            cases: 64,
-            rng_seed: RngSeed::Fixed(7),
-            failure_persistence: None,
-            ..Config::default()
-        })]
-
+        #![proptest_config(ProptestConfig::with_cases(64))]
         #[test]
         fn the_folder_ends_as_the_job_left_it(before in tree(), after in tree()) {
             let changes = changes(&before, &after, Some(&[]));
