@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use jaild_grader::Languages;
-use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request};
+use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request, quoted_path};
 use jaild_protocol::units::format_time;
-use jaild_protocol::{Job, Load, Refusal, Status};
+use jaild_protocol::{Job, Load, Refusal, RefusalKind, Status};
 use tokio::net::UnixStream;
 use tokio::time::{Instant as Deadline, timeout_at};
 
@@ -111,7 +111,8 @@ impl Daemon {
     /// A new connection, for a caller's own frames.
     pub async fn stream(&self) -> Result<UnixStream, Refusal> {
         let link = self.link.clone();
-        let stream = blocking(move || link.engine.stream()).await?;
+        let stream =
+            blocking(move || link.engine.stream().map_err(|why| link.for_caller(why))).await?;
         (stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
             .map_err(|error| Refusal::host(format!("can't use the daemon's socket: {error}")))
     }
@@ -185,7 +186,17 @@ impl Link {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.pool.lend(&self.engine, work).inspect_err(crate::log::if_host_fault)
+        self.pool.lend(&self.engine, work).map_err(|refusal| self.for_caller(refusal))
+    }
+
+    /// The socket's path, and how to start a daemon there, are for the log alone.
+    fn for_caller(&self, refusal: Refusal) -> Refusal {
+        crate::log::if_host_fault(&refusal);
+        let socket = self.engine.socket().filter(|_| refusal.kind == RefusalKind::Host);
+        if socket.is_some_and(|path| refusal.message.contains(&quoted_path(path))) {
+            return Refusal::host("the gateway can't reach its daemon: its log says why");
+        }
+        refusal
     }
 }
 

@@ -9,11 +9,10 @@ use axum::http::header::{
 use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use jaild_protocol::Refusal;
 
 use crate::access::browser;
 use crate::error::ApiError;
-use crate::{Gateway, Shared, health};
+use crate::{Gateway, Shared, health, jobe, metrics};
 
 pub async fn pass(State(gateway): State<Shared>, request: Request, next: Next) -> Response {
     let mut tally = gateway.metrics.tally(&request);
@@ -47,9 +46,9 @@ fn admit(gateway: &Gateway, request: &Request) -> Result<(), ApiError> {
         return Ok(());
     }
     browser::guard(gateway, request)?;
-    if *gateway.stopping.borrow() && path != crate::metrics::PATH {
-        let busy = Refusal::busy("the gateway is stopping: send the request again shortly");
-        return Err(Refusal { restarting: true, ..busy }.into());
+    // Jobe's routes say this in their own form.
+    if path != metrics::PATH && !jobe::serves(path) {
+        gateway.takes_work()?;
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 //! A body becomes a [`spec::Spec`], which [`plan`] turns into jobs. [`run`] runs them, and
 //! [`outcome`] reads the result as Jobe would.
 
+mod admit;
 mod cache;
 mod failure;
 mod language;
@@ -22,9 +23,9 @@ use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
-use axum::extract::{Path, Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use axum::{Extension, Router};
@@ -43,10 +44,9 @@ use crate::body::BadBody;
 use crate::daemon::Work;
 use crate::options::parse_timeout;
 
-const PREFIXES: [&str; 3] = ["/jobe/index.php/restapi", "/jobe/restapi", "/restapi"];
-const CORS_METHODS: &str = "GET, POST, OPTIONS, PUT, HEAD, DELETE";
-const CORS_HEADERS: &str =
-    "X-API-KEY, Origin, X-Requested-With, Content-Type, Accept, Access-Control-Request-Method";
+/// The second is what a client makes of a server's URL that ends in a slash.
+const PREFIXES: [&str; 4] =
+    ["/jobe/index.php/restapi", "//jobe/index.php/restapi", "/jobe/restapi", "/restapi"];
 /// Of one run's `file_list`, which is held in memory so that no eviction can spoil the run.
 const MAX_SUPPORT: u64 = 128 * MIB;
 /// The source by which a client tests its handling of an overload.
@@ -96,37 +96,14 @@ pub fn routes(gateway: &Shared) -> Result<Router<Shared>, Refusal> {
     }
     Ok(router
         .method_not_allowed_fallback(async || Failure::wrong_method())
-        .route_layer(from_fn_with_state(gateway.clone(), admit))
+        .route_layer(from_fn_with_state(gateway.clone(), admit::admit))
         .with_state(Arc::new(jobe)))
 }
 
-/// Answers preflights, checks the key, and puts the CORS headers on whatever goes back.
-async fn admit(State(gateway): State<Shared>, mut request: Request, next: Next) -> Response {
-    let access = &gateway.access;
-    let anyone = access.has_keys().then(|| HeaderValue::from_static("*"));
-    let origin = anyone.or_else(|| access.cors_origin(request.headers()));
-    let mut response = if request.method() == Method::OPTIONS {
-        StatusCode::NO_CONTENT.into_response()
-    } else {
-        match access.identify(request.headers()) {
-            Ok(caller) => {
-                request.extensions_mut().insert(caller);
-                next.run(request).await
-            }
-            Err(denied) => Failure::from(denied).into_response(),
-        }
-    };
-    if let Some(origin) = origin {
-        let headers = response.headers_mut();
-        headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        for (name, value) in [
-            (header::ACCESS_CONTROL_ALLOW_METHODS, CORS_METHODS),
-            (header::ACCESS_CONTROL_ALLOW_HEADERS, CORS_HEADERS),
-        ] {
-            headers.insert(name, HeaderValue::from_static(value));
-        }
-    }
-    response
+/// Whether `path` is one of [`routes`].
+pub fn serves(path: &str) -> bool {
+    let mut rests = PREFIXES.iter().filter_map(|prefix| path.strip_prefix(prefix));
+    rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
 async fn no_route() -> Failure {

@@ -54,6 +54,16 @@ struct Gateway {
 
 type Shared = Arc<Gateway>;
 
+impl Gateway {
+    fn takes_work(&self) -> Result<(), Refusal> {
+        if *self.stopping.borrow() {
+            let busy = Refusal::busy("the gateway is stopping: send the request again shortly");
+            return Err(Refusal { restarting: true, ..busy });
+        }
+        Ok(())
+    }
+}
+
 /// Serves until SIGTERM or SIGINT, in front of the daemon that [`Engine::select`] picks.
 pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
     let address = listen::Address::of(&options)?;

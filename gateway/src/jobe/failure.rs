@@ -40,6 +40,11 @@ impl Failure {
         Self::new(StatusCode::METHOD_NOT_ALLOWED, text)
     }
 
+    pub fn unavailable(refusal: Refusal) -> Self {
+        let failure = Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal.message);
+        Self { retry_after: Some(Duration::from_secs(1)), ..failure }
+    }
+
     /// CodeRunner shows 401 as a limit that was exceeded, and does not know 429.
     pub fn over_rate(wait: Duration) -> Self {
         let failure = Self::new(StatusCode::UNAUTHORIZED, "Max RUN rate for this server exceeded");

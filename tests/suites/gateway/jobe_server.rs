@@ -1,6 +1,6 @@
 //! Jobe's API where it takes a gateway or a daemon of its own: keys, the cache, faults of the host.
 
-use jaild_tests::{Daemon, Folder, Gateway, Keys, Response, Signal, Value, held, json};
+use jaild_tests::{Daemon, Folder, Gateway, Keys, Response, Signal, Value, eventually, held, json};
 
 use crate::jobe::{CodeRunner, PREFIX, RunResult};
 
@@ -114,7 +114,7 @@ fn a_full_host_is_an_overload_and_a_lost_daemon_an_exception() {
     holder.finish().exits(0);
     client.run(&spec("python3", "print(1)")).prints("1\n");
 
-    let (_patient, client) = serve(&daemon, &[]);
+    let (patient, client) = serve(&daemon, &[]);
     let sleeper = spec("nodejs", "setTimeout(() => {}, 60000)");
     let body = json!({ "run_spec": sleeper }).to_string();
     daemon.wait_for_load("running", 0);
@@ -122,6 +122,33 @@ fn a_full_host_is_an_overload_and_a_lost_daemon_an_exception() {
     daemon.wait_for_load("running", 1);
     daemon.signal(Signal::KILL);
     assert_exception(&Response::read(waiting), "");
+
+    eventually("it is gone", || patient.http().get("/healthz").text().contains("be reached"));
+    let lost = client.post(&sleeper);
+    assert_exception(&lost, "can't reach its daemon");
+    assert!(!lost.text().contains(&daemon.socket()) && patient.log().contains(&daemon.socket()));
+}
+
+#[test]
+fn a_stopping_gateway_refuses_in_jobes_form() {
+    let keys = Keys::default();
+    let key = keys.add("moodle", "");
+    let daemon = Daemon::start("slots = 1");
+    let gateway = Gateway::start(&daemon, &["--keys", &keys.path()]);
+    let client = client(&gateway, &key);
+    let long = br#"{"argv": ["sleep", "500"], "limits": {"wall_ms": 500000}}"#;
+    let holder = client.http.begin("POST", "/v1/runs", long);
+    daemon.wait_for_load("running", 1);
+    gateway.signal(Signal::TERM);
+    eventually("it takes no more", || client.head("a") == 503);
+
+    let refused = client.post(&spec("python3", ""));
+    assert_eq!(refused.json(503), "the gateway is stopping: send the request again shortly");
+    let headers = ["Access-Control-Allow-Origin", "Retry-After"].map(|name| refused.header(name));
+    assert_eq!(headers, [Some("*"), Some("1")]);
+    assert_eq!(client.http.send("OPTIONS", &format!("{PREFIX}/runs"), b"").status, 204);
+    drop(holder);
+    gateway.wait().exits(0);
 }
 
 #[test]

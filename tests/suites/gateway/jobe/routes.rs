@@ -18,7 +18,8 @@ fn languages_are_listed_in_order_under_every_path() {
     for (id, version) in &pairs {
         assert!(version.split('.').all(|part| part.parse::<u32>().is_ok()), "{id} {version}");
     }
-    for path in ["/jobe/restapi/languages/", "/restapi/languages"] {
+    for path in ["/jobe/restapi/languages/", "/restapi/languages", &format!("/{PREFIX}/languages")]
+    {
         assert_eq!(http.get(path).json(200), listed);
     }
 }

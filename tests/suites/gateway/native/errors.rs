@@ -103,6 +103,7 @@ fn a_full_queue_and_a_lost_daemon_say_when_to_come_back() {
     daemon.wait();
     for lost in [post(), gateway.http().get("/v1/status")] {
         assert_eq!(lost.json(503)["error"]["code"], "unreachable");
+        assert!(!lost.text().contains(&daemon.socket()), "{}", lost.text());
         assert_eq!([busy.header("retry-after"), lost.header("retry-after")], [Some("1"); 2]);
     }
     daemon.restart();
