@@ -11,7 +11,7 @@ TOOLCHAIN_PACKAGES=(bsdutils default-jdk-headless fp-compiler g++ gdb golang-go 
 # To test the gateway's page.
 TEST_PACKAGES+=(chromium chromium-driver)
 # To run the examples of the HTTP API.
-TEST_PACKAGES+=(jq)
+TEST_PACKAGES+=(jq python3-websocket)
 # To test images.
 IMAGE_PACKAGES=(mmdebstrap umoci xz-utils zstd)
 # To build the .deb.

@@ -1,4 +1,4 @@
-"""pip installs the package, and the manual's examples print what it says."""
+"""pip installs the package, as the manual says, and its README's example works."""
 
 import os
 import re
@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 from harness import ROOT, Case
-from test_php import PHP
 
 
 class Manual(Case):
@@ -38,10 +37,11 @@ class Manual(Case):
             "--no-build-isolation",
             "--no-cache-dir",
         ]
-        for name, source in [
-            ("a", "./clients/python"),
-            ("b", f"git+file://{self.folder}#subdirectory=clients/python"),
-        ]:
+        manual = (ROOT / "docs/clients.md").read_text()
+        sources = re.findall(r'^pip install "?([^"\n]+)', manual, re.MULTILINE)
+        self.assertEqual(len(sources), 2)
+        for name, written in zip("ab", sources):
+            source = written.replace("$URL", f"file://{self.folder}")
             self.output(*pip, "--target", name, source)
             self.assertTrue((self.folder / name / "jaild/py.typed").exists())
             code = "import jaild.aio; print(jaild.__path__[0], jaild.run(['true']).verdict)"
@@ -54,16 +54,7 @@ class Manual(Case):
             )
             self.assertEqual(printed, f"{self.folder}/{name}/jaild ok\n")
 
-    def test_the_examples(self):
-        shutil.copy(ROOT / "clients/php/Jaild.php", self.folder)
-        manual = (ROOT / "docs/clients.md").read_text()
-        examples = re.findall(r"```(python|php)\n(.*?)```\n\n```text\n(.*?)```", manual, re.DOTALL)
-        self.assertEqual(len(examples), len(re.findall("```(python|php)", manual)))
-        self.assertTrue(examples)
-        for language, code, printed in examples:
-            with self.subTest(code):
-                (self.folder / "example").write_text(code)
-                self.assertEqual(
-                    self.output(*(PHP if language == "php" else [sys.executable]), "example"),
-                    printed,
-                )
+    def test_the_example_in_the_packages_readme(self):
+        readme = (ROOT / "clients/python/README.md").read_text()
+        (code,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+        self.assertEqual(self.output(sys.executable, "-c", code), "ok Ada\n\n")

@@ -1,13 +1,14 @@
 //! Threads for work that takes no turn at the daemon. Each key has a few, so none can take them all.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jaild_protocol::Refusal;
 use tokio::sync::Semaphore;
 
 use crate::access::Caller;
 use crate::daemon::blocking;
+use crate::lock;
 
 const THREADS_PER_KEY: usize = 4;
 
@@ -30,7 +31,7 @@ impl Lanes {
     }
 
     fn of(&self, caller: &Caller) -> Arc<Semaphore> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = lock(&self.0);
         let new = || Semaphore::new(THREADS_PER_KEY).into();
         all.entry(caller.name.clone()).or_insert_with(new).clone()
     }

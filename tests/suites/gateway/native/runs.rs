@@ -1,9 +1,7 @@
 //! One command or program.
 
-use std::process::Command;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jaild_tests::{Daemon, Folder, Gateway, Keys, MIB, Value, execute, json};
+use jaild_tests::{Daemon, Folder, Gateway, MIB, Value, execute, json};
 
 use super::{RUNS, each, run};
 
@@ -113,22 +111,4 @@ fn hanging_up_kills_the_job_and_drops_the_other_inputs() {
     drop(waiting);
     assert_eq!(gateway.http().post(RUNS, &json!({"argv": ["true"]})).json(200)["verdict"], "ok");
     daemon.wait_for_load("running", 0);
-}
-
-#[test]
-fn the_manuals_examples_print_what_it_shows() {
-    let keys = Keys::default();
-    let key = keys.add("reader", "");
-    let gateway = Gateway::start(Daemon::shared(), &["--keys", &keys.path()]);
-    let blocks: Vec<_> =
-        include_str!("../../../../docs/api.md").split("```").skip(1).step_by(2).collect();
-    let examples: Vec<_> =
-        blocks.windows(2).filter(|pair| pair[0].starts_with("sh\ncurl")).collect();
-    assert!(examples.len() >= 5);
-    for pair in examples {
-        let [script, shown] = [0, 1].map(|at| pair[at].split_once('\n').unwrap().1);
-        let mut shell = Command::new("sh");
-        shell.args(["-c", script]).env("JAILD_URL", format!("http://{}", gateway.address()));
-        execute(shell.env("JAILD_KEY", &key).env("no_proxy", "*")).prints(shown);
-    }
 }
