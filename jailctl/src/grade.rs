@@ -1,12 +1,12 @@
 //! `jailctl grade`: marks and feedback for a whole class.
 
+mod interruption;
 mod journal;
 mod options;
 mod progress;
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ use jaild_grader::grade::{Class, Jails, Mark, Rehearsal, Report, Task, Ungradabl
 use jaild_protocol::client::{Channel, Engine};
 use jaild_protocol::text::printable;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
-use signal_hook::consts::{SIGINT, SIGTERM};
 
+use self::interruption::Interruption;
 use self::journal::Journal;
 pub use self::options::Options;
 use self::progress::Progress;
@@ -28,7 +28,11 @@ const INTERRUPTED: &str = "the grading was interrupted before this submission: g
 const TICK: Duration = Duration::from_millis(50);
 
 pub fn main(target: &Target, options: &Options) -> u8 {
-    status(if options.check { check(target, options) } else { grade(target, options) })
+    let watched = Interruption::watch().map_err(|error| format!("can't handle signals: {error}"));
+    status(watched.and_then(|interruption| {
+        options.format_notice().map_or(Ok(()), |notice| tell(&notice))?;
+        if options.check { check(target, options) } else { grade(target, options, &interruption) }
+    }))
 }
 
 fn status(is_complete: Result<bool, String>) -> u8 {
@@ -87,7 +91,7 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
 }
 
 /// Whether every submission was graded.
-fn grade(target: &Target, options: &Options) -> Result<bool, String> {
+fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Result<bool, String> {
     let class = intake::list_with(&options.submissions, options.bulk())?;
     let is_journal_the_report = options.resumes_into_report()?;
     let journal = options.resume.as_deref().map(Journal::open).transpose()?;
@@ -108,11 +112,7 @@ fn grade(target: &Target, options: &Options) -> Result<bool, String> {
         Ok(loaded) => loaded,
         Err(fault) => return ledger.close(&class, &Mark::ungradable(0.0, fault.clone())),
     };
-    let is_interrupted = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, is_interrupted.clone())
-            .map_err(|error| format!("can't handle signals: {error}"))?;
-    }
+    interruption.defer();
     // With no room in it, a worker waits until its mark is taken.
     let (sender, marks) = mpsc::sync_channel(0);
     let (earlier, numbered) =
@@ -125,13 +125,17 @@ fn grade(target: &Target, options: &Options) -> Result<bool, String> {
             })
         });
         let mut caches = Caches { engine, jails, started: BTreeSet::new() };
+        let mut notice = None;
         let mut collect = || loop {
             match marks.recv_timeout(TICK) {
-                Ok((position, mark)) => ledger.add(position, &mark)?,
+                Ok((position, mark)) => {
+                    ledger.add(position, &mark)?;
+                    notice = options.folder_notice(&mark).filter(|_| class.len() == 1);
+                }
                 Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
             }
-            if is_interrupted.load(Relaxed) {
+            if interruption.has_come() {
                 return Ok(());
             }
             caches.build_missed();
@@ -142,8 +146,10 @@ fn grade(target: &Target, options: &Options) -> Result<bool, String> {
         let closed = collected.and_then(|()| ledger.close(&class, &rest));
         if is_cut_short {
             // The workers are in the middle of jobs, which end with their connections.
-            std::process::exit(status(closed).into());
+            let status = status(closed);
+            interruption::leave(|| std::process::exit(status.into()));
         }
+        notice.map_or(Ok(()), |notice| tell(&notice))?;
         closed
     })
 }

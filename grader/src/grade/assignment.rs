@@ -141,6 +141,11 @@ impl Assignment {
         (weights.map(|weight| weight.points).sum::<f64>() * 1e6).round() / 1e6
     }
 
+    /// Which function tests count for nobody, if any.
+    pub fn skip_note(&self) -> Option<String> {
+        self.function_tests.as_ref()?.0.skip_note()
+    }
+
     /// A checker that rejects a right answer would cost every student the case.
     fn check_checker(&self, jails: &Jails) -> Result<(), Ungradable> {
         let Some(checker) = &self.checker else { return Ok(()) };

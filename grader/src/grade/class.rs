@@ -114,9 +114,12 @@ impl Task {
             let title = Some(problem.title().to_owned());
             (Kind::Problem(problem.into()), title, root, inputs)
         } else {
+            let cure = match path.join("tests").is_dir() {
+                true => "if it is the assignment, create assignment.toml there, which may be empty",
+                false => "name the assignment's folder first, and then the submissions",
+            };
             return Err(Ungradable(format!(
-                "{} has no assignment.toml and no problem.yaml: name the assignment's folder \
-                 first, and then the submissions",
+                "{} has no assignment.toml and no problem.yaml: {cure}",
                 quoted_path(path)
             )));
         };
@@ -141,7 +144,7 @@ impl Task {
     /// What the instructor should know before the grading starts.
     pub fn note(&self) -> Option<String> {
         match &self.kind {
-            Kind::Assignment(_) => None,
+            Kind::Assignment(assignment) => assignment.skip_note(),
             Kind::Problem(problem) => Some(problem.time_limit_note()),
         }
     }

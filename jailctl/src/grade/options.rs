@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jaild_grader::grade::intake::Bulk;
-use jaild_grader::grade::{Class, Format, Report};
+use jaild_grader::grade::{Class, Format, GradeVerdict, Mark, Report};
 use jaild_protocol::Limit;
 
 #[derive(clap::Args)]
@@ -67,6 +67,35 @@ impl Options {
             "xml" => Format::Junit,
             "html" | "htm" => Format::Html,
             _ => Format::Table,
+        })
+    }
+
+    /// Where `--out` promises a format that there is not.
+    pub fn format_notice(&self) -> Option<String> {
+        let extension = self.out.as_deref()?.extension()?.to_str()?.to_lowercase();
+        let instead = match &*extension {
+            "xlsx" | "xls" | "ods" | "tsv" => "csv",
+            "pdf" | "docx" => "html",
+            _ => return None,
+        };
+        self.format.is_none().then(|| {
+            format!("there is no .{extension} report, so that file gets a table in plain text: end its name with .{instead}")
+        })
+    }
+
+    /// Where the only submission may have been meant as a class.
+    pub fn folder_notice(&self, mark: &Mark) -> Option<String> {
+        let [folder] = &self.submissions[..] else { return None };
+        let is_in_doubt = mark.verdict == Some(GradeVerdict::Invalid)
+            && mark.student_id.is_none()
+            && self.bulk() == Bulk::Auto
+            && folder.read_dir().is_ok_and(|entries| entries.count() > 1);
+        is_in_doubt.then(|| {
+            let each = folder.join("*");
+            format!(
+                "that folder was graded as one submission. If it holds a class, write {}",
+                each.display()
+            )
         })
     }
 

@@ -12,6 +12,7 @@ mod icpc;
 mod icpc_interactive;
 mod intake;
 mod languages;
+mod notices;
 mod report_formats;
 mod reports;
 mod resume;

@@ -3,6 +3,7 @@
 use jaild_tests::{Background, Daemon, Signal, Value, eventually};
 
 use crate::class::{Class, lines};
+use crate::icpc::Package;
 
 /// No two runs of it give the same message.
 const CLOCK: &str = "date +%s%N";
@@ -73,4 +74,25 @@ fn an_interruption_keeps_what_is_graded() {
     grading.finish().exits(71).complains("interrupted");
     let book = lines(&class.0.read("book.json"));
     assert_eq!((&book[..1], &book[1]["status"]), (&saved(&class)[..], &"ungradable".into()));
+}
+
+#[test]
+fn an_interruption_removes_a_packages_temporary_folder() {
+    let package = Package::new("").with("submissions/accepted/slow.sh", "sleep 9");
+    package
+        .0
+        .sh("mkdir tmp; cp p/submissions/accepted/slow.sh .; python3 -m zipfile -c p.zip p")
+        .exits(0);
+    let left = || std::fs::read_dir(package.0.path("tmp")).unwrap().count();
+    for (words, signal, status) in [("slow.sh", Signal::INT, 71), ("--check", Signal::TERM, -15)] {
+        let daemon = Daemon::start("");
+        let mut jailctl = daemon.jailctl();
+        jailctl.args(["grade", "p.zip", words]).current_dir(package.0.root());
+        let mut grading = Background::start(jailctl.env("TMPDIR", package.0.path("tmp")));
+        eventually("the program runs", || !daemon.builder().tree_named("sleep").is_empty());
+        assert_eq!(left(), 1);
+        grading.signal(signal);
+        grading.finish().exits(status);
+        assert_eq!(left(), 0, "{words}");
+    }
 }

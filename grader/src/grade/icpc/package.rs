@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use jaild_protocol::client::{file_refusal, quoted_path};
 use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::{KIB, MIB};
-use tempfile::TempDir;
 
+use crate::grade::scratch::Scratch;
 use crate::grade::validator::open;
 use crate::grade::{Ungradable, intake};
 
@@ -24,7 +24,7 @@ pub struct Package {
     /// That of its folder or archive.
     pub name: String,
     /// Holds an archive's contents, and the data files that had to be converted.
-    scratch: TempDir,
+    scratch: Scratch,
 }
 
 pub fn is_package(path: &Path) -> bool {
@@ -72,13 +72,13 @@ fn unwritable(error: std::io::Error) -> Ungradable {
 
 impl Package {
     pub fn open(path: &Path) -> Result<Self, Ungradable> {
-        let scratch = TempDir::with_prefix("jailctl-package-").map_err(unwritable)?;
+        let scratch = Scratch::new("jailctl-package-").map_err(unwritable)?;
         let whole = fs::canonicalize(path).map_err(unreadable(path))?;
         let mut folder = whole.clone();
         if whole.is_file() {
             folder = scratch.path().join("unpacked");
             for (name, file) in intake::unpack_package(path).map_err(Ungradable)?.files {
-                write(&folder.join(name), &file.bytes, file.executable)?;
+                scratch.change(|| write(&folder.join(name), &file.bytes, file.executable))?;
             }
         }
         let root = find_root(&folder).ok_or_else(|| {
@@ -127,7 +127,7 @@ impl Package {
             return Ok(path);
         }
         let copy = self.scratch.path().join("plain").join(name);
-        write(&copy, text.replace("\r\n", "\n").as_bytes(), false)?;
+        self.scratch.change(|| write(&copy, text.replace("\r\n", "\n").as_bytes(), false))?;
         Ok(copy)
     }
 }

@@ -14,6 +14,8 @@ use crate::grade::{CaseMark, GradeVerdict, Jails, Ungradable};
 pub struct FunctionTests {
     bench: Bench,
     listed: Vec<ListedTest>,
+    /// The ids of those that skip themselves before they use the submission.
+    skipped: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -64,12 +66,18 @@ impl FunctionTests {
         let bench = Bench::new(files, setup.unwrap_or_default(), helpers, jails, job)?;
         let mut nothing = vec![SourceFile::new("jaild_nothing.py", [])];
         helpers.place(&mut nothing).map_err(Ungradable)?;
-        let listed = listing(bench.run(&nothing, None, jails)?, helpers)?;
-        Ok(Some(Self { bench, listed }))
+        let (listed, skipped) = listing(bench.run(&nothing, None, jails)?, helpers)?;
+        Ok(Some(Self { bench, listed, skipped }))
     }
 
     pub fn listed(&self) -> &[ListedTest] {
         &self.listed
+    }
+
+    /// For the instructor, who may have forgotten a `skip`, or not know that a `skipif` holds here.
+    pub fn skip_note(&self) -> Option<String> {
+        let (count, names) = (self.skipped.len(), excerpt(&self.skipped.join(", "), 1000));
+        (count > 0).then(|| format!("Tests that pytest skips count for nobody, and are left out of the full marks. It skips {count}: {names}"))
     }
 
     /// Hides the test at this place in the list, as its own mark would.
@@ -159,7 +167,8 @@ fn fits(sources: &[SourceFile], jails: &Jails) -> bool {
     !sent.is_err_and(|refusal| refusal.kind == RefusalKind::Request)
 }
 
-fn listing(ran: Ran, helpers: &Helpers) -> Result<Vec<ListedTest>, Ungradable> {
+/// The tests that count, and the ids of the skipped ones.
+fn listing(ran: Ran, helpers: &Helpers) -> Result<(Vec<ListedTest>, Vec<String>), Ungradable> {
     let mut during = "collection".to_owned();
     for record in ran.records {
         let reason = match record {
@@ -167,10 +176,13 @@ fn listing(ran: Ran, helpers: &Helpers) -> Result<Vec<ListedTest>, Ungradable> {
                 during = printable(&id);
                 continue;
             }
-            Record::Listed { tests } if tests.is_empty() => {
+            Record::Listed { tests, skipped } if tests.is_empty() && !skipped.is_empty() => {
+                "pytest skips every test of tests/test_*.py: let at least one run".into()
+            }
+            Record::Listed { tests, .. } if tests.is_empty() => {
                 "tests/test_*.py has no test: name each function test_NAME".into()
             }
-            Record::Listed { tests } => return Ok(named(tests)),
+            Record::Listed { tests, skipped } => return Ok((named(tests), skipped)),
             Record::Broken { reason } => reason,
             Record::Unprepared { kind, .. } if kind == "wall_time" => {
                 "the setup code does not finish within the limit `wall`".into()

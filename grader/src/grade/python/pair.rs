@@ -34,7 +34,7 @@ pub enum Record {
     Started { id: String },
     Used {},
     Finished(Finished),
-    Listed { tests: Vec<Collected> },
+    Listed { tests: Vec<Collected>, skipped: Vec<String> },
     Unprepared { kind: String, traceback: String },
     Broken { reason: String },
 }

@@ -56,6 +56,7 @@ def explain(error: BaseException) -> Failure:
     if isinstance(error, FAILED):
         # Of pytest's "where" lines, only calls stay: the others print whole objects of the test's.
         text = re.sub(r"\n *\+ +(where|and) .*\.\w+$", "", summary(error), flags=re.MULTILINE)
+        text = re.sub(r"<bound method Student\.(\w+) of student>", r"student.\1", text)
         text = re.sub(r"\n *(Use -v to get|Full diff:).*", "", text.partition(": ")[2])
         return Failure("wrong_answer", f"The test failed: {text}".removesuffix(": "))
     return Failure("wrong_answer", f"The test could not use the program's answer: {summary(error)}")
@@ -124,11 +125,12 @@ class Grader:
 
     def list_tests(self, items: list[pytest.Item]) -> None:
         """Rehearses each test up to its first request, which finds faults of its own."""
-        tests = []
+        tests, skipped = [], []
         for item, following in zip(items, [*items[1:], None]):
             self.run_item(item, following, None)
             error = None if self.session.is_used else self.error
             if isinstance(error, pytest.skip.Exception) and "could not import" not in str(error):
+                skipped.append(item.nodeid)
                 continue
             if isinstance(error, pytest.FixtureLookupError):
                 self.give_up(f"{item.nodeid} asks for the unknown fixture {error.argname}")
@@ -142,7 +144,7 @@ class Grader:
             trial.begin("prepare")
         except Failure as failure:
             self.report("unprepared", kind=failure.kind, traceback=end_of(failure.traceback))
-        self.report("listed", tests=tests)
+        self.report("listed", tests=tests, skipped=skipped)
 
     def points(self, item: pytest.Item) -> float:
         marker = item.get_closest_marker("points")
