@@ -112,7 +112,12 @@ impl Daemon {
     pub async fn stream(&self) -> Result<UnixStream, Refusal> {
         let link = self.link.clone();
         let stream =
-            blocking(move || link.engine.stream().map_err(|why| link.for_caller(why))).await?;
+            blocking(move || link.engine.stream().map_err(|why| link.for_caller(why))).await;
+        if stream.is_err() {
+            // Else callers would be let in for another second, and use up their tries here.
+            self.known.lock().await.take_if(|known| known.answer.is_ok());
+        }
+        let stream = stream?;
         (stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
             .map_err(|error| Refusal::host(format!("can't use the daemon's socket: {error}")))
     }

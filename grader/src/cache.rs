@@ -2,6 +2,7 @@
 //!
 //! A cache's folder is named after its recipe and its toolchain, so a stale one is never found.
 
+mod alias;
 mod build;
 mod stamp;
 mod store;
@@ -41,11 +42,18 @@ impl Language {
         let store = Store::new(self.host().cache_dir.as_ref()?);
         let mut hasher = DefaultHasher::new();
         stamp::hash(&definition.tool, &recipe.stamp, &mut hasher)?;
-        let values = Values { flags: definition.flags.clone(), ..self.values() };
-        let job = self.recipe_job(recipe, &values).ok()?;
-        (&job.argv, &job.env, &job.profile, &recipe.files).hash(&mut hasher);
+        let job = self.hash_recipe(&mut hasher)?;
         let name = store::folder_name(self.name(), hasher.finish());
         Some(Cache { language: self.clone(), store, name, job })
+    }
+
+    /// Hashes all that goes into the cache but the toolchain, and gives the job that makes it.
+    fn hash_recipe(&self, hasher: &mut impl Hasher) -> Option<Job> {
+        let recipe = self.recipe()?;
+        let values = Values { flags: self.definition().flags.clone(), ..self.values() };
+        let job = self.recipe_job(recipe, &values).ok()?;
+        (&job.argv, &job.env, &job.profile, &recipe.files).hash(hasher);
+        Some(job)
     }
 
     /// Whether a compile has had to do without its cache, which [`Cache::build`] might cure.
@@ -54,10 +62,13 @@ impl Language {
     }
 
     /// The name of the folder that a compile with the caller's `flags` may use.
-    pub(crate) fn usable_cache(&self, flags: &[String]) -> Option<String> {
+    pub(crate) fn usable_cache(&self, flags: &[String], is_remote: bool) -> Option<String> {
         let serves = self.recipe()?.serves.as_ref();
         if !flags.iter().all(|flag| serves.is_some_and(|pattern| pattern.0.is_match(flag))) {
             return None;
+        }
+        if is_remote {
+            return self.cache_alias().filter(|_| !self.has_missed_cache());
         }
         let cache = self.cache()?;
         if !cache.store.has(&cache.name) {

@@ -8,7 +8,7 @@ mod relay;
 mod sources;
 
 use jaild_grader::Compiled;
-use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request};
+use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request, cancelled};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::KIB;
 use jaild_protocol::{Job, Outcome, Refusal, Verdict, explain};
@@ -45,6 +45,9 @@ fn run(
     cancel: &Cancel,
     report: &mut Report,
 ) -> Result<u8, Refusal> {
+    if target.is_remote() {
+        options.job.refuse_folders()?;
+    }
     let collector = options.job.collector(report)?;
     let mut job = options.job()?;
     job.collect = collector.names();
@@ -61,13 +64,19 @@ fn run(
     let engine = target.engine()?;
     let mut connection = engine.connect()?;
     cancel_on_signals(cancel)?;
+    connection.stop_asking_on(cancel)?;
     let mut relay = Relay::new(&mut report.console, report.json, collector);
     let request = Request { job, files, input, cancel: Some(cancel) };
     let (language, mut outcome) = if sources.is_empty() {
         (None, connection.run(&request, &mut relay)?)
     } else {
-        let (language, compiled) = sources::compile(sources, options, &request, &mut connection)?;
-        (Some(language), run_compiled(compiled, &request, &mut connection, &mut relay)?)
+        match sources::compile(sources, options, &request, &mut connection) {
+            Ok((language, compiled)) => {
+                (Some(language), run_compiled(compiled, &request, &mut connection, &mut relay)?)
+            }
+            Err(_) if target.is_remote() && cancel.is_cancelled() => (None, cancelled()),
+            Err(refusal) => return Err(refusal),
+        }
     };
 
     relay.note_skipped(&mut outcome);

@@ -1,6 +1,7 @@
 //! Which daemon a command goes to: this host's, or those behind `--server`.
 
 use std::env;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,7 +21,7 @@ pub struct Target {
     #[arg(long, global = true, value_name = "URL", conflicts_with = "socket")]
     server: Option<String>,
     /// How long to keep trying a server that is busy or down [default: 1m]
-    #[arg(long, global = true, value_name = "T", requires = "server", value_parser = parse_time)]
+    #[arg(long, global = true, value_name = "T", value_parser = parse_time)]
     retry_for: Option<u64>,
 }
 
@@ -35,12 +36,13 @@ impl Target {
     }
 
     pub fn server(&self) -> Result<Option<Arc<Server>>, Refusal> {
-        let Some(url) = &self.server else { return Ok(None) };
-        // clap misses a conflict between options on either side of the subcommand.
+        // clap misses how options on either side of the subcommand go together.
+        let Some(url) = &self.server else { return self.local().map(|_| None) };
         if self.socket.is_some() {
             return Err(Refusal::request("--server and --socket name two places: give one"));
         }
         crate::name_services::use_built_in()?;
+        check_random_devices()?;
         // Each job under way takes three descriptors.
         let most = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).map_err(|error| {
@@ -48,16 +50,35 @@ impl Target {
         })?;
         let key = env::var_os("JAILD_KEY").map(|key| key.to_string_lossy().into_owned());
         let patience = self.retry_for.map_or(DEFAULT_PATIENCE, Duration::from_millis);
-        Ok(Some(Server::new(url, key.as_deref(), patience)?.into()))
+        let server = Server::new(url, key.as_deref(), patience)?;
+        Ok(Some(if self.retry_for.is_some() { server.expected() } else { server }.into()))
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.server.is_some()
     }
 
     /// The socket, for a command that works only on this host.
     pub fn local(&self) -> Result<Option<&Path>, Refusal> {
         match self.server {
+            None if self.retry_for.is_some() => {
+                Err(Refusal::request("--retry-for is for a server: add --server URL"))
+            }
             None => Ok(self.socket.as_deref()),
             Some(_) => Err(Refusal::request(
                 "only run, grade, status and languages take --server: run this on the host itself",
             )),
         }
     }
+}
+
+/// In a static program the `rand` crate, which WebSockets use, reads these, and panics without them.
+fn check_random_devices() -> Result<(), Refusal> {
+    let needed = ["/dev/random", "/dev/urandom"].into_iter().filter(|_| cfg!(static_glibc));
+    for device in needed {
+        File::open(device).map_err(|error| {
+            Refusal::host(format!("--server can't open {device}: {error}: add it to this root"))
+        })?;
+    }
+    Ok(())
 }

@@ -39,6 +39,7 @@ pub use cancel::Cancel;
 pub use connection::{Connection, Request};
 pub use copy::{COPY_DISK, MAX_COPY};
 pub use engine::Engine;
+pub use exchange::cancelled;
 pub use files::{Area, Files, Skipped};
 pub use groups::local_groups;
 pub use input::Input;

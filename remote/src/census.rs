@@ -3,8 +3,12 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use jaild_protocol::Refusal;
+
 /// A gateway that restarts has a new id, so the old one must be forgotten.
 const MEMORY: Duration = Duration::from_secs(120);
+/// How long a fleet that was given up on is left alone, since each try of it can take long.
+const REST: Duration = Duration::from_secs(5);
 pub const MAX_HOSTS: usize = 256;
 
 #[derive(Debug, Default)]
@@ -15,17 +19,28 @@ pub struct Census {
     pub has_answered: bool,
     /// Since when no host has taken a connection.
     pub down_since: Option<Instant>,
+    /// When a try last failed with the patience used up, and what it was told.
+    pub given_up: Option<(Instant, Refusal)>,
 }
 
 impl Census {
     pub fn count(&mut self, host: Option<(String, usize)>) {
-        (self.has_answered, self.down_since) = (true, None);
+        (self.has_answered, self.down_since, self.given_up) = (true, None, None);
         self.hosts.retain(|_, (_, seen)| seen.elapsed() < MEMORY);
         if let Some((id, slots)) = host {
             if self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(&id) {
                 self.hosts.insert(id, (slots.min(u16::MAX.into()), Instant::now()));
             }
         }
+    }
+
+    /// The answer to every job, while the fleet is left alone.
+    pub fn last_word(&self) -> Option<Refusal> {
+        self.given_up.clone().filter(|(when, _)| when.elapsed() < REST).map(|(_, refusal)| refusal)
+    }
+
+    pub fn last_answer(&self) -> Option<Instant> {
+        self.hosts.values().map(|(_, seen)| *seen).max()
     }
 
     pub fn slots(&self) -> usize {

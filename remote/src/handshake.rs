@@ -1,6 +1,7 @@
 //! Opening a WebSocket, and saying why that failed.
 
 use std::io;
+use std::time::Duration;
 
 use jaild_protocol::Refusal;
 use jaild_protocol::client::Purpose;
@@ -18,6 +19,10 @@ use crate::transport::{Transport, Trust};
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 const MAX_MESSAGE: usize = 2 * MAX_PAYLOAD;
 const READ_BUFFER: usize = 16 << 10;
+/// How long a balancer may keep a job in its queue.
+const JOB_ANSWER_LIMIT: Duration = Duration::from_secs(300);
+const STATUS_ANSWER_LIMIT: Duration = Duration::from_secs(30);
+const NO_ANSWER: &str = "it did not answer";
 
 /// All that it takes to open a WebSocket.
 #[derive(Debug)]
@@ -46,27 +51,26 @@ pub enum Miss {
 impl Door {
     pub fn new(url: &str, key: Option<&str>) -> Result<Self, Refusal> {
         let address = Address::parse(url)?;
-        let key = key.map(str::trim).filter(|key| !key.is_empty()).map(HeaderValue::from_str);
-        let mut key = key.transpose().map_err(|_| {
-            Refusal::request("JAILD_KEY holds a control character: set it to the key alone")
-        })?;
-        key.iter_mut().for_each(|key| key.set_sensitive(true));
+        // It is often read from a file, as an editor saved that.
+        let key = key.map(|key| key.trim_start_matches('\u{feff}').trim());
+        let key = key.filter(|key| !key.is_empty()).map(key_header).transpose()?;
         let trust = address.is_secure.then(|| Trust::new(&address)).transpose()?;
         Ok(Self { address, trust, key })
     }
 
     pub fn open(&self, purpose: Purpose) -> Result<Opened, Miss> {
-        let path = match purpose {
+        let (path, limit) = match purpose {
             // The query lets a balancer pass it by the queue of jobs.
-            Purpose::Status => "/v1/socket?status",
-            Purpose::Job => "/v1/socket",
-            Purpose::Pair => "/v1/pair",
+            Purpose::Status => ("/v1/socket?status", STATUS_ANSWER_LIMIT),
+            Purpose::Job => ("/v1/socket", JOB_ANSWER_LIMIT),
+            Purpose::Pair => ("/v1/pair", JOB_ANSWER_LIMIT),
         };
         let request = self.address.websocket(path).into_client_request();
         let mut request = request.map_err(|error| self.stranger(&error.to_string()))?;
         request.headers_mut().extend(self.key.clone().map(|key| (API_KEY, key)));
         let transport = Transport::connect(&self.address, self.trust.as_ref());
         let transport = transport.map_err(|error| self.unreachable(&error))?;
+        transport.tcp().set_read_timeout(Some(limit)).map_err(|error| self.unreachable(&error))?;
         let config = WebSocketConfig::default()
             .write_buffer_size(0)
             .read_buffer_size(READ_BUFFER)
@@ -84,14 +88,15 @@ impl Door {
                 Err(Miss::Silence("it closed the connection without an answer".into()))
             }
             Err(HandshakeError::Failure(error)) => Err(self.stranger(&error.to_string())),
-            Err(HandshakeError::Interrupted(_)) => Err(Miss::Silence("it did not answer".into())),
+            Err(HandshakeError::Interrupted(_)) => Err(Miss::Silence(NO_ANSWER.into())),
         }
     }
 
     fn unreachable(&self, error: &io::Error) -> Miss {
         let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())
         else {
-            return Miss::Silence(error.to_string());
+            let is_late = error.kind() == io::ErrorKind::WouldBlock;
+            return Miss::Silence(if is_late { NO_ANSWER.into() } else { error.to_string() });
         };
         let cure = match tls {
             rustls::Error::InvalidCertificate(_) => {
@@ -129,4 +134,13 @@ impl Door {
             excerpt(cause, 200)
         )))
     }
+}
+
+fn key_header(key: &str) -> Result<HeaderValue, Refusal> {
+    let mut header =
+        HeaderValue::from_str(key).ok().filter(|_| key.is_ascii()).ok_or_else(|| {
+            Refusal::request("JAILD_KEY holds a character that no key has: set it to the key alone")
+        })?;
+    header.set_sensitive(true);
+    Ok(header)
 }

@@ -45,6 +45,12 @@ impl Server {
         Ok(Self { url: door.address.url(), door, patience, census, first_survey })
     }
 
+    /// Has the whole patience apply before the URL has ever answered, too.
+    pub fn expected(self) -> Self {
+        self.census().has_answered = true;
+        self
+    }
+
     /// The status of each host that takes jobs now. No balancer lists them, so it asks until it
     /// hears of no new one; on a busy fleet it can miss some.
     pub fn survey(&self) -> Vec<Status> {
@@ -87,24 +93,37 @@ impl Server {
             match told.recv_timeout(TICK) {
                 Ok(opened) => break opened?,
                 Err(RecvTimeoutError::Timeout) if !cancel.is_some_and(Cancel::is_cancelled) => {}
-                Err(_) => return Err(Miss::Throttled("the wait was given up".into())),
+                Err(RecvTimeoutError::Timeout) => {
+                    return Err(Miss::Throttled("the wait was given up".into()));
+                }
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(unable(std::io::Error::other("its thread failed")));
+                }
             }
         };
         self.census().count(host.clone());
         Ok(Reached { streams, host })
     }
 
-    /// `busy` until the fleet has been down for long enough. From then on each job tries only
-    /// once, so that a class does not wait that long for every submission.
-    fn down(&self, cause: &str) -> Refusal {
+    /// `busy` until the fleet has been down for long enough. That time is shared by all jobs, so
+    /// that a class does not wait it out for every submission.
+    fn down(&self, cause: &str, began: Instant) -> Refusal {
         let mut census = self.census();
-        let down = census.down_since.get_or_insert_with(Instant::now).elapsed();
-        let patience = if census.has_answered { self.patience } else { FIRST_PATIENCE };
+        // A try that hung while others were served says little of the fleet.
+        let since = census.last_answer().map_or(began, |answered| answered.max(began));
+        let down = census.down_since.get_or_insert(since).elapsed();
+        let patience =
+            if census.has_answered { self.patience } else { FIRST_PATIENCE.min(self.patience) };
         let message = format!("can't reach a host at {}: {cause}", self.url);
         if down < patience {
             return Refusal::busy(message);
         }
-        Refusal::host(format!("{message}: check the URL, and that a gateway and its daemon run"))
+        let cure = "check the URL, and that a gateway and its daemon run";
+        census
+            .given_up
+            .insert((Instant::now(), Refusal::host(format!("{message}: {cure}"))))
+            .1
+            .clone()
     }
 
     fn census(&self) -> MutexGuard<'_, Census> {
@@ -118,6 +137,7 @@ impl Remote for Server {
     }
 
     fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Vec<UnixStream>, Refusal> {
+        self.census().last_word().map_or(Ok(()), Err)?;
         let began = Instant::now();
         self.reach(purpose, cancel).map(|reached| reached.streams).map_err(|miss| match miss {
             Miss::Final(refusal) => refusal,
@@ -128,15 +148,19 @@ impl Remote for Server {
             )),
             Miss::NoHost(cause) => {
                 self.census().has_answered = true;
-                self.down(&cause)
+                self.down(&cause, began)
             }
-            Miss::Silence(cause) => self.down(&cause),
+            Miss::Silence(cause) => self.down(&cause, began),
         })
     }
 
     fn slots(&self) -> usize {
         self.first_survey.call_once(|| drop(self.survey()));
         self.census().slots()
+    }
+
+    fn is_given_up(&self) -> bool {
+        self.census().last_word().is_some()
     }
 
     fn patience(&self) -> Duration {

@@ -8,17 +8,16 @@ use std::time::Duration;
 use jaild_protocol::Refusal;
 use rustls::crypto::ring;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
+use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use crate::address::Address;
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-/// How long a balancer may keep a request in its queue.
-const ANSWER_LIMIT: Duration = Duration::from_secs(300);
 
-pub enum Transport {
-    Plain(TcpStream),
-    Secure(Box<StreamOwned<ClientConnection, TcpStream>>),
+/// rustls's own stream won't do under `poll`: its flush can succeed with bytes unsent, and can read.
+pub struct Transport {
+    tcp: TcpStream,
+    tls: Option<Box<ClientConnection>>,
 }
 
 /// How to tell that a server is the one that was named.
@@ -65,51 +64,52 @@ impl Transport {
         let mut tcp = tried?;
         tcp.set_nodelay(true)?;
         tcp.set_write_timeout(Some(CONNECT_LIMIT))?;
-        let transport = match trust {
-            None => Self::Plain(tcp),
-            Some(Trust { config, name }) => {
-                let tls = ClientConnection::new(config.clone(), name.clone());
-                let mut tls = tls.map_err(io::Error::other)?;
-                tcp.set_read_timeout(Some(CONNECT_LIMIT))?;
-                while tls.is_handshaking() {
-                    tls.complete_io(&mut tcp)?;
-                }
-                Self::Secure(StreamOwned::new(tls, tcp).into())
-            }
-        };
-        transport.tcp().set_read_timeout(Some(ANSWER_LIMIT))?;
-        Ok(transport)
+        tcp.set_read_timeout(Some(CONNECT_LIMIT))?;
+        let Some(Trust { config, name }) = trust else { return Ok(Self { tcp, tls: None }) };
+        let mut tls =
+            ClientConnection::new(config.clone(), name.clone()).map_err(io::Error::other)?;
+        while tls.is_handshaking() {
+            tls.complete_io(&mut tcp)?;
+        }
+        Ok(Self { tcp, tls: Some(tls.into()) })
     }
 
     pub fn tcp(&self) -> &TcpStream {
-        match self {
-            Self::Plain(tcp) => tcp,
-            Self::Secure(tls) => &tls.sock,
-        }
+        &self.tcp
     }
 }
 
 impl Read for Transport {
+    /// Never writes, and gives `WouldBlock` only once TLS holds nothing to read.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(tcp) => tcp.read(buffer),
-            Self::Secure(tls) => tls.read(buffer),
+        let Some(tls) = &mut self.tls else { return self.tcp.read(buffer) };
+        loop {
+            match tls.reader().read(buffer) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                done => return done,
+            }
+            tls.read_tls(&mut self.tcp)?;
+            tls.process_new_packets().map_err(io::Error::other)?;
         }
     }
 }
 
 impl Write for Transport {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(tcp) => tcp.write(bytes),
-            Self::Secure(tls) => tls.write(bytes),
+        self.flush()?;
+        match &mut self.tls {
+            Some(tls) => tls.writer().write(bytes),
+            None => self.tcp.write(bytes),
         }
     }
 
+    /// Never reads, and succeeds only once TLS holds nothing to send.
     fn flush(&mut self) -> io::Result<()> {
-        match self {
-            Self::Plain(tcp) => tcp.flush(),
-            Self::Secure(tls) => tls.flush(),
+        while let Some(tls) = self.tls.as_mut().filter(|tls| tls.wants_write()) {
+            if tls.write_tls(&mut self.tcp)? == 0 {
+                return Err(io::ErrorKind::WriteZero.into());
+            }
         }
+        Ok(())
     }
 }

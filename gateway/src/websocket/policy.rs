@@ -59,6 +59,7 @@ impl Client {
         if job.stdin {
             self.allow_streamed_input()?;
         }
+        self.offer.languages.resolve_cache_alias(&mut job)?;
         let name = &self.caller.name;
         job.queue_key = Some(name.to_string());
         // To the daemon all callers are one user. A hash keeps the name within its limit.

@@ -13,8 +13,6 @@ use crate::Languages;
 /// How long a full queue is waited out.
 const BUSY_PATIENCE: Duration = Duration::from_secs(300);
 const MAX_PAUSE: Duration = Duration::from_secs(2);
-/// How often a pair whose remote host failed is run again.
-const MAX_PAIR_FAULTS: u32 = 4;
 const MAX_WORKERS: usize = 512;
 
 pub struct Jails<'a> {
@@ -47,7 +45,9 @@ impl<'a> Jails<'a> {
         &self,
         mut work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        until_not_busy(|| self.pool.lend(self.engine, &mut work))
+        let mut attempt = || self.pool.lend(self.engine, &mut work);
+        // A remote connection has already waited for as long as it was told to.
+        if self.engine.remote().is_some() { attempt() } else { until_not_busy(attempt) }
     }
 
     /// Runs two jobs as a pair. Each side gets a connection, and the name to give as its job's
@@ -76,18 +76,10 @@ impl<'a> Jails<'a> {
 
     /// Makes an `attempt` at a [pair](Self::pair) again while the daemon is too busy for it, and
     /// where a remote host failed.
-    pub fn persist<T>(
-        &self,
-        mut attempt: impl FnMut() -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        let mut spare_tries = self.engine.remote().map_or(0, |_| MAX_PAIR_FAULTS);
-        loop {
-            match until_not_busy(&mut attempt) {
-                Err(fault) if fault.kind == RefusalKind::Host && spare_tries > 0 => {
-                    spare_tries -= 1
-                }
-                done => return done,
-            }
+    pub fn persist<T>(&self, attempt: impl FnMut() -> Result<T, Refusal>) -> Result<T, Refusal> {
+        match self.engine.remote() {
+            Some(remote) => remote.persist(attempt),
+            None => until_not_busy(attempt),
         }
     }
 
@@ -101,7 +93,7 @@ impl<'a> Jails<'a> {
         match self.asked_workers {
             Some(workers) => take(workers),
             None => {
-                take(slots + slots.min(queue))
+                take(slots.saturating_add(slots.min(queue)))
                     || self.engine.remote().is_some_and(|remote| take(2 * remote.slots()))
             }
         }

@@ -67,11 +67,14 @@ impl Language {
         connection: &mut Connection,
         build: &Build,
     ) -> Result<Compiled, Refusal> {
-        let Some(cache) = self.usable_cache(&build.flags) else {
+        let is_remote = connection.is_remote();
+        let Some(cache) = self.usable_cache(&build.flags, is_remote) else {
             return self.compile_with(connection, build, None);
         };
         match self.compile_with(connection, build, Some(&cache)) {
             Ok(Compiled::Failed(failed)) if failed.verdict == Verdict::Compile => {}
+            // A gateway refuses the alias of a cache that its host lacks.
+            Err(refusal) if refusal.kind == RefusalKind::Request && is_remote => {}
             Err(refusal) if refusal.kind == RefusalKind::Host && connection.is_open() => {}
             done => return done,
         }

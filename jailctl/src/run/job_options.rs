@@ -163,6 +163,19 @@ impl JobOptions {
         Ok(Collector::new(targets.collect::<Result<_, _>>()?, report.files()))
     }
 
+    /// For `--server`, which can show a job no folder of this machine.
+    pub fn refuse_folders(&self) -> Result<(), Refusal> {
+        let (option, cure) = match (&self.workspace, &self.mount[..]) {
+            (None, []) => return Ok(()),
+            (Some(_), _) => ("--workspace", "--file DIR:., and bring files back with --collect"),
+            (None, _) => ("--mount", "--file DIR"),
+        };
+        Err(Refusal::request(format!(
+            "{option} does not work with --server, whose jails are on another host: copy the \
+             folder in with {cure}"
+        )))
+    }
+
     /// Its files and folders. `workspace` is the one to use where none was named.
     pub fn files(&self, workspace: Option<&Path>, console: &mut Console) -> Result<Files, Refusal> {
         let mut files = Files::default();

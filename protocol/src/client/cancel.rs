@@ -32,6 +32,14 @@ impl Cancel {
         rustix::io::ioctl_fionread(&self.read).is_ok_and(|waiting| waiting > 0)
     }
 
+    /// Another handle on the same switch.
+    pub fn try_clone(&self) -> Result<Self, Refusal> {
+        let copy = |end: &OwnedFd| {
+            end.try_clone().map_err(|error| Refusal::host(format!("can't copy a pipe: {error}")))
+        };
+        Ok(Self { read: copy(&self.read)?, write: copy(&self.write)? })
+    }
+
     /// A descriptor for a signal handler: writing a byte to it cancels.
     pub fn trigger(&self) -> io::Result<OwnedFd> {
         self.write.try_clone()

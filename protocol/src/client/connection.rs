@@ -1,6 +1,6 @@
 //! One connection, which runs one job after another.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -45,12 +45,14 @@ pub struct Connection {
     /// Where each job gets a connection of its own, so that a balancer sees the real load.
     remote: Option<Arc<dyn Remote>>,
     patience: Duration,
+    /// Ends the wait for a remote's status.
+    cancel: Option<Cancel>,
 }
 
 impl From<UnixStream> for Connection {
     fn from(stream: UnixStream) -> Self {
         let wire = Some(Wire::new(OwnedFd::from(stream)));
-        Self { wire, socket: None, remote: None, patience: PATIENCE }
+        Self { wire, socket: None, remote: None, patience: PATIENCE, cancel: None }
     }
 }
 
@@ -58,11 +60,17 @@ impl Connection {
     pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
         let socket = socket.as_ref();
         let wire = Some(Wire::new(dial::dial(socket)?));
-        Ok(Self { wire, socket: Some(socket.into()), remote: None, patience: PATIENCE })
+        Ok(Self {
+            wire,
+            socket: Some(socket.into()),
+            remote: None,
+            patience: PATIENCE,
+            cancel: None,
+        })
     }
 
     pub(super) fn to(remote: Arc<dyn Remote>) -> Self {
-        Self { wire: None, socket: None, remote: Some(remote), patience: PATIENCE }
+        Self { wire: None, socket: None, remote: Some(remote), patience: PATIENCE, cancel: None }
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
@@ -70,10 +78,21 @@ impl Connection {
         self.patience = patience;
     }
 
+    /// Has `cancel` end the wait for a remote's status, which can be long, with a refusal.
+    pub fn stop_asking_on(&mut self, cancel: &Cancel) -> Result<(), Refusal> {
+        self.cancel = self.is_remote().then(|| cancel.try_clone()).transpose()?;
+        Ok(())
+    }
+
+    /// Whether its jobs run on other hosts.
+    pub fn is_remote(&self) -> bool {
+        self.remote.is_some()
+    }
+
     /// Whether it is connected. A refusal ends that, and so does a long idle spell; one that was
     /// made from a socket's path then connects again when it is next used.
     pub fn is_open(&self) -> bool {
-        self.remote.is_some() || self.wire.as_ref().is_some_and(Wire::is_quiet)
+        self.is_remote() || self.wire.as_ref().is_some_and(Wire::is_quiet)
     }
 
     /// What the daemon offers, and how busy it is.
@@ -93,7 +112,7 @@ impl Connection {
         let mut resubmission = Resubmission::default();
         loop {
             let mut wire = self.take_wire()?;
-            let setback = match ask_status(&mut wire, &mut work) {
+            let setback = match ask_status(&mut wire, &mut work, None) {
                 Ok(answer) => {
                     let is_trusted = wire.is_own_or_roots();
                     self.wire = Some(wire);
@@ -153,9 +172,10 @@ impl Connection {
         remote: &dyn Remote,
         work: &mut Option<impl FnOnce()>,
     ) -> Result<Status, Refusal> {
-        let mut tries = Tries::new(remote, None);
+        let mut tries = Tries::new(remote, self.cancel.as_ref());
         loop {
-            match ask_status(&mut self.remote_wire(&mut tries, Purpose::Status)?, work) {
+            let mut wire = self.remote_wire(&mut tries, Purpose::Status)?;
+            match ask_status(&mut wire, work, self.cancel.as_ref()) {
                 // Another host must not choose a folder for this user to write to.
                 Ok(answer) => return Ok(Status { cache_dir: None, ..read_status(&answer)? }),
                 Err(refusal) => tries.allow_another(refusal)?,
@@ -225,14 +245,20 @@ impl Connection {
     }
 }
 
-fn ask_status(wire: &mut Wire, work: &mut Option<impl FnOnce()>) -> Result<Frame, Refusal> {
+fn ask_status(
+    wire: &mut Wire,
+    work: &mut Option<impl FnOnce()>,
+    cancel: Option<&Cancel>,
+) -> Result<Frame, Refusal> {
     frame::encode_split(frame::QUERY, b"{}", &mut wire.outbox);
     loop {
         wire.send()?;
         if let Some(work) = work.take() {
             work();
         }
-        wire.wait([])?;
+        if wire.wait([cancel.map(AsFd::as_fd)])? == [true] {
+            return Err(Refusal::busy("the wait for the daemon was cancelled"));
+        }
         while let Some(answer) = wire.next_frame()? {
             match answer.kind {
                 frame::QUERY => return Ok(answer),

@@ -162,7 +162,7 @@ impl<'a> Exchange<'a> {
 }
 
 /// The result of a job that was cancelled by hanging up, of which the daemon can say nothing.
-pub(super) fn cancelled() -> Outcome {
+pub fn cancelled() -> Outcome {
     Outcome {
         verdict: Verdict::Cancelled,
         message: "The job was cancelled.".into(),

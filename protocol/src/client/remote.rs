@@ -30,6 +30,25 @@ pub trait Remote: Debug + Send + Sync {
 
     /// How long a job is sent again while the answer is `busy`.
     fn patience(&self) -> Duration;
+
+    /// It has been down for longer than that, so no job is sent again.
+    fn is_given_up(&self) -> bool;
+}
+
+impl dyn Remote + '_ {
+    /// Makes an `attempt` again by the rules for one job. It is for pairs, which fail as a whole.
+    pub fn persist<T>(
+        &self,
+        mut attempt: impl FnMut() -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let mut tries = Tries::new(self, None);
+        loop {
+            match attempt() {
+                Err(refusal) => tries.allow_another(refusal)?,
+                done => return done,
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -83,7 +102,7 @@ impl<'a> Tries<'a> {
                 self.busy < MIN_BUSY_TRIES || since.elapsed() < self.remote.patience()
             }
         };
-        if !is_allowed || self.is_cancelled() {
+        if !is_allowed || self.is_cancelled() || self.remote.is_given_up() {
             return Err(refusal);
         }
         // At random, so that all whom one host failed do not come back at once.
