@@ -10,4 +10,5 @@ fn server() -> jaild_tests::Http {
     jaild_tests::Gateway::shared().http()
 }
 mod page;
+mod remote;
 mod websocket;
