@@ -68,9 +68,13 @@ impl Daemon {
 
     /// The jailctl of the same build, aimed at this daemon.
     pub fn jailctl(&self) -> Command {
-        let mut jailctl = command(&self.jailctl);
+        let mut jailctl = self.unaimed_jailctl();
         jailctl.arg("--socket").arg(&self.socket);
         jailctl
+    }
+
+    pub fn unaimed_jailctl(&self) -> Command {
+        command(&self.jailctl)
     }
 
     /// Waits for the caches of one language. A build that has no such command has no caches.

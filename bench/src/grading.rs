@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -40,7 +40,7 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
     let (mut bare, mut jailed, mut peak) = (0.0, 0.0, 0.0_f64);
     for part in class.submissions.chunks(students.div_ceil(rounds)) {
         bare += class.run_bare(part, slots)?;
-        let (took, held) = class.grade(&daemon, part)?;
+        let (took, held) = class.grade(daemon.jailctl(), part)?;
         (jailed, peak) = (jailed + took, peak.max(held));
     }
     row(students, CASES, "no sandbox", bare, String::new());
@@ -51,7 +51,7 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
     let large = Class::new(students * GROWTH, cases)?;
     // The small class goes before and after the large one, so that a drift in speed cancels out.
     for count in [students, students * GROWTH, students] {
-        let (took, held) = large.grade(&daemon, &large.submissions[..count])?;
+        let (took, held) = large.grade(daemon.jailctl(), &large.submissions[..count])?;
         row(count, cases, "`jailctl grade`", took, megabytes(held));
         each.push(took / count as f64);
         peak = peak.max(held);
@@ -73,25 +73,29 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
 }
 
 /// An assignment to double a number, and correct submissions that all differ.
-struct Class {
+pub struct Class {
     folder: TempDir,
     cases: usize,
-    submissions: Vec<PathBuf>,
+    pub submissions: Vec<PathBuf>,
 }
 
 impl Class {
     fn new(students: usize, cases: usize) -> Result<Self> {
+        Self::answering("py", "print(2 * int(input()))", students, cases)
+    }
+
+    pub fn answering(extension: &str, source: &str, students: usize, cases: usize) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let assignment = folder.path().join("assignment");
         fs::create_dir_all(assignment.join("tests"))?;
-        fs::write(assignment.join("assignment.toml"), "language = \"python\"\n")?;
+        fs::write(assignment.join("assignment.toml"), "")?;
         for case in 0..cases {
             fs::write(assignment.join(format!("tests/{case}.in")), format!("{case}\n"))?;
             fs::write(assignment.join(format!("tests/{case}.out")), answer(case))?;
         }
         let submit = |student| {
-            let path = folder.path().join(format!("s{student}.py"));
-            fs::write(&path, format!("# {student}\nprint(2 * int(input()))\n")).map(|()| path)
+            let path = folder.path().join(format!("s{student}.{extension}"));
+            fs::write(&path, format!("# {student}\n{source}\n")).map(|()| path)
         };
         let submissions = (0..students).map(submit).collect::<std::io::Result<_>>()?;
         Ok(Self { folder, cases, submissions })
@@ -122,9 +126,8 @@ impl Class {
     }
 
     /// Seconds, and the most bytes that jailctl held.
-    fn grade(&self, daemon: &Daemon, submissions: &[PathBuf]) -> Result<(f64, f64)> {
+    pub fn grade(&self, mut jailctl: Command, submissions: &[PathBuf]) -> Result<(f64, f64)> {
         let marks = self.folder.path().join("marks.jsonl");
-        let mut jailctl = daemon.jailctl();
         jailctl.args(["grade", "--format", "json"]).arg(self.folder.path().join("assignment"));
         jailctl.args(submissions).stdout(Stdio::from(File::create(&marks)?));
         let (began, mut peak) = (Instant::now(), 0.0);

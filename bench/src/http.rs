@@ -13,7 +13,7 @@ use crate::Result;
 use crate::daemon::{Daemon, stop, wait_for};
 use crate::runners::{Run, Runner};
 
-const KEY: &str = "a-key-that-only-the-benchmark-uses";
+pub const KEY: &str = "a-key-that-only-the-benchmark-uses";
 
 pub struct Gateway {
     pub process: Child,

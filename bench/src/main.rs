@@ -9,6 +9,7 @@ mod clocks;
 mod daemon;
 mod field;
 mod findings;
+mod fleet;
 mod flood;
 mod folders;
 mod footprint;
@@ -82,6 +83,7 @@ fn run(options: &Options) -> Result<()> {
             Cpp => show([sources::cpp(options, findings)?]),
             Grade => show([grading::measure(options, findings)?]),
             Gateway => show(gateway::measure(options, findings)?),
+            Fleet => show([fleet::measure(options, findings)?]),
             Scaling => show(scaling::measure(options, findings)?),
             Clocks => show([clocks::measure(options)?]),
             Soak => soak::run(options)?,

@@ -41,7 +41,7 @@ pub struct Options {
     /// Rate: runs of each kind, over all rounds
     #[arg(long, default_value = "5000")]
     pub runs: NonZeroUsize,
-    /// Rate: how long each kind runs over all rounds, in place of --runs. Gateway: how long each language runs
+    /// Rate: how long each kind runs over all rounds, in place of --runs. Gateway: how long each language runs. Fleet: about how long each kind runs
     #[arg(long, conflicts_with = "runs")]
     pub seconds: Option<NonZeroU64>,
     /// Rate and grade: how many turns each kind gets
@@ -87,6 +87,7 @@ pub enum Benchmark {
     Cpp,
     Grade,
     Gateway,
+    Fleet,
     Scaling,
     Clocks,
     Soak,

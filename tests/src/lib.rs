@@ -7,6 +7,7 @@
 //! Whatever goes wrong here panics, with all that the processes printed.
 
 mod background;
+mod balancer;
 mod built;
 mod daemon;
 mod folder;
@@ -21,6 +22,7 @@ mod time;
 mod wire;
 
 pub use background::{Background, execute, under};
+pub use balancer::{Balancer, spare_address};
 pub use built::{binary, program_path};
 pub use daemon::Daemon;
 pub use folder::Folder;

@@ -1,0 +1,109 @@
+//! Three hosts against one, behind HAProxy with the shipped config. The jobs sleep, so that the
+//! hosts can share this machine's cores.
+
+#[path = "../../tests/src/balancer/config.rs"]
+mod config;
+
+use std::fs::{self, File};
+use std::net::TcpStream;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::Result;
+use crate::burst::{Length, burst};
+use crate::daemon::{Daemon, stop, wait_for};
+use crate::findings::{Bound::AtLeast, Findings};
+use crate::grading::Class;
+use crate::http::{Gateway, KEY, Poster};
+use crate::options::Options;
+use crate::runners::Runner;
+use crate::table::Table;
+
+const SLOTS: usize = 4;
+const SLEEP: Duration = Duration::from_millis(250);
+const CASES: usize = 4;
+const SECONDS: u64 = 8;
+
+struct Fleet {
+    haproxy: Child,
+    _gateways: Vec<Gateway>,
+    daemons: Vec<Daemon>,
+    address: String,
+    _folder: TempDir,
+}
+
+pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
+    let seconds = options.seconds.map_or(SECONDS, |seconds| seconds.get());
+    let rates = |hosts: usize| -> Result<[f64; 2]> {
+        let fleet = Fleet::start(options, hosts)?;
+        let jobs = hosts * SLOTS * (seconds as f64 / SLEEP.as_secs_f64()) as usize;
+        Ok([fleet.post(jobs)?, fleet.grade(jobs)?])
+    };
+    let (one, three) = (rates(1)?, rates(3)?);
+    let title = format!("Jobs that sleep for {SLEEP:?}, through HAProxy: {SLOTS} slots a host");
+    let mut table = Table::new(title, &["sent by", "1 host, jobs/s", "3 hosts, jobs/s", "ratio"]);
+    for (index, sender) in ["HTTP clients", "`jailctl --server grade`"].into_iter().enumerate() {
+        let (one, three) = (one[index], three[index]);
+        let ratio = three / one;
+        table.row([
+            sender.into(),
+            format!("{one:.1}"),
+            format!("{three:.1}"),
+            format!("{ratio:.2}"),
+        ]);
+        findings.judge(&format!("three hosts, by {sender}"), Some(ratio), AtLeast(2.7), " × one");
+    }
+    Ok(table)
+}
+
+impl Fleet {
+    fn start(options: &Options, hosts: usize) -> Result<Self> {
+        let daemons = (0..hosts).map(|_| Daemon::with(options, &[&format!("slots = {SLOTS}")]));
+        let daemons = daemons.collect::<Result<Vec<_>>>()?;
+        let gateways = daemons.iter().map(Gateway::start).collect::<Result<Vec<_>>>()?;
+        let servers = Vec::from_iter(gateways.iter().map(|gateway| (&*gateway.address, SLOTS)));
+        let (folder, address) = (tempfile::tempdir()?, config::spare_address());
+        let [file, log] = ["haproxy.cfg", "log"].map(|name| folder.path().join(name));
+        fs::write(&file, config::local(&servers, address, None, &folder.path().to_string_lossy()))?;
+        let mut haproxy = Command::new("/usr/sbin/haproxy");
+        let haproxy = haproxy.args(["-db", "-f"]).arg(file).stderr(File::create(&log)?).spawn();
+        let haproxy =
+            haproxy.map_err(|error| format!("can't start haproxy: {error}: install it"))?;
+        let address = address.to_string();
+        let mut fleet = Self { haproxy, _gateways: gateways, daemons, address, _folder: folder };
+        wait_for("HAProxy to listen", || match fleet.haproxy.try_wait()? {
+            Some(_) => Err(format!("HAProxy did not start: {}", fs::read_to_string(&log)?).into()),
+            None => Ok(TcpStream::connect(&fleet.address).ok()),
+        })?;
+        Ok(fleet)
+    }
+
+    /// Jobs a second, from two clients for each slot.
+    fn post(&self, jobs: usize) -> Result<f64> {
+        let body = json!({"argv": ["sleep", SLEEP.as_secs_f64().to_string()]});
+        let client = |_| -> Result<Box<dyn Runner>> {
+            Ok(Box::new(Poster::new(&self.address, "/v1/runs", &body)?))
+        };
+        let clients = (0..2 * SLOTS * self.daemons.len()).map(client);
+        let (runs, took) = burst(&mut clients.collect::<Result<Vec<_>>>()?, Length::Runs(jobs))?;
+        Ok(runs as f64 / took.as_secs_f64())
+    }
+
+    /// Cases a second. jailctl finds out by itself how many slots there are.
+    fn grade(&self, jobs: usize) -> Result<f64> {
+        let source = format!("sleep {}; read n; echo $((2 * n))", SLEEP.as_secs_f64());
+        let class = Class::answering("sh", &source, jobs / CASES, CASES)?;
+        let mut jailctl = self.daemons[0].unaimed_jailctl();
+        jailctl.args(["--server", &format!("http://{}", self.address)]).env("JAILD_KEY", KEY);
+        Ok(jobs as f64 / class.grade(jailctl, &class.submissions)?.0)
+    }
+}
+
+impl Drop for Fleet {
+    fn drop(&mut self) {
+        stop("HAProxy", &mut self.haproxy);
+    }
+}
