@@ -53,14 +53,18 @@ impl Http {
 
     /// Sends a request, and leaves its answer to [`Response::read`].
     pub fn begin(&self, method: &str, path: &str, body: &[u8]) -> TcpStream {
-        let lines = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
-        let (headers, length) = (lines.collect::<String>(), body.len());
-        let head = format!(
-            "{method} {path} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n"
-        );
         let mut stream = self.connect();
-        stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+        stream.write_all(&[self.head(method, path, body.len()).as_bytes(), body].concat()).unwrap();
         stream
+    }
+
+    /// All that goes before a body of this length.
+    pub fn head(&self, method: &str, path: &str, length: usize) -> String {
+        let lines = self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n"));
+        let headers = lines.collect::<String>();
+        format!(
+            "{method} {path} HTTP/1.1\r\n{headers}Connection: close\r\nContent-Length: {length}\r\n\r\n"
+        )
     }
 
     pub fn connect(&self) -> TcpStream {

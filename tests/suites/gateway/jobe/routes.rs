@@ -35,12 +35,9 @@ fn a_body_is_json_whatever_the_headers_say() {
 
 #[test]
 fn a_client_that_waits_is_told_to_continue() {
-    let mut stream = coderunner().http.connect();
-    let (host, length) = (stream.peer_addr().unwrap(), HELLO.len());
-    let head = format!(
-        "POST {PREFIX}/runs HTTP/1.1\r\nHost: {host}\r\nExpect: 100-continue\r\n\
-         Connection: close\r\nContent-Length: {length}\r\n\r\n"
-    );
+    let http = coderunner().http.header("Expect", "100-continue");
+    let (mut stream, head) =
+        (http.connect(), http.head("POST", &format!("{PREFIX}/runs"), HELLO.len()));
     stream.write_all(head.as_bytes()).unwrap();
     let mut interim = [0; 25];
     stream.read_exact(&mut interim).unwrap();
