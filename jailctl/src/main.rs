@@ -57,6 +57,7 @@ enum Command {
     /// Grade submissions, and write marks and feedback
     Grade(Box<grade::Options>),
     /// Offer jails over HTTP: Jobe's API for Moodle, and a native one
+    #[command(after_help = serve::EXAMPLES)]
     Serve(Box<jaild_gateway::Options>),
     /// Add, list or remove the keys of the gateway's callers
     Key(key::Options),

@@ -22,7 +22,12 @@ const MAN_EXAMPLES: &str = "\
 Examples:
   jailctl man ~/.local/share/man/man1";
 
-const SEE_ALSO: &str = ".SH \"SEE ALSO\"\n.BR jailctl (1),\n.BR jaild (8),\n.BR jaild.toml (5)\n";
+const SEE_ALSO: &str = r#".SH "SEE ALSO"
+.BR jailctl (1),
+.BR jaild (8),
+.BR jaild.toml (5),
+.I /usr/share/doc/jaild/docs/README.md
+"#;
 
 #[derive(clap::Args)]
 #[command(after_help = COMPLETIONS_EXAMPLES)]

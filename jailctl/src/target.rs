@@ -12,16 +12,22 @@ use jaild_protocol::units::parse_time;
 use jaild_remote::Server;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+/// Without a heading of their own, these are shuffled among each subcommand's options.
+const HEADING: &str = "Where jobs run";
+
 #[derive(clap::Args)]
 pub struct Target {
     /// The daemon's socket [default: $JAILD_SOCKET, else /run/jaild/jaild.sock, else a private jaild]
     #[arg(long, global = true, value_name = "PATH")]
+    #[arg(help_heading = HEADING)]
     socket: Option<PathBuf>,
     /// For run, grade, status and languages: use this gateway or balancer, with the key in $JAILD_KEY
     #[arg(long, global = true, value_name = "URL", conflicts_with = "socket")]
+    #[arg(help_heading = HEADING)]
     server: Option<String>,
     /// How long to keep trying a server that is busy or down [default: 1m]
     #[arg(long, global = true, value_name = "T", value_parser = parse_time)]
+    #[arg(help_heading = HEADING)]
     retry_for: Option<u64>,
 }
 

@@ -9,7 +9,16 @@ use jaild_grader::grade::intake::Bulk;
 use jaild_grader::grade::{Class, Format, GradeVerdict, Mark, Report};
 use jaild_protocol::Limit;
 
+const EXAMPLES: &str = "\
+The exit status is 0 when every submission was graded, whatever the marks, and 71 otherwise.
+
+Examples:
+  jailctl grade --check homework-1
+  jailctl grade homework-1 ada.py
+  jailctl grade homework-1 submissions.zip --out marks.csv --feedback feedback";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Options {
     /// A folder with an assignment.toml, or an ICPC problem package
     pub assignment: PathBuf,

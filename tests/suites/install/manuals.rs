@@ -110,9 +110,21 @@ fn every_subcommand_has_a_page_with_its_options() {
     for name in subcommands() {
         let title = format!("jailctl-{name}");
         assert_names(&title, &page(&title), &flags(&call("jailctl", &[&name, "--help"])));
+        assert!(page(&title).contains(".SH EXAMPLES\n.nf\n"), "{title} has no examples");
         assert_names("jailctl.1", &page("jailctl"), &[title]);
     }
     assert!(page("jailctl-run").contains(".SH EXAMPLES\n.nf\njailctl run "));
+}
+
+#[test]
+fn the_options_that_all_subcommands_share_stand_apart_from_their_own() {
+    for name in subcommands() {
+        let help = call("jailctl", &[&name, "-h"]).exits(0).out();
+        let shared = help.split("\n\n").find(|part| part.starts_with("Where jobs run:"));
+        let entries = shared.expect(&help).lines().skip(1);
+        let listed: Vec<_> = entries.map(|line| words(line).remove(0)).collect();
+        assert_eq!(listed, ["--socket", "--server", "--retry-for"], "{help}");
+    }
 }
 
 #[test]
