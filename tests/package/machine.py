@@ -3,11 +3,13 @@
 import functools
 import json
 import os
+import re
 import subprocess
 import time
 import unittest
 from pathlib import Path
 
+MANUAL = Path(__file__).resolve().parents[2] / "docs"
 PATIENCE = 120
 LAYERS = {"namespace", "mount", "cgroup", "identity", "landlock", "seccomp"}
 
@@ -64,6 +66,18 @@ def unpacked():
 
 class Case(unittest.TestCase):
     maxDiff = None
+
+    def documented(self, page):
+        """The commands of the blocks that a page of the manual marks as this test's."""
+        name = self.id().rpartition(".")[2]
+        text = (MANUAL / page).read_text()
+        blocks = re.findall(rf"^```sh test=\S+::{name}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+        self.assertTrue(blocks, f"{page} marks no block for {name}")
+        return "".join(blocks)
+
+    def follow(self, page, folder="/"):
+        """Runs those commands, as root and so with no need of sudo. Returns their stdout."""
+        return run("bash", "-ec", 'sudo() { "$@"; }; cd "$0"\n' + self.documented(page), folder)
 
     def assert_every_layer_holds(self, probe_json):
         checks = json.loads(probe_json)["checks"]

@@ -2,7 +2,6 @@
 
 import os
 import signal
-import textwrap
 from pathlib import Path
 
 from machine import Case, eventually, finish, processes, run, start, unpacked
@@ -12,12 +11,6 @@ HERE = Path(__file__).resolve().parent
 
 def container(script):
     return start(HERE / "container", f"PATH={unpacked()}:$PATH\n{script}")
-
-
-def documented_recipe():
-    page = (HERE.parents[1] / "docs/administration.md").read_text()
-    [recipe] = [block for block in page.split("\n\n") if "subtree_control" in block]
-    return textwrap.dedent(recipe)
 
 
 class Container(Case):
@@ -35,7 +28,7 @@ class Container(Case):
     def test_beside_other_processes_it_needs_the_documented_recipe(self):
         refusal = finish(container("jailctl run -- true; exit"), 71)
         self.assert_one_error(refusal, "other processes share it", "an empty, writable cgroup")
-        script = f"""{documented_recipe()}
+        script = f"""{self.documented("administration.md")}
             while [ ! -S /run/jaild/jaild.sock ]; do kill -0 $!; sleep 0.2; done
             jailctl run -n -- hostname"""
         self.assertEqual(finish(container(script)), "jail\n")

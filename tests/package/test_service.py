@@ -4,7 +4,10 @@ import grp
 import json
 import os
 import pwd
+import re
+import shutil
 import signal
+import tempfile
 import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -45,7 +48,7 @@ def as_user(name):
     return {"user": name, "group": user.pw_gid, "extra_groups": os.getgrouplist(name, user.pw_gid)}
 
 
-def job(script, *options, user="member"):
+def job(script, *options, user="grader"):
     return start("jailctl", "run", "--wall=5m", *options, "--", "sh", "-c", script, **as_user(user))
 
 
@@ -84,7 +87,8 @@ def add_key(name):
 
 def jobe(key, method, route, body):
     """The status and the JSON of the gateway's answer."""
-    url = f"http://127.0.0.1:4001/jobe/index.php/restapi/{route}"
+    # Not the default address, so that this shows LISTEN at work.
+    url = f"http://127.0.0.2:4000/jobe/index.php/restapi/{route}"
     request = urllib.request.Request(url, json.dumps(body).encode(), {"X-API-KEY": key}, method=method)
     try:
         answer = urllib.request.urlopen(request, timeout=PATIENCE)
@@ -100,6 +104,14 @@ def printed(key, source, **more):
     code, result = jobe(key, "POST", "runs", {"run_spec": spec})
     assert code == 200 and result["outcome"] == 15, (code, result)
     return result["stdout"]
+
+
+def dead_links(docs):
+    for page in [docs / "README.md", docs / "SECURITY.md", *(docs / "docs").glob("*.md")]:
+        prose = "".join(page.read_text().split("`")[::2])
+        for link in re.findall(r"\]\(([^)#:]+)[)#]", prose):
+            if not (page.parent / link).exists():
+                yield f"{page.name}: {link}"
 
 
 class Service(Case):
@@ -122,7 +134,10 @@ class Service(Case):
         self.assertNotIn(unit("MainPID"), (before, "0"))
 
     def test_01_installing_leaves_the_socket_listening_and_enabled(self):
-        run("dpkg", "--install", PACKAGE)
+        run("useradd", "grader")
+        with tempfile.TemporaryDirectory() as downloads:
+            shutil.copy(PACKAGE, downloads)
+            self.follow("administration.md", downloads)
         self.assertEqual(unit("SubState", "jaild.socket"), "listening")
         self.assertEqual(unit("UnitFileState", "jaild.socket"), "enabled")
         self.assertEqual((unit("UnitFileState", GATEWAY), unit("ActiveState", GATEWAY)), ("disabled", "inactive"))
@@ -135,7 +150,7 @@ class Service(Case):
             "man/man8/jaild.8.gz",
         ]:
             self.assertGreater(Path("/usr/share", shipped).stat().st_size, 0)
-        run("useradd", "--groups=jaild", "member")
+        self.assertEqual(list(dead_links(Path("/usr/share/doc/jaild"))), [])
         run("useradd", "outsider")
 
     def test_02_a_members_job_inherits_nothing_of_the_unit(self):
@@ -147,7 +162,7 @@ class Service(Case):
         self.assertIn("\nSeccomp_filters:\t1\n", finish(held))
 
     def test_03_a_member_runs_the_probe(self):
-        self.assert_every_layer_holds(run("jailctl", "probe", "--json", **as_user("member")))
+        self.assert_every_layer_holds(run("jailctl", "probe", "--json", **as_user("grader")))
 
     def test_04_anyone_else_is_told_which_group_to_join(self):
         refusal = finish(job("echo ran", user="outsider"), 71)
@@ -155,13 +170,14 @@ class Service(Case):
 
     def test_05_the_journal_has_one_line_for_each_job_and_none_of_its_text(self):
         secret = "echo secret; echo secret >&2; exit 3"
+        finish(job("exec unshare --user true"), 137)
         finish(job(secret, "--queue-key=logged", "--env=KEY=secret"), 3)
         finish(job("exit 0", "--queue-key=logged", "--profile=strict"))
         entries = eventually(
             "the second job is logged",
             lambda: journal("QUEUE_KEY=logged", "PROFILE=strict") and journal("QUEUE_KEY=logged"),
         )
-        uid = str(pwd.getpwnam("member").pw_uid)
+        uid = str(pwd.getpwnam("grader").pw_uid)
         self.assertEqual(
             [(entry["CALLER_UID"], entry["PROFILE"], entry["VERDICT"]) for entry in entries],
             [(uid, "default", "exit"), (uid, "strict", "ok")],
@@ -169,6 +185,8 @@ class Service(Case):
         for usage in ("WALL_MS", "CPU_MS", "MEMORY_PEAK"):
             self.assertGreater(float(entries[0][usage]), 0)
         self.assertNotIn("secret", json.dumps(journal()))
+        found = [json.loads(line) for line in self.follow("administration.md").splitlines() if line[:1] == "{"]
+        self.assertEqual(found[-1]["VERDICT"], "denied")
 
     def test_06_reload_takes_a_good_config_and_reports_a_bad_one(self):
         builder, held = unit("MainPID"), held_job()
@@ -220,7 +238,15 @@ class Service(Case):
         self.assertIn("The old jaild keeps running", said)
         self.assertEqual(unit("MainPID"), builder)
 
-    def test_11_stop_drains(self):
+    def test_11_the_bridges_drop_in_gives_the_network_back_and_stop_drains(self):
+        def has_the_hosts_network():
+            return Path("/proc", unit("MainPID"), "ns/net").samefile("/proc/self/ns/net")
+
+        self.assertFalse(has_the_hosts_network())
+        self.follow("network.md")
+        self.addCleanup(shutil.rmtree, "/etc/systemd/system/jaild.service.d")
+        self.assertTrue(has_the_hosts_network())
+
         held = held_job()
         stopping = start("systemctl", "stop", "jaild")
         eventually("it drains", lambda: status()["load"]["draining"])
@@ -250,19 +276,20 @@ class Service(Case):
         [table] = eventually("it is built", lambda: list(Path("/var/cache/jaild").glob("toy-*[0-9a-f]/table")))
         self.assertEqual(table.owner(), "jaild-cache")
         write("/tmp/a.toy", "")
-        said = run("jailctl", "run", "-n", "--wall=5m", "/tmp/a.toy", **as_user("member"))
+        said = run("jailctl", "run", "-n", "--wall=5m", "/tmp/a.toy", **as_user("grader"))
         self.assertEqual(said, "cached\n")
-        self.assertIn("Permission denied", run("touch", table, status=1, **as_user("member")))
+        self.assertIn("Permission denied", run("touch", table, status=1, **as_user("grader")))
         self.assertIn("ready", run("jailctl", "caches", "build", "toy"))
 
-    def test_14_the_gateway_serves_without_privilege_and_reloads_its_keys(self):
-        first = add_key("first")
-        write("/etc/default/jaild-gateway", 'LISTEN=127.0.0.1:4001\nOPTIONS="--max-body 64K"\n')
-        run("systemctl", "enable", "--now", GATEWAY)
+    def test_14_the_gateway_is_set_up_as_the_manual_says_and_reloads_its_keys(self):
+        write("/etc/default/jaild-gateway", 'OPTIONS="--max-body 64K"\n')
+        first, said = self.follow("moodle.md").split("\n", 1)
+        for shown in ('["python3",', '"outcome":15', '"stdout":"42\\n"'):
+            self.assertIn(shown, said)
         gateway = unit("MainPID", GATEWAY)
         self.assertEqual(Path("/proc", gateway).owner(), "jaild-gateway")
         run("systemd-analyze", "security", "--threshold=15", GATEWAY)
-        self.assertIn("Permission denied", run("cat", KEYS, status=1, **as_user("member")))
+        self.assertIn("Permission denied", run("cat", KEYS, status=1, **as_user("grader")))
         self.assertEqual(jobe(first, "PUT", "files/greeting", {"file_contents": "aGk="})[0], 204)
         self.assertEqual(jobe(first, "PUT", "files/toolarge", {"file_contents": "A" * 70000})[0], 413)
 
