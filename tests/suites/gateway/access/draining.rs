@@ -74,7 +74,8 @@ fn the_documented_proxy_carries_tls_and_notices_a_drain() {
          && cat cert key > site.pem",
     );
     let page = include_str!("../../../../docs/gateway.md");
-    let config = page.split_once("```haproxy\n").unwrap().1.split_once("```").unwrap().0;
+    let block = page.split("```").find(|part| part.starts_with("haproxy ")).unwrap();
+    let config = block.split_once('\n').unwrap().1;
     let socket = folder.path("tls.sock");
     let config = (config.replace(":443", &socket).replace("127.0.0.1:4000", gateway.address()))
         .replace("/etc/haproxy/jail.pem", &folder.path("site.pem"));
