@@ -18,9 +18,10 @@ use crate::daemon::{Daemon, stop, wait_for};
 use crate::findings::{Bound::AtLeast, Findings};
 use crate::grading::Class;
 use crate::http::{Gateway, KEY, Poster};
+use crate::machine::process_cpu;
 use crate::options::Options;
 use crate::runners::Runner;
-use crate::table::Table;
+use crate::table::{Table, milliseconds};
 
 const SLOTS: usize = 4;
 const SLEEP: Duration = Duration::from_millis(250);
@@ -35,24 +36,41 @@ struct Fleet {
     _folder: TempDir,
 }
 
+struct Figures {
+    rate: f64,
+    /// CPU a job.
+    balancer_ms: f64,
+    sender_ms: f64,
+}
+
 pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
     let seconds = options.seconds.map_or(SECONDS, |seconds| seconds.get());
-    let rates = |hosts: usize| -> Result<[f64; 2]> {
+    let figures = |hosts: usize| -> Result<[Figures; 2]> {
         let fleet = Fleet::start(options, hosts)?;
         let jobs = hosts * SLOTS * (seconds as f64 / SLEEP.as_secs_f64()) as usize;
-        Ok([fleet.post(jobs)?, fleet.grade(jobs)?])
+        Ok([fleet.watch(jobs, Fleet::post)?, fleet.watch(jobs, Fleet::grade)?])
     };
-    let (one, three) = (rates(1)?, rates(3)?);
+    let (one, three) = (figures(1)?, figures(3)?);
     let title = format!("Jobs that sleep for {SLEEP:?}, through HAProxy: {SLOTS} slots a host");
-    let mut table = Table::new(title, &["sent by", "1 host, jobs/s", "3 hosts, jobs/s", "ratio"]);
+    let header = &[
+        "sent by",
+        "1 host, jobs/s",
+        "3 hosts, jobs/s",
+        "ratio",
+        "HAProxy's CPU a job",
+        "the sender's",
+    ];
+    let mut table = Table::new(title, header);
     for (index, sender) in ["HTTP clients", "`jailctl --server grade`"].into_iter().enumerate() {
-        let (one, three) = (one[index], three[index]);
-        let ratio = three / one;
+        let (one, three) = (&one[index], &three[index]);
+        let ratio = three.rate / one.rate;
         table.row([
             sender.into(),
-            format!("{one:.1}"),
-            format!("{three:.1}"),
+            format!("{:.1}", one.rate),
+            format!("{:.1}", three.rate),
             format!("{ratio:.2}"),
+            milliseconds(three.balancer_ms),
+            milliseconds(three.sender_ms),
         ]);
         findings.judge(&format!("three hosts, by {sender}"), Some(ratio), AtLeast(2.7), " × one");
     }
@@ -79,6 +97,19 @@ impl Fleet {
             None => Ok(TcpStream::connect(&fleet.address).ok()),
         })?;
         Ok(fleet)
+    }
+
+    fn watch(&self, jobs: usize, send: fn(&Self, usize) -> Result<f64>) -> Result<Figures> {
+        let (balancer, sender) = (self.haproxy.id(), std::process::id());
+        let before = (process_cpu(balancer)?, process_cpu(sender)?);
+        let rate = send(self, jobs)?;
+        let each =
+            |pid, before: f64| process_cpu(pid).map(|now| (now - before) * 1e3 / jobs as f64);
+        Ok(Figures {
+            rate,
+            balancer_ms: each(balancer, before.0)?,
+            sender_ms: each(sender, before.1)?,
+        })
     }
 
     /// Jobs a second, from two clients for each slot.

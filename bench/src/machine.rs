@@ -82,3 +82,11 @@ pub fn thread_cpu(pid: u32) -> Result<f64> {
     let text = fs::read_to_string(&path).map_err(|error| format!("can't read {path}: {error}"))?;
     Ok(text.split(' ').next().unwrap_or_default().parse::<f64>()? / 1e9)
 }
+
+/// The seconds of CPU that all its threads have used, and the children that it has waited for.
+pub fn process_cpu(pid: u32) -> Result<f64> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat"))?;
+    let after_name = stat.rsplit_once(") ").ok_or("a process's stat has no name")?.1;
+    let times = after_name.split(' ').skip(11).take(4).map(|ticks| Ok(ticks.parse::<f64>()?));
+    Ok(times.sum::<Result<f64>>()? / rustix::param::clock_ticks_per_second() as f64)
+}
