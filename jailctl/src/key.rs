@@ -139,8 +139,13 @@ fn edit(
     named: &Path,
     change: impl FnOnce(&Path) -> Result<KeyFile, Refusal>,
 ) -> Result<(), Refusal> {
-    let failed =
-        |error| file_refusal(&format!("write the keys file {}", quoted_path(named)), error);
+    let action = format!("write the keys file {}", quoted_path(named));
+    let failed = |error: io::Error| match error.kind() {
+        io::ErrorKind::PermissionDenied => Refusal::request(format!(
+            "can't {action}: {error}: use sudo, or name your own with --keys"
+        )),
+        _ => file_refusal(&action, error),
+    };
     let path = fs::canonicalize(named).or_else(|_| std::path::absolute(named)).map_err(failed)?;
     let folder = path.parent().unwrap_or(&path);
     let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(failed)?;

@@ -31,7 +31,7 @@ pub(super) fn dial(path: &Path) -> Result<OwnedFd, Refusal> {
 
 fn why(path: &Path, errno: Errno) -> String {
     let start = if path == Path::new(DEFAULT_SOCKET) {
-        "start it with `sudo jaild`, or as a service".into()
+        "start it with `sudo systemctl start jaild.socket`, or by hand with `sudo jaild`".into()
     } else {
         format!("check the path, or start it with `sudo jaild --socket {}`", quoted_path(path))
     };
