@@ -12,8 +12,6 @@ use crate::daemon::Work;
 
 /// With this share of a core, a busy program uses up its `cputime` before its wall time.
 const FAIR_SHARE: f64 = 0.5;
-/// A program that used less than this was asleep, unless the host has next to nothing to give.
-const IDLE_SHARE: f64 = 0.05;
 const PROBE_MS: u64 = 250;
 
 pub fn run(
@@ -75,8 +73,8 @@ fn run_fairly(work: &mut Work, request: Request) -> Result<Captured, Refusal> {
         if was_starved(used, share_on_offer(work)?) {
             return Err(Refusal::busy("the host is too loaded to time a program fairly"));
         }
-        // The load may have passed just now.
-        if used < IDLE_SHARE || !std::mem::take(&mut may_repeat) {
+        // The load may have passed just now, or a disk may have stalled.
+        if !std::mem::take(&mut may_repeat) {
             return Ok(job);
         }
     }

@@ -15,8 +15,10 @@ use super::spec::Spec;
 use crate::daemon::Work;
 use crate::lock;
 
-/// How soon a toolchain that was installed, removed or broken is noticed.
+/// How soon a toolchain that was installed or removed is listed so.
 const LIFETIME: Duration = Duration::from_secs(60);
+/// How long a run that worked speaks for its toolchain. An upgrade can break one at any time.
+const TRUST: Duration = Duration::from_secs(1);
 
 /// Ids and versions.
 type Versions = Vec<(&'static str, String)>;
@@ -58,7 +60,7 @@ impl Toolchains {
         let has_worked =
             |result: &RunResult| result.outcome == SUCCESS && !result.stdout.is_empty();
         if !has_worked(result) {
-            if last_worked().get(&language).is_some_and(|at| at.elapsed() < LIFETIME) {
+            if last_worked().get(&language).is_some_and(|at| at.elapsed() < TRUST) {
                 return Ok(());
             }
             let hello = run(work, host, &Spec::hello(language), Vec::new())?;
