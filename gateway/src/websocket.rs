@@ -97,7 +97,7 @@ async fn accept(
     if load.draining || *stopping.borrow() {
         return Err(policy::stopping().into());
     }
-    let client = Client { gateway, caller, credentials, offer, is_pair };
+    let client = Client { gateway, caller, credentials, offer, is_pair, is_prepaid: false.into() };
     let sides = 1 + u64::from(is_pair);
     let seat =
         Seat::take(&sockets, client.caller.name.clone(), sides, client.options().max_sockets)?;

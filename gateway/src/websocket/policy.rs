@@ -1,6 +1,7 @@
 //! Who is on a socket, and what its jobs may be.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
@@ -23,6 +24,8 @@ pub struct Client {
     pub offer: Arc<Offer>,
     /// The socket carries two sides.
     pub is_pair: bool,
+    /// The second half of a pair has been counted with the first.
+    pub is_prepaid: AtomicBool,
 }
 
 impl Client {
@@ -44,7 +47,13 @@ impl Client {
         if *self.gateway.stopping.borrow() {
             return Err(stopping());
         }
-        Ok(self.gateway.access.charge(&self.caller, 1).map_err(ApiError::rate_limited)?)
+        // Counted apart, one half would take each run that comes free, and the other never get one.
+        if !self.is_prepaid.swap(false, Relaxed) {
+            let runs = 1 + u32::from(self.is_pair);
+            self.gateway.access.charge(&self.caller, runs).map_err(ApiError::rate_limited)?;
+            self.is_prepaid.store(self.is_pair, Relaxed);
+        }
+        Ok(())
     }
 
     /// The job as the daemon gets it.

@@ -103,3 +103,14 @@ fn two_callers_pairs_of_one_name_stay_apart() {
         listeners[index].expect('E', &format!("{index}\n"));
     }
 }
+
+#[test]
+fn a_pair_is_counted_whole_or_not_at_all() {
+    let (gateway, [key], _file) = keyed(Daemon::shared(), [("course", "--runs-per-hour 3")]);
+    let open = |route| Socket::try_open(&gateway, route, &[("x-api-key", &key)]).unwrap();
+    let mut pair = open("pair");
+    pair.side(0).run(shell("true")).ok();
+    pair.side(1).run(shell("true")).ok();
+    pair.side(0).run(shell("true")).refused("busy").says("over its rate");
+    open("socket").run(shell("true")).ok();
+}
