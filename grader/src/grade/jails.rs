@@ -45,7 +45,16 @@ impl<'a> Jails<'a> {
         &self,
         mut work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        let mut attempt = || self.pool.lend(self.engine, &mut work);
+        // One host's key, ceiling or profile may differ, and that must not be laid on a submission.
+        let mut blameless = |connection: &mut Connection| {
+            work(connection).map_err(|refusal| match refusal.kind {
+                RefusalKind::Request if connection.came_from_remote(&refusal) => {
+                    Refusal::host(refusal.message)
+                }
+                _ => refusal,
+            })
+        };
+        let mut attempt = || self.pool.lend(self.engine, &mut blameless);
         // A remote connection has already waited for as long as it was told to.
         if self.engine.remote().is_some() { attempt() } else { until_not_busy(attempt) }
     }

@@ -51,14 +51,13 @@ impl Language {
     ///
     /// A toolchain that is missing, or that can't even compile its own hello, is a refusal.
     pub fn compile(&self, connection: &mut Connection, build: &Build) -> Result<Compiled, Refusal> {
-        let compiled = self.compile_trustingly(connection, build)?;
-        match &compiled {
-            Compiled::Failed(outcome) if outcome.verdict == Verdict::Compile => {
+        connection.on_one_host(build.cancel, |connection| {
+            let compiled = self.compile_trustingly(connection, build)?;
+            if matches!(&compiled, Compiled::Failed(failed) if failed.verdict == Verdict::Compile) {
                 self.prove_compiler(connection, build)?;
             }
-            _ => {}
-        }
-        Ok(compiled)
+            Ok(compiled)
+        })
     }
 
     /// Only a compile without the cache can fail a program, so a bad cache costs nothing but time.
@@ -75,6 +74,7 @@ impl Language {
             Ok(Compiled::Failed(failed)) if failed.verdict == Verdict::Compile => {}
             // A gateway refuses the alias of a cache that its host lacks.
             Err(refusal) if refusal.kind == RefusalKind::Request && is_remote => {}
+            Err(refusal) if connection.came_from_remote(&refusal) => return Err(refusal),
             Err(refusal) if refusal.kind == RefusalKind::Host && connection.is_open() => {}
             done => return done,
         }

@@ -33,7 +33,8 @@ impl Language {
         failed: &Build,
     ) -> Result<(), Refusal> {
         let is_plain = self.host_flags(failed).is_empty();
-        let is_known = is_plain && self.is_proven().get().is_some();
+        // In a fleet, one host's compiler says nothing of another's.
+        let is_known = is_plain && !connection.is_remote() && self.is_proven().get().is_some();
         if !is_known && self.compile_hello(connection, failed)?.is_some() {
             self.is_proven().get_or_init(|| ());
         }
@@ -86,7 +87,12 @@ impl Language {
             cancel: like.cancel,
             ..hello
         };
-        match self.compile_trustingly(connection, &build)? {
+        // A host that lacks the cache would refuse the job, and the next might go to another.
+        let compiled = match connection.is_remote() {
+            true => self.compile_with(connection, &build, None)?,
+            false => self.compile_trustingly(connection, &build)?,
+        };
+        match compiled {
             Compiled::Program(program) => Ok(Some(program)),
             Compiled::Failed(failed) if failed.verdict == Verdict::Cancelled => Ok(None),
             Compiled::Failed(failed) => {

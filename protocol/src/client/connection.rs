@@ -10,7 +10,8 @@ use serde_json::Value;
 
 use super::copy::Copy;
 use super::exchange::{Exchange, cancelled};
-use super::remote::{Purpose, Remote, Tries};
+use super::remote::link::{Link, Route};
+use super::remote::{Remote, Tries};
 use super::resubmit::{Resubmission, Setback};
 use super::sink::Capture;
 use super::wire::{PATIENCE, Wire, garbled, parse};
@@ -42,17 +43,15 @@ pub struct Connection {
     wire: Option<Wire>,
     /// Where to connect again. A private engine has no such place.
     socket: Option<PathBuf>,
-    /// Where each job gets a connection of its own, so that a balancer sees the real load.
-    remote: Option<Arc<dyn Remote>>,
+    /// In place of both, where its jobs run on other hosts.
+    link: Option<Link>,
     patience: Duration,
-    /// Ends the wait for a remote's status.
-    cancel: Option<Cancel>,
 }
 
 impl From<UnixStream> for Connection {
     fn from(stream: UnixStream) -> Self {
         let wire = Some(Wire::new(OwnedFd::from(stream)));
-        Self { wire, socket: None, remote: None, patience: PATIENCE, cancel: None }
+        Self { wire, socket: None, link: None, patience: PATIENCE }
     }
 }
 
@@ -60,17 +59,11 @@ impl Connection {
     pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
         let socket = socket.as_ref();
         let wire = Some(Wire::new(dial::dial(socket)?));
-        Ok(Self {
-            wire,
-            socket: Some(socket.into()),
-            remote: None,
-            patience: PATIENCE,
-            cancel: None,
-        })
+        Ok(Self { wire, socket: Some(socket.into()), link: None, patience: PATIENCE })
     }
 
     pub(super) fn to(remote: Arc<dyn Remote>) -> Self {
-        Self { wire: None, socket: None, remote: Some(remote), patience: PATIENCE, cancel: None }
+        Self { wire: None, socket: None, link: Some(Link::new(remote)), patience: PATIENCE }
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
@@ -80,13 +73,15 @@ impl Connection {
 
     /// Has `cancel` end the wait for a remote's status, which can be long, with a refusal.
     pub fn stop_asking_on(&mut self, cancel: &Cancel) -> Result<(), Refusal> {
-        self.cancel = self.is_remote().then(|| cancel.try_clone()).transpose()?;
+        if let Some(link) = &mut self.link {
+            link.cancel = Some(cancel.try_clone()?);
+        }
         Ok(())
     }
 
     /// Whether its jobs run on other hosts.
     pub fn is_remote(&self) -> bool {
-        self.remote.is_some()
+        self.link.is_some()
     }
 
     /// Whether it is connected. A refusal ends that, and so does a long idle spell; one that was
@@ -103,8 +98,8 @@ impl Connection {
     /// Like [`Self::status`], and does `work` once the question has been sent.
     pub fn status_while(&mut self, work: impl FnOnce()) -> Result<Status, Refusal> {
         let mut work = Some(work);
-        if let Some(remote) = &self.remote {
-            return self.ask_remote(&**remote, &mut work);
+        if let Some(link) = &self.link {
+            return link.status(&mut work, self.patience);
         }
         if self.socket.is_some() && !self.is_open() {
             self.wire = None;
@@ -143,51 +138,43 @@ impl Connection {
     /// On a [`Remote`], a job whose host was busy or failed is sent again even if it had started,
     /// unless the sink can't [start over](Sink::start_over) or over 16 MB of a stream was read.
     pub fn run(&mut self, request: &Request, sink: &mut dyn Sink) -> Result<Outcome, Refusal> {
-        let Some(remote) = &self.remote else { return self.submit(request, sink, true) };
-        let mut tries = Tries::new(&**remote, request.cancel);
-        match self.submit_remote(&mut tries, request, sink) {
-            Err(_) if tries.is_cancelled() => Ok(cancelled()),
-            done => done,
+        match &mut self.link {
+            Some(link) => link.run(request, sink, self.patience),
+            None => self.submit(request, sink, true),
         }
     }
 
-    fn submit_remote(
-        &self,
-        tries: &mut Tries,
-        request: &Request,
-        sink: &mut dyn Sink,
-    ) -> Result<Outcome, Refusal> {
-        let mut replay = None;
+    /// Does `work`, in which a job that follows a result runs on the host that gave it. Where a
+    /// remote host is busy or fails, all of `work` is done again, so it must stream nothing.
+    pub fn on_one_host<T>(
+        &mut self,
+        cancel: Option<&Cancel>,
+        mut work: impl FnMut(&mut Self) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let Some(remote) = self.link.as_ref().map(|link| link.remote.clone()) else {
+            return work(self);
+        };
+        let mut tries = Tries::new(&*remote, cancel);
         loop {
-            let exchange = Exchange::prepare(request, sink, true)?;
-            match exchange.try_once(self.remote_wire(tries, Purpose::Job)?, &mut replay) {
-                Err(refusal) if replay.is_some() => tries.allow_another(refusal)?,
+            self.set_route(Route::OneHost(None));
+            let done = work(self);
+            self.set_route(Route::AnyHost);
+            match done {
+                Err(refusal) if !tries.is_cancelled() => tries.allow_another(refusal)?,
                 done => return done,
             }
         }
     }
 
-    fn ask_remote(
-        &self,
-        remote: &dyn Remote,
-        work: &mut Option<impl FnOnce()>,
-    ) -> Result<Status, Refusal> {
-        let mut tries = Tries::new(remote, self.cancel.as_ref());
-        loop {
-            let mut wire = self.remote_wire(&mut tries, Purpose::Status)?;
-            match ask_status(&mut wire, work, self.cancel.as_ref()) {
-                // Another host must not choose a folder for this user to write to.
-                Ok(answer) => return Ok(Status { cache_dir: None, ..read_status(&answer)? }),
-                Err(refusal) => tries.allow_another(refusal)?,
-            }
+    fn set_route(&mut self, route: Route) {
+        if let Some(link) = &mut self.link {
+            link.route = route;
         }
     }
 
-    fn remote_wire(&self, tries: &mut Tries, purpose: Purpose) -> Result<Wire, Refusal> {
-        let [stream] = tries.open(purpose)?;
-        let mut wire = Wire::new(stream.into());
-        wire.patience = self.patience;
-        Ok(wire)
+    /// Whether `refusal` is the last that a remote host gave. Another might have taken the job.
+    pub fn came_from_remote(&self, refusal: &Refusal) -> bool {
+        self.link.as_ref().is_some_and(|link| link.refusal.as_ref() == Some(refusal))
     }
 
     fn submit(
@@ -245,7 +232,7 @@ impl Connection {
     }
 }
 
-fn ask_status(
+pub(super) fn ask_status(
     wire: &mut Wire,
     work: &mut Option<impl FnOnce()>,
     cancel: Option<&Cancel>,
@@ -270,7 +257,7 @@ fn ask_status(
 }
 
 /// A `LimitSet` refuses a name that it doesn't know, so a newer daemon's limits are dropped first.
-fn read_status(answer: &Frame) -> Result<Status, Refusal> {
+pub(super) fn read_status(answer: &Frame) -> Result<Status, Refusal> {
     let keep_known = |limits: Option<&mut Value>| {
         if let Some(Value::Object(limits)) = limits {
             limits.retain(|name, _| Limit::ALL.iter().any(|limit| limit.wire_name() == name));

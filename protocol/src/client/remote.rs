@@ -1,5 +1,7 @@
 //! Daemons on other hosts, and when a job that one of them failed is sent to another.
 
+pub(super) mod link;
+
 use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 use std::os::unix::net::UnixStream;
@@ -76,16 +78,16 @@ impl<'a> Tries<'a> {
 
     pub fn open<const N: usize>(&mut self, purpose: Purpose) -> Result<[UnixStream; N], Refusal> {
         loop {
-            match self.remote.open(purpose, self.cancel) {
-                Ok(streams) => {
-                    let miscounted =
-                        |_| Refusal::host("a remote opened too few or too many streams");
-                    return streams.try_into().map_err(miscounted);
-                }
+            match self.open_once(purpose) {
                 Err(refusal) if refusal.kind == RefusalKind::Busy => self.allow_another(refusal)?,
-                Err(refusal) => return Err(refusal),
+                done => return done,
             }
         }
+    }
+
+    fn open_once<const N: usize>(&self, purpose: Purpose) -> Result<[UnixStream; N], Refusal> {
+        let streams = self.remote.open(purpose, self.cancel)?;
+        streams.try_into().map_err(|_| Refusal::host("a remote opened too few or too many streams"))
     }
 
     /// Waits before the next try, or gives `refusal` back where there will be none.

@@ -32,6 +32,16 @@ pub(super) enum Setback {
     Final(Refusal),
 }
 
+impl Setback {
+    pub fn into_refusal(self) -> Refusal {
+        let (Self::Draining(refusal)
+        | Self::Lost(refusal)
+        | Self::Unmappable(refusal, ..)
+        | Self::Final(refusal)) = self;
+        refusal
+    }
+}
+
 /// The waits of one job.
 #[derive(Default)]
 pub(super) struct Resubmission {

@@ -78,7 +78,7 @@ fn the_documented_proxy_carries_tls_and_notices_a_drain() {
     let config = block.split_once('\n').unwrap().1;
     let socket = folder.path("tls.sock");
     let config = (config.replace(":443", &socket).replace("127.0.0.1:4000", gateway.address()))
-        .replace("/etc/haproxy/jail.pem", &folder.path("site.pem"));
+        .replace("/etc/haproxy/jaild.pem", &folder.path("site.pem"));
     let mut haproxy = under(&["setpriv", "--pdeathsig", "KILL"], "haproxy");
     let _haproxy = Background::start(haproxy.args(["-db", "-f", &folder.write("cfg", config)]));
     eventually("HAProxy listens", || UnixStream::connect(&socket).is_ok());
