@@ -17,7 +17,7 @@ BEYOND_A_SCHEMA = [
     "unknown capability",
     "does not offer the capability",
     "unknown image",
-    "the bridge network is turned off",
+    "offers no bridge network",
     "above this host's ceiling",
     "an answer holds",
     # Two values that contradict each other.
