@@ -55,12 +55,6 @@ pub struct Work<'a> {
     has_started: &'a AtomicBool,
 }
 
-#[derive(Clone)]
-struct Watch {
-    cancel: Arc<Cancel>,
-    has_started: Arc<AtomicBool>,
-}
-
 struct CancelOnDrop(Arc<Cancel>);
 
 impl Daemon {
@@ -152,16 +146,16 @@ impl Daemon {
                 return Err(Refusal { restarting: true, ..busy });
             }
             let mut turn = self.turns.take(&caller.name, Room::of(&load)).await?;
-            let watch = Watch { cancel: Cancel::new()?.into(), has_started: has_started.clone() };
-            let _guard = CancelOnDrop(watch.cancel.clone());
+            let guard = CancelOnDrop(Cancel::new()?.into());
             loop {
                 let (link, offer) = (self.link.clone(), offer.clone());
-                let (owner, watch) = (caller.clone(), watch.clone());
+                let (owner, cancel, started) =
+                    (caller.clone(), guard.0.clone(), has_started.clone());
                 let answer;
                 // The thread holds the turn, as it may outlive this future.
                 (answer, step, turn) = blocking(move || {
                     let (offer, caller) = (&*offer, &owner);
-                    let (cancel, has_started) = (&*watch.cancel, &*watch.has_started);
+                    let (cancel, has_started) = (&*cancel, &*started);
                     let answer = link.lend(|connection| {
                         step(&mut Work { connection, offer, cancel, caller, has_started })
                     })?;
