@@ -36,7 +36,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use jaild_protocol::client::allow_most_open_files;
 
 use crate::daemon::Daemon;
 use crate::findings::Findings;
@@ -59,8 +59,7 @@ fn main() -> ExitCode {
 fn run(options: &Options) -> Result<()> {
     use Benchmark::*;
     // Every client holds a descriptor.
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    allow_most_open_files()?;
     let chosen = options.chosen()?;
     println!("{}", describe_host(options)?);
     for peer in Peer::value_variants() {

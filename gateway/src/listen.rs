@@ -11,8 +11,9 @@ use std::time::Duration;
 
 use axum::Router;
 use jaild_protocol::Refusal;
+use jaild_protocol::client::allow_most_open_files;
 use jaild_protocol::units::format_time;
-use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit};
+use rustix::process::geteuid;
 use tokio::time::{sleep, timeout};
 
 use crate::{Shared, log};
@@ -45,8 +46,7 @@ pub async fn serve(gateway: &Shared, address: Address, routes: Router) -> Result
 
 /// Raises the limit on descriptors, and gives as many of the `wanted` connections as fit in it.
 pub fn room_for_connections(wanted: u32) -> Result<usize, Refusal> {
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })
+    let most = allow_most_open_files()
         .map_err(|error| Refusal::host(format!("can't raise the limit on open files: {error}")))?;
     // A WebSocket takes two.
     let room = (most.unwrap_or(u64::MAX).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1);

@@ -7,10 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::Engine;
+use jaild_protocol::client::{Engine, allow_most_open_files};
 use jaild_protocol::units::parse_time;
 use jaild_remote::Server;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// Without a heading of their own, these are shuffled among each subcommand's options.
 const HEADING: &str = "Where jobs run";
@@ -50,8 +49,7 @@ impl Target {
         crate::name_services::use_built_in()?;
         check_random_devices()?;
         // Each job under way takes three descriptors.
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).map_err(|error| {
+        allow_most_open_files().map_err(|error| {
             Refusal::host(format!("can't raise the limit on open files: {error}"))
         })?;
         let key = env::var_os("JAILD_KEY").map(|key| key.to_string_lossy().into_owned());

@@ -35,6 +35,8 @@ mod wire;
 use std::io;
 use std::path::Path;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 pub use cancel::Cancel;
 pub use connection::{Connection, Request};
 pub use copy::{COPY_DISK, MAX_COPY};
@@ -49,6 +51,13 @@ pub use sink::{Captured, CapturedFile, Channel, Sink};
 
 use crate::Refusal;
 use crate::text::printable;
+
+/// Lets this process have as many open files as its hard limit allows, and gives that number.
+/// None is no limit.
+pub fn allow_most_open_files() -> rustix::io::Result<Option<u64>> {
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).map(|()| most)
+}
 
 /// A path in quotes, harmless in a message.
 pub fn quoted_path(path: &Path) -> String {

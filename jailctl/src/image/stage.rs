@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{file_refusal, quoted_path};
+use jaild_protocol::client::{allow_most_open_files, file_refusal, quoted_path};
 use jaild_protocol::image::ENVIRONMENT;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc;
 use rustix::fs::{CWD, FlockOperation, Mode, OFlags, RenameFlags, flock, renameat_with, syncfs};
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit, umask};
+use rustix::process::umask;
 
 use super::store::Store;
 use crate::console::Console;
@@ -129,8 +129,7 @@ impl Stage {
                 Err(errno) => return Err(io::Error::from(*errno)),
             }
             // Deleting takes a descriptor for each level of a tree.
-            let most = getrlimit(Resource::Nofile).maximum;
-            setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+            allow_most_open_files()?;
             fs::remove_dir_all(&self.path).map(|()| true)
         };
         delete()
