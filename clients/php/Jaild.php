@@ -12,10 +12,14 @@ final class Refusal extends \RuntimeException
     /** "request" (fix the call), "busy" (nothing ran; try later) or "host" (tell the administrator). */
     public string $kind;
 
-    public function __construct(string $kind, string $message)
+    /** @var string A stable word for the cause, such as "queue_full". Exception declares it without a type. */
+    public $code;
+
+    public function __construct(string $kind, string $message, ?string $code = null)
     {
         parent::__construct($message);
         $this->kind = $kind;
+        $this->code = $code ?? ['request' => 'invalid', 'host' => 'host_fault'][$kind] ?? $kind;
     }
 }
 
@@ -150,7 +154,7 @@ final class Client
                 return self::parse($payload);
             } elseif ($letter === 'X') {
                 $error = self::parse($payload, 'error')['error'];
-                $refusal = new Refusal($error['kind'], $error['message']);
+                $refusal = new Refusal($error['kind'], $error['message'], $error['code'] ?? null);
                 if ($started || empty($error['restarting'])) {
                     throw $refusal;
                 }
@@ -166,7 +170,8 @@ final class Client
                 return $result + ['files' => $files];
             }
         }
-        $lost = new Refusal('host', 'jaild closed the connection with no result: see its log, and run the job again');
+        $message = 'jaild closed the connection with no result: see its log, and run the job again';
+        $lost = new Refusal('host', $message, 'connection_lost');
         if ($started) {
             throw $lost;
         }
@@ -187,7 +192,8 @@ final class Client
         [$sent, $inbox, $heard] = [0, '', self::now()];
         while (!feof($stream)) {
             if (self::now() - $heard > self::PATIENCE) {
-                throw new Refusal('host', 'jaild was silent for ' . self::PATIENCE . 's: see its log, and restart it');
+                $message = 'jaild was silent for ' . self::PATIENCE . 's: see its log, and restart it';
+                throw new Refusal('host', $message, 'connection_lost');
             }
             [$read, $write, $except] = [[$stream], $sent < strlen($request) ? [$stream] : [], []];
             // It fails on a signal, and for a descriptor above 1023. Trying both ways is always safe.
@@ -251,7 +257,7 @@ final class Client
         } elseif ($this->socket === self::DEFAULT_SOCKET) {
             $cure = 'start it with `sudo systemctl start jaild` or `sudo jaild`';
         }
-        return new Refusal('host', "can't reach jaild at '$this->socket' ($why): $cure");
+        return new Refusal('host', "can't reach jaild at '$this->socket' ($why): $cure", 'unreachable');
     }
 
     private static function frame(string $letter, string $payload): string

@@ -81,6 +81,15 @@ class Connection(Case):
             with self.subTest(limit), mock.patch.object(_link, limit, 0.1):
                 self.refused(kind, words, sh, "true", socket=Impostor(*replies).socket)
 
+    def test_a_refusal_has_a_code(self):
+        for keys, code in [({"code": "queue_full"}, "queue_full"), ({}, "busy")]:
+            error = json.dumps({"error": {"kind": "busy", "message": "full", **keys}})
+            socket = Impostor(frame(b"X", error.encode())).socket
+            self.assertEqual(self.refused("busy", "full", sh, "true", socket=socket).code, code)
+        absent = f"{self.folder}/none"
+        refusal = self.refused("host", "can't reach", sh, "true", socket=absent)
+        self.assertEqual(refusal.code, "unreachable")
+
     def test_nonsense_is_a_fault_of_the_host(self):
         def file(name, size=0):
             return frame(b"N", json.dumps({"name": name, "size": size}).encode())

@@ -16,7 +16,9 @@ PHP = [
 ]
 PRELUDE = """require $argv[1]; $given = json_decode($argv[2], true);
 try { echo json_encode((function () use ($given) { %s })(), JSON_INVALID_UTF8_SUBSTITUTE); }
-catch (Jaild\\Refusal $refusal) { echo json_encode([$refusal->kind, $refusal->getMessage()]); }"""
+catch (Jaild\\Refusal $refusal) {
+  echo json_encode([$refusal->kind, $refusal->code, $refusal->getMessage()]);
+}"""
 
 
 def php(code, *given):
@@ -96,17 +98,22 @@ class Php(Case):
             ("zero never means unlimited", {"limits": {"wall": 0}}),
         ]:
             with self.subTest(words):
-                kind, message = php_run(["true"], options)
+                kind, _, message = php_run(["true"], options)
                 self.assertEqual(kind, "request")
                 self.assertIn(words, message)
 
     def test_faults_of_the_host(self):
-        for words, socket in [
-            ("sudo jaild --socket", f"{self.folder}/none"),
-            ("not a frame", Impostor(b"HTTP/1.1 400").socket),
-            ("closed the connection", Impostor(frame(b"S"), frame(b"Q", b"{}")).socket),
+        for code, words, socket in [
+            ("unreachable", "sudo jaild --socket", f"{self.folder}/none"),
+            ("host_fault", "not a frame", Impostor(b"HTTP/1.1 400").socket),
+            ("connection_lost", "closed the", Impostor(frame(b"S"), frame(b"Q", b"{}")).socket),
         ]:
             with self.subTest(words):
-                kind, message = php_run(["true"], {}, socket)
-                self.assertEqual(kind, "host")
+                *cause, message = php_run(["true"], {}, socket)
+                self.assertEqual(cause, ["host", code])
                 self.assertIn(words, message)
+
+    def test_a_refusal_has_the_daemons_code(self):
+        starved = b'{"error": {"kind": "host", "code": "starved", "message": "m"}}'
+        refusal = php_run(["true"], {}, Impostor(frame(b"X", starved)).socket)
+        self.assertEqual(refusal, ["host", "starved", "m"])

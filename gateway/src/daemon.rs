@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use jaild_grader::Languages;
 use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request, quoted_path};
 use jaild_protocol::units::format_time;
-use jaild_protocol::{Job, Load, Refusal, RefusalKind, Status};
+use jaild_protocol::{Job, Load, Refusal, RefusalCode, RefusalKind, Status};
 use tokio::net::UnixStream;
 use tokio::time::{Instant as Deadline, timeout_at};
 
@@ -142,8 +142,7 @@ impl Daemon {
         let mut done = std::pin::pin!(async {
             let (offer, load) = self.offer().await?;
             if load.draining && patience.is_none() {
-                let busy = Refusal::busy("the daemon is stopping: send the job again shortly");
-                return Err(Refusal { restarting: true, ..busy });
+                return Err(crate::error::restarting("daemon"));
             }
             let mut turn = self.turns.take(&caller.name, Room::of(&load)).await?;
             let guard = CancelOnDrop(Cancel::new()?.into());
@@ -193,7 +192,10 @@ impl Link {
         crate::log::if_host_fault(&refusal);
         let socket = self.engine.socket().filter(|_| refusal.kind == RefusalKind::Host);
         if socket.is_some_and(|path| refusal.message.contains(&quoted_path(path))) {
-            return Refusal::host("the gateway can't reach its daemon: its log says why");
+            return Refusal::new(
+                RefusalCode::Unreachable,
+                "the gateway can't reach its daemon: its log says why",
+            );
         }
         refusal
     }
@@ -232,7 +234,10 @@ impl Drop for CancelOnDrop {
 
 async fn in_time(asked: impl Future<Output = Result<Status, Refusal>>) -> Result<Status, Refusal> {
     tokio::time::timeout(STATUS_PATIENCE, asked).await.unwrap_or_else(|_| {
-        Err(Refusal::host("the daemon has not answered for 5s: see jaild's log"))
+        Err(Refusal::new(
+            RefusalCode::Unreachable,
+            "the daemon has not answered for 5s: see jaild's log",
+        ))
     })
 }
 

@@ -1,4 +1,4 @@
-//! Errors outside Jobe's routes: the socket protocol's refusal, with a status and a stable code.
+//! Errors outside Jobe's routes: the socket protocol's refusal, with an HTTP status.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use jaild_protocol::{Refusal, RefusalKind};
+use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde_json::json;
 
 use crate::Shared;
@@ -16,57 +16,65 @@ use crate::body::BadBody;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApiError {
-    status: StatusCode,
-    code: &'static str,
-    kind: RefusalKind,
-    message: String,
+    refusal: Refusal,
     /// In seconds.
-    retry_after: Option<u64>,
+    retry_after: u64,
+}
+
+/// For a request that comes while `server`, the gateway or its daemon, drains.
+pub fn restarting(server: &str) -> Refusal {
+    let message = format!("the {server} is stopping: send the request again shortly");
+    Refusal::new(RefusalCode::Restarting, message)
 }
 
 impl ApiError {
-    /// Its kind follows from `status`. `message` gives the cause, then the cure.
-    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        let kind = match status {
-            StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS => RefusalKind::Busy,
-            _ if status.is_server_error() => RefusalKind::Host,
-            _ => RefusalKind::Request,
-        };
-        let retry_after = (kind == RefusalKind::Busy).then_some(1);
-        Self { status, code, kind, message: message.into(), retry_after }
+    /// `message` gives the cause, then what to do.
+    pub fn new(code: RefusalCode, message: impl Into<String>) -> Self {
+        Self { refusal: Refusal::new(code, message), retry_after: 1 }
     }
 
     pub fn rate_limited(wait: Duration) -> Self {
         let seconds = (wait.as_secs_f64().ceil() as u64).max(1);
         let message = format!("this key is over its rate: send the job again in {seconds}s");
-        let error = Self::new(StatusCode::TOO_MANY_REQUESTS, "rate_limited", message);
-        Self { retry_after: Some(seconds), ..error }
+        Self { retry_after: seconds, ..Self::new(RefusalCode::RateLimited, message) }
     }
 
     /// For a question that the daemon did not answer.
     pub fn unreachable(refusal: Refusal) -> Self {
-        if refusal.kind != RefusalKind::Host {
-            return refusal.into();
+        match refusal.kind {
+            RefusalKind::Host => Self::new(RefusalCode::Unreachable, refusal.message),
+            _ => refusal.into(),
         }
-        let error = Self::new(StatusCode::SERVICE_UNAVAILABLE, "unreachable", refusal.message);
-        Self { kind: RefusalKind::Host, ..error }
+    }
+
+    fn status(&self) -> StatusCode {
+        use RefusalCode::*;
+        match (self.refusal.kind, self.refusal.code) {
+            (_, MissingKey | UnknownKey) => StatusCode::UNAUTHORIZED,
+            (_, ForeignHost | ForeignOrigin) => StatusCode::FORBIDDEN,
+            (_, NotFound) => StatusCode::NOT_FOUND,
+            (_, WrongMethod) => StatusCode::METHOD_NOT_ALLOWED,
+            (_, TooSlow) => StatusCode::REQUEST_TIMEOUT,
+            (_, TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+            (_, UpgradeRequired) => StatusCode::UPGRADE_REQUIRED,
+            (_, RateLimited | TooManySockets) => StatusCode::TOO_MANY_REQUESTS,
+            (RefusalKind::Request, _) => StatusCode::BAD_REQUEST,
+            (RefusalKind::Busy, _) | (_, Unreachable) => StatusCode::SERVICE_UNAVAILABLE,
+            (RefusalKind::Host, _) => StatusCode::INTERNAL_SERVER_ERROR,
+        }
     }
 }
 
+/// A job's refusal gets one of the codes that `docs/api.md` lists, since callers switch on those.
 impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
-        let (status, code) = match refusal.kind {
-            RefusalKind::Request => (StatusCode::BAD_REQUEST, "invalid"),
-            RefusalKind::Busy => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
-            RefusalKind::Host => (StatusCode::INTERNAL_SERVER_ERROR, "host_fault"),
-        };
-        Self::new(status, code, refusal.message)
+    fn from(Refusal { kind, code, message }: Refusal) -> Self {
+        Self::new(if code == RefusalCode::Starved { code } else { kind.general_code() }, message)
     }
 }
 
 impl From<ApiError> for Refusal {
-    fn from(ApiError { kind, message, .. }: ApiError) -> Self {
-        Self { kind, message, restarting: false }
+    fn from(error: ApiError) -> Self {
+        error.refusal
     }
 }
 
@@ -74,37 +82,39 @@ impl From<Denied> for ApiError {
     fn from(denied: Denied) -> Self {
         let (code, message) = match denied {
             Denied::MissingKey => (
-                "missing_key",
+                RefusalCode::MissingKey,
                 "the request has no key: send it as `Authorization: Bearer KEY` or `X-API-KEY: KEY`",
             ),
-            Denied::UnknownKey => {
-                ("unknown_key", "this gateway does not know the key: ask its administrator for one")
-            }
+            Denied::UnknownKey => (
+                RefusalCode::UnknownKey,
+                "this gateway does not know the key: ask its administrator for one",
+            ),
         };
-        Self::new(StatusCode::UNAUTHORIZED, code, message)
+        Self::new(code, message)
     }
 }
 
 impl From<BadBody> for ApiError {
     fn from(bad: BadBody) -> Self {
-        let (status, code) = match bad {
-            BadBody::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-            BadBody::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too_slow"),
-            BadBody::NoRoom => (StatusCode::SERVICE_UNAVAILABLE, "busy"),
-            BadBody::Broken => (StatusCode::BAD_REQUEST, "malformed"),
+        let code = match bad {
+            BadBody::TooLarge(_) => RefusalCode::TooLarge,
+            BadBody::TooSlow => RefusalCode::TooSlow,
+            BadBody::NoRoom => RefusalCode::Busy,
+            BadBody::Broken => RefusalCode::Malformed,
         };
-        Self::new(status, code, bad.message())
+        Self::new(code, bad.message())
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let Self { status, code, kind, message, retry_after } = self;
-        let body = json!({"error": {"kind": kind, "code": code, "message": message}});
+        let (status, body) = (self.status(), json!(self.refusal));
         let mut response =
             (status, [(CONTENT_TYPE, "application/json")], format!("{body}\n")).into_response();
         let headers = response.headers_mut();
-        headers.extend(retry_after.map(|seconds| (RETRY_AFTER, seconds.into())));
+        if matches!(status, StatusCode::SERVICE_UNAVAILABLE | StatusCode::TOO_MANY_REQUESTS) {
+            headers.insert(RETRY_AFTER, self.retry_after.into());
+        }
         if status == StatusCode::UNAUTHORIZED {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

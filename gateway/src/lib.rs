@@ -57,8 +57,7 @@ type Shared = Arc<Gateway>;
 impl Gateway {
     fn takes_work(&self) -> Result<(), Refusal> {
         if *self.stopping.borrow() {
-            let busy = Refusal::busy("the gateway is stopping: send the request again shortly");
-            return Err(Refusal { restarting: true, ..busy });
+            return Err(error::restarting("gateway"));
         }
         Ok(())
     }

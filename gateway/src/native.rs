@@ -12,12 +12,12 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
-use axum::http::{Method, StatusCode, Uri};
+use axum::http::{Method, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{MIB, parse_size};
-use jaild_protocol::{Refusal, RefusalKind};
+use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde_json::Value;
 
 use self::answer::Answer;
@@ -119,13 +119,13 @@ async fn openapi() -> Result<Response, ApiError> {
 pub async fn wrong_method(method: Method, uri: Uri) -> ApiError {
     let (path, method) = (quoted(uri.path()), quoted(method.as_str()));
     let message = format!("{path} does not take {method}: use a method from the Allow header");
-    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", message)
+    ApiError::new(RefusalCode::WrongMethod, message)
 }
 
 async fn not_found(uri: Uri) -> ApiError {
     let path = quoted(uri.path());
     let message = format!("there is nothing at {path}: /v1/openapi.json lists the routes");
-    ApiError::new(StatusCode::NOT_FOUND, "not_found", message)
+    ApiError::new(RefusalCode::NotFound, message)
 }
 
 pub fn json_response(json: impl Into<Body>) -> Response {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use jaild_protocol::{Load, Refusal};
+use jaild_protocol::{Load, Refusal, RefusalCode};
 use tokio::sync::oneshot;
 
 use crate::lock;
@@ -73,7 +73,10 @@ impl Turns {
         let is_full = state.admitted >= room.admitted && state.waiting >= room.waiting;
         // A queue that others have filled still takes one request from a caller with none in it.
         if is_full && (is_waiting || room.waiting == 0) {
-            return Err(Refusal::busy("the host's queue is full: send the job again shortly"));
+            return Err(Refusal::new(
+                RefusalCode::QueueFull,
+                "the host's queue is full: send the job again shortly",
+            ));
         }
         state.last_ticket += 1;
         let ticket = state.last_ticket;

@@ -19,15 +19,16 @@ use axum::Router;
 use axum::extract::State;
 use axum::extract::ws::WebSocketUpgrade;
 use axum::extract::ws::rejection::WebSocketUpgradeRejection;
+use axum::http::HeaderMap;
 use axum::http::header::UPGRADE;
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use jaild_protocol::RefusalCode;
 use jaild_protocol::frame::MAX_PAYLOAD;
 use jaild_protocol::units::parse_count;
 
 use crate::access::Caller;
-use crate::error::ApiError;
+use crate::error::{ApiError, restarting};
 use crate::options::parse_timeout;
 use crate::{Shared, lock};
 use policy::Client;
@@ -88,14 +89,15 @@ async fn accept(
     let Ok(handshake) = handshake else {
         let message = "this route takes only a WebSocket, version 13: connect with a WebSocket \
                        client, and have any proxy pass the Upgrade header on";
-        let error = ApiError::new(StatusCode::UPGRADE_REQUIRED, "upgrade_required", message);
+        let error = ApiError::new(RefusalCode::UpgradeRequired, message);
         return Ok(([(UPGRADE, "websocket")], error).into_response());
     };
     // The gateway does not exit while this is held.
     let stopping = gateway.stopping.subscribe();
     let (offer, load) = gateway.daemon.offer().await.map_err(ApiError::unreachable)?;
-    if load.draining || *stopping.borrow() {
-        return Err(policy::stopping().into());
+    gateway.takes_work()?;
+    if load.draining {
+        return Err(restarting("daemon").into());
     }
     let client = Client { gateway, caller, credentials, offer, is_pair, is_prepaid: false.into() };
     let sides = 1 + u64::from(is_pair);
@@ -135,7 +137,7 @@ impl Seat {
             let message = format!(
                 "this key may have {most} WebSockets open: close some, or raise --max-sockets"
             );
-            return Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, "too_many_sockets", message));
+            return Err(ApiError::new(RefusalCode::TooManySockets, message));
         }
         *own += sides;
         Ok(Self { sockets: sockets.clone(), name, sides })

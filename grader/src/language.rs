@@ -13,7 +13,8 @@ use jaild_protocol::client::{Connection, Request};
 use jaild_protocol::text::{excerpt, quoted};
 use jaild_protocol::units::{KIB, MIB};
 use jaild_protocol::{
-    Job, LimitSet, Limits, Outcome, ProfileInfo, Refusal, Status, Verdict, WrittenLimits,
+    Job, LimitSet, Limits, Outcome, ProfileInfo, Refusal, RefusalCode, Status, Verdict,
+    WrittenLimits,
 };
 
 pub use self::catalog::Languages;
@@ -210,7 +211,10 @@ impl Language {
             ),
         };
         let (name, cause) = (self.name(), &outcome.message);
-        Refusal::host(format!("the toolchain for {name} is missing. {cause} {cure}"))
+        Refusal::new(
+            RefusalCode::ToolchainMissing,
+            format!("the toolchain for {name} is missing. {cause} {cure}"),
+        )
     }
 
     /// The refusal for a toolchain that failed at a `task` that has nothing of a student's in it.
@@ -225,12 +229,15 @@ impl Language {
                 package.unwrap_or_default()
             ),
         };
-        Refusal::host(format!(
-            "the toolchain for {} can't {task}. {} It said: \"{}\". {cure}",
-            self.name(),
-            outcome.message,
-            excerpt(&said.join(" "), 400),
-        ))
+        Refusal::new(
+            RefusalCode::ToolchainBroken,
+            format!(
+                "the toolchain for {} can't {task}. {} It said: \"{}\". {cure}",
+                self.name(),
+                outcome.message,
+                excerpt(&said.join(" "), 400),
+            ),
+        )
     }
 
     /// Gives `job` the step's profile and limits where it has none. Those are defaults, so they

@@ -3,8 +3,8 @@
 use std::fmt::{self, Display};
 use std::io;
 
-use jaild_protocol::Refusal;
 use jaild_protocol::text::printable;
+use jaild_protocol::{Refusal, RefusalCode};
 use serde::{Deserialize, Serialize};
 
 pub type Result<T> = std::result::Result<T, Failure>;
@@ -21,6 +21,8 @@ pub struct Failure {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Blame {
     Host,
+    /// The host's, which can't start a process within the job's memory limit.
+    MemoryLimit,
     Request,
     /// The request's, for passing these folders where they can only be copied.
     Unmappable(Vec<String>),
@@ -50,6 +52,11 @@ impl Failure {
     /// A fault of the request that only the builder or init can see.
     pub fn request(message: impl Display) -> Self {
         Self { blame: Blame::Request, ..Self::explained(message) }
+    }
+
+    pub fn memory_limit_too_low() -> Self {
+        let failure = Self::new("start the job", "its memory limit is too low");
+        Self { blame: Blame::MemoryLimit, ..failure.cure("Ask for more memory") }
     }
 
     pub fn unmappable(paths: Vec<String>, why: impl Display) -> Self {
@@ -85,10 +92,13 @@ impl Display for Failure {
 
 impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
-        match failure.blame {
-            Blame::Host => Self::host(failure.to_string()),
-            _ => Self::request(failure.to_string()),
-        }
+        let code = match failure.blame {
+            Blame::Host => RefusalCode::HostFault,
+            Blame::MemoryLimit => RefusalCode::MemoryLimit,
+            Blame::Request => RefusalCode::Invalid,
+            Blame::Unmappable(_) => RefusalCode::Unmappable,
+        };
+        Self::new(code, failure.to_string())
     }
 }
 

@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 
 use self::check::wrong_version;
 use crate::text::{excerpt, quoted};
-use crate::{FolderSource, LimitSet, MountSpec, Refusal, VERSION, WORKSPACE_PATH};
+use crate::{FolderSource, LimitSet, MountSpec, Refusal, RefusalCode, VERSION, WORKSPACE_PATH};
 
 /// The payload of a `J` frame.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -194,7 +194,7 @@ impl Job {
                     _ => format!("the job is not valid: {}", excerpt(&error, 600)),
                 }
             })
-            .map_err(Refusal::request)?;
+            .map_err(|message| Refusal::new(RefusalCode::Malformed, message))?;
         job.check()?;
         Ok(job)
     }

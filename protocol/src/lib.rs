@@ -11,6 +11,7 @@ mod job;
 mod limits;
 pub mod name;
 mod outcome;
+mod refusal;
 mod status;
 pub mod text;
 pub mod units;
@@ -18,10 +19,8 @@ pub mod units;
 pub use folders::{CollectedLink, Copied, FolderSource, MountSpec, Unmappable};
 pub use job::{FileSpec, InputEnd, Job, Network, OutputPolicy};
 pub use limits::{Limit, LimitSet, Limits, WrittenLimits};
-pub use outcome::{
-    CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Refusal, RefusalKind, Stream,
-    Verdict,
-};
+pub use outcome::{CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Stream, Verdict};
+pub use refusal::{Refusal, RefusalCode, RefusalKind};
 pub use status::{CapabilityInfo, Host, LanguageFile, Latency, Load, ProfileInfo, Status, Totals};
 
 /// The value of `v` in a job.

@@ -1,4 +1,4 @@
-//! What comes back: a result with its verdict, or a refusal.
+//! What comes back: a result with its verdict.
 
 use std::collections::BTreeMap;
 
@@ -159,67 +159,4 @@ pub struct CollectedFile {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CollectedFolder {
     pub name: String,
-}
-
-/// Whose fault a refusal is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum RefusalKind {
-    /// The caller's: the same job will be refused again.
-    Request,
-    /// The host's.
-    Host,
-    /// Nobody's: nothing ran, and the same job may be sent again.
-    Busy,
-}
-
-/// Why there is no verdict. In JSON it is `{"error": {"kind": ..., "message": ...}}`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[serde(from = "Envelope", into = "Envelope")]
-#[error("{message}")]
-pub struct Refusal {
-    pub kind: RefusalKind,
-    /// The cause, then the cure.
-    pub message: String,
-    /// With `busy`: the daemon is stopping, and its successor may take the job.
-    pub restarting: bool,
-}
-
-impl Refusal {
-    pub fn request(message: impl Into<String>) -> Self {
-        Self { kind: RefusalKind::Request, message: message.into(), restarting: false }
-    }
-
-    pub fn host(message: impl Into<String>) -> Self {
-        Self { kind: RefusalKind::Host, message: message.into(), restarting: false }
-    }
-
-    pub fn busy(message: impl Into<String>) -> Self {
-        Self { kind: RefusalKind::Busy, message: message.into(), restarting: false }
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-struct Envelope {
-    error: Contents,
-}
-
-#[derive(Serialize, Deserialize)]
-struct Contents {
-    kind: RefusalKind,
-    message: String,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    restarting: bool,
-}
-
-impl From<Envelope> for Refusal {
-    fn from(Envelope { error }: Envelope) -> Self {
-        Self { kind: error.kind, message: error.message, restarting: error.restarting }
-    }
-}
-
-impl From<Refusal> for Envelope {
-    fn from(Refusal { kind, message, restarting }: Refusal) -> Self {
-        Self { error: Contents { kind, message, restarting } }
-    }
 }

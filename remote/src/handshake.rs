@@ -3,10 +3,10 @@
 use std::io;
 use std::time::Duration;
 
-use jaild_protocol::Refusal;
 use jaild_protocol::client::Purpose;
 use jaild_protocol::frame::MAX_PAYLOAD;
 use jaild_protocol::text::excerpt;
+use jaild_protocol::{Refusal, RefusalCode};
 use tungstenite::client::{IntoClientRequest, client_with_config};
 use tungstenite::error::ProtocolError;
 use tungstenite::http::{HeaderName, HeaderValue, Response};
@@ -104,7 +104,10 @@ impl Door {
             }
             _ => "check that this port speaks HTTPS",
         };
-        Miss::Final(Refusal::host(format!("can't trust {}: {tls}: {cure}", self.address.url())))
+        Miss::Final(Refusal::new(
+            RefusalCode::BadServer,
+            format!("can't trust {}: {tls}: {cure}", self.address.url()),
+        ))
     }
 
     fn refused(&self, answer: &Response<Option<Vec<u8>>>) -> Miss {
@@ -114,12 +117,14 @@ impl Door {
         let said = body.ok().map(|refusal| excerpt(&refusal.message, 400));
         let cause = said.clone().unwrap_or_else(|| format!("it answered {status}"));
         match status.as_u16() {
-            401 if self.key.is_none() => {
-                Miss::Final(Refusal::request(format!("{url} needs a key: put it in JAILD_KEY")))
-            }
-            401 => Miss::Final(Refusal::request(format!(
-                "{url} does not know the key in JAILD_KEY: ask its administrator for one"
-            ))),
+            401 if self.key.is_none() => Miss::Final(Refusal::new(
+                RefusalCode::MissingKey,
+                format!("{url} needs a key: put it in JAILD_KEY"),
+            )),
+            401 => Miss::Final(Refusal::new(
+                RefusalCode::UnknownKey,
+                format!("{url} does not know the key in JAILD_KEY: ask its administrator for one"),
+            )),
             429 => Miss::Throttled(cause),
             408 | 500 | 502..=504 => Miss::NoHost(cause),
             _ if said.is_some() => Miss::Final(Refusal::request(format!("{url}: {cause}"))),
@@ -128,11 +133,14 @@ impl Door {
     }
 
     fn stranger(&self, cause: &str) -> Miss {
-        Miss::Final(Refusal::host(format!(
-            "{} is no gateway of jaild: {}: check the URL, and that any proxy passes WebSockets on",
-            self.address.url(),
-            excerpt(cause, 200)
-        )))
+        Miss::Final(Refusal::new(
+            RefusalCode::BadServer,
+            format!(
+                "{} is no gateway of jaild: {}: check the URL, and that any proxy passes WebSockets on",
+                self.address.url(),
+                excerpt(cause, 200)
+            ),
+        ))
     }
 }
 

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::client::{Cancel, Connection, Purpose, Remote};
-use jaild_protocol::{Refusal, Status};
+use jaild_protocol::{Refusal, RefusalCode, Status};
 
 use crate::census::{Census, MAX_HOSTS};
 use crate::handshake::{Door, Miss, Opened};
@@ -121,7 +121,10 @@ impl Server {
         let cure = "check the URL, and that a gateway and its daemon run";
         census
             .given_up
-            .insert((Instant::now(), Refusal::host(format!("{message}: {cure}"))))
+            .insert((
+                Instant::now(),
+                Refusal::new(RefusalCode::Unreachable, format!("{message}: {cure}")),
+            ))
             .1
             .clone()
     }

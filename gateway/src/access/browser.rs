@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use axum::extract::Request;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, Method, StatusCode};
+use axum::http::{HeaderValue, Method};
+use jaild_protocol::RefusalCode;
 use jaild_protocol::text::quoted;
 
 use crate::Gateway;
@@ -18,14 +19,14 @@ pub fn guard(gateway: &Gateway, request: &Request) -> Result<(), ApiError> {
     let headers = request.headers();
     let refuse = |code, what: String, cure: &str| {
         let message = format!("a gateway without keys does not serve {what}: {cure}");
-        Err(ApiError::new(StatusCode::FORBIDDEN, code, message))
+        Err(ApiError::new(code, message))
     };
     let shown = |value: &HeaderValue| quoted(&String::from_utf8_lossy(value.as_bytes()));
     // After DNS rebinding a page is its own origin, and only `Host` gives it away.
     let named = &gateway.options.allow_host;
     if let Some(host) = headers.get_all(HOST).iter().find(|host| !is_own_host(host, named)) {
         let cure = "call it as localhost, or start it with --allow-host or --keys";
-        return refuse("foreign_host", format!("the host name {}", shown(host)), cure);
+        return refuse(RefusalCode::ForeignHost, format!("the host name {}", shown(host)), cure);
     }
     if gateway.access.cors_origin(headers).is_some() {
         return Ok(());
@@ -33,12 +34,12 @@ pub fn guard(gateway: &Gateway, request: &Request) -> Result<(), ApiError> {
     let cure = "start it with --allow-origin or --keys";
     let is_foreign = |origin: &&HeaderValue| !is_origin_of(origin, headers.get(HOST));
     if let Some(origin) = headers.get_all(ORIGIN).iter().find(is_foreign) {
-        return refuse("foreign_origin", format!("pages from {}", shown(origin)), cure);
+        return refuse(RefusalCode::ForeignOrigin, format!("pages from {}", shown(origin)), cure);
     }
     // An image, a script or a frame is fetched without `Origin`.
     let site = headers.get("sec-fetch-site");
     if site.is_some_and(|site| site != "same-origin" && site != "none") && !opens_page(request) {
-        return refuse("foreign_origin", "other sites' pages".into(), cure);
+        return refuse(RefusalCode::ForeignOrigin, "other sites' pages".into(), cure);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@
 
 use jaild_protocol::client::Captured;
 use jaild_protocol::text::excerpt;
-use jaild_protocol::{Outcome, Refusal, Verdict, explain};
+use jaild_protocol::{Outcome, Refusal, RefusalCode, Verdict, explain};
 use serde::Serialize;
 
 use super::language::Language;
@@ -114,7 +114,10 @@ fn not_ready(language: Language, Captured { outcome, stderr, .. }: &Captured) ->
     let facts = language.facts();
     if outcome.verdict == Verdict::Exit && outcome.not_started.is_none() && stderr.is_empty() {
         let (tool, id) = (facts.tool, facts.id);
-        return Refusal::host(format!("jails have no {tool}: install it to run {id}"));
+        return Refusal::new(
+            RefusalCode::ToolchainMissing,
+            format!("jails have no {tool}: install it to run {id}"),
+        );
     }
     // Not its stderr, which could quote the job's arguments.
     Refusal::host(format!(

@@ -237,7 +237,9 @@ components:
           schema: {type: integer, minimum: 1}
       content: *error
     HostFault:
-      description: "`host_fault`, such as a missing toolchain. It is for the administrator."
+      description: |
+        `host_fault`, such as a missing toolchain, is for the administrator. `starved`: other work
+        kept the job from the cores for too long, so send it again.
       content: *error
     Unavailable:
       description: "`busy` or `unreachable`: send the request again."
@@ -676,7 +678,11 @@ components:
             kind:
               description: Whose fault it is. After `busy`, the same request may be sent again.
               enum: [request, host, busy]
-            code: {description: A stable name. Each response lists its own., type: string}
-            message: {description: "The cause, then the cure.", type: string}
+            code:
+              description: |
+                A stable word for the cause. Each response lists its own. Go by `kind` where you
+                don't know the word.
+              type: string
+            message: {description: "The cause, then what to do.", type: string}
       examples:
         - error: {kind: busy, code: busy, message: "the host's queue is full: send the job again shortly"}

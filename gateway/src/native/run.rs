@@ -2,12 +2,11 @@
 
 use std::mem::take;
 
-use axum::http::StatusCode;
 use jaild_grader::grade::python::ImportRules;
 use jaild_grader::{Build, Compiled, Language, Program, SourceFile};
 use jaild_protocol::client::{Files, Input, Request, Sink};
 use jaild_protocol::units::{MIB, format_size};
-use jaild_protocol::{Job, Limit, LimitSet, Limits, Network, Outcome, Refusal};
+use jaild_protocol::{Job, Limit, LimitSet, Limits, Network, Outcome, Refusal, RefusalCode};
 
 use super::json::{self, Object};
 use super::request::{Case, File, Source, Written, read_each, tree};
@@ -49,7 +48,7 @@ impl Run {
     pub fn parse(body: &[u8]) -> Result<Self, ApiError> {
         let malformed = |why| {
             let message = format!("the body is not a valid run: {why}");
-            ApiError::new(StatusCode::BAD_REQUEST, "malformed", message)
+            ApiError::new(RefusalCode::Malformed, message)
         };
         let mut written: Written = json::parse(body).map_err(malformed)?;
         let sources = Sources::take(&mut written).map_err(malformed)?;

@@ -8,9 +8,9 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use futures_util::future::{join, join_all};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use jaild_protocol::Refusal;
 use jaild_protocol::text::excerpt;
 use jaild_protocol::units::format_size;
+use jaild_protocol::{Refusal, RefusalCode};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
@@ -65,8 +65,9 @@ async fn read(
     mut inlets: Vec<Option<mpsc::Sender<Bytes>>>,
     messages: &mpsc::Sender<Message>,
 ) -> End {
-    let junk =
-        |cause: &str, cure: &str| End::Expelled(Refusal::request(format!("{cause}: {cure}")));
+    let junk = |cause: &str, cure: &str| {
+        End::Expelled(Refusal::new(RefusalCode::Malformed, format!("{cause}: {cure}")))
+    };
     loop {
         let mut bytes = match stream.next().await {
             Some(Ok(Message::Binary(bytes))) => bytes,

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::body::Bytes;
 use axum::extract::ws::Message;
-use jaild_protocol::Refusal;
 use jaild_protocol::frame::{self, Decoder, Frame};
+use jaild_protocol::{Refusal, RefusalCode};
 use serde::Serialize;
 use tokio::sync::mpsc;
 
@@ -67,7 +67,7 @@ impl Inbox {
                 let kind = char::from(kind);
                 let message =
                     format!("a frame of kind '{kind}' is unknown: send J, P, Q, F, I or K");
-                return Err(End::Expelled(Refusal::request(message)));
+                return Err(End::Expelled(Refusal::new(RefusalCode::Malformed, message)));
             }
         }
         Ok(None)
@@ -80,7 +80,9 @@ impl Inbox {
     }
 
     async fn next(&mut self) -> Result<Frame, End> {
-        let junk = |error: frame::FrameError| End::Expelled(Refusal::request(error.to_string()));
+        let junk = |error: frame::FrameError| {
+            End::Expelled(Refusal::new(RefusalCode::Malformed, error.to_string()))
+        };
         // A message of many tiny frames must not keep the thread to itself.
         tokio::task::coop::consume_budget().await;
         loop {

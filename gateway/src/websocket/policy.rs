@@ -44,9 +44,7 @@ impl Client {
 
     /// Lets one more job in, and counts it against the caller's rate.
     pub fn admit(&self) -> Result<(), Refusal> {
-        if *self.gateway.stopping.borrow() {
-            return Err(stopping());
-        }
+        self.gateway.takes_work()?;
         // Counted apart, one half would take each run that comes free, and the other never get one.
         if !self.is_prepaid.swap(false, Relaxed) {
             let runs = 1 + u32::from(self.is_pair);
@@ -95,9 +93,4 @@ pub fn credentials(headers: &HeaderMap) -> HeaderMap {
         Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
     };
     headers.iter().filter(|(name, _)| names.contains(name)).filter_map(copy).collect()
-}
-
-pub fn stopping() -> Refusal {
-    let busy = Refusal::busy("the host is stopping: connect again shortly, and send the job again");
-    Refusal { restarting: true, ..busy }
 }

@@ -5,8 +5,8 @@ use std::future::pending;
 use std::io::{self, ErrorKind, IoSlice};
 use std::time::Duration;
 
-use jaild_protocol::Refusal;
 use jaild_protocol::frame::{self, Decoder, Frame};
+use jaild_protocol::{Refusal, RefusalCode};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
@@ -62,7 +62,7 @@ impl Relay {
                 // Whatever came behind it would hold up the other side.
                 let message = "a request came before the last job's answer: on /v1/pair, wait for \
                                R or X";
-                return Err(End::Expelled(Refusal::request(message)));
+                return Err(End::Expelled(Refusal::new(RefusalCode::Malformed, message)));
             }
             pending::<Result<Infallible, End>>().await
         };
@@ -145,7 +145,8 @@ async fn send(stream: &UnixStream, frame: Frame) -> bool {
 }
 
 fn lost(why: impl std::fmt::Display) -> Refusal {
-    Refusal::host(format!(
-        "the gateway lost jaild ({why}): see jaild's log, and send the job again"
-    ))
+    Refusal::new(
+        RefusalCode::ConnectionLost,
+        format!("the gateway lost jaild ({why}): see jaild's log, and send the job again"),
+    )
 }

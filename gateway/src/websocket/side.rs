@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use jaild_protocol::frame::{self, Frame};
-use jaild_protocol::{Job, Refusal, RefusalKind};
+use jaild_protocol::{Job, Refusal, RefusalCode, RefusalKind};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::live;
@@ -102,7 +102,7 @@ impl Side<'_> {
                 if !fits(&request) {
                     let message = "the job's JSON takes more than 1 MB once its queue is named: \
                                    send long data as input or a file";
-                    return Err(Refusal::request(message).into());
+                    return Err(Refusal::new(RefusalCode::TooLarge, message).into());
                 }
                 client.admit()?;
                 relay.job(request, client, inbox, outbox).await

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use jaild_policy::{Source, SourceError};
 use jaild_protocol::client::Connection;
 use jaild_protocol::text::{printable, quoted};
-use jaild_protocol::{Refusal, Status};
+use jaild_protocol::{Refusal, RefusalCode, Status};
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
@@ -198,7 +198,9 @@ impl Languages {
         Ok(Language(Arc::new(Inner {
             name: name.clone(),
             file: (!is_shipped).then(|| source.path.clone()),
-            definition: definition.map_err(Refusal::host)?.into(),
+            definition: definition
+                .map_err(|why| Refusal::new(RefusalCode::ToolchainBroken, why))?
+                .into(),
             host: self.host.clone(),
             image: None,
             is_proven: OnceLock::new(),

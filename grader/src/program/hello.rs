@@ -2,7 +2,7 @@
 
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Job, Refusal, Verdict};
+use jaild_protocol::{Job, Refusal, RefusalCode, Verdict};
 
 use super::{Build, Compiled, Program};
 use crate::{Language, SourceFile};
@@ -13,10 +13,13 @@ impl Language {
     /// Compiles and runs its hello.
     pub fn check(&self, connection: &mut Connection) -> Result<(), Refusal> {
         let Some(program) = self.compile_hello(connection, &Build::default())? else {
-            return Err(Refusal::host(format!(
-                "there is nothing to check: give {} a `hello`, a program that prints {GREETING}",
-                quoted(self.file().unwrap_or(self.name()))
-            )));
+            return Err(Refusal::new(
+                RefusalCode::ToolchainBroken,
+                format!(
+                    "there is nothing to check: give {} a `hello`, a program that prints {GREETING}",
+                    quoted(self.file().unwrap_or(self.name()))
+                ),
+            ));
         };
         let run = program.capture(connection, &Request::new(Job::new([""; 0])))?;
         let greets = String::from_utf8_lossy(&run.stdout).to_lowercase().contains(GREETING);

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use jaild_protocol::frame::{self, Frame};
+use jaild_protocol::{Refusal, RefusalCode};
 use rustix::fs::{MemfdFlags, memfd_create};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
@@ -25,7 +26,10 @@ pub struct Attendant<'a> {
 }
 
 pub fn unexpected(frame: &Frame, wanted: &str) -> Abort {
-    Abort::Junk(format!("a frame of kind '{}' is out of place: {wanted}", char::from(frame.kind)))
+    Abort::malformed(format!(
+        "a frame of kind '{}' is out of place: {wanted}",
+        char::from(frame.kind)
+    ))
 }
 
 impl<'a> Attendant<'a> {
@@ -56,16 +60,17 @@ impl<'a> Attendant<'a> {
                 || format!("only {received} of the {total} bytes that the job lists have arrived");
             let deadline = last_arrival.min(started + time_for(received)) + settings.idle_timeout;
             let stalled = |_| {
-                Abort::Junk(format!(
+                let message = format!(
                     "{}, and the rest is overdue: send them in F frames straight after the job",
                     missing()
-                ))
+                );
+                Abort::Junk(Refusal::new(RefusalCode::TooSlow, message))
             };
             let Some(frame) =
                 timeout_at(deadline, self.client.step(true)).await.map_err(stalled)??
             else {
                 if self.client.has_ended() {
-                    return Err(Abort::Junk(format!(
+                    return Err(Abort::malformed(format!(
                         "{}, and the connection has ended: send them all first",
                         missing()
                     )));
@@ -145,7 +150,7 @@ impl<'a> Attendant<'a> {
 }
 
 fn too_many_bytes() -> Abort {
-    Abort::Junk(
+    Abort::malformed(
         "the F frames hold more bytes than the job's files list: give each file its size in bytes"
             .into(),
     )

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
-use jaild_protocol::Refusal;
 use jaild_protocol::frame::{self, Decoder, Frame};
+use jaild_protocol::{Refusal, RefusalCode};
 use rustix::net::{RecvFlags, SendFlags};
 use serde::Serialize;
 use tokio::io::Interest;
@@ -43,9 +43,15 @@ pub enum Abort {
     /// The client hung up, or stalled for too long.
     Gone,
     /// It sent what is not the protocol. It is told so, and then cut off.
-    Junk(String),
+    Junk(Refusal),
     /// This job gets no verdict. The connection may bring another.
     Refused(Refusal),
+}
+
+impl Abort {
+    pub fn malformed(message: String) -> Self {
+        Self::Junk(Refusal::new(RefusalCode::Malformed, message))
+    }
 }
 
 impl From<Refusal> for Abort {
@@ -190,7 +196,7 @@ impl Client {
                 return Ok(Some(frame));
             }
             if let Some(frame) =
-                self.decoder.next_frame().map_err(|error| Abort::Junk(error.to_string()))?
+                self.decoder.next_frame().map_err(|error| Abort::malformed(error.to_string()))?
             {
                 return Ok(Some(frame));
             }
@@ -211,13 +217,13 @@ impl Client {
                     io::Result::Ok((length, descriptors))
                 }) {
                     Ok((0, _)) if !self.decoder.is_empty() => {
-                        return Err(Abort::Junk("the connection ended inside a frame: send as many bytes as its length says".into()));
+                        return Err(Abort::malformed("the connection ended inside a frame: send as many bytes as its length says".into()));
                     }
                     Ok((0, _)) => self.has_ended = true,
                     Ok((_, descriptors)) if descriptors.is_empty() => {}
                     // Which job each set is for would be a guess.
                     Ok(_) if self.passed.is_some() => {
-                        return Err(Abort::Junk("descriptors came twice for one job: pass them all at once, with its J frame".into()));
+                        return Err(Abort::malformed("descriptors came twice for one job: pass them all at once, with its J frame".into()));
                     }
                     Ok((_, descriptors)) => self.passed = Some(Passed::new(descriptors, &self.allowance)),
                     Err(error) if error.kind() == ErrorKind::WouldBlock => ready.clear_ready(),

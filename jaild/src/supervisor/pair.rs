@@ -9,7 +9,7 @@ use std::convert::Infallible;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
-use jaild_protocol::Refusal;
+use jaild_protocol::{Refusal, RefusalCode};
 use rustix::io::{Errno, ioctl_fionbio};
 use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, splice};
 use tokio::io::Interest;
@@ -51,7 +51,8 @@ pub struct Shared {
 }
 
 fn partner_gone() -> Refusal {
-    Refusal::busy(
+    Refusal::new(
+        RefusalCode::PartnerLost,
         "the other job of the pair was cancelled or refused, so neither ran: submit both again",
     )
 }
@@ -84,10 +85,13 @@ impl Pairs {
         let ((_is_alone, met), (admit, admitted)) = (oneshot::channel(), oneshot::channel());
         self.0.borrow_mut().insert(key, First { memory, _is_alone, admit });
         if tokio::time::timeout(STEP_TIMEOUT, met).await.is_err() {
-            return Err(Refusal::request(format!(
-                "no other job named this `pair` within {}s: submit both at once, on two connections",
-                STEP_TIMEOUT.as_secs()
-            )));
+            return Err(Refusal::new(
+                RefusalCode::NoPartner,
+                format!(
+                    "no other job named this `pair` within {}s: submit both at once, on two connections",
+                    STEP_TIMEOUT.as_secs()
+                ),
+            ));
         }
         admitted.await.map_err(|_| partner_gone())?
     }
@@ -144,7 +148,8 @@ impl Half {
     pub fn end(mut self) -> Result<(bool, Rc<Shared>), Refusal> {
         self.has_verdict = true;
         if self.shared.one_is_lost.get() {
-            return Err(Refusal::busy(
+            return Err(Refusal::new(
+                RefusalCode::PartnerLost,
                 "the other job of the pair was lost, so this one has no verdict: submit both again",
             ));
         }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::rc::Rc;
 
-use jaild_protocol::Refusal;
+use jaild_protocol::{Refusal, RefusalCode};
 use rustix::fs::{OFlags, fcntl_getfl, readlink};
 
 /// How many more descriptors all clients together may have the supervisor hold.
@@ -37,15 +37,19 @@ impl Passed {
         socket: OwnedFd,
     ) -> Result<Self, Refusal> {
         let miscounted = |found: usize| {
-            Refusal::request(format!(
-                "the job needs {} descriptors with its J frame, and {found} came: pass each folder, and then /proc/self/ns/mnt",
-                folders + 1
-            ))
+            Refusal::new(
+                RefusalCode::Malformed,
+                format!(
+                    "the job needs {} descriptors with its J frame, and {found} came: pass each folder, and then /proc/self/ns/mnt",
+                    folders + 1
+                ),
+            )
         };
         let mut passed = passed.ok_or_else(|| miscounted(0))?;
         match &mut passed.descriptors {
             None => {
-                return Err(Refusal::busy(
+                return Err(Refusal::new(
+                    RefusalCode::QueueFull,
                     "too many jobs with folders are waiting: try again shortly",
                 ));
             }

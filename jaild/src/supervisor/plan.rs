@@ -7,7 +7,7 @@ use jaild_policy::Policy;
 use jaild_policy::paths::WORK;
 use jaild_protocol::units::format_size;
 use jaild_protocol::{
-    FolderSource, InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal,
+    FolderSource, InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal, RefusalCode,
 };
 
 use super::passed::Passed;
@@ -52,12 +52,15 @@ impl Plan {
         }
         let upload = job.upload_size();
         if upload > settings.max_upload {
-            return Err(Refusal::request(format!(
-                "the job brings {} of files, and this host takes at most {}: send less, pipe a large \
+            return Err(Refusal::new(
+                RefusalCode::TooLarge,
+                format!(
+                    "the job brings {} of files, and this host takes at most {}: send less, pipe a large \
                  input to stdin, or have the administrator raise `max_upload` and `spool`",
-                format_size(upload),
-                format_size(settings.max_upload)
-            )));
+                    format_size(upload),
+                    format_size(settings.max_upload)
+                ),
+            ));
         }
         let profile = job.profile.as_deref().unwrap_or(Policy::DEFAULT_PROFILE);
         let grant =

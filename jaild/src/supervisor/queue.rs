@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::rc::Rc;
 
 use jaild_protocol::units::format_size;
-use jaild_protocol::{Load, Refusal};
+use jaild_protocol::{Load, Refusal, RefusalCode};
 use tokio::sync::oneshot;
 
 #[derive(Debug, Clone, Copy)]
@@ -87,8 +87,8 @@ pub struct Ticket {
 }
 
 fn stopping() -> Refusal {
-    let refusal = Refusal::busy("the daemon is stopping, and the job was not run: submit it again");
-    Refusal { restarting: true, ..refusal }
+    let message = "the daemon is stopping, and the job was not run: submit it again";
+    Refusal::new(RefusalCode::Restarting, message)
 }
 
 impl Queue {
@@ -171,12 +171,15 @@ impl State {
             return Err(stopping());
         }
         if claim.memory > self.capacity.memory {
-            return Err(Refusal::host(format!(
-                "a memory limit of {} can never fit in the {} that this host has for jobs: ask for \
+            return Err(Refusal::new(
+                RefusalCode::MemoryLimit,
+                format!(
+                    "a memory limit of {} can never fit in the {} that this host has for jobs: ask for \
                  less, or have the administrator give jaild more (`memory` in jaild.toml)",
-                format_size(claim.memory),
-                format_size(self.capacity.memory)
-            )));
+                    format_size(claim.memory),
+                    format_size(self.capacity.memory)
+                ),
+            ));
         }
         // A full queue still takes one job from a caller or key that has none in it, so that
         // nobody can shut the others out. Keys are free to make up, so their share is small.
@@ -192,10 +195,13 @@ impl State {
         if starts_at_once || self.waiting < self.capacity.waiting.saturating_add(spare) {
             return Ok(());
         }
-        Err(Refusal::busy(format!(
-            "the queue is full, with {} jobs waiting: try again shortly, or have the administrator raise `queue`",
-            self.waiting
-        )))
+        Err(Refusal::new(
+            RefusalCode::QueueFull,
+            format!(
+                "the queue is full, with {} jobs waiting: try again shortly, or have the administrator raise `queue`",
+                self.waiting
+            ),
+        ))
     }
 
     /// Starts jobs in turn. One that does not fit yet holds back the rest, or it might never start.

@@ -253,8 +253,7 @@ impl Run<'_> {
         if (!self.has_started || was_killed_by_another) && !attendant.is_cancelled {
             let is_own_limit = usage.out_of_memory == Some(Whose::Job);
             return Err(if is_own_limit {
-                crate::failure::Failure::new("start the job", "its memory limit is too low")
-                    .cure("Ask for more memory")
+                crate::failure::Failure::memory_limit_too_low()
             } else {
                 died("job")
             });

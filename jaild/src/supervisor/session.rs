@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use jaild_protocol::frame::{self, Frame};
-use jaild_protocol::{Refusal, RefusalKind, Verdict};
+use jaild_protocol::{Refusal, RefusalCode, RefusalKind, Verdict};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use tokio::time::{Instant, timeout_at};
 
@@ -51,14 +51,17 @@ pub async fn serve(daemon: Rc<Daemon>, socket: OwnedFd, null: Rc<OwnedFd>) {
     let total: usize = daemon.connections.borrow().values().sum();
     let own = daemon.connections.borrow().get(&uid).copied().unwrap_or(0);
     if total >= limit && (own >= FEW_CONNECTIONS.min(limit) || total >= limit + SPARE_CONNECTIONS) {
-        let refusal = Refusal::busy(format!(
-            "the daemon has its limit of {limit} connections: try again shortly, or close some"
-        ));
+        let refusal = Refusal::new(
+            RefusalCode::TooManyConnections,
+            format!(
+                "the daemon has its limit of {limit} connections: try again shortly, or close some"
+            ),
+        );
         return session.hang_up_with(&refusal);
     }
     *daemon.connections.borrow_mut().entry(uid).or_default() += 1;
-    if let Err(Abort::Junk(why)) = session.converse().await {
-        session.hang_up_with(&Refusal::request(why));
+    if let Err(Abort::Junk(refusal)) = session.converse().await {
+        session.hang_up_with(&refusal);
     }
     let mut connections = daemon.connections.borrow_mut();
     *connections.entry(uid).or_default() -= 1;
@@ -146,7 +149,7 @@ impl Session<'_> {
 
     fn note_refusal(&self, refusal: &Refusal) {
         // Clients that wait out a drain ask again and again.
-        if refusal.restarting {
+        if refusal.code == RefusalCode::Restarting {
             return;
         }
         self.daemon.stats.borrow_mut().count_refusal(refusal);

@@ -4,8 +4,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use jaild_protocol::Refusal;
 use jaild_protocol::units::format_size;
+use jaild_protocol::{Refusal, RefusalCode};
 
 const SMALL_UPLOAD: u64 = 256 << 10;
 
@@ -49,11 +49,14 @@ impl Spool {
             _ => share(free),
         };
         if own + more > allowance {
-            return Err(Refusal::busy(format!(
-                "the daemon holds as many files and unread results as it may ({} of {}): try again shortly",
-                format_size(self.used()),
-                format_size(capacity)
-            )));
+            return Err(Refusal::new(
+                RefusalCode::SpoolFull,
+                format!(
+                    "the daemon holds as many files and unread results as it may ({} of {}): try again shortly",
+                    format_size(self.used()),
+                    format_size(capacity)
+                ),
+            ));
         }
         Ok(())
     }

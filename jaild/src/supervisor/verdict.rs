@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use jaild_protocol::explain::{self, Activity};
-use jaild_protocol::{Limits, NotStarted, Outcome, OutputPolicy, Refusal, Stream, Verdict};
+use jaild_protocol::{
+    Limits, NotStarted, Outcome, OutputPolicy, Refusal, RefusalCode, Stream, Verdict,
+};
 use nix::errno::Errno;
 
 use super::clocks::Clock;
@@ -89,10 +91,13 @@ impl Observed {
     /// A shortage that is not the job's own is never a verdict.
     fn check_host(&self) -> Result<(), Refusal> {
         let short_of = |what| {
-            Err(Refusal::host(format!(
-                "the host ran short of {what} while the job was within its own limit, so there is no \
+            Err(Refusal::new(
+                RefusalCode::OutOfResources,
+                format!(
+                    "the host ran short of {what} while the job was within its own limit, so there is no \
                  verdict: run it again, and have the administrator lower `slots` or give jaild more"
-            )))
+                ),
+            ))
         };
         match self.exec_failure.as_ref().map(|failure| Errno::from_raw(failure.errno)) {
             _ if self.usage.out_of_memory == Some(Whose::Host) => short_of("memory"),

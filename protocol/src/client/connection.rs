@@ -18,7 +18,7 @@ use super::wire::{PATIENCE, Wire, garbled, parse};
 use super::{Cancel, Captured, Files, Input, Sink, dial};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
-use crate::{Job, Limit, Outcome, Refusal, Status};
+use crate::{Job, Limit, Outcome, Refusal, RefusalCode, Status};
 
 /// A job and all that goes with it. It can be run again, unless its input is a stream.
 #[derive(Debug, Clone)]
@@ -222,7 +222,12 @@ impl Connection {
     }
 
     fn take_wire(&mut self) -> Result<Wire, Refusal> {
-        let ended = || Refusal::host("an earlier job ended this connection: open another");
+        let ended = || {
+            Refusal::new(
+                RefusalCode::Unreachable,
+                "an earlier job ended this connection: open another",
+            )
+        };
         let mut wire = match self.wire.take() {
             Some(wire) => wire,
             None => Wire::new(dial::dial(self.socket.as_deref().ok_or_else(ended)?)?),

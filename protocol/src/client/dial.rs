@@ -12,7 +12,7 @@ use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 use super::wire::PATIENCE;
 use super::{local_groups, quoted_path};
 use crate::text::printable;
-use crate::{DEFAULT_SOCKET, Refusal};
+use crate::{DEFAULT_SOCKET, Refusal, RefusalCode};
 
 pub(super) fn dial(path: &Path) -> Result<OwnedFd, Refusal> {
     let connect = || {
@@ -25,7 +25,10 @@ pub(super) fn dial(path: &Path) -> Result<OwnedFd, Refusal> {
         Ok(socket)
     };
     connect().map_err(|errno| {
-        Refusal::host(format!("can't reach jaild at {}: {}", quoted_path(path), why(path, errno)))
+        Refusal::new(
+            RefusalCode::Unreachable,
+            format!("can't reach jaild at {}: {}", quoted_path(path), why(path, errno)),
+        )
     })
 }
 

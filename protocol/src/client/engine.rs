@@ -11,7 +11,7 @@ use super::dial::dial;
 use super::private::Private;
 use super::remote::{Purpose, Remote, Tries};
 use super::{Connection, quoted_path};
-use crate::{DEFAULT_CONFIG, DEFAULT_SOCKET, Refusal};
+use crate::{DEFAULT_CONFIG, DEFAULT_SOCKET, Refusal, RefusalCode};
 
 /// Opens any number of connections to one daemon, from any thread.
 /// Dropping a private engine ends its jobs, and waits for it to clean up.
@@ -127,7 +127,10 @@ impl Engine {
                 Tries::new(&**remote, None).open(Purpose::Job).map(|[stream]| stream)
             }
             Kind::Private(private) => private.connect().map_err(|error| {
-                Refusal::host(format!("lost the private jaild: {error}: run the job again"))
+                Refusal::new(
+                    RefusalCode::Unreachable,
+                    format!("lost the private jaild: {error}: run the job again"),
+                )
             }),
         }
     }

@@ -11,7 +11,7 @@ use super::upload::Upload;
 use super::wire::{Wire, queue_empty};
 use super::{Cancel, Request, Sink};
 use crate::frame::{self, FrameError};
-use crate::{Outcome, Refusal, Verdict};
+use crate::{Outcome, Refusal, RefusalCode, Verdict};
 
 /// How long a `K` frame may go unanswered before we hang up.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
@@ -50,7 +50,8 @@ impl<'a> Exchange<'a> {
         job.check()?;
         let mut job_frame = Vec::new();
         frame::encode_json(frame::JOB, &job, &mut job_frame).map_err(|error| match error {
-            FrameError::TooLong(_) => Refusal::request(
+            FrameError::TooLong(_) => Refusal::new(
+                RefusalCode::TooLarge,
                 "the job's arguments, environment and file names take more than 1 MB: send long \
                  data as input or a file, and pack many files into an archive",
             ),
@@ -77,7 +78,9 @@ impl<'a> Exchange<'a> {
             Err(refusal) if !self.reply.unmappable.is_empty() && !wire.is_closed => {
                 Err(Setback::Unmappable(refusal, self.reply.unmappable, wire.into()))
             }
-            Err(refusal) if refusal.restarting => Err(Setback::Draining(refusal)),
+            Err(refusal) if refusal.code == RefusalCode::Restarting => {
+                Err(Setback::Draining(refusal))
+            }
             Err(refusal) if wire.is_closed => Err(Setback::Lost(refusal)),
             Err(refusal) => Err(Setback::Final(refusal)),
         }

@@ -13,10 +13,10 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags};
 use serde::de::DeserializeOwned;
 
-use crate::Refusal;
 use crate::frame::{Decoder, Frame};
 use crate::text::excerpt;
 use crate::units::format_time;
+use crate::{Refusal, RefusalCode};
 
 /// How long a daemon may be silent. A live one sends a frame every 10 s.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
@@ -197,5 +197,8 @@ pub(super) fn garbled(what: &str) -> Refusal {
 }
 
 fn lost(why: &str) -> Refusal {
-    Refusal::host(format!("lost the daemon: {why}: see jaild's log, then run the job again"))
+    Refusal::new(
+        RefusalCode::ConnectionLost,
+        format!("lost the daemon: {why}: see jaild's log, then run the job again"),
+    )
 }

@@ -120,7 +120,10 @@ fn sigterm_lets_running_jobs_finish_and_turns_the_rest_away() {
 
     daemon.signal(Signal::TERM);
     for run in [waiting.reply(), daemon.connect().run(json!({"argv": ["pwd"]}))] {
-        run.refused("busy").has("error.restarting", true).prints("");
+        run.refused("busy")
+            .has("error.restarting", true)
+            .has("error.code", "restarting")
+            .prints("");
     }
     job.finish().ok();
 

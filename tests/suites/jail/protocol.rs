@@ -141,6 +141,24 @@ fn a_bad_job_is_refused_with_the_cause() {
 }
 
 #[test]
+fn a_refusal_has_a_code_for_its_cause() {
+    let daemon = Daemon::start("slots = 1\nqueue = 0\nmemory = '1G'\nmax_upload = '1M'");
+    let large = json!([{"name": "a", "size": 2 * MIB}]);
+    for (job, kind, code) in [
+        (json!({"argv": "true"}), "request", "malformed"),
+        (json!({"argv": ["true"], "profile": "absent"}), "request", "invalid"),
+        (json!({"argv": ["true"], "files": large}), "request", "too_large"),
+        (json!({"argv": ["true"], "limits": {"memory": 2048 * MIB}}), "host", "memory_limit"),
+    ] {
+        daemon.connect().run(job).refused(kind).has("error.code", code);
+    }
+    daemon.connect().send('Z', "").reply().refused("request").has("error.code", "malformed");
+    let running = held("").on(&daemon).start().ready();
+    daemon.connect().run(json!({"argv": ["true"]})).refused("busy").has("error.code", "queue_full");
+    running.finish().ok();
+}
+
+#[test]
 fn junk_is_refused_and_harms_nobody_else() {
     let bystander = held("").start().ready();
     let upload = job_frame(json!({"argv": ["echo"], "files": [{"name": "f", "size": 2}]}));

@@ -19,7 +19,8 @@ def socket_path(named: str | os.PathLike[str] | None) -> str:
 
 
 def unreachable(path: str, error: OSError) -> Unreachable:
-    return Unreachable("host", f"can't reach jaild at {path!r}: {_why(path, error)}")
+    message = f"can't reach jaild at {path!r}: {_why(path, error)}"
+    return Unreachable("host", message, code="unreachable")
 
 
 def _why(path: str, error: OSError) -> str:

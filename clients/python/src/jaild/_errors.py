@@ -6,17 +6,20 @@ import sys
 import warnings
 from types import FrameType
 
+_GENERAL_CODES = {"request": "invalid", "busy": "busy", "host": "host_fault"}
+
 
 class Refusal(Exception):
     """There is no verdict, so give no mark.
 
     `kind` is "request" (fix the call), "busy" (nothing ran; try later) or "host" (tell the
-    administrator).
+    administrator). `code` is a stable word for the cause, such as "queue_full".
     """
 
-    def __init__(self, kind: str, message: str, restarting: bool = False) -> None:
-        super().__init__(kind, message, restarting)
+    def __init__(self, kind: str, message: str, restarting: bool = False, code: str = "") -> None:
+        super().__init__(kind, message, restarting, code)
         self.kind = kind
+        self.code = code or ("restarting" if restarting else _GENERAL_CODES.get(kind, kind))
         self.message = message
         self.restarting = restarting
 

@@ -39,7 +39,8 @@ def parse_refusal(payload: bytes) -> Refusal:
     error = parse(payload).get("error")
     if not isinstance(error, dict) or not {"kind", "message"} <= error.keys():
         return garbled("an unreadable refusal")
-    return Refusal(str(error["kind"]), str(error["message"]), bool(error.get("restarting")))
+    restarting, code = bool(error.get("restarting")), str(error.get("code") or "")
+    return Refusal(str(error["kind"]), str(error["message"]), restarting, code)
 
 
 class Decoder:

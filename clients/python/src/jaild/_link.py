@@ -100,7 +100,8 @@ class Link:
             self._is_broken = True
             return False
         except OSError as error:
-            raise Unreachable("host", f"can't write to jaild: {error.strerror}") from error
+            message = f"can't write to jaild: {error.strerror}"
+            raise Unreachable("host", message, code="unreachable") from error
         del self.outbox[:sent]
         self.descriptors = []
         return True
@@ -113,7 +114,9 @@ class Link:
         except BlockingIOError:
             if monotonic() - self.heard > PATIENCE:
                 raise Refusal(
-                    "host", f"jaild was silent for {PATIENCE:g}s: see its log, and restart it"
+                    "host",
+                    f"jaild was silent for {PATIENCE:g}s: see its log, and restart it",
+                    code="connection_lost",
                 ) from None
             return b""
         except ConnectionError:
@@ -123,6 +126,7 @@ class Link:
             raise Refusal(
                 "host",
                 "jaild closed the connection with no result: see its log, and run the job again",
+                code="connection_lost",
             )
         self.heard = monotonic()
         return data
