@@ -1,5 +1,6 @@
 //! `jailctl image`: the store of root file systems that jobs can run in.
 
+mod digest;
 mod import;
 mod seal;
 mod stage;

@@ -1,5 +1,6 @@
 //! All that the daemon's processes say to each other. The supervisor is at one end of every channel.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jaild_policy::{Grant, Source};
@@ -15,9 +16,11 @@ pub type JailId = u64;
 /// Supervisor to builder. This is the whole vocabulary of the root process.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {
-    /// Answered with [`Built`]. Where folders are passed, their descriptors come with it, then the
+    /// Answered with [`Answer::Built`]. Where folders are passed, their descriptors come with it, then the
     /// caller's mount namespace, and the caller's socket.
     Build(Generation, Design),
+    /// Answered with [`Answer::Images`].
+    ListImages(Generation),
     /// Kills a jail whose init may not be listening.
     Destroy(JailId),
     /// No job needs this generation any more.
@@ -67,15 +70,23 @@ impl Folder {
     }
 }
 
-/// Builder to supervisor. With it come the channels to init and the job, the job's stdin, stdout
+/// Builder to supervisor.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Answer {
+    Built(Built),
+    /// The digest of each image in the store, by its name.
+    Images(BTreeMap<String, String>),
+}
+
+impl Message for Result<Answer, Failure> {}
+
+/// With it come the channels to init and the job, the job's stdin, stdout
 /// and stderr, then `cgroup_files`, and the environment of its image if it has one.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Built {
     pub id: JailId,
     pub cgroup_files: Vec<String>,
 }
-
-impl Message for Result<Built, Failure> {}
 
 /// Builder to supervisor, unasked.
 #[derive(Debug, Serialize, Deserialize)]

@@ -141,6 +141,7 @@ impl Policy {
                 syscalls: profile.syscalls.iter().map(|rule| rule.text.clone()).collect(),
                 image: profile.image.clone(),
                 limits: profile.limits.or(&LimitSet::defaults()),
+                digest: profile.digest(),
             }
         };
         self.profiles.iter().enumerate().map(describe).collect()

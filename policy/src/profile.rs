@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use jaild_protocol::text::quoted;
+use jaild_protocol::text::{hex, quoted};
 use jaild_protocol::{LimitSet, WrittenLimits, image};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use sha2::{Digest, Sha256};
 use syscalls::Sysno;
 use toml::Spanned;
 
@@ -41,6 +42,15 @@ pub struct Profile {
     pub language: Option<Source>,
     /// The runtime that its parked jails may start ahead of a job.
     pub warm: Option<Warm>,
+}
+
+impl Profile {
+    /// Covers all but its description and where its file is, so hosts with one profile agree.
+    pub fn digest(&self) -> String {
+        let language = self.language.as_ref().map(|file| Source::new("", file.text.clone()));
+        let settings = Self { about: String::new(), language, ..self.clone() };
+        format!("sha256:{}", hex(&Sha256::digest(format!("{settings:?}"))))
+    }
 }
 
 #[derive(Default, Deserialize)]

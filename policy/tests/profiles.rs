@@ -92,3 +92,12 @@ fn a_warm_table_changes_only_the_keys_that_it_gives() {
     assert_eq!(child.env, ["TZ"]);
     assert_eq!((warm("off"), warm("still-off")), (None, None));
 }
+
+#[test]
+fn the_digest_follows_the_settings_and_not_the_wording() {
+    let digest = |text| load(text).unwrap().digest;
+    assert_eq!(digest("extends = 'default'"), digest("about = 'Ours'\nextends = 'default' # a"));
+    for changed in ["extends = 'strict'", "extends = 'default'\nwarm.env = ['TZ']"] {
+        assert_ne!(digest("extends = 'default'"), digest(changed));
+    }
+}

@@ -14,6 +14,8 @@ pub const ROOT: &str = "rootfs";
 /// The file in an image that holds its variables, each `KEY=VALUE` ended by a NUL.
 pub const ENVIRONMENT: &str = "env";
 pub const MAX_ENVIRONMENT: u64 = 64 << 10;
+/// The file in an image that holds `sha256:` and the hash of its contents. Older imports lack it.
+pub const DIGEST: &str = "digest";
 /// Regular files that a root must have, since each jail covers them with its own.
 pub const COVERED: [&str; 6] = [
     "etc/passwd",

@@ -23,6 +23,8 @@ pub struct Status {
     pub max_upload: u64,
     /// The store of images. It need not exist.
     pub image_dir: Option<String>,
+    /// A digest of each image, by its name in lower case. It changes with the image's contents.
+    pub images: BTreeMap<String, String>,
     /// Whether jobs may have a workspace, and mounts.
     pub workspaces: bool,
     pub mounts: bool,
@@ -62,6 +64,8 @@ pub struct ProfileInfo {
     pub image: Option<String>,
     /// Its default limits.
     pub limits: LimitSet,
+    /// Changes with all that the profile sets, also with what the other fields leave out.
+    pub digest: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

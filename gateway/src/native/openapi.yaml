@@ -624,6 +624,7 @@ components:
               syscalls: *strings
               image: *optional_string
               limits: *known_limits
+              digest: {description: Changes with any of the profile's settings., type: string}
         capabilities:
           type: array
           items:
@@ -640,6 +641,7 @@ components:
           properties:
             v: {description: The socket protocol's version., type: integer}
             version: *string
+            images: {description: "The digest of each image's contents, by its name.", type: object, additionalProperties: *string}
             max_upload: {description: The most bytes of files and input in one job., type: integer}
             load:
               type: object

@@ -2,14 +2,15 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
-use std::io::{self, Error, ErrorKind};
+use std::io::{self, Error, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use jaild_protocol::image::{COVERED, ENVIRONMENT, ROOT};
+use jaild_protocol::image::{COVERED, DIGEST, ENVIRONMENT, ROOT};
 use rustix::process::{getegid, geteuid};
 
+use super::digest;
 use super::stage::Stage;
 use super::store::{ABOUT, About};
 use super::unpack::{check_depth, check_totals, public_mode};
@@ -55,6 +56,8 @@ pub fn seal(stage: &Stage, max_size: u64) -> io::Result<About> {
         }
         File::create_new(path)?;
     }
+    let digest = digest::of_tree(&image)?;
+    File::create_new(image.join(DIGEST))?.write_all(digest.as_bytes())?;
     let imported = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let about = About { imported, ..census.about };
     serde_json::to_writer(File::create_new(image.join(ABOUT))?, &about)?;

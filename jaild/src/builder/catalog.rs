@@ -19,7 +19,7 @@ use crate::settings::{Host, Settings};
 const MAX_KEPT: usize = 64;
 
 pub struct Catalog {
-    settings: Settings,
+    pub settings: Settings,
     host: Host,
     made: HashMap<Key, Model>,
     /// What `/etc` was like when they were made.

@@ -1,13 +1,14 @@
 //! Finds an image in the administrator's store. A job's word is only compared with what is listed.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use jaild_protocol::image::{self, ENVIRONMENT, ROOT};
+use jaild_protocol::image::{self, DIGEST, ENVIRONMENT, ROOT};
 use jaild_protocol::text::{excerpt, quoted};
 use nix::errno::Errno;
-use rustix::fs::{CWD, OFlags, fstat};
+use rustix::fs::{CWD, Mode, OFlags, fstat};
 
 use super::sources::check_store;
 use crate::failure::{Cure, Failure, Result, Step};
@@ -62,6 +63,29 @@ impl Image {
         }
         Err(Failure::new("use the image", "it has just been replaced").cure("Run the job again"))
     }
+}
+
+/// The digest of each image. An entry that is no image is left out, as no job can run in it.
+pub fn digests(store: &Path) -> Result<BTreeMap<String, String>> {
+    let entry = |name: String| Some((name.to_ascii_lowercase(), digest(&store.join(name))?));
+    Ok(names(store)?.into_iter().filter_map(entry).collect())
+}
+
+/// An image that was imported without a digest gets one that holds for this import alone.
+fn digest(image: &Path) -> Option<String> {
+    let recorded = || {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        let file = rustix::fs::open(image.join(DIGEST), flags, Mode::empty()).ok()?;
+        let mut text = [0; 128];
+        let length = rustix::io::read(file, &mut text).ok()?;
+        // Every caller is told this, so no other file's text may pass for one.
+        let hash = std::str::from_utf8(&text[..length]).ok()?.strip_prefix("sha256:")?;
+        hash.bytes().all(|digit| digit.is_ascii_hexdigit()).then(|| format!("sha256:{hash}"))
+    };
+    recorded().or_else(|| {
+        let found = rustix::fs::stat(image.join(ENVIRONMENT)).ok()?;
+        Some(format!("local:{}-{}.{:09}", found.st_ino, found.st_ctime, found.st_ctime_nsec))
+    })
 }
 
 fn names(store: &Path) -> Result<Vec<String>> {

@@ -40,7 +40,7 @@ use crate::channel::{self, Channel, Descriptors, Received};
 use crate::config::Config;
 use crate::etc_watch::EtcWatch;
 use crate::failure::{Failure, Result, Step};
-use crate::message::{Built, Design, Generation, Nothing, Notice, Order, Sources};
+use crate::message::{Answer, Built, Design, Generation, Nothing, Notice, Order, Sources};
 use crate::settings::{Host, Settings};
 use crate::{Options, supervisor, sys};
 
@@ -59,7 +59,7 @@ struct Builder<'a> {
     catalogs: BTreeMap<Generation, Catalog>,
     generation: Generation,
     supervisor: Pid,
-    orders: Channel<Result<Built>, Order>,
+    orders: Channel<Result<Answer>, Order>,
     notices: Channel<Notice, Nothing>,
     /// None once it has been opened, or the daemon is stopping.
     door: Option<Door>,
@@ -201,11 +201,17 @@ impl<'a> Builder<'a> {
         match message {
             Order::Build(generation, design) => {
                 unless_gone(match self.build(generation, design, descriptors) {
-                    Ok((built, descriptors)) => self
-                        .orders
-                        .send(&Ok(built), &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>()),
+                    Ok((built, descriptors)) => self.orders.send(
+                        &Ok(Answer::Built(built)),
+                        &descriptors.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+                    ),
                     Err(failure) => self.orders.send(&Err(failure), &[]),
                 })
+            }
+            Order::ListImages(generation) => {
+                let images = catalog(&mut self.catalogs, generation)
+                    .and_then(|catalog| images::digests(&catalog.settings.image_dir));
+                unless_gone(self.orders.send(&images.map(Answer::Images), &[]))
             }
             Order::Destroy(id) => self.jails.destroy(id),
             Order::Forget(generation) => {
@@ -239,10 +245,7 @@ impl<'a> Builder<'a> {
         design: Design,
         descriptors: Descriptors,
     ) -> Result<(Built, Vec<std::os::fd::OwnedFd>)> {
-        let catalog = self
-            .catalogs
-            .get_mut(&generation)
-            .ok_or_else(|| Failure::new("build a jail", "its profiles are no longer loaded"))?;
+        let catalog = catalog(&mut self.catalogs, generation)?;
         let image = catalog.admit(&design)?;
         let passed = CallerFolders::take(&design.folders, descriptors, self.address.as_ref())?;
         let model = catalog.model(&design, image.as_ref(), self.etc.stamp()?)?;
@@ -296,6 +299,11 @@ impl<'a> Builder<'a> {
     fn notify(&self, notice: &Notice, descriptors: &[BorrowedFd]) -> Result<()> {
         unless_gone(self.notices.send(notice, descriptors))
     }
+}
+
+fn catalog(all: &mut BTreeMap<Generation, Catalog>, wanted: Generation) -> Result<&mut Catalog> {
+    all.get_mut(&wanted)
+        .ok_or_else(|| Failure::new("find the profiles", "they are no longer loaded"))
 }
 
 /// A supervisor that has exited needs no message, and its SIGCHLD is on the way.

@@ -1,5 +1,6 @@
 //! The supervisor's ends of the channels to the other processes.
 
+use std::collections::BTreeMap;
 use std::future::Future;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -12,7 +13,7 @@ use tokio::sync::Mutex;
 
 use crate::channel::{Channel, Descriptors, Message, Received};
 use crate::failure::{Failure, Result, Step};
-use crate::message::{Built, Design, Generation, Order};
+use crate::message::{Answer, Built, Design, Generation, Order};
 use crate::settings::Settings;
 use crate::sys;
 
@@ -72,12 +73,12 @@ pub async fn once_readable<T>(
 }
 
 pub struct BuilderLink {
-    link: Link<Order, Result<Built>>,
+    link: Link<Order, Result<Answer>>,
     turn: Mutex<()>,
 }
 
 impl BuilderLink {
-    pub fn new(channel: Channel<Order, Result<Built>>) -> Result<Self> {
+    pub fn new(channel: Channel<Order, Result<Answer>>) -> Result<Self> {
         Ok(Self { link: Link::new(channel)?, turn: Mutex::new(()) })
     }
 
@@ -92,23 +93,37 @@ impl BuilderLink {
         }
     }
 
-    /// Must not be cancelled, or its answer would go to the next caller.
     pub async fn build(
         &self,
         generation: Generation,
         design: Design,
         passed: &[OwnedFd],
     ) -> Result<(Built, Descriptors)> {
+        match self.ask(&Order::Build(generation, design), passed).await? {
+            (Answer::Built(built), descriptors) => Ok((built, descriptors)),
+            _ => Err(unexpected_answer()),
+        }
+    }
+
+    pub async fn list_images(&self, generation: Generation) -> Result<BTreeMap<String, String>> {
+        match self.ask(&Order::ListImages(generation), &[]).await? {
+            (Answer::Images(images), _) => Ok(images),
+            _ => Err(unexpected_answer()),
+        }
+    }
+
+    /// Must not be cancelled, or its answer would go to the next caller.
+    async fn ask(&self, order: &Order, passed: &[OwnedFd]) -> Result<(Answer, Descriptors)> {
         let _turn = self.turn.lock().await;
-        let passed: Vec<_> = passed.iter().map(AsFd::as_fd).collect();
-        self.link.send(&Order::Build(generation, design), &passed)?;
-        let answer = self
-            .link
-            .receive()
-            .await?
-            .ok_or_else(|| Failure::new("build a jail", "the builder has gone"))?;
+        self.link.send(order, &passed.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        let answer = self.link.receive().await?;
+        let answer = answer.ok_or_else(|| Failure::new("ask the builder", "it has gone"))?;
         Ok((answer.message?, answer.descriptors))
     }
+}
+
+fn unexpected_answer() -> Failure {
+    Failure::new("ask the builder", "it answered another question")
 }
 
 /// One load of the config. The builder keeps its side of it for as long as this lives.

@@ -51,7 +51,7 @@ use crate::channel::{self, Channel};
 use crate::failure::{self, Cure, Failure, Result, Step, confirm};
 use crate::jail::{self, landlock_rules};
 use crate::log;
-use crate::message::{Built, Generation, Nothing, Notice, Order, Sources};
+use crate::message::{Answer, Generation, Nothing, Notice, Order, Sources};
 use crate::settings::{Host, Settings};
 use crate::{layer, sys};
 
@@ -82,7 +82,7 @@ pub fn main(
     uid: Option<u32>,
     host: Host,
     sources: &Sources,
-    orders: Channel<Order, Result<Built>>,
+    orders: Channel<Order, Result<Answer>>,
     notices: Channel<Nothing, Notice>,
 ) -> u8 {
     let _log = tracing::dispatcher::set_default(&log::open(host.private));
@@ -249,8 +249,13 @@ impl Daemon {
         }
     }
 
-    fn status(&self) -> Status {
+    async fn status(&self) -> Status {
         let loaded = self.loaded();
+        // Jobs without an image still run where the store can't be listed.
+        let images = self.builder.list_images(loaded.generation).await.unwrap_or_else(|failure| {
+            tracing::warn!("{failure}");
+            Default::default()
+        });
         let Settings { policy, ceilings, max_upload, spool, .. } = &loaded.settings;
         let languages = policy.profiles.iter().filter_map(|profile| profile.language.clone());
         let [parked, warm] = self.pool.ready();
@@ -265,6 +270,7 @@ impl Daemon {
             ceilings: ceilings.clone(),
             max_upload: *max_upload,
             image_dir: loaded.settings.image_dir.to_str().map(Into::into),
+            images,
             workspaces: loaded.settings.workspaces,
             mounts: loaded.settings.mounts,
             cache_dir: loaded.settings.cache_dir.clone(),

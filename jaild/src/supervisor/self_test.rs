@@ -24,7 +24,7 @@ use crate::failure::{Failure, Result, Step};
 use crate::message::{Design, InputFile, Launch};
 
 pub async fn pass(daemon: &Daemon, null: BorrowedFd<'_>) -> Result<()> {
-    let host = daemon.status().host;
+    let host = daemon.status().await.host;
     for test in tests(&daemon.loaded().settings.policy) {
         let (ours, theirs) = UnixStream::pair().step("connect the self-test")?;
         let outcome = execute(daemon, &test, theirs, null).await.map_err(|abort| match abort {

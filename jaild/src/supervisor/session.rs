@@ -89,7 +89,7 @@ impl Session<'_> {
             self.loaded = self.daemon.loaded();
             self.client.restart_pace();
             if frame.kind == frame::QUERY {
-                self.client.send_json(frame::QUERY, &self.daemon.status())?;
+                self.client.send_json(frame::QUERY, &self.daemon.status().await)?;
             } else {
                 may_get_files = match self.job(frame.payload).await {
                     Ok(verdict) => verdict == Verdict::Cancelled,

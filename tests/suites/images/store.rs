@@ -44,6 +44,38 @@ fn images_are_listed_replaced_and_removed() {
 }
 
 #[test]
+fn the_status_has_a_digest_that_follows_an_images_contents() {
+    let (one, other) = (site(), site());
+    one.pack("save('c', tar(file('usr/a', b'x' * 2048)))");
+    let import = |site: &Site, source: &str| {
+        site.image(&format!("import Course {source}")).exits(0);
+        site.daemon.status()["images"]["course"].as_str().unwrap().to_owned()
+    };
+    assert_eq!(one.daemon.status()["images"], json!({}));
+    let first = import(&one, "a");
+    assert_eq!(import(&other, "a"), first);
+    assert_ne!(import(&one, "c"), first, "the same names and sizes, with other bytes");
+    assert_eq!(import(&one, "a"), first);
+    one.image("remove course").exits(0);
+    assert_eq!(one.daemon.status()["images"], json!({}));
+}
+
+#[test]
+fn an_image_that_was_stored_without_a_digest_gets_a_local_one() {
+    let mut site = site();
+    site.image("import a a").exits(0);
+    site.folder.sh("rm store/a/digest").exits(0);
+    site.daemon.signal(Signal::TERM);
+    site.daemon.restart();
+    let digest = || site.daemon.status()["images"]["a"].as_str().unwrap().to_owned();
+    let first = digest();
+    assert!(first.starts_with("local:"), "{first}");
+    assert_eq!(digest(), first);
+    site.image("import a b").exits(0);
+    assert_ne!(digest(), first);
+}
+
+#[test]
 fn only_the_administrator_changes_the_store() {
     let site = site();
     site.image("import a a").exits(0);

@@ -98,7 +98,7 @@ impl<T> Hashed<T> {
 
     pub fn digest(&self) -> String {
         let bytes = self.hash.clone().finalize();
-        bytes.iter().fold("sha256:".into(), |text, byte| format!("{text}{byte:02x}"))
+        format!("sha256:{}", jaild_protocol::text::hex(&bytes))
     }
 }
 
