@@ -13,13 +13,15 @@ pub mod report;
 mod scratch;
 mod sources;
 mod submission;
+mod ungradable;
 pub mod validator;
 
 pub use class::{Rehearsal, Task};
 pub use compare::{Comparison, LetterCase, Spacing};
 pub use jails::{Jails, until_not_busy};
-pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark, Ungradable};
+pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 pub use report::{Class, Format, Report};
 pub use scratch::remove_temporary_folders;
 pub use sources::{check_names, sources};
 pub use submission::{Submission, SubmittedFile};
+pub use ungradable::{Fault, Ungradable};

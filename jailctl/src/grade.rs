@@ -23,7 +23,6 @@ use self::progress::Progress;
 use crate::console::Console;
 use crate::target::Target;
 
-const INTERRUPTED: &str = "the grading was interrupted before this submission: grade it again";
 /// How soon an interruption is noticed.
 const TICK: Duration = Duration::from_millis(50);
 
@@ -58,16 +57,16 @@ fn load<'a>(
     let engine = engine.as_ref().map_err(Refusal::clone)?;
     let jails = Jails::new(engine, options.jobs.map(Into::into))?;
     let task = Task::load(&options.assignment, &jails, options.time_limit)?;
-    task.note().map_or(Ok(()), |note| tell(&note)).map_err(Ungradable)?;
+    task.note().map_or(Ok(()), |note| tell(&note)).map_err(Refusal::host)?;
     Ok((engine, jails, task))
 }
 
 /// Whether the assignment is sound.
 fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let engine = target.engine();
-    let (_, jails, task) = load(&engine, options).map_err(|fault| fault.0)?;
+    let (_, jails, task) = load(&engine, options).map_err(|fault| fault.to_string())?;
     let mut report = options.report(Class { title: task.title().into() }, false)?;
-    let rehearsals = task.rehearse(&jails).map_err(|fault| fault.0)?;
+    let rehearsals = task.rehearse(&jails).map_err(|fault| fault.to_string())?;
     for (position, rehearsal) in rehearsals.iter().enumerate() {
         report.add(position, &rehearsal.mark)?;
     }
@@ -142,7 +141,7 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
         };
         let collected: Result<(), String> = collect();
         let is_cut_short = !ledger.unmarked.is_empty();
-        let rest = Mark::ungradable(task.max_score(), Ungradable(INTERRUPTED.into()));
+        let rest = Mark::ungradable(task.max_score(), Ungradable::Interrupted);
         let closed = collected.and_then(|()| ledger.close(&class, &rest));
         if is_cut_short {
             // The workers are in the middle of jobs, which end with their connections.

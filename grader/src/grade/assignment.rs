@@ -62,8 +62,8 @@ impl Assignment {
 
     pub fn load(root: &Path, jails: &Jails) -> Result<Self, Ungradable> {
         let mut folder = Folder::new(root);
-        let path = folder.need(MANIFEST).map_err(Ungradable)?;
-        let bytes = folder.read(&path, false).map_err(Ungradable)?.bytes;
+        let path = folder.need(MANIFEST).map_err(Ungradable::Assignment)?;
+        let bytes = folder.read(&path, false).map_err(Ungradable::Assignment)?.bytes;
         let manifest =
             &Manifest::parse(path.display().to_string(), String::from_utf8_lossy(&bytes).into())?;
         let (written, tests) = (&manifest.written, folder.find("tests"));
@@ -95,7 +95,7 @@ impl Assignment {
         let read = |(draft, weight)| reader.case(&draft, weight, inputs_are_usual);
         let cases: Vec<_> = drafts.into_iter().map(read).collect::<Result<_, _>>()?;
         if cases.is_empty() && functions.is_empty() {
-            return Err(Ungradable(format!(
+            return Err(Ungradable::Assignment(format!(
                 "{} has no case: add tests/NAME.in and tests/NAME.out, tests/test_NAME.py, or a \
                  [[case]]",
                 quoted_path(root)
@@ -121,7 +121,8 @@ impl Assignment {
         let mut assignment = Self {
             title: written.title.clone(),
             inputs: [path].into_iter().chain(tests).chain(named).collect(),
-            references: references(root).map_err(|error| Ungradable(unreadable(root, error)))?,
+            references: references(root)
+                .map_err(|error| Ungradable::Assignment(unreadable(root, error)))?,
             recipe,
             cases,
             checker: checker.transpose()?,
@@ -157,7 +158,7 @@ impl Assignment {
             if mark.verdict == GradeVerdict::Accepted {
                 return Ok(());
             }
-            Err(Ungradable(format!(
+            Err(Ungradable::Assignment(format!(
                 "the checker rejects the answer of the case {}: mend one of them. It said {}",
                 quoted(&mark.name),
                 quoted(format!("{} {}", mark.message, mark.staff_note).trim())
@@ -181,7 +182,7 @@ impl Assignment {
             let (input, answer) = (Data::Bytes(&case.input), Data::Bytes(b""));
             let question = Question { input, answer, arguments: &case.checker_args };
             checker.rule(&question, answer, jails)?.map(drop).map_err(|breakdown| {
-                Ungradable(format!(
+                Ungradable::Assignment(format!(
                     "on an empty output for the case {}, {} Nothing shows that it works there: \
                      mend it, or add a right answer or a reference solution",
                     quoted(&case.weight.name),
@@ -228,7 +229,7 @@ fn recipe(reader: &mut Reader) -> Result<Recipe, Ungradable> {
     let tests = reader.folder.find("tests").unwrap_or_else(|| reader.folder.root.join("tests"));
     let names = list(&written.helpers).unwrap_or_default();
     let helpers = Helpers::load(&tests, &names, entry.as_deref(), &rules)
-        .map_err(|Ungradable(cause)| manifest.error_near(written.helpers.as_ref(), cause))?;
+        .map_err(|error| manifest.error_near(written.helpers.as_ref(), error.to_string()))?;
     let (mut build, _) = reader.job(written.build_limits.as_ref(), &BUILD_LIMITS)?;
     build.collect = vec![".".into()];
     let build = written.build.as_ref().map(|command| {

@@ -97,7 +97,9 @@ impl Task {
         let (kind, title, root, inputs) = if Assignment::is_at(path) {
             if time_limit.is_some() {
                 let cure = "set `wall` under [limits] in assignment.toml";
-                return Err(Ungradable(format!("--time-limit is for problem packages: {cure}")));
+                return Err(Ungradable::Assignment(format!(
+                    "--time-limit is for problem packages: {cure}"
+                )));
             }
             let assignment = Assignment::load(path, jails)?;
             let (title, inputs) = (assignment.title.clone(), assignment.inputs.clone());
@@ -118,7 +120,7 @@ impl Task {
                 true => "if it is the assignment, create assignment.toml there, which may be empty",
                 false => "name the assignment's folder first, and then the submissions",
             };
-            return Err(Ungradable(format!(
+            return Err(Ungradable::Assignment(format!(
                 "{} has no assignment.toml and no problem.yaml: {cure}",
                 quoted_path(path)
             )));
@@ -174,7 +176,9 @@ impl Task {
                         Checked::AsExpected(mark) => (mark, None),
                         Checked::Unexpected(mark, surprise) => (mark, Some(surprise)),
                         Checked::NotRun => {
-                            let why = Ungradable("not run: this host lacks its language".into());
+                            let why = Ungradable::Assignment(
+                                "not run: this host lacks its language".into(),
+                            );
                             (Mark::ungradable(self.max_score(), why), None)
                         }
                     };
@@ -189,7 +193,8 @@ impl Task {
         if assignment.references.is_empty() {
             return Ok(Vec::new());
         }
-        let listed = intake::list_with(&assignment.references, Bulk::Never).map_err(Ungradable)?;
+        let listed = intake::list_with(&assignment.references, Bulk::Never)
+            .map_err(Ungradable::Assignment)?;
         Ok(jails.map(&listed, |pending| {
             let mark =
                 pending.label(self.marked(pending, |it| assignment.judge_trustingly(it, jails)));
@@ -217,7 +222,7 @@ impl Task {
             Err(Unfit::Invalid(why)) => {
                 Ok(Mark::failed(self.max_score(), GradeVerdict::Invalid, why))
             }
-            Err(Unfit::Unreadable(why)) => Err(Ungradable(why)),
+            Err(Unfit::Unreadable(why)) => Err(Ungradable::Unreadable(why)),
         };
         mark.unwrap_or_else(|fault| Mark::ungradable(self.max_score(), fault))
     }
@@ -275,7 +280,8 @@ fn digest_of(root: &Path, inputs: &[PathBuf]) -> Result<Sha256, Ungradable> {
         Ok(())
     };
     for input in inputs {
-        for (_, path) in files_below(input).map_err(Ungradable)?.iter().filter(|it| it.1.is_file())
+        for (_, path) in
+            files_below(input).map_err(Ungradable::Assignment)?.iter().filter(|it| it.1.is_file())
         {
             add(path).map_err(|error| unreadable(path, error))?;
         }

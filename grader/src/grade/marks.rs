@@ -1,18 +1,9 @@
 //! What grading finds. A [`Mark`] is also one line of `--format json`.
 
-use jaild_protocol::{Refusal, Verdict};
+use jaild_protocol::{RefusalCode, Verdict};
 use serde::{Deserialize, Serialize};
 
-/// The assignment or the host is at fault, so there is no mark. Nothing that a student submits
-/// may lead here.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Ungradable(pub String);
-
-impl From<Refusal> for Ungradable {
-    fn from(refusal: Refusal) -> Self {
-        Self(refusal.message)
-    }
-}
+use super::{Fault, Ungradable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -62,6 +53,11 @@ pub struct Mark {
     /// What concerns the whole submission, such as a compiler's errors. Never from a hidden case.
     pub message: String,
     pub cases: Vec<CaseMark>,
+    /// Where it is ungradable: whose fault that is, and the code of any refusal behind it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Fault>,
+    #[serde(default, skip_serializing_if = "Option::is_none", skip_deserializing)]
+    pub code: Option<RefusalCode>,
     /// From an LMS's bulk download.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub student_name: Option<String>,
@@ -167,14 +163,22 @@ impl Mark {
             max_score,
             message: message.into(),
             cases: Vec::new(),
+            fault: None,
+            code: None,
             student_name: None,
             student_id: None,
             key: String::new(),
         }
     }
 
-    pub fn ungradable(max_score: f64, Ungradable(reason): Ungradable) -> Self {
-        let unmarked = Self::failed(max_score, GradeVerdict::Invalid, reason);
-        Self { status: GradeStatus::Ungradable, verdict: None, score: None, ..unmarked }
+    pub fn ungradable(max_score: f64, why: Ungradable) -> Self {
+        Self {
+            status: GradeStatus::Ungradable,
+            verdict: None,
+            score: None,
+            fault: Some(why.fault()),
+            code: why.code(),
+            ..Self::failed(max_score, GradeVerdict::Invalid, why.to_string())
+        }
     }
 }

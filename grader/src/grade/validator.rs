@@ -122,7 +122,7 @@ impl Validator {
         let defaults = defaults.map(|(limit, amount)| (limit, jails.status.lowered(limit, amount)));
         let defaults = LimitSet::from_iter(defaults);
         let runnable = Runnable::build(files, &build_limits.or(&defaults), jails)
-            .map_err(|Ungradable(why)| Ungradable(format!("the checker {name}: {why}")))?;
+            .map_err(|error| error.context(&format!("the checker {name}")))?;
         Ok(Self { name: name.into(), runnable, limits: limits.or(&defaults), proof: Proof::None })
     }
 
@@ -144,7 +144,7 @@ impl Validator {
             Err(breakdown) if self.accepts_answer(question, jails)? => {
                 Ok(breakdown.into_rejection())
             }
-            Err(breakdown) => Err(Ungradable(breakdown.cause)),
+            Err(breakdown) => Err(Ungradable::Assignment(breakdown.cause)),
         }
     }
 

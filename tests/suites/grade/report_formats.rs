@@ -54,7 +54,7 @@ fn uncompiled() -> Mark {
 }
 
 fn ungradable() -> Mark {
-    named("cy.py", Mark::ungradable(5.0, Ungradable("the checker said SECRET".into())))
+    named("cy.py", Mark::ungradable(5.0, Ungradable::Assignment("the checker said SECRET".into())))
 }
 
 fn class() -> [Mark; 3] {

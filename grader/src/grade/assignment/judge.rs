@@ -27,7 +27,7 @@ impl Assignment {
         let shared = self.suspects(&reference).find(is_shared).map(|(step, message)| {
             let step = if step.is_empty() { "to build".into() } else { quoted(step) };
             let path = quoted_path(&self.references[0]);
-            Ungradable(format!(
+            Ungradable::Assignment(format!(
                 "the reference solution {path} fails {step} too: mend that. {message}"
             ))
         });
@@ -60,11 +60,14 @@ impl Assignment {
         if let Some(mark) = &*known {
             return Ok(mark.clone());
         }
-        let listed = intake::list_with(&self.references[..1], Bulk::Never).map_err(Ungradable)?;
+        let listed = intake::list_with(&self.references[..1], Bulk::Never)
+            .map_err(Ungradable::Assignment)?;
         let mark = match listed[0].load() {
             Ok(reference) => self.judge_trustingly(&reference, jails)?,
             Err(Unfit::Invalid(why) | Unfit::Unreadable(why)) => {
-                return Err(Ungradable(format!("can't read the reference solution: {why}")));
+                return Err(Ungradable::Assignment(format!(
+                    "can't read the reference solution: {why}"
+                )));
             }
         };
         Ok(known.insert(mark).clone())

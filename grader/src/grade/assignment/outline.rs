@@ -53,7 +53,7 @@ pub fn outline(
     function_tests: Vec<Weight>,
 ) -> Result<Vec<(Draft, Weight)>, Ungradable> {
     let written = &manifest.written;
-    let mut drafts = discover(manifest, folder).map_err(Ungradable)?;
+    let mut drafts = discover(manifest, folder).map_err(Ungradable::Assignment)?;
     for (index, case) in written.case.iter().enumerate() {
         let name = case.get_ref().name.as_ref().filter(|name| !name.get_ref().is_empty());
         let name = name.ok_or_else(|| manifest.error(case, "this case has no name: add `name`"))?;

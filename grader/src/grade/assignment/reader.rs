@@ -134,7 +134,7 @@ impl Reader<'_> {
             }
             (Some(text), _) => Ok(Some(Arc::from(text.as_bytes()))),
             (_, Some(path)) => {
-                Ok(Some(self.folder.read(path, keep_bytes).map_err(Ungradable)?.bytes))
+                Ok(Some(self.folder.read(path, keep_bytes).map_err(Ungradable::Assignment)?.bytes))
             }
             _ => Ok(None),
         };
@@ -208,7 +208,7 @@ impl Reader<'_> {
         Err(keys
             .name
             .as_ref()
-            .map_or(Ungradable(cause.clone()), |at| self.manifest.error(at, cause)))
+            .map_or(Ungradable::Assignment(cause.clone()), |at| self.manifest.error(at, cause)))
     }
 
     /// A limit that the file leaves out grows with the answers. One that it sets must hold them.

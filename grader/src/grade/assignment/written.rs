@@ -164,20 +164,24 @@ impl Manifest {
             source.text.replace_range(key, &plain);
         }
         let written = source.parse().map_err(|error| {
-            Ungradable(error.to_string().replacen("expected f64", "expected a number", 1))
+            Ungradable::Assignment(error.to_string().replacen(
+                "expected f64",
+                "expected a number",
+                1,
+            ))
         })?;
         Ok(Self { source, written })
     }
 
     pub fn error<T>(&self, at: &Spanned<T>, message: impl AsRef<str>) -> Ungradable {
-        Ungradable(self.source.error(at.span(), message.as_ref()).to_string())
+        Ungradable::Assignment(self.source.error(at.span(), message.as_ref()).to_string())
     }
 
     /// An error at `at`, or else about the file as a whole.
     pub fn error_near<T>(&self, at: Option<&Spanned<T>>, message: impl AsRef<str>) -> Ungradable {
         match at {
             Some(at) => self.error(at, message),
-            None => Ungradable(format!("{}: {}", self.source.path, message.as_ref())),
+            None => Ungradable::Assignment(format!("{}: {}", self.source.path, message.as_ref())),
         }
     }
 }

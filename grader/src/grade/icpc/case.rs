@@ -125,7 +125,10 @@ impl<'a> Attempt<'a> {
         let mut mark = case.mark(verdict, message);
         if verdict == GradeVerdict::Accepted {
             mark.score = case.score(&ruling).map_err(|why| {
-                Ungradable(format!("on the case {}, the validator {why}", quoted(&case.name)))
+                Ungradable::Assignment(format!(
+                    "on the case {}, the validator {why}",
+                    quoted(&case.name)
+                ))
             })?;
         } else {
             mark.score = case.reject_score;

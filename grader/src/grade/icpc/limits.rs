@@ -122,7 +122,7 @@ impl ProblemLimits {
         let cpu_ms = ((seconds * 1000.0).round() as u64).max(1);
         for limit in [Limit::Cpu, Limit::Wall] {
             within_host(limit, cpu_ms, host)
-                .map_err(|why| Ungradable(format!("the time limit of {why}")))?;
+                .map_err(|why| Ungradable::Assignment(format!("the time limit of {why}")))?;
         }
         self.set_cpu(cpu_ms, host);
         Ok(())

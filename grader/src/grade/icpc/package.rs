@@ -77,13 +77,16 @@ impl Package {
         let mut folder = whole.clone();
         if whole.is_file() {
             folder = scratch.path().join("unpacked");
-            for (name, file) in intake::unpack_package(path).map_err(Ungradable)?.files {
+            for (name, file) in intake::unpack_package(path).map_err(Ungradable::Assignment)?.files
+            {
                 scratch.change(|| write(&folder.join(name), &file.bytes, file.executable))?;
             }
         }
         let root = find_root(&folder).ok_or_else(|| {
             let path = quoted_path(path);
-            Ungradable(format!("{path} has no {MANIFEST}: give an ICPC problem package"))
+            Ungradable::Assignment(format!(
+                "{path} has no {MANIFEST}: give an ICPC problem package"
+            ))
         })?;
         let name = whole.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { root, name, scratch })
@@ -108,7 +111,10 @@ impl Package {
         }
         match head(&path, MAX_SETTINGS + 1)? {
             bytes if bytes.len() as u64 <= MAX_SETTINGS => Ok(Some(decode_file(&bytes))),
-            _ => Err(Ungradable(format!("{} is too large: keep it within 1 MB", quoted(name)))),
+            _ => Err(Ungradable::Assignment(format!(
+                "{} is too large: keep it within 1 MB",
+                quoted(name)
+            ))),
         }
     }
 

@@ -68,7 +68,7 @@ impl Problem {
 
 impl Case {
     pub(super) fn unproven(&self, breakdown: &Breakdown) -> Ungradable {
-        Ungradable(format!(
+        Ungradable::Assignment(format!(
             "on the case {}, {} No solution in submissions/accepted shows that it works there: \
              mend it, or add one",
             quoted(&self.name),

@@ -151,7 +151,7 @@ impl Problem {
             }
         }
         if !has_accepted {
-            return Err(Ungradable(format!(
+            return Err(Ungradable::Assignment(format!(
                 "the package has no time limit, and {obstacle}: give --time-limit, or write the \
                  seconds in a file .timelimit"
             )));
@@ -167,7 +167,7 @@ impl Problem {
         if best > 0.0 {
             return Ok(best);
         }
-        Err(Ungradable(
+        Err(Ungradable::Assignment(
             "the problem's score has no bound, and no solution in submissions/accepted shows what \
              full marks are: add one, or give data/secret a max_score or a range"
                 .into(),

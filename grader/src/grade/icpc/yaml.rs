@@ -14,7 +14,7 @@ use crate::grade::{Submission, Ungradable};
 
 /// A mistake in the package's file `name`.
 pub fn mistake(name: &str, what: impl fmt::Display) -> Ungradable {
-    Ungradable(format!("{}: {}", printable(name), excerpt(&what.to_string(), 800)))
+    Ungradable::Assignment(format!("{}: {}", printable(name), excerpt(&what.to_string(), 800)))
 }
 
 /// A file with nothing but comments gives the default.

@@ -53,19 +53,22 @@ impl FunctionTests {
         jails: &Jails,
         job: &Job,
     ) -> Result<Option<Self>, Ungradable> {
-        let paths = suite::list(tests).map_err(Ungradable)?;
+        let paths = suite::list(tests).map_err(Ungradable::Assignment)?;
         if !paths.iter().any(|(name, _)| suite::is_test(name)) {
             let unused = "`setup` is for function tests: add tests/test_NAME.py, or leave it out";
-            return setup.map_or(Ok(None), |_| Err(Ungradable(unused.into())));
+            return setup.map_or(Ok(None), |_| Err(Ungradable::Assignment(unused.into())));
         }
         let mut room = SourceFile::MAX_TOTAL;
         let read = |(name, path): (String, std::path::PathBuf)| {
-            Ok(SourceFile::new(name, suite::read(&path, &mut room).map_err(Ungradable)?))
+            Ok(SourceFile::new(
+                name,
+                suite::read(&path, &mut room).map_err(Ungradable::Assignment)?,
+            ))
         };
         let files = paths.into_iter().map(read).collect::<Result<_, Ungradable>>()?;
         let bench = Bench::new(files, setup.unwrap_or_default(), helpers, jails, job)?;
         let mut nothing = vec![SourceFile::new("jaild_nothing.py", [])];
-        helpers.place(&mut nothing).map_err(Ungradable)?;
+        helpers.place(&mut nothing).map_err(Ungradable::Assignment)?;
         let (listed, skipped) = listing(bench.run(&nothing, None, jails)?, helpers)?;
         Ok(Some(Self { bench, listed, skipped }))
     }
@@ -123,11 +126,17 @@ impl FunctionTests {
         let Ran { records, tester, student } = ran;
         let (mut marks, mut is_used, mut cpu_ms) = (Vec::new(), false, 0.0);
         let is_out_of_time = matches!(student.verdict, Verdict::WallTime | Verdict::CpuTime);
-        let cancelled = || Ungradable("a jail of the function tests was cancelled".into());
+        let cancelled = || {
+            Ungradable::from(jaild_protocol::Refusal::host(
+                "a jail of the function tests was cancelled",
+            ))
+        };
         for record in records {
             match (record, tests.get(marks.len())) {
                 (Record::Used {}, _) => is_used = true,
-                (Record::Broken { reason }, _) if !is_used => return Err(Ungradable(reason)),
+                (Record::Broken { reason }, _) if !is_used => {
+                    return Err(Ungradable::Assignment(reason));
+                }
                 (Record::Finished(end), Some(test)) => {
                     if end.kind == "ended" && student.verdict == Verdict::Cancelled {
                         return Err(cancelled());
@@ -147,7 +156,7 @@ impl FunctionTests {
             (false, _) => Ok(marks),
             _ if tester.verdict == Verdict::Cancelled => Err(cancelled()),
             (true, true) => Ok(vec![feedback::overwhelmed(tests[0], &tester)]),
-            (true, false) => Err(Ungradable(format!(
+            (true, false) => Err(Ungradable::Assignment(format!(
                 "pytest ended before {} used the submission. {}",
                 tests[0].name, tester.message
             ))),
@@ -197,12 +206,14 @@ fn listing(ran: Ran, helpers: &Helpers) -> Result<(Vec<ListedTest>, Vec<String>)
             }
             _ => continue,
         };
-        return Err(Ungradable(reason));
+        return Err(Ungradable::Assignment(reason));
     }
     let said = ran.tester.stderr.text.unwrap_or_default();
     let said = said.lines().next_back().filter(|line| !line.starts_with('{')).unwrap_or_default();
     let (message, said) = (ran.tester.message, excerpt(said, 400));
-    Err(Ungradable(format!("pytest ended during {during}. {message} {said}").trim_end().into()))
+    Err(Ungradable::Assignment(
+        format!("pytest ended during {during}. {message} {said}").trim_end().into(),
+    ))
 }
 
 /// A name has its file only where there are several.

@@ -35,7 +35,8 @@ impl Helpers {
         let mut room = SourceFile::MAX_TOTAL;
         for name in names {
             let file = format!("{name}.py");
-            let unfit = |why: &str| Ungradable(format!("the helper {} {why}", quoted(name)));
+            let unfit =
+                |why: &str| Ungradable::Assignment(format!("the helper {} {why}", quoted(name)));
             if !is_identifier(name) || KEYWORDS.split(' ').any(|keyword| keyword == name) {
                 return Err(unfit("is not a plain module name: write shapes for tests/shapes.py"));
             } else if rules.forbids(name).is_some() {
@@ -62,10 +63,12 @@ impl Helpers {
         let (python, run) = (python_for(jails, job)?, Request::new(job.clone()));
         let found = jails
             .with(|connection| findings(connection, &python, &self.files, &run, true))?
-            .map_err(|why| Ungradable(format!("Python can't parse the helpers. {why}")))?;
+            .map_err(|why| {
+                Ungradable::Assignment(format!("Python can't parse the helpers. {why}"))
+            })?;
         if let Some(fault) = found.iter().find(|it| it.kind != "import") {
             let (name, cause) = (quoted(split_extension(&fault.file).0), excerpt(&fault.text, 200));
-            return Err(Ungradable(match fault.kind.as_str() {
+            return Err(Ungradable::Assignment(match fault.kind.as_str() {
                 "syntax" => {
                     format!("the helper {name} has a syntax error at line {}: {cause}", fault.line)
                 }
@@ -73,7 +76,9 @@ impl Helpers {
             }));
         }
         self.rules.complaint(&found).map_or(Ok(()), |complaint| {
-            Err(Ungradable(format!("a helper breaks the rules for students. {complaint}")))
+            Err(Ungradable::Assignment(format!(
+                "a helper breaks the rules for students. {complaint}"
+            )))
         })
     }
 

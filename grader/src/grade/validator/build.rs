@@ -58,10 +58,12 @@ fn run_build_script(
     let built = jails.with(|connection| connection.capture(&request))?;
     if built.outcome.verdict != Verdict::Ok {
         let how = how_it_ended(&built.outcome);
-        return Err(Ungradable(format!("its `build` script failed. {how}")));
+        return Err(Ungradable::Assignment(format!("its `build` script failed. {how}")));
     }
     if !built.files.contains_key("run") {
-        return Err(Ungradable("its `build` script left no file `run`: make it write one".into()));
+        return Err(Ungradable::Assignment(
+            "its `build` script left no file `run`: make it write one".into(),
+        ));
     }
     let mut files = Files::default();
     for (name, file) in &built.files {
@@ -93,7 +95,9 @@ fn compile(
     });
     let (_, entry, language) = known.min_by_key(|(rank, ..)| *rank).ok_or_else(|| {
         let known = jails.languages.names().join(", ");
-        Ungradable(format!("it has no `run` script, and no source in one of {known}: add one"))
+        Ungradable::Assignment(format!(
+            "it has no `run` script, and no source in one of {known}: add one"
+        ))
     })?;
     let sources =
         program.files.iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone()));
@@ -107,7 +111,9 @@ fn compile(
         Compiled::Failed(failed) => {
             let said = failed.compile.and_then(|compiler| compiler.stderr.text).unwrap_or_default();
             let said = excerpt(&said.split_whitespace().collect::<Vec<_>>().join(" "), 600);
-            Err(Ungradable(format!("it does not compile. The compiler said: \"{said}\"")))
+            Err(Ungradable::Assignment(format!(
+                "it does not compile. The compiler said: \"{said}\""
+            )))
         }
     }
 }
@@ -127,7 +133,7 @@ pub fn read_program(path: &Path) -> Result<Submission, Ungradable> {
         let found = fs::metadata(&place).map_err(failed)?;
         seen += 1;
         if found.len() > room || seen > Job::MAX_FILES || name.len() > name::MAX_LENGTH {
-            return Err(Ungradable(format!(
+            return Err(Ungradable::Assignment(format!(
                 "{} is too large for a program: keep it within 64 MB and {} files",
                 quoted_path(path),
                 Job::MAX_FILES
