@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jaild_gateway::keys::{self, Key, KeyFile};
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Channel, file_refusal, local_groups, quoted_path};
+use jaild_protocol::client::{Channel, Draft, file_refusal, local_groups, quoted_path};
 use jaild_protocol::text::decode_file;
 use jaild_protocol::units::{format_size, parse_count, parse_size};
 use rustix::fs::{FlockOperation, flock};
@@ -151,20 +151,21 @@ fn edit(
     let lock = fs::create_dir_all(folder).and_then(|()| File::open(folder)).map_err(failed)?;
     flock(&lock, FlockOperation::LockExclusive).map_err(|errno| failed(errno.into()))?;
     let changed = change(&path)?;
-    replace(&path, folder, changed.text()).and_then(|()| lock.sync_all()).map_err(failed)
+    replace(&path, changed.text()).and_then(|()| lock.sync_all()).map_err(failed)
 }
 
-fn replace(path: &Path, folder: &Path, text: &str) -> io::Result<()> {
+fn replace(path: &Path, text: &str) -> io::Result<()> {
     let (owner, group, mode) = match fs::metadata(path) {
         Ok(old) => (Some(old.uid()), Some(old.gid()), old.mode()),
         Err(_) => (None, gateway_group()?, 0o640),
     };
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    fchown(&draft, owner, group)?;
-    draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-    draft.as_file().sync_all()?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+    let draft = Draft::beside(path, None)?;
+    // A draft may do without the old owner, but then the gateway could not read its keys.
+    fchown(draft.file(), owner, group)?;
+    draft.file().set_permissions(Permissions::from_mode(mode))?;
+    draft.file().write_all(text.as_bytes())?;
+    draft.file().sync_all()?;
+    draft.commit()
 }
 
 /// The service reads root's file as a member of the group that may use the daemon.

@@ -8,7 +8,7 @@ use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Channel, file_refusal, quoted_path};
+use jaild_protocol::client::{Channel, Output, file_refusal, quoted_path};
 
 use crate::console::Console;
 use crate::report::Report;
@@ -86,7 +86,7 @@ fn write_pages(command: &Command, options: &ManOptions) -> io::Result<()> {
     }
     page.extend(SEE_ALSO.as_bytes());
     fs::create_dir_all(&options.dir)?;
-    fs::write(options.dir.join(man.get_filename()), page)?;
+    Output::open(&options.dir.join(man.get_filename()))?.write(|out| out.write_all(&page))?;
     let mut shown = command.get_subcommands().filter(|subcommand| !subcommand.is_hide_set());
     shown.try_for_each(|subcommand| write_pages(subcommand, options))
 }

@@ -35,6 +35,7 @@ const PACKAGE_INPUTS: [&str; 9] = [
 pub struct Task {
     kind: Kind,
     title: String,
+    inputs: Vec<PathBuf>,
     /// Of all that can change a mark.
     digest: Sha256,
     ungradable_streak: AtomicUsize,
@@ -129,11 +130,21 @@ impl Task {
         digest.update(time_limit.unwrap_or_default().as_millis().to_le_bytes());
         let own_name = || Some(path.canonicalize().ok()?.file_name()?.to_string_lossy().into());
         let title = title.or_else(own_name).unwrap_or_default();
-        Ok(Self { kind, title, digest, ungradable_streak: AtomicUsize::new(0) })
+        let references = match &kind {
+            Kind::Assignment(assignment) => assignment.references.clone(),
+            Kind::Problem(problem) => vec![problem.path("submissions")],
+        };
+        let inputs = [inputs, references].concat();
+        Ok(Self { kind, title, inputs, digest, ungradable_streak: AtomicUsize::new(0) })
     }
 
     pub fn title(&self) -> &str {
         &self.title
+    }
+
+    /// The files and folders that grading or `--check` reads. No output may replace one.
+    pub fn inputs(&self) -> &[PathBuf] {
+        &self.inputs
     }
 
     pub fn max_score(&self) -> f64 {

@@ -1,15 +1,12 @@
 //! Makes the planned changes. The job chose the names, so no link is followed. A file is replaced
 //! whole, and only if it is still what the job was given.
 
-use std::fs::File;
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{
-    AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid, fchmod, fchown, mkdirat, openat, readlinkat,
-    renameat, statat, symlinkat, unlinkat,
+    AtFlags, FileType, Mode, OFlags, Stat, mkdirat, openat, readlinkat, statat, unlinkat,
 };
 use rustix::io::Errno;
 
@@ -17,6 +14,7 @@ use super::plan::Change;
 use super::tree::Entry;
 use crate::Refusal;
 use crate::client::files::mtime;
+use crate::client::output::{Draft, replace_with_link};
 use crate::client::shared::SharedFolder;
 use crate::client::{file_refusal, quoted_path};
 
@@ -70,15 +68,13 @@ fn one(root: &OwnedFd, change: &Change) -> io::Result<()> {
         }
         None => Ok(unlinkat(&parent, name, AtFlags::empty())?),
         Some(Entry::Folder) => Ok(mkdirat(&parent, name, Mode::from(0o777))?),
-        Some(Entry::Link(target)) => {
-            replace(&parent, name, |draft| Ok(symlinkat(target, &parent, draft)?))
+        Some(Entry::Link(target)) => replace_with_link(parent, name.as_ref(), target),
+        Some(Entry::File { bytes, executable, mtime }) => {
+            let draft = Draft::create(parent, name.as_ref(), Some(*executable))?;
+            draft.file().write_all(bytes)?;
+            time(*mtime).map_or(Ok(()), |time| draft.file().set_modified(time))?;
+            draft.commit()
         }
-        Some(Entry::File { bytes, executable, mtime }) => replace(&parent, name, |draft| {
-            let old = found.filter(|old| FileType::from_raw_mode(old.st_mode).is_file());
-            let mut file = create(&parent, draft, *executable, old)?;
-            file.write_all(bytes)?;
-            time(*mtime).map_or(Ok(()), |time| file.set_modified(time))
-        }),
     }
 }
 
@@ -105,44 +101,6 @@ fn matches(entry: &Entry, found: &Stat, parent: &OwnedFd, name: &str) -> bool {
             .is_ok_and(|now| now.as_bytes() == target.as_bytes()),
         _ => false,
     }
-}
-
-/// A rename replaces a link, hard or symbolic, and never writes through it.
-fn replace(
-    parent: &OwnedFd,
-    name: &str,
-    make: impl FnOnce(&str) -> io::Result<()>,
-) -> io::Result<()> {
-    let draft = format!(".jaild-{:016x}", RandomState::new().hash_one(name));
-    make(&draft).and_then(|()| Ok(renameat(parent, &draft, parent, name)?)).inspect_err(|_| {
-        // The failure that led here is the one to report.
-        unlinkat(parent, &draft, AtFlags::empty()).ok();
-    })
-}
-
-/// With the owner and mode of the `old` file, less its setuid and setgid bits.
-fn create(parent: &OwnedFd, name: &str, executable: bool, old: Option<Stat>) -> io::Result<File> {
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let Some(old) = old else {
-        let mode = Mode::from(if executable { 0o777 } else { 0o666 });
-        return Ok(openat(parent, name, flags, mode)?.into());
-    };
-    let file = openat(parent, name, flags, Mode::from(0o600))?;
-    let (owner, group) = (Uid::from_raw(old.st_uid), Gid::from_raw(old.st_gid));
-    for (owner, group) in [(None, Some(group)), (Some(owner), None)] {
-        match fchown(&file, owner, group) {
-            // Only root can give a file away, and only to an id that its namespace has.
-            Err(Errno::PERM | Errno::INVAL) => {}
-            other => other?,
-        }
-    }
-    let mode = match old.st_mode & 0o777 {
-        mode if executable == (mode & 0o111 != 0) => mode,
-        mode if executable => mode | 0o100 | (mode & 0o044) >> 2,
-        mode => mode & !0o111,
-    };
-    fchmod(&file, Mode::from(mode))?;
-    Ok(file.into())
 }
 
 /// The job chose the time. One that no clock can hold is left as now.
