@@ -85,7 +85,7 @@ class Php(Case):
 
     def test_a_refusal_is_read_after_a_failed_write(self):
         code = "return (new Jaild\\Client())->run(['true'], ['files' => ['../a' => str_repeat('a', 5 << 20)]]);"
-        self.assertIn("leads out", php(code)[1])
+        self.assertIn("leads out", php(code)[2])
 
     def test_refusals(self):
         for words, options in [

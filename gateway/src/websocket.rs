@@ -99,7 +99,8 @@ async fn accept(
     if load.draining {
         return Err(restarting("daemon").into());
     }
-    let client = Client { gateway, caller, credentials, offer, is_pair, is_prepaid: false.into() };
+    let (is_prepaid, busy_sides) = Default::default();
+    let client = Client { gateway, caller, credentials, offer, is_pair, is_prepaid, busy_sides };
     let sides = 1 + u64::from(is_pair);
     let seat =
         Seat::take(&sockets, client.caller.name.clone(), sides, client.options().max_sockets)?;

@@ -18,7 +18,7 @@ pub mod validator;
 
 pub use class::{Rehearsal, Task};
 pub use compare::{Comparison, LetterCase, Spacing};
-pub use jails::{Jails, until_not_busy};
+pub use jails::{Host, Jails, Width};
 pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 pub use report::{Class, Format, Report};
 pub use scratch::remove_temporary_folders;

@@ -93,7 +93,7 @@ fn daemon(named: Option<&Path>) -> (Check, bool) {
         return (check, false);
     };
     let answer = Connection::connect(&socket).and_then(|mut connection| {
-        connection.set_patience(PATIENCE);
+        connection.set_timeout(PATIENCE);
         connection.status()
     });
     let socket = quoted_path(&socket);

@@ -30,7 +30,7 @@ pub struct Target {
     retry_for: Option<u64>,
 }
 
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(60);
+const DEFAULT_RETRY_FOR: Duration = Duration::from_secs(60);
 
 impl Target {
     pub fn engine(&self) -> Result<Engine, Refusal> {
@@ -53,8 +53,8 @@ impl Target {
             Refusal::host(format!("can't raise the limit on open files: {error}"))
         })?;
         let key = env::var_os("JAILD_KEY").map(|key| key.to_string_lossy().into_owned());
-        let patience = self.retry_for.map_or(DEFAULT_PATIENCE, Duration::from_millis);
-        let server = Server::new(url, key.as_deref(), patience)?;
+        let retry_for = self.retry_for.map_or(DEFAULT_RETRY_FOR, Duration::from_millis);
+        let server = Server::new(url, key.as_deref(), retry_for)?;
         Ok(Some(if self.retry_for.is_some() { server.expected() } else { server }.into()))
     }
 

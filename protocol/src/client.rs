@@ -15,19 +15,21 @@
 
 mod cancel;
 mod connection;
+mod connector;
 mod copy;
 mod dial;
 mod engine;
 mod exchange;
 mod files;
 mod groups;
+mod host;
 mod input;
 mod output;
 mod pool;
 mod private;
 mod remote;
 mod reply;
-mod resubmit;
+mod retry;
 mod shared;
 mod sink;
 mod upload;
@@ -45,10 +47,11 @@ pub use engine::Engine;
 pub use exchange::cancelled;
 pub use files::{Area, Files, Skipped};
 pub use groups::local_groups;
+pub use host::{Host, Width};
 pub use input::Input;
 pub use output::{Draft, MAX_LINKS, Output};
 pub use pool::Pool;
-pub use remote::{Purpose, Remote};
+pub use remote::{Opening, Purpose, Remote};
 pub use sink::{Captured, CapturedFile, Channel, Sink};
 
 use crate::Refusal;

@@ -19,7 +19,7 @@ pub struct Census {
     pub has_answered: bool,
     /// Since when no host has taken a connection.
     pub down_since: Option<Instant>,
-    /// When a try last failed with the patience used up, and what it was told.
+    /// When a try last failed after `retry_for` had passed, and what it was told.
     pub given_up: Option<(Instant, Refusal)>,
 }
 
@@ -41,6 +41,10 @@ impl Census {
 
     pub fn last_answer(&self) -> Option<Instant> {
         self.hosts.values().map(|(_, seen)| *seen).max()
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.hosts.keys().cloned().collect()
     }
 
     pub fn slots(&self) -> usize {

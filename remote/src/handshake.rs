@@ -26,7 +26,7 @@ const NO_ANSWER: &str = "it did not answer";
 
 /// All that it takes to open a WebSocket.
 #[derive(Debug)]
-pub struct Door {
+pub struct Connector {
     pub address: Address,
     trust: Option<Trust>,
     key: Option<HeaderValue>,
@@ -38,7 +38,7 @@ pub struct Opened {
     pub host: Option<(String, usize)>,
 }
 
-pub enum Miss {
+pub enum ConnectError {
     /// Nothing answered. The cause has no cure attached.
     Silence(String),
     /// A balancer or a gateway has no host for it now.
@@ -48,7 +48,7 @@ pub enum Miss {
     Final(Refusal),
 }
 
-impl Door {
+impl Connector {
     pub fn new(url: &str, key: Option<&str>) -> Result<Self, Refusal> {
         let address = Address::parse(url)?;
         // It is often read from a file, as an editor saved that.
@@ -58,7 +58,7 @@ impl Door {
         Ok(Self { address, trust, key })
     }
 
-    pub fn open(&self, purpose: Purpose) -> Result<Opened, Miss> {
+    pub fn open(&self, purpose: Purpose) -> Result<Opened, ConnectError> {
         let (path, limit) = match purpose {
             // The query lets a balancer pass it by the queue of jobs.
             Purpose::Status => ("/v1/socket?status", STATUS_ANSWER_LIMIT),
@@ -85,18 +85,22 @@ impl Door {
             Err(HandshakeError::Failure(Error::Http(answer))) => Err(self.refused(&answer)),
             Err(HandshakeError::Failure(Error::Io(error))) => Err(self.unreachable(&error)),
             Err(HandshakeError::Failure(Error::Protocol(ProtocolError::HandshakeIncomplete))) => {
-                Err(Miss::Silence("it closed the connection without an answer".into()))
+                Err(ConnectError::Silence("it closed the connection without an answer".into()))
             }
             Err(HandshakeError::Failure(error)) => Err(self.stranger(&error.to_string())),
-            Err(HandshakeError::Interrupted(_)) => Err(Miss::Silence(NO_ANSWER.into())),
+            Err(HandshakeError::Interrupted(_)) => Err(ConnectError::Silence(NO_ANSWER.into())),
         }
     }
 
-    fn unreachable(&self, error: &io::Error) -> Miss {
+    fn unreachable(&self, error: &io::Error) -> ConnectError {
         let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())
         else {
             let is_late = error.kind() == io::ErrorKind::WouldBlock;
-            return Miss::Silence(if is_late { NO_ANSWER.into() } else { error.to_string() });
+            return ConnectError::Silence(if is_late {
+                NO_ANSWER.into()
+            } else {
+                error.to_string()
+            });
         };
         let cure = match tls {
             rustls::Error::InvalidCertificate(_) => {
@@ -104,36 +108,36 @@ impl Door {
             }
             _ => "check that this port speaks HTTPS",
         };
-        Miss::Final(Refusal::new(
+        ConnectError::Final(Refusal::new(
             RefusalCode::BadServer,
             format!("can't trust {}: {tls}: {cure}", self.address.url()),
         ))
     }
 
-    fn refused(&self, answer: &Response<Option<Vec<u8>>>) -> Miss {
+    fn refused(&self, answer: &Response<Option<Vec<u8>>>) -> ConnectError {
         let (url, status) = (self.address.url(), answer.status());
         // Only what came along with the headers is there.
         let body = serde_json::from_slice::<Refusal>(answer.body().as_deref().unwrap_or_default());
         let said = body.ok().map(|refusal| excerpt(&refusal.message, 400));
         let cause = said.clone().unwrap_or_else(|| format!("it answered {status}"));
         match status.as_u16() {
-            401 if self.key.is_none() => Miss::Final(Refusal::new(
+            401 if self.key.is_none() => ConnectError::Final(Refusal::new(
                 RefusalCode::MissingKey,
                 format!("{url} needs a key: put it in JAILD_KEY"),
             )),
-            401 => Miss::Final(Refusal::new(
+            401 => ConnectError::Final(Refusal::new(
                 RefusalCode::UnknownKey,
                 format!("{url} does not know the key in JAILD_KEY: ask its administrator for one"),
             )),
-            429 => Miss::Throttled(cause),
-            408 | 500 | 502..=504 => Miss::NoHost(cause),
-            _ if said.is_some() => Miss::Final(Refusal::request(format!("{url}: {cause}"))),
+            429 => ConnectError::Throttled(cause),
+            408 | 500 | 502..=504 => ConnectError::NoHost(cause),
+            _ if said.is_some() => ConnectError::Final(Refusal::request(format!("{url}: {cause}"))),
             _ => self.stranger(&cause),
         }
     }
 
-    fn stranger(&self, cause: &str) -> Miss {
-        Miss::Final(Refusal::new(
+    fn stranger(&self, cause: &str) -> ConnectError {
+        ConnectError::Final(Refusal::new(
             RefusalCode::BadServer,
             format!(
                 "{} is no gateway of jaild: {}: check the URL, and that any proxy passes WebSockets on",

@@ -7,15 +7,15 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use jaild_protocol::client::{Cancel, Connection, Purpose, Remote};
+use jaild_protocol::client::{Cancel, Connection, Opening, Purpose, Remote};
 use jaild_protocol::{Refusal, RefusalCode, Status};
 
 use crate::census::{Census, MAX_HOSTS};
-use crate::handshake::{Door, Miss, Opened};
+use crate::handshake::{ConnectError, Connector, Opened};
 use crate::pump::pump;
 
 /// A URL that has never answered is more likely mistyped than restarting.
-const FIRST_PATIENCE: Duration = Duration::from_secs(2);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 /// A refusal that took this long came from a queue, and so from a fleet that works.
 const QUEUED: Duration = Duration::from_secs(20);
 /// How soon a cancelled wait is noticed.
@@ -25,9 +25,9 @@ const QUIET_ROUNDS: usize = 3;
 
 #[derive(Debug)]
 pub struct Server {
-    door: Arc<Door>,
+    connector: Arc<Connector>,
     url: String,
-    patience: Duration,
+    retry_for: Duration,
     census: Mutex<Census>,
     first_survey: Once,
 }
@@ -38,14 +38,14 @@ struct Reached {
 }
 
 impl Server {
-    /// `patience` is how long a busy or absent fleet is waited for.
-    pub fn new(url: &str, key: Option<&str>, patience: Duration) -> Result<Self, Refusal> {
-        let door = Arc::new(Door::new(url, key)?);
+    /// `retry_for` is how long a busy or absent fleet is waited for.
+    pub fn new(url: &str, key: Option<&str>, retry_for: Duration) -> Result<Self, Refusal> {
+        let connector = Arc::new(Connector::new(url, key)?);
         let (census, first_survey) = (Mutex::default(), Once::new());
-        Ok(Self { url: door.address.url(), door, patience, census, first_survey })
+        Ok(Self { url: connector.address.url(), connector, retry_for, census, first_survey })
     }
 
-    /// Has the whole patience apply before the URL has ever answered, too.
+    /// Has all of `retry_for` apply before the URL has ever answered, too.
     pub fn expected(self) -> Self {
         self.census().has_answered = true;
         self
@@ -74,19 +74,19 @@ impl Server {
     }
 
     /// The thread that makes the handshake goes on to carry the frames.
-    fn reach(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Reached, Miss> {
+    fn reach(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Reached, ConnectError> {
         let unable =
-            |error| Miss::Final(Refusal::host(format!("can't open a connection: {error}")));
+            |error| ConnectError::Final(Refusal::host(format!("can't open a connection: {error}")));
         let sides = if purpose == Purpose::Pair { 2 } else { 1 };
         let ends = (0..sides).map(|_| UnixStream::pair()).collect::<Result<Vec<_>, _>>();
         let (streams, carried): (Vec<_>, Vec<_>) = ends.map_err(unable)?.into_iter().unzip();
-        let (door, (tell, told)) = (self.door.clone(), mpsc::channel());
-        let carry = move || match door.open(purpose) {
+        let (connector, (tell, told)) = (self.connector.clone(), mpsc::channel());
+        let carry = move || match connector.open(purpose) {
             // However it ends, the streams close, which their readers report.
             Ok(Opened { socket, host }) => {
                 drop(tell.send(Ok(host)).map(|()| pump(socket, carried)))
             }
-            Err(miss) => drop(tell.send(Err(miss))),
+            Err(error) => drop(tell.send(Err(error))),
         };
         thread::Builder::new().spawn(carry).map_err(unable)?;
         let host = loop {
@@ -94,7 +94,7 @@ impl Server {
                 Ok(opened) => break opened?,
                 Err(RecvTimeoutError::Timeout) if !cancel.is_some_and(Cancel::is_cancelled) => {}
                 Err(RecvTimeoutError::Timeout) => {
-                    return Err(Miss::Throttled("the wait was given up".into()));
+                    return Err(ConnectError::Throttled("the wait was given up".into()));
                 }
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(unable(std::io::Error::other("its thread failed")));
@@ -112,10 +112,10 @@ impl Server {
         // A try that hung while others were served says little of the fleet.
         let since = census.last_answer().map_or(began, |answered| answered.max(began));
         let down = census.down_since.get_or_insert(since).elapsed();
-        let patience =
-            if census.has_answered { self.patience } else { FIRST_PATIENCE.min(self.patience) };
+        let timeout =
+            if census.has_answered { self.retry_for } else { FIRST_TIMEOUT.min(self.retry_for) };
         let message = format!("can't reach a host at {}: {cause}", self.url);
-        if down < patience {
+        if down < timeout {
             return Refusal::busy(message);
         }
         let cure = "check the URL, and that a gateway and its daemon run";
@@ -129,6 +129,11 @@ impl Server {
             .clone()
     }
 
+    fn surveyed(&self) -> MutexGuard<'_, Census> {
+        self.first_survey.call_once(|| drop(self.survey()));
+        self.census()
+    }
+
     fn census(&self) -> MutexGuard<'_, Census> {
         self.census.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -139,34 +144,41 @@ impl Remote for Server {
         &self.url
     }
 
-    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Vec<UnixStream>, Refusal> {
+    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, Refusal> {
         self.census().last_word().map_or(Ok(()), Err)?;
         let began = Instant::now();
-        self.reach(purpose, cancel).map(|reached| reached.streams).map_err(|miss| match miss {
-            Miss::Final(refusal) => refusal,
-            Miss::Throttled(cause) => Refusal::busy(format!("{}: {cause}", self.url)),
-            Miss::NoHost(_) if began.elapsed() > QUEUED => Refusal::busy(format!(
+        let opening = |Reached { streams, host }| Opening {
+            streams,
+            host: host.map(|(id, _)| id).unwrap_or_default(),
+        };
+        self.reach(purpose, cancel).map(opening).map_err(|error| match error {
+            ConnectError::Final(refusal) => refusal,
+            ConnectError::Throttled(cause) => Refusal::busy(format!("{}: {cause}", self.url)),
+            ConnectError::NoHost(_) if began.elapsed() > QUEUED => Refusal::busy(format!(
                 "all hosts at {} are busy: send the job again later, or add hosts",
                 self.url
             )),
-            Miss::NoHost(cause) => {
+            ConnectError::NoHost(cause) => {
                 self.census().has_answered = true;
                 self.down(&cause, began)
             }
-            Miss::Silence(cause) => self.down(&cause, began),
+            ConnectError::Silence(cause) => self.down(&cause, began),
         })
     }
 
+    fn hosts(&self) -> Vec<String> {
+        self.surveyed().ids()
+    }
+
     fn slots(&self) -> usize {
-        self.first_survey.call_once(|| drop(self.survey()));
-        self.census().slots()
+        self.surveyed().slots()
     }
 
     fn is_given_up(&self) -> bool {
         self.census().last_word().is_some()
     }
 
-    fn patience(&self) -> Duration {
-        self.patience
+    fn retry_for(&self) -> Duration {
+        self.retry_for
     }
 }

@@ -8,6 +8,8 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jaild_protocol::{Job, Refusal};
 use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::Options;
 use crate::Shared;
@@ -26,11 +28,39 @@ pub struct Client {
     pub is_pair: bool,
     /// The second half of a pair has been counted with the first.
     pub is_prepaid: AtomicBool,
+    /// How many sides are answering a request.
+    pub busy_sides: watch::Sender<u8>,
+}
+
+/// Keeps a socket from counting as idle.
+pub struct Busy<'a>(&'a watch::Sender<u8>);
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        self.0.send_modify(|sides| *sides -= 1);
+    }
 }
 
 impl Client {
     pub fn options(&self) -> &Options {
         &self.gateway.options.websocket
+    }
+
+    pub fn busy(&self) -> Busy<'_> {
+        self.busy_sides.send_modify(|sides| *sides += 1);
+        Busy(&self.busy_sides)
+    }
+
+    /// Ends once no side has had a request for `--socket-idle`.
+    pub async fn idle_timeout(&self) {
+        let mut busy_sides = self.busy_sides.subscribe();
+        loop {
+            let is_idle = *busy_sides.borrow_and_update() == 0;
+            tokio::select! {
+                () = sleep(self.options().socket_idle), if is_idle => return,
+                _ = busy_sides.changed() => {}
+            }
+        }
     }
 
     /// Asked anew for each request, since a socket can outlive its key.
@@ -42,14 +72,18 @@ impl Client {
         Err(ApiError::from(Denied::UnknownKey).into())
     }
 
-    /// Lets one more job in, and counts it against the caller's rate.
-    pub fn admit(&self) -> Result<(), Refusal> {
+    /// Lets one more job in, and counts it against the caller's rate. `is_half` is for a job
+    /// that names a `pair`.
+    pub fn admit(&self, is_half: bool) -> Result<(), Refusal> {
         self.gateway.takes_work()?;
-        // Counted apart, one half would take each run that comes free, and the other never get one.
-        if !self.is_prepaid.swap(false, Relaxed) {
-            let runs = 1 + u32::from(self.is_pair);
-            self.gateway.access.charge(&self.caller, runs).map_err(ApiError::rate_limited)?;
-            self.is_prepaid.store(self.is_pair, Relaxed);
+        let charge =
+            |runs| self.gateway.access.charge(&self.caller, runs).map_err(ApiError::rate_limited);
+        if !(self.is_pair && is_half) {
+            charge(1)?;
+        } else if !self.is_prepaid.swap(false, Relaxed) {
+            // Counted apart, one half would take each run that comes free, and the other get none.
+            charge(2)?;
+            self.is_prepaid.store(true, Relaxed);
         }
         Ok(())
     }

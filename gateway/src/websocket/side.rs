@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jaild_protocol::frame::{self, Frame};
 use jaild_protocol::{Job, Refusal, RefusalCode, RefusalKind};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep_until};
 
 use super::live;
 use super::mail::{End, Inbox, Outbox, PROGRAM, fits, json_frame};
@@ -46,6 +46,7 @@ impl Side<'_> {
     async fn serve(mut self) -> Result<Infallible, End> {
         loop {
             let request = self.next_request().await?;
+            let _busy = self.client.busy();
             // Boxed, so that an idle side stays small.
             let last = match Box::pin(self.answer(request)).await {
                 Ok(last) => last,
@@ -74,7 +75,7 @@ impl Side<'_> {
         tokio::select! {
             biased;
             () = last_call => Err(End::Stopping),
-            () = sleep(self.client.options().socket_idle) => Err(End::Idle),
+            () = self.client.idle_timeout() => Err(End::Idle),
             request = self.inbox.request() => request,
         }
     }
@@ -92,19 +93,20 @@ impl Side<'_> {
                 let (body, _held) = body.map_err(|bad| Refusal::from(ApiError::from(bad)))?;
                 let run = parse(body, |body| Ok(Run::parse(body)?)).await?;
                 client.gateway.options.check_network(run.network())?;
-                client.admit()?;
+                client.admit(false)?;
                 live::run(run, client, inbox, outbox).await
             }
             _ => {
                 let job = client.confine(parse(request.payload, Job::parse).await?)?;
                 let request = json_frame(frame::JOB, &job);
+                let is_half = job.pair.is_some();
                 drop(job);
                 if !fits(&request) {
                     let message = "the job's JSON takes more than 1 MB once its queue is named: \
                                    send long data as input or a file";
                     return Err(Refusal::new(RefusalCode::TooLarge, message).into());
                 }
-                client.admit()?;
+                client.admit(is_half)?;
                 relay.job(request, client, inbox, outbox).await
             }
         }

@@ -1,18 +1,14 @@
 //! The grader's way to jails: connections that are used again, and work spread over all slots.
 
-use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
-use std::time::{Duration, Instant};
 
 use jaild_protocol::client::{Connection, Engine, Pool};
-use jaild_protocol::{Load, Refusal, RefusalKind, Status};
+pub use jaild_protocol::client::{Host, Width};
+use jaild_protocol::{Load, Refusal, Status};
 
 use crate::Languages;
 
-/// How long a full queue is waited out.
-const BUSY_PATIENCE: Duration = Duration::from_secs(300);
-const MAX_PAUSE: Duration = Duration::from_secs(2);
 const MAX_WORKERS: usize = 512;
 
 pub struct Jails<'a> {
@@ -40,56 +36,22 @@ impl<'a> Jails<'a> {
         })
     }
 
-    /// Lends `work` a connection, and does it again while the daemon is too busy for it.
+    /// Runs `work` with all its jobs on one daemon. The whole of `work` is repeated, by the one
+    /// retry policy, where it gives a refusal worth another try. Nothing inside retries by itself.
+    pub fn on_one_host<T>(
+        &self,
+        width: Width,
+        work: impl FnMut(&mut Host) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        self.pool.on_one_host(self.engine, width, work)
+    }
+
+    /// Like [`Self::on_one_host`], for single jobs.
     pub fn with<T>(
         &self,
-        mut work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
+        work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        // One host's key, ceiling or profile may differ, and that must not be laid on a submission.
-        let mut blameless = |connection: &mut Connection| {
-            work(connection).map_err(|refusal| match refusal.kind {
-                RefusalKind::Request if connection.came_from_remote(&refusal) => {
-                    Refusal::host(refusal.message)
-                }
-                _ => refusal,
-            })
-        };
-        let mut attempt = || self.pool.lend(self.engine, &mut blameless);
-        // A remote connection has already waited for as long as it was told to.
-        if self.engine.remote().is_some() { attempt() } else { until_not_busy(attempt) }
-    }
-
-    /// Runs two jobs as a pair. Each side gets a connection, and the name to give as its job's
-    /// `pair`. `give_up` is called where one side is refused, and must cancel the other.
-    pub fn pair<A: Send, B>(
-        &self,
-        one: impl FnOnce(&mut Connection, &str) -> Result<A, Refusal> + Send,
-        other: impl FnOnce(&mut Connection, &str) -> Result<B, Refusal>,
-        give_up: impl Fn() + Sync,
-    ) -> Result<(A, B), Refusal> {
-        let name = format!("{:016x}", RandomState::new().hash_one(Instant::now()));
-        let [mut first, mut second] = self.engine.connect_pair()?;
-        let (name, give_up) = (&name, &give_up);
-        let (one, other) = thread::scope(|scope| {
-            let one = scope.spawn(move || one(&mut first, name).inspect_err(|_| give_up()));
-            let other = other(&mut second, name).inspect_err(|_| give_up());
-            drop(second);
-            (joined(one), other)
-        });
-        match (one, other) {
-            // A job whose partner was refused is told `busy`, which says less.
-            (Err(busy), Err(cause)) if busy.kind == RefusalKind::Busy => Err(cause),
-            (one, other) => Ok((one?, other?)),
-        }
-    }
-
-    /// Makes an `attempt` at a [pair](Self::pair) again while the daemon is too busy for it, and
-    /// where a remote host failed.
-    pub fn persist<T>(&self, attempt: impl FnMut() -> Result<T, Refusal>) -> Result<T, Refusal> {
-        match self.engine.remote() {
-            Some(remote) => remote.persist(attempt),
-            None => until_not_busy(attempt),
-        }
+        self.pool.with(self.engine, work)
     }
 
     /// A fleet's slots are learnt as its hosts answer.
@@ -136,22 +98,6 @@ impl<'a> Jails<'a> {
         });
         done.sort_by_key(|(index, _)| *index);
         done.into_iter().map(|(_, result)| result).collect()
-    }
-}
-
-/// Tries again after a growing pause, for up to five minutes, while the answer is `busy`.
-pub fn until_not_busy<T>(mut attempt: impl FnMut() -> Result<T, Refusal>) -> Result<T, Refusal> {
-    let (started, mut pause) = (Instant::now(), Duration::from_millis(20));
-    loop {
-        match attempt() {
-            Err(refusal)
-                if refusal.kind == RefusalKind::Busy && started.elapsed() < BUSY_PATIENCE =>
-            {
-                thread::sleep(pause);
-                pause = MAX_PAUSE.min(pause * 2);
-            }
-            done => return done,
-        }
     }
 }
 

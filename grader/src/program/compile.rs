@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering;
 
 use jaild_protocol::client::{Cancel, CapturedFile, Connection, Files, Request};
-use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalKind, Verdict, explain};
+use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalCode, Verdict, explain};
 
 use super::stage::Stage;
 use super::{Program, own_file};
@@ -73,9 +73,10 @@ impl Language {
         match self.compile_with(connection, build, Some(&cache)) {
             Ok(Compiled::Failed(failed)) if failed.verdict == Verdict::Compile => {}
             // A gateway refuses the alias of a cache that its host lacks.
-            Err(refusal) if refusal.kind == RefusalKind::Request && is_remote => {}
-            Err(refusal) if connection.came_from_remote(&refusal) => return Err(refusal),
-            Err(refusal) if refusal.kind == RefusalKind::Host && connection.is_open() => {}
+            Err(Refusal { code: RefusalCode::Invalid | RefusalCode::HostRefused, .. })
+                if is_remote => {}
+            // The tool that the cache's recipe puts before the compiler may be the missing one.
+            Err(Refusal { code: RefusalCode::ToolchainMissing, .. }) => {}
             done => return done,
         }
         let compiled = self.compile_with(connection, build, None)?;

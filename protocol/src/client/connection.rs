@@ -1,21 +1,24 @@
 //! One connection, which runs one job after another.
 
+mod routing;
+
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
 
+pub(super) use self::routing::Pin;
+use super::connector::{Connector, Local};
 use super::copy::Copy;
 use super::exchange::{Exchange, cancelled};
-use super::remote::link::{Link, Route};
-use super::remote::{Remote, Tries};
-use super::resubmit::{Resubmission, Setback};
+use super::input::Replay;
+use super::remote::Purpose;
+use super::retry::{Retry, RetryPolicy};
 use super::sink::Capture;
-use super::wire::{PATIENCE, Wire, garbled, parse};
-use super::{Cancel, Captured, Files, Input, Sink, dial};
+use super::wire::{SILENCE_TIMEOUT, Wire, garbled, parse};
+use super::{Cancel, Captured, Engine, Files, Input, Sink};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
 use crate::{Job, Limit, Outcome, Refusal, RefusalCode, Status};
@@ -41,51 +44,71 @@ impl Request<'_> {
 pub struct Connection {
     /// None once a refusal or an abandoned job has ended it.
     wire: Option<Wire>,
-    /// Where to connect again. A private engine has no such place.
-    socket: Option<PathBuf>,
-    /// In place of both, where its jobs run on other hosts.
-    link: Option<Link>,
-    patience: Duration,
+    /// None for a connection that was made from a stream.
+    connector: Option<Connector>,
+    is_remote: bool,
+    pub(super) pin: Option<Pin>,
+    /// The host of a fleet that its last job went to.
+    pub(super) host: Option<String>,
+    /// Whether a daemon has given it a job's result.
+    pub(super) has_result: bool,
+    timeout: Duration,
+    /// Ends the wait for a remote's status.
+    status_cancel: Option<Cancel>,
+}
+
+/// Why one try gave no answer.
+struct SubmitError {
+    refusal: Refusal,
+    /// Whether another try would be safe. The retry policy says whether it is worth it.
+    may_repeat: bool,
 }
 
 impl From<UnixStream> for Connection {
     fn from(stream: UnixStream) -> Self {
-        let wire = Some(Wire::new(OwnedFd::from(stream)));
-        Self { wire, socket: None, link: None, patience: PATIENCE }
+        Self::new(Some(Wire::new(OwnedFd::from(stream))), None)
     }
 }
 
 impl Connection {
     pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
-        let socket = socket.as_ref();
-        let wire = Some(Wire::new(dial::dial(socket)?));
-        Ok(Self { wire, socket: Some(socket.into()), link: None, patience: PATIENCE })
+        Engine::at(socket.as_ref()).connect()
     }
 
-    pub(super) fn to(remote: Arc<dyn Remote>) -> Self {
-        Self { wire: None, socket: None, link: Some(Link::new(remote)), patience: PATIENCE }
+    pub(super) fn new(wire: Option<Wire>, connector: impl Into<Option<Connector>>) -> Self {
+        let connector = connector.into();
+        Self {
+            wire,
+            is_remote: matches!(connector, Some(Connector::Remote(_))),
+            connector,
+            pin: None,
+            host: None,
+            has_result: false,
+            timeout: SILENCE_TIMEOUT,
+            status_cancel: None,
+        }
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
-    pub fn set_patience(&mut self, patience: Duration) {
-        self.patience = patience;
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
     }
 
     /// Has `cancel` end the wait for a remote's status, which can be long, with a refusal.
     pub fn stop_asking_on(&mut self, cancel: &Cancel) -> Result<(), Refusal> {
-        if let Some(link) = &mut self.link {
-            link.cancel = Some(cancel.try_clone()?);
+        if self.is_remote {
+            self.status_cancel = Some(cancel.try_clone()?);
         }
         Ok(())
     }
 
     /// Whether its jobs run on other hosts.
     pub fn is_remote(&self) -> bool {
-        self.link.is_some()
+        self.is_remote
     }
 
     /// Whether it is connected. A refusal ends that, and so does a long idle spell; one that was
-    /// made from a socket's path then connects again when it is next used.
+    /// made from an engine or a socket's path then connects again when it is next used.
     pub fn is_open(&self) -> bool {
         self.is_remote() || self.wire.as_ref().is_some_and(Wire::is_quiet)
     }
@@ -98,32 +121,41 @@ impl Connection {
     /// Like [`Self::status`], and does `work` once the question has been sent.
     pub fn status_while(&mut self, work: impl FnOnce()) -> Result<Status, Refusal> {
         let mut work = Some(work);
-        if let Some(link) = &self.link {
-            return link.status(&mut work, self.patience);
-        }
-        if self.socket.is_some() && !self.is_open() {
+        if self.connector.is_some() && !self.is_open() {
             self.wire = None;
         }
-        let mut resubmission = Resubmission::default();
+        let cancel = self.status_cancel.as_ref().map(Cancel::try_clone).transpose()?;
+        let mut retry = self.retry(cancel.as_ref());
         loop {
-            let mut wire = self.take_wire()?;
-            let setback = match ask_status(&mut wire, &mut work, None) {
-                Ok(answer) => {
-                    let is_trusted = wire.is_own_or_roots();
-                    self.wire = Some(wire);
-                    let mut status = read_status(&answer)?;
-                    // Another user's daemon must not choose a folder for this user to write to.
-                    if !is_trusted && status.cache_dir.take().is_some() {
-                        status.cache_error =
-                            Some("the daemon is another user's: use root's, or your own".into());
-                    }
-                    return Ok(status);
-                }
-                Err(refusal) if wire.is_closed => Setback::Lost(refusal),
-                Err(refusal) => Setback::Final(refusal),
+            let error = match self.take_wire(Purpose::Status, &retry, cancel.as_ref()) {
+                Ok(mut wire) => match ask_status(&mut wire, &mut work, cancel.as_ref()) {
+                    Ok(answer) => return self.take_status(&answer, wire),
+                    Err(refusal) => SubmitError {
+                        refusal: self.blamed(refusal),
+                        may_repeat: self.is_remote || wire.is_closed,
+                    },
+                },
+                Err(refusal) => self.not_connected(refusal, &retry),
             };
-            self.wire = resubmission.reconnect(setback, self.socket.as_deref(), None)?;
+            if !error.may_repeat {
+                return Err(error.refusal);
+            }
+            retry.wait(error.refusal, None)?;
         }
+    }
+
+    fn take_status(&mut self, answer: &Frame, wire: Wire) -> Result<Status, Refusal> {
+        let is_trusted = wire.is_own_or_roots();
+        self.keep(wire);
+        let mut status = read_status(answer)?;
+        // Another host or another user's daemon must not choose a folder for this user to write to.
+        if self.is_remote {
+            status.cache_dir = None;
+        } else if !is_trusted && status.cache_dir.take().is_some() {
+            status.cache_error =
+                Some("the daemon is another user's: use root's, or your own".into());
+        }
+        Ok(status)
     }
 
     /// Runs a job, and hands its output and collected files to `sink` as they come.
@@ -135,46 +167,10 @@ impl Connection {
     /// Folders that the daemon can't show live are copied in, up to [`super::MAX_COPY`], and the
     /// changes to the workspace are copied back. The result's `copied` then says so.
     ///
-    /// On a [`Remote`], a job whose host was busy or failed is sent again even if it had started,
+    /// On a [`Remote`](super::Remote), a job whose host was busy or failed is sent again even if it had started,
     /// unless the sink can't [start over](Sink::start_over) or over 16 MB of a stream was read.
     pub fn run(&mut self, request: &Request, sink: &mut dyn Sink) -> Result<Outcome, Refusal> {
-        match &mut self.link {
-            Some(link) => link.run(request, sink, self.patience),
-            None => self.submit(request, sink, true),
-        }
-    }
-
-    /// Does `work`, in which a job that follows a result runs on the host that gave it. Where a
-    /// remote host is busy or fails, all of `work` is done again, so it must stream nothing.
-    pub fn on_one_host<T>(
-        &mut self,
-        cancel: Option<&Cancel>,
-        mut work: impl FnMut(&mut Self) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        let Some(remote) = self.link.as_ref().map(|link| link.remote.clone()) else {
-            return work(self);
-        };
-        let mut tries = Tries::new(&*remote, cancel);
-        loop {
-            self.set_route(Route::OneHost(None));
-            let done = work(self);
-            self.set_route(Route::AnyHost);
-            match done {
-                Err(refusal) if !tries.is_cancelled() => tries.allow_another(refusal)?,
-                done => return done,
-            }
-        }
-    }
-
-    fn set_route(&mut self, route: Route) {
-        if let Some(link) = &mut self.link {
-            link.route = route;
-        }
-    }
-
-    /// Whether `refusal` is the last that a remote host gave. Another might have taken the job.
-    pub fn came_from_remote(&self, refusal: &Refusal) -> bool {
-        self.link.as_ref().is_some_and(|link| link.refusal.as_ref() == Some(refusal))
+        self.submit(request, sink, true)
     }
 
     fn submit(
@@ -183,26 +179,83 @@ impl Connection {
         sink: &mut dyn Sink,
         may_copy: bool,
     ) -> Result<Outcome, Refusal> {
-        let mut resubmission = Resubmission::default();
+        let mut retry = self.retry(request.cancel);
+        let retries = self.retries();
+        let mut replay = (retries && self.is_remote).then(Replay::default);
         loop {
-            let exchange = Exchange::prepare(request, sink, self.socket.is_some())?;
-            let setback = match exchange.run(self.take_wire()?) {
-                Ok((outcome, wire)) => {
-                    self.wire = wire;
-                    return Ok(outcome);
-                }
-                Err(Setback::Unmappable(_, places, wire)) if may_copy => {
-                    self.wire = Some(*wire);
-                    let copy = Copy::read(request, places, &self.status()?)?;
-                    return copy.run(sink, |request, sink| self.submit(request, sink, false));
-                }
-                Err(setback) => setback,
+            let mut exchange = Exchange::prepare(request, sink, retries, replay.take())?;
+            if exchange.streams_input() {
+                self.leave_pair_socket();
+            }
+            let error = match self.take_wire(Purpose::Job, &retry, request.cancel) {
+                Ok(mut wire) => match exchange.run(&mut wire) {
+                    Ok(outcome) => {
+                        self.has_result = true;
+                        if exchange.leaves_wire_usable {
+                            self.keep(wire);
+                        }
+                        return Ok(outcome);
+                    }
+                    Err(_) if may_copy && !self.is_remote && exchange.needs_copies(&wire) => {
+                        let places = exchange.into_unmappable();
+                        self.keep(wire);
+                        let copy = Copy::read(request, places, &self.status()?)?;
+                        return copy.run(sink, |request, sink| self.submit(request, sink, false));
+                    }
+                    Err(refusal) => self.failed(refusal, &exchange, wire),
+                },
+                Err(refusal) => self.not_connected(refusal, &retry),
             };
-            self.wire = resubmission.reconnect(setback, self.socket.as_deref(), request.cancel)?;
-            if self.wire.is_none() {
-                return Ok(cancelled());
+            // A remote job is repeated even after its start, so its input and output are rewound.
+            let must_rewind = error.may_repeat && retries && self.is_remote;
+            replay = must_rewind.then(|| exchange.rewind()).flatten();
+            if !error.may_repeat || (must_rewind && replay.is_none()) {
+                return Err(error.refusal);
+            }
+            match retry.wait(error.refusal, self.host.as_deref()) {
+                Err(_) if request.cancel.is_some_and(Cancel::is_cancelled) => {
+                    return Ok(cancelled());
+                }
+                waited => waited?,
             }
         }
+    }
+
+    /// Whether it makes further tries by itself. A private engine has no successor to wait for.
+    fn retries(&self) -> bool {
+        let may_return = matches!(
+            self.connector,
+            Some(Connector::Local(Local::Socket(_)) | Connector::Remote(_))
+        );
+        may_return && self.pin.is_none()
+    }
+
+    fn retry<'a>(&self, cancel: Option<&'a Cancel>) -> Retry<'a> {
+        match &self.connector {
+            _ if !self.retries() => Retry::local(RetryPolicy::NEVER, cancel),
+            Some(Connector::Remote(remote)) => Retry::remote(remote, cancel),
+            _ => Retry::local(RetryPolicy::LOCAL_JOB, cancel),
+        }
+    }
+
+    /// A first connection that finds nothing listening fails at once.
+    fn not_connected(&self, refusal: Refusal, retry: &Retry) -> SubmitError {
+        SubmitError { refusal, may_repeat: self.is_remote || retry.has_failed() }
+    }
+
+    fn failed(&mut self, refusal: Refusal, exchange: &Exchange, wire: Wire) -> SubmitError {
+        // A silent daemon may still start the job.
+        let has_not_run = !exchange.has_started()
+            && (wire.is_closed || refusal.code != RefusalCode::ConnectionLost);
+        let may_repeat = self.retries() && (self.is_remote || has_not_run);
+        if !exchange.was_refused() {
+            return SubmitError { refusal, may_repeat };
+        }
+        // A gateway takes another job after a refusal. A daemon may close.
+        if self.is_remote {
+            self.keep(wire);
+        }
+        SubmitError { refusal: self.blamed(refusal), may_repeat }
     }
 
     /// Runs a job, and keeps its output and collected files in memory.
@@ -220,24 +273,9 @@ impl Connection {
         let outcome = self.run(request, &mut capture)?;
         Ok(capture.finish(outcome))
     }
-
-    fn take_wire(&mut self) -> Result<Wire, Refusal> {
-        let ended = || {
-            Refusal::new(
-                RefusalCode::Unreachable,
-                "an earlier job ended this connection: open another",
-            )
-        };
-        let mut wire = match self.wire.take() {
-            Some(wire) => wire,
-            None => Wire::new(dial::dial(self.socket.as_deref().ok_or_else(ended)?)?),
-        };
-        (wire.silence, wire.patience) = (Duration::ZERO, self.patience);
-        Ok(wire)
-    }
 }
 
-pub(super) fn ask_status(
+fn ask_status(
     wire: &mut Wire,
     work: &mut Option<impl FnOnce()>,
     cancel: Option<&Cancel>,
@@ -262,7 +300,7 @@ pub(super) fn ask_status(
 }
 
 /// A `LimitSet` refuses a name that it doesn't know, so a newer daemon's limits are dropped first.
-pub(super) fn read_status(answer: &Frame) -> Result<Status, Refusal> {
+fn read_status(answer: &Frame) -> Result<Status, Refusal> {
     let keep_known = |limits: Option<&mut Value>| {
         if let Some(Value::Object(limits)) = limits {
             limits.retain(|name, _| Limit::ALL.iter().any(|limit| limit.wire_name() == name));

@@ -9,7 +9,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketFlags, SocketType};
 
-use super::wire::PATIENCE;
+use super::wire::SILENCE_TIMEOUT;
 use super::{local_groups, quoted_path};
 use crate::text::printable;
 use crate::{DEFAULT_SOCKET, Refusal, RefusalCode};
@@ -20,7 +20,7 @@ pub(super) fn dial(path: &Path) -> Result<OwnedFd, Refusal> {
         let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
         let socket = rustix::net::socket_with(family, SocketType::STREAM, flags, None)?;
         // Bounds the wait for room in the listener's backlog.
-        set_socket_timeout(&socket, Timeout::Send, Some(PATIENCE))?;
+        set_socket_timeout(&socket, Timeout::Send, Some(SILENCE_TIMEOUT))?;
         retry_on_intr(|| rustix::net::connect(&socket, &address))?;
         Ok(socket)
     };

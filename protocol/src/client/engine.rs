@@ -7,22 +7,19 @@ use std::{env, fs, io};
 
 use rustix::fs::Access;
 
-use super::dial::dial;
+use super::connector::{Connector, Local};
 use super::private::Private;
-use super::remote::{Purpose, Remote, Tries};
+use super::remote::{Purpose, Remote};
+use super::wire::Wire;
 use super::{Connection, quoted_path};
-use crate::{DEFAULT_CONFIG, DEFAULT_SOCKET, Refusal, RefusalCode};
+use crate::{DEFAULT_CONFIG, DEFAULT_SOCKET, Refusal};
 
 /// Opens any number of connections to one daemon, from any thread.
 /// Dropping a private engine ends its jobs, and waits for it to clean up.
 #[derive(Debug)]
-pub struct Engine(Kind);
-
-#[derive(Debug)]
-enum Kind {
-    Socket(PathBuf),
-    Private(Private),
-    Remote(Arc<dyn Remote>),
+pub struct Engine {
+    connector: Connector,
+    _private: Option<Arc<Private>>,
 }
 
 impl Engine {
@@ -49,12 +46,12 @@ impl Engine {
 
     /// The daemon that listens on `socket`.
     pub fn at(socket: impl Into<PathBuf>) -> Self {
-        Self(Kind::Socket(socket.into()))
+        Self { connector: Connector::Local(Local::Socket(socket.into().into())), _private: None }
     }
 
     /// The daemons of other hosts.
     pub fn over(remote: Arc<dyn Remote>) -> Self {
-        Self(Kind::Remote(remote))
+        Self { connector: Connector::Remote(remote), _private: None }
     }
 
     /// Starts the program `jaild` as a private engine, and waits until it is ready.
@@ -63,8 +60,12 @@ impl Engine {
         let mut private = Private::spawn(jaild)
             .map_err(|error| failed(format!("{}: {error}", quoted_path(jaild))))?;
         match private.is_ready() {
-            Ok(true) => Ok(Self(Kind::Private(private))),
-            Ok(false) => Err(failed(private.last_words().unwrap_or_else(|e| e.to_string()))),
+            Ok(true) => {
+                let private = Arc::new(private);
+                let connector = Connector::Local(Local::Private(Arc::downgrade(&private)));
+                Ok(Self { connector, _private: Some(private) })
+            }
+            Ok(false) => Err(failed(private.stderr_tail().unwrap_or_else(|e| e.to_string()))),
             Err(error) => Err(failed(error.to_string())),
         }
     }
@@ -89,49 +90,40 @@ impl Engine {
 
     /// The daemon's socket. A private or remote engine has none.
     pub fn socket(&self) -> Option<&Path> {
-        match &self.0 {
-            Kind::Socket(path) => Some(path),
-            Kind::Private(_) | Kind::Remote(_) => None,
+        match &self.connector {
+            Connector::Local(Local::Socket(path)) => Some(path),
+            _ => None,
         }
     }
 
-    pub fn remote(&self) -> Option<&dyn Remote> {
-        match &self.0 {
-            Kind::Remote(remote) => Some(&**remote),
-            Kind::Socket(_) | Kind::Private(_) => None,
+    pub fn remote(&self) -> Option<&Arc<dyn Remote>> {
+        match &self.connector {
+            Connector::Remote(remote) => Some(remote),
+            Connector::Local(_) => None,
         }
     }
 
+    pub(super) fn connector(&self) -> Connector {
+        self.connector.clone()
+    }
+
+    /// A connection to other hosts reaches one only with each job.
     pub fn connect(&self) -> Result<Connection, Refusal> {
-        match &self.0 {
-            Kind::Socket(path) => Connection::connect(path),
-            Kind::Private(_) => self.stream().map(Connection::from),
-            Kind::Remote(remote) => Ok(Connection::to(remote.clone())),
-        }
+        let wire = match &self.connector {
+            Connector::Local(local) => Some(Wire::new(local.connect()?)),
+            Connector::Remote(_) => None,
+        };
+        Ok(Connection::new(wire, self.connector()))
     }
 
-    /// Two connections to one daemon, for the jobs of a pair. Remote ones serve that pair alone,
-    /// and neither sends its job again.
-    pub fn connect_pair(&self) -> Result<[Connection; 2], Refusal> {
-        match self.remote() {
-            Some(remote) => Ok(Tries::new(remote, None).open(Purpose::Pair)?.map(Connection::from)),
-            None => Ok([self.connect()?, self.connect()?]),
-        }
-    }
-
-    /// A connection for a caller that writes and reads the frames itself.
+    /// A connection for a caller that writes and reads the frames itself. It is tried once.
     pub fn stream(&self) -> Result<UnixStream, Refusal> {
-        match &self.0 {
-            Kind::Socket(path) => dial(path).map(UnixStream::from),
-            Kind::Remote(remote) => {
-                Tries::new(&**remote, None).open(Purpose::Job).map(|[stream]| stream)
+        match &self.connector {
+            Connector::Local(local) => local.connect().map(UnixStream::from),
+            Connector::Remote(remote) => {
+                let stream = remote.open(Purpose::Job, None)?.streams.pop();
+                stream.ok_or_else(|| Refusal::host("a remote opened no stream"))
             }
-            Kind::Private(private) => private.connect().map_err(|error| {
-                Refusal::new(
-                    RefusalCode::Unreachable,
-                    format!("lost the private jaild: {error}: run the job again"),
-                )
-            }),
         }
     }
 }

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use super::input::{Feed, Replay};
 use super::reply::Reply;
-use super::resubmit::Setback;
 use super::upload::Upload;
 use super::wire::{Wire, queue_empty};
 use super::{Cancel, Request, Sink};
@@ -27,19 +26,21 @@ pub(super) struct Exchange<'a> {
     cancel: Option<&'a Cancel>,
     cancelled: Option<Instant>,
     may_resubmit: bool,
+    streams_input: bool,
     /// The daemon is between jobs, as far as it will know once it has read the outbox.
-    leaves_wire_usable: bool,
+    pub leaves_wire_usable: bool,
 }
 
 impl<'a> Exchange<'a> {
-    /// Does all that can fail before a byte is sent.
+    /// Does all that can fail before a byte is sent. With a `replay`, it can be rewound.
     pub fn prepare(
         request: &'a Request,
         sink: &'a mut dyn Sink,
         may_resubmit: bool,
+        replay: Option<Replay>,
     ) -> Result<Self, Refusal> {
         let mut job = request.job.clone();
-        let (seekable, feed) = request.input.plan(job.stdin_end)?;
+        let (seekable, mut feed) = request.input.plan(job.stdin_end)?;
         job.files = request.files.specs().cloned().collect();
         job.stdin = !feed.is_done();
         job.stdin_size = seekable.as_ref().map(|part| part.size);
@@ -57,7 +58,11 @@ impl<'a> Exchange<'a> {
             ),
             other => Refusal::request(other.to_string()),
         })?;
+        if let Some(replay) = replay {
+            feed.resume(replay);
+        }
         Ok(Self {
+            streams_input: job.stdin,
             job_frame,
             descriptors,
             upload: Upload::new(request.files.parts().chain(seekable)),
@@ -70,38 +75,36 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    /// Gives the wire back if it can take another job. Dropping it hangs up, which kills the job.
-    pub fn run(mut self, mut wire: Wire) -> Result<(Outcome, Option<Wire>), Setback> {
-        match self.converse(&mut wire) {
-            Ok(outcome) => Ok((outcome, self.leaves_wire_usable.then_some(wire))),
-            Err(refusal) if self.reply.has_started => Err(Setback::Final(refusal)),
-            Err(refusal) if !self.reply.unmappable.is_empty() && !wire.is_closed => {
-                Err(Setback::Unmappable(refusal, self.reply.unmappable, wire.into()))
-            }
-            Err(refusal) if refusal.code == RefusalCode::Restarting => {
-                Err(Setback::Draining(refusal))
-            }
-            Err(refusal) if wire.is_closed => Err(Setback::Lost(refusal)),
-            Err(refusal) => Err(Setback::Final(refusal)),
-        }
+    pub fn streams_input(&self) -> bool {
+        self.streams_input
     }
 
-    /// One try on a remote host. A failure leaves `replay` empty where there can be no other,
-    /// since input or output can't be taken back.
-    pub fn try_once(
-        mut self,
-        mut wire: Wire,
-        replay: &mut Option<Replay>,
-    ) -> Result<Outcome, Refusal> {
-        self.feed.resume(replay.take().unwrap_or_default());
-        let tried = self.converse(&mut wire);
-        if tried.is_err() {
-            *replay = self.feed.replay.filter(|_| self.reply.take_back());
-        }
-        tried
+    pub fn has_started(&self) -> bool {
+        self.reply.has_started
     }
 
-    fn converse(&mut self, wire: &mut Wire) -> Result<Outcome, Refusal> {
+    /// Whether the other end gave the refusal, and not this client.
+    pub fn was_refused(&self) -> bool {
+        self.reply.was_refused
+    }
+
+    /// Whether the job was refused for its folders, and `wire` can take it again with copies.
+    pub fn needs_copies(&self, wire: &Wire) -> bool {
+        !self.reply.has_started && !self.reply.unmappable.is_empty() && !wire.is_closed
+    }
+
+    /// The folders that can only be copied.
+    pub fn into_unmappable(self) -> Vec<String> {
+        self.reply.unmappable
+    }
+
+    /// The input that was read, for the next try. None where input or output can't be taken back.
+    pub fn rewind(self) -> Option<Replay> {
+        self.feed.replay.filter(|_| self.reply.take_back())
+    }
+
+    /// Dropping `wire` afterwards hangs up, which kills a job that is still running.
+    pub fn run(&mut self, wire: &mut Wire) -> Result<Outcome, Refusal> {
         if self.cancel.is_some_and(Cancel::is_cancelled) {
             self.leaves_wire_usable = true;
             return Ok(self.abandoned());

@@ -18,7 +18,7 @@ use rustix::net::{
 };
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::wire::{PATIENCE, poll};
+use super::wire::{SILENCE_TIMEOUT, poll};
 use crate::text::excerpt;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
@@ -35,7 +35,7 @@ impl Private {
         let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
         let (control, theirs) =
             rustix::net::socketpair(family, SocketType::SEQPACKET, flags, None)?;
-        set_socket_timeout(&control, Timeout::Send, Some(PATIENCE))?;
+        set_socket_timeout(&control, Timeout::Send, Some(SILENCE_TIMEOUT))?;
         // Its own process group keeps Ctrl-C from it, so that it can report the job as cancelled.
         let mut command = Command::new(jaild);
         command.arg("--private").process_group(0);
@@ -54,7 +54,7 @@ impl Private {
     }
 
     /// Why it did not start.
-    pub fn last_words(&mut self) -> io::Result<String> {
+    pub fn stderr_tail(&mut self) -> io::Result<String> {
         let status = self.stop()?;
         let mut said = [0; 8192];
         let length = match &self.child.stderr {

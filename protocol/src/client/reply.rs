@@ -21,6 +21,7 @@ pub(super) struct Reply<'a> {
     /// The caller itself asked for the `S` frame.
     announces_start: bool,
     pub has_started: bool,
+    pub was_refused: bool,
     /// The sink has been given output or files.
     has_delivered: bool,
     /// The folders that a `U` frame named.
@@ -40,6 +41,7 @@ impl<'a> Reply<'a> {
             sink,
             announces_start,
             has_started: false,
+            was_refused: false,
             has_delivered: false,
             unmappable: Vec::new(),
             owed: 0,
@@ -92,7 +94,11 @@ impl<'a> Reply<'a> {
                 }
                 return Ok(Some(outcome));
             }
-            frame::REFUSAL => return Err(parse(&frame)?),
+            frame::REFUSAL => {
+                let refusal = parse(&frame)?;
+                self.was_refused = true;
+                return Err(refusal);
+            }
             _ => {}
         }
         Ok(None)

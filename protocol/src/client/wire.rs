@@ -19,7 +19,7 @@ use crate::units::format_time;
 use crate::{Refusal, RefusalCode};
 
 /// How long a daemon may be silent. A live one sends a frame every 10 s.
-pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most bytes that are read, or put in a frame, at a time.
 pub(super) const CHUNK: usize = 128 * 1024;
 /// The longest single wait, and so the most that a suspended process counts as silence.
@@ -41,7 +41,7 @@ pub(super) struct Wire {
     scratch: Vec<u8>,
     /// Time spent waiting since the last sign of life. Time spent elsewhere does not count.
     pub silence: Duration,
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 impl Wire {
@@ -56,7 +56,7 @@ impl Wire {
             inbox: Decoder::default(),
             scratch: Vec::with_capacity(CHUNK),
             silence: Duration::ZERO,
-            patience: PATIENCE,
+            timeout: SILENCE_TIMEOUT,
         }
     }
 
@@ -144,9 +144,9 @@ impl Wire {
         if !(fds[0].revents() - PollFlags::OUT).is_empty() {
             self.receive()?;
         }
-        if self.silence > self.patience {
-            let patience = format_time(self.patience.as_millis() as u64);
-            return Err(lost(&format!("it has not answered for {patience}")));
+        if self.silence > self.timeout {
+            let timeout = format_time(self.timeout.as_millis() as u64);
+            return Err(lost(&format!("it has not answered for {timeout}")));
         }
         Ok(ready)
     }

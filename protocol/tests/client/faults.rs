@@ -43,7 +43,7 @@ fn a_silent_daemon_is_lost() {
     converse(
         |peer| peer.await_hang_up(),
         |mut connection| {
-            connection.set_patience(Duration::from_millis(100));
+            connection.set_timeout(Duration::from_millis(100));
             assert_refused(connection.capture(&request()), Host, "not answered for 100ms");
             assert!(!connection.is_open());
         },
@@ -64,7 +64,7 @@ fn time_spent_in_the_sink_is_not_silence() {
     let mut sink = Slow(Peer(theirs));
     sink.0.send(frame::STDOUT, "x");
     let mut connection = jaild_protocol::client::Connection::from(ours);
-    connection.set_patience(Duration::from_millis(550));
+    connection.set_timeout(Duration::from_millis(550));
     assert_eq!(connection.run(&request(), &mut sink).unwrap().verdict, Verdict::Ok);
 }
 

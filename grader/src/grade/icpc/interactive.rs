@@ -5,23 +5,25 @@ use jaild_protocol::{Limit, Refusal, Verdict};
 
 use super::case::{Attempt, Finding};
 use super::data::Case;
-use crate::grade::Ungradable;
 use crate::grade::validator::{Validator, ensure_not_cancelled};
+use crate::grade::{Host, Ungradable, Width};
 
 impl Attempt<'_> {
     /// A rejection that comes before the program's end stands, whatever the program does next.
     /// Otherwise the program's own failure comes first, and then the validator's ruling.
     pub fn interact(&self, case: &Case) -> Result<Finding, Ungradable> {
         let wall = self.problem.limits.submission.get(Limit::Wall).unwrap_or_default();
-        let (mut run, mut validator) = self.jails.persist(|| self.pair(case, wall))?;
+        let (mut run, mut validator) =
+            self.jails.on_one_host(Width::Pair, |host| self.pair(host, case, wall))?;
         // Time that a slow validator took is not the program's.
         let was_kept_waiting = run.outcome.verdict == Verdict::WallTime
             && run.outcome.ended_first == Some(true)
             && validator.outcome.cpu_ms > wall as f64 / 4.0
             && !matches!(validator.outcome.verdict, Verdict::WallTime | Verdict::CpuTime);
         if was_kept_waiting {
-            (run, validator) =
-                self.jails.persist(|| self.pair(case, self.with_validation(wall)))?;
+            (run, validator) = self.jails.on_one_host(Width::Pair, |host| {
+                self.pair(host, case, self.with_validation(wall))
+            })?;
         }
         self.hold_to_time_limit(&mut run.outcome);
         let ruling = self.validator().ruling(&validator);
@@ -41,7 +43,12 @@ impl Attempt<'_> {
     }
 
     /// The program's run and the validator's.
-    fn pair(&self, case: &Case, wall: u64) -> Result<(Captured, Captured), Refusal> {
+    fn pair(
+        &self,
+        host: &mut Host,
+        case: &Case,
+        wall: u64,
+    ) -> Result<(Captured, Captured), Refusal> {
         let (cancel, validator) = (Cancel::new()?, self.validator());
         let program = |connection: &mut Connection, pair: &str| {
             let mut request = self.request(case);
@@ -63,7 +70,7 @@ impl Attempt<'_> {
             }
             Ok(run)
         };
-        let (run, judged) = self.jails.pair(program, judge, || cancel.cancel())?;
+        let (run, judged) = host.pair(program, judge, || cancel.cancel())?;
         ensure_not_cancelled(&judged.outcome)?;
         if !cancel.is_cancelled() {
             ensure_not_cancelled(&run.outcome)?;

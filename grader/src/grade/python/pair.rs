@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{Helpers, job_beside, program, python_for, suite};
-use crate::grade::Jails;
+use crate::grade::{Jails, Width};
 use crate::{Language, Program, SourceFile};
 
 macro_rules! jailed {
@@ -107,9 +107,9 @@ impl Bench {
         let plan = self.plan(sources, tests, forks);
         let student = jails.with(|it| program(&self.python, it, sources.to_vec()))?;
         let (tester, student) = jails
-            .persist(|| {
+            .on_one_host(Width::Pair, |host| {
                 let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
-                jails.pair(
+                host.pair(
                     |connection, pair| {
                         let scripts = [&STUDENT[..], &SHARED].concat();
                         side(&student, &scripts, &student_job, pair, &stop_student, connection)

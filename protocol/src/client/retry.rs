@@ -1,0 +1,227 @@
+//! The one retry policy: which refusals get another try, how often, and after what pause.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags};
+use rustix::io::Errno;
+
+use super::wire::poll;
+use super::{Cancel, Remote};
+use crate::{Refusal, RefusalCode, RefusalKind};
+
+/// One wait in a balancer's queue can outlast the whole time for `busy`.
+const MIN_BUSY_TRIES: u32 = 3;
+
+/// How long, or how often, each cause is tried again. Zero is never.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct RetryPolicy {
+    pub busy: Duration,
+    pub draining: Duration,
+    /// While nothing listens on a local socket.
+    pub absent: Duration,
+    /// Lost connections and faults are counted together, against the limit for the latest.
+    pub losses: u32,
+    pub faults: u32,
+    /// A pause doubles with each try, from one of these up to the longest.
+    pub first_pause: Duration,
+    pub first_fault_pause: Duration,
+    pub longest_pause: Duration,
+}
+
+impl RetryPolicy {
+    pub const NEVER: Self = Self {
+        busy: Duration::ZERO,
+        draining: Duration::ZERO,
+        absent: Duration::ZERO,
+        losses: 0,
+        faults: 0,
+        first_pause: Duration::ZERO,
+        first_fault_pause: Duration::ZERO,
+        longest_pause: Duration::ZERO,
+    };
+
+    /// Carries a job that has not started over a restart of the daemon.
+    pub const LOCAL_JOB: Self = Self {
+        // A draining daemon's jobs may run for 10 minutes by default.
+        draining: Duration::from_secs(15 * 60),
+        absent: Duration::from_secs(5),
+        losses: 5,
+        first_pause: Duration::from_millis(5),
+        longest_pause: Duration::from_millis(500),
+        ..Self::NEVER
+    };
+
+    /// For work that is safe to repeat, such as grading.
+    pub const LOCAL_WORK: Self = Self {
+        busy: Duration::from_secs(5 * 60),
+        losses: 3,
+        faults: 3,
+        first_pause: Duration::from_millis(20),
+        first_fault_pause: Duration::from_millis(400),
+        longest_pause: Duration::from_secs(2),
+        ..Self::LOCAL_JOB
+    };
+
+    /// The remote itself answers `busy` while it is down, until `retry_for` has passed.
+    pub fn remote(retry_for: Duration) -> Self {
+        Self {
+            busy: retry_for,
+            draining: retry_for,
+            absent: Duration::ZERO,
+            // A job that costs each host its life must not go through the whole fleet.
+            losses: 4,
+            faults: 4,
+            first_pause: Duration::from_millis(50),
+            first_fault_pause: Duration::from_millis(50),
+            longest_pause: Duration::from_secs(2),
+        }
+    }
+}
+
+/// What a refusal means for another try.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Cause {
+    Request,
+    Busy,
+    Draining,
+    Absent,
+    Lost,
+    PassingFault,
+    /// The same host would refuse again.
+    LastingFault,
+}
+
+impl Cause {
+    pub fn of(refusal: &Refusal) -> Self {
+        use RefusalCode::*;
+        match (refusal.kind, refusal.code) {
+            (RefusalKind::Request, _) => Self::Request,
+            (RefusalKind::Busy, Restarting) => Self::Draining,
+            (RefusalKind::Busy, _) => Self::Busy,
+            (_, Unreachable) => Self::Absent,
+            (_, ConnectionLost) => Self::Lost,
+            (_, ToolchainMissing | ToolchainBroken | MemoryLimit | HostRefused | BadServer) => {
+                Self::LastingFault
+            }
+            _ => Self::PassingFault,
+        }
+    }
+}
+
+/// The tries of one job, or of one piece of work.
+pub(super) struct Retry<'a> {
+    policy: RetryPolicy,
+    remote: Option<Arc<dyn Remote>>,
+    cancel: Option<&'a Cancel>,
+    /// The hosts of a fleet that gave a lasting fault. Later tries go to others.
+    pub avoided: Vec<String>,
+    first_refusal: Option<Refusal>,
+    busy_since: Option<Instant>,
+    draining_since: Option<Instant>,
+    absent_since: Option<Instant>,
+    waits: u32,
+    faults: u32,
+}
+
+impl<'a> Retry<'a> {
+    pub fn local(policy: RetryPolicy, cancel: Option<&'a Cancel>) -> Self {
+        Self {
+            policy,
+            remote: None,
+            cancel,
+            avoided: Vec::new(),
+            first_refusal: None,
+            busy_since: None,
+            draining_since: None,
+            absent_since: None,
+            waits: 0,
+            faults: 0,
+        }
+    }
+
+    pub fn remote(remote: &Arc<dyn Remote>, cancel: Option<&'a Cancel>) -> Self {
+        let policy = RetryPolicy::remote(remote.retry_for());
+        Self { remote: Some(remote.clone()), ..Self::local(policy, cancel) }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.first_refusal.is_some()
+    }
+
+    /// Pauses before the next try, or gives the refusal that stands where there will be none.
+    /// `host` is the one of a fleet that the last try reached.
+    pub fn wait(&mut self, refusal: Refusal, host: Option<&str>) -> Result<(), Refusal> {
+        let cause = Cause::of(&refusal);
+        let is_given_up = self.remote.as_ref().is_some_and(|remote| remote.is_given_up());
+        let pause = if is_given_up { None } else { self.next_pause(cause, host) };
+        if let Some(pause) = pause {
+            self.sleep(pause)?;
+        }
+        if pause.is_some() && !self.cancel.is_some_and(Cancel::is_cancelled) {
+            self.first_refusal.get_or_insert(refusal);
+            return Ok(());
+        }
+        // A local daemon that is gone is the consequence, and the first refusal names the cause.
+        let is_consequence = self.remote.is_none() && matches!(cause, Cause::Absent | Cause::Lost);
+        Err(self.first_refusal.take().filter(|_| is_consequence).unwrap_or(refusal))
+    }
+
+    /// None where there will be no other try.
+    fn next_pause(&mut self, cause: Cause, host: Option<&str>) -> Option<Duration> {
+        let policy = self.policy;
+        self.absent_since.take_if(|_| cause != Cause::Absent);
+        let is_within = |since: &mut Option<Instant>, limit| {
+            since.get_or_insert_with(Instant::now).elapsed() < limit
+        };
+        let is_owed_a_try = self.remote.is_some() && self.waits + 1 < MIN_BUSY_TRIES;
+        match cause {
+            Cause::Request => None,
+            Cause::Busy => (is_within(&mut self.busy_since, policy.busy) || is_owed_a_try)
+                .then(|| self.waited()),
+            Cause::Draining => {
+                let may_wait = is_within(&mut self.draining_since, policy.draining);
+                (may_wait || is_owed_a_try).then(|| self.waited())
+            }
+            Cause::Absent if self.remote.is_none() => {
+                is_within(&mut self.absent_since, policy.absent).then(|| self.waited())
+            }
+            Cause::Absent | Cause::Lost => self.failed(policy.losses, policy.first_pause),
+            Cause::PassingFault => self.failed(policy.faults, policy.first_fault_pause),
+            Cause::LastingFault => {
+                self.avoided.push(host?.into());
+                self.remote.as_ref()?.hosts().iter().find(|id| !self.avoided.contains(id))?;
+                self.failed(policy.faults, policy.first_pause)
+            }
+        }
+    }
+
+    fn waited(&mut self) -> Duration {
+        self.waits += 1;
+        self.doubled(self.policy.first_pause, self.waits)
+    }
+
+    fn failed(&mut self, limit: u32, first_pause: Duration) -> Option<Duration> {
+        self.faults += 1;
+        (self.faults <= limit).then(|| self.doubled(first_pause, self.faults))
+    }
+
+    fn doubled(&self, first: Duration, count: u32) -> Duration {
+        first.saturating_mul(2u32.saturating_pow(count - 1)).min(self.policy.longest_pause)
+    }
+
+    /// A cancel ends it.
+    fn sleep(&self, pause: Duration) -> Result<(), Refusal> {
+        // Shortened at random, so that all whom one host failed do not come back at once.
+        let share = 0.5 + f64::from(RandomState::new().hash_one(()) as u8) / 512.0;
+        let mut cancel = Vec::from_iter(self.cancel.map(|it| PollFd::new(it, PollFlags::IN)));
+        match poll(&mut cancel, pause.mul_f64(share)) {
+            Ok(_) | Err(Errno::INTR) => Ok(()),
+            Err(error) => Err(Refusal::host(format!("can't wait for the daemon: {error}"))),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;
