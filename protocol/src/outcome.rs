@@ -61,7 +61,12 @@ pub struct Outcome {
     pub signal: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub signal_number: Option<u8>,
+    /// The real time from its start to its end, `starved_ms` included.
     pub wall_ms: f64,
+    /// How long it was ready to run while other work had the cores. That does not count against
+    /// its wall limit. In a pair, the other job's counts too.
+    #[serde(default)]
+    pub starved_ms: f64,
     pub cpu_ms: f64,
     pub queue_ms: f64,
     /// Includes page cache, and decides nothing.

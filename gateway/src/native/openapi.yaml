@@ -479,7 +479,7 @@ components:
         - type: object
           additionalProperties: false
           properties:
-            wall_ms: {description: Time from the start. The queue is free., type: number, minimum: 0.5}
+            wall_ms: {description: Time from the start. The queue and waits for a core are free., type: number, minimum: 0.5}
             cpu_ms: {description: CPU time of all its processes., type: number, minimum: 0.5}
             memory: {type: integer, minimum: 1048576}
             pids: {description: Processes and threads., type: integer, minimum: 1}
@@ -521,6 +521,7 @@ components:
         signal: &optional_string {type: [string, "null"]}
         signal_number: *count
         wall_ms: *number
+        starved_ms: {description: "The part of `wall_ms` that it waited for a core. It does not count against the limit.", type: number}
         cpu_ms: *number
         queue_ms: *number
         memory_peak: *count
@@ -558,6 +559,7 @@ components:
           exit_code: 0
           signal: null
           wall_ms: 1.1
+          starved_ms: 0
           cpu_ms: 0.9
           queue_ms: 0.1
           memory_peak: 262144

@@ -53,6 +53,7 @@ class Result:
     signal: str | None
     signal_number: int | None
     wall_ms: float
+    starved_ms: float
     cpu_ms: float
     queue_ms: float
     memory_peak: int
@@ -111,6 +112,7 @@ def read_result(
         signal=raw.get("signal"),
         signal_number=raw.get("signal_number"),
         wall_ms=raw.get("wall_ms", 0.0),
+        starved_ms=raw.get("starved_ms", 0.0),
         cpu_ms=raw.get("cpu_ms", 0.0),
         queue_ms=raw.get("queue_ms", 0.0),
         memory_peak=raw.get("memory_peak", 0),

@@ -7,7 +7,7 @@ use super::{RUNS, each, run};
 
 fn without_measurements(mut result: Value) -> Value {
     let fields = result.as_object_mut().unwrap();
-    for key in ["wall_ms", "cpu_ms", "queue_ms", "memory_peak", "warm"] {
+    for key in ["wall_ms", "starved_ms", "cpu_ms", "queue_ms", "memory_peak", "warm"] {
         fields.remove(key);
     }
     if let Some(compile) = fields.get_mut("compile") {
