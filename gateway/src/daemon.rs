@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use jaild_grader::Languages;
-use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request, quoted_path};
+use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request};
 use jaild_protocol::units::format_time;
-use jaild_protocol::{Job, Load, Refusal, RefusalCode, RefusalKind, Status};
+use jaild_protocol::{Job, Load, Refusal, RefusalCode, Status};
 use tokio::net::UnixStream;
 use tokio::time::{Instant as Deadline, timeout_at};
 
@@ -86,7 +86,7 @@ impl Daemon {
         let mut known = self.known.lock().await;
         let is_current = |known: &Known| match &known.answer {
             Ok((_, load)) if !load.draining => known.asked.elapsed() < OFFER_LIFETIME,
-            // Bad news serves only those who were already waiting for it.
+            // A failed look-up is shared with the callers that waited for it, but never cached.
             _ => known.asked >= asked,
         };
         if let Some(known) = known.as_ref().filter(|known| is_current(known)) {
@@ -105,8 +105,7 @@ impl Daemon {
     /// A new connection, for a caller's own frames.
     pub async fn stream(&self) -> Result<UnixStream, Refusal> {
         let link = self.link.clone();
-        let stream =
-            blocking(move || link.engine.stream().map_err(|why| link.for_caller(why))).await;
+        let stream = blocking(move || link.engine.stream().map_err(for_caller)).await;
         if stream.is_err() {
             // Else callers would be let in for another second, and use up their tries here.
             self.known.lock().await.take_if(|known| known.answer.is_ok());
@@ -184,21 +183,17 @@ impl Link {
         &self,
         work: impl FnOnce(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.pool.lend(&self.engine, work).map_err(|refusal| self.for_caller(refusal))
+        self.pool.lend(&self.engine, work).map_err(for_caller)
     }
+}
 
-    /// The socket's path, and how to start a daemon there, are for the log alone.
-    fn for_caller(&self, refusal: Refusal) -> Refusal {
-        crate::log::if_host_fault(&refusal);
-        let socket = self.engine.socket().filter(|_| refusal.kind == RefusalKind::Host);
-        if socket.is_some_and(|path| refusal.message.contains(&quoted_path(path))) {
-            return Refusal::new(
-                RefusalCode::Unreachable,
-                "the gateway can't reach its daemon: its log says why",
-            );
-        }
-        refusal
+/// The socket's path, and how to start a daemon there, are for the log alone.
+fn for_caller(refusal: Refusal) -> Refusal {
+    crate::log::if_host_fault(&refusal);
+    if refusal.code != RefusalCode::Unreachable {
+        return refusal;
     }
+    Refusal::new(refusal.code, "the gateway can't reach its daemon: its log says why")
 }
 
 impl Offer {

@@ -11,7 +11,7 @@ use jaild_grader::Compiled;
 use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request, cancelled};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::KIB;
-use jaild_protocol::{Job, Outcome, Refusal, Verdict, explain};
+use jaild_protocol::{Job, Outcome, Refusal, Verdict};
 
 pub use self::job_options::JobOptions;
 pub use self::options::Options;
@@ -164,7 +164,7 @@ pub fn explain(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> 
     }
     let speaks_for_itself = match outcome.verdict {
         Verdict::Ok => true,
-        Verdict::Exit => outcome.exit_code.map(explain::exit).as_ref() == Some(&outcome.message),
+        Verdict::Exit => !outcome.diagnosed && outcome.not_started.is_none(),
         _ => false,
     };
     if speaks_for_itself { Ok(()) } else { console.note(&outcome.message) }

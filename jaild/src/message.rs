@@ -1,6 +1,6 @@
 //! All that the daemon's processes say to each other. The supervisor is at one end of every channel.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jaild_policy::{Grant, Source};
@@ -194,6 +194,8 @@ pub struct Collection {
     pub entries: Vec<Collected>,
     /// Names, and why each was left.
     pub skipped: Vec<(String, String)>,
+    /// Those of `skipped` that are FIFOs or sockets.
+    pub special: BTreeSet<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

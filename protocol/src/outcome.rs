@@ -83,6 +83,12 @@ pub struct Outcome {
     /// Why, for each of `not_collected`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub not_collected_reasons: BTreeMap<String, String>,
+    /// Those of `not_collected` that are FIFOs or sockets, so that no data is lost with them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub special_files: Vec<String>,
+    /// With the verdict `exit`: `message` names a likely cause, which the status does not tell.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub diagnosed: bool,
     /// Set where the command itself never started. The job can't imitate it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub not_started: Option<NotStarted>,
@@ -101,9 +107,6 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// Why a FIFO or a socket is not collected. No data is lost with it.
-    pub const SPECIAL_FILE: &str = "it is not a regular file";
-
     /// The exit status that `jailctl run` gives for this result.
     pub fn exit_status(&self) -> u8 {
         match (self.verdict, self.exit_code, self.signal_number) {

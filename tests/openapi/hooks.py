@@ -12,7 +12,7 @@ BEYOND_A_SCHEMA = [
     "unknown language",
     "does not tell its language",
     "has no compiler",
-    "is for Python",
+    "only in Python",
     "unknown profile",
     "unknown capability",
     "does not offer the capability",

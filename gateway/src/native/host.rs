@@ -73,10 +73,6 @@ fn surveyor(entries: Arc<Entries>) -> impl FnMut(&mut Work) -> Result<Option<Vec
         let mut entry = lock(entry);
         if entry.is_none() {
             let survey = work.offer.languages.survey(name, false, work.connection)?;
-            // A lost daemon says nothing about the language.
-            if survey.error.is_some() && work.offer.languages.named(name).is_ok() {
-                work.connection.status()?;
-            }
             *entry = Some(public_survey(work.offer, survey));
         }
         all.extend(entry.clone());
@@ -125,14 +121,11 @@ fn public_survey(offer: &Offer, survey: Survey) -> Value {
     })
 }
 
-/// With the last parts of the host's paths, and this API's names for jailctl's options.
+/// With only the last part of each of the host's paths.
 fn public_message(status: &Status, message: String) -> String {
     let files = status.language_files.iter().map(|file| &file.path);
     let paths = files.chain(&status.image_dir).chain(&status.cache_dir);
-    let options =
-        [("with --language", "with `language`"), ("--forbid-imports is", "`forbid_imports` is")];
-    let changes = paths.map(|path| (path.as_str(), last_part(path))).chain(options);
-    changes.fold(message, |message, (private, public)| message.replace(private, public))
+    paths.fold(message, |message, path| message.replace(path, last_part(path)))
 }
 
 fn last_part(path: &str) -> &str {

@@ -550,6 +550,8 @@ components:
               mtime: {type: [number, "null"]}
         not_collected: &strings {type: array, items: *string}
         not_collected_reasons: {type: object, additionalProperties: *string}
+        special_files: {description: Those of `not_collected` that are FIFOs or sockets., type: array, items: *string}
+        diagnosed: {description: "With the verdict `exit`: `message` names a likely cause.", type: boolean}
         not_started: {description: The command itself never started., enum: [not_found, not_executable]}
         warm: {description: The runtime had started before the job came., type: boolean}
         compile: &compiler {$ref: "#/components/schemas/Result", description: The compiler's result.}

@@ -192,7 +192,7 @@ impl Sources {
     fn language(&self, offer: &Offer, job: &Job) -> Result<Language, Refusal> {
         let language = match &self.language {
             Some(name) => offer.languages.named(name),
-            None => offer.languages.for_file(&self.files[0].name),
+            None => offer.languages.for_file_or_suggest(&self.files[0].name, "`language`"),
         };
         language?.for_job(job)
     }

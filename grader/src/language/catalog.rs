@@ -124,17 +124,22 @@ impl Languages {
 
     /// By the extension of a file's name, in any letter case.
     pub fn for_file(&self, file_name: &str) -> Result<Language, Refusal> {
+        self.for_file_or_suggest(file_name, "--language")
+    }
+
+    /// Like [`Self::for_file`]. A refusal suggests `option`, by which the caller names a language.
+    pub fn for_file_or_suggest(&self, file_name: &str, option: &str) -> Result<Language, Refusal> {
         let wanted = extension(file_name);
         match self.owners(|file| file.may_list(&wanted)).get(&wanted).map(Vec::as_slice) {
             Some([name]) => self.named(name),
             Some(names) => Err(Refusal::request(format!(
-                "{} could be {}: choose with --language",
+                "{} could be {}: choose with {option}",
                 quoted(file_name),
                 names.join(" or ")
             ))),
             None => Err(Refusal::request(format!(
                 "the name {} does not tell its language: put the main source first, or choose \
-                 with --language from {}",
+                 with {option} from {}",
                 quoted(file_name),
                 self.names().join(", ")
             ))),

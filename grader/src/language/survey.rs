@@ -1,7 +1,7 @@
 //! What a host has of one language, as a jail sees it.
 
 use jaild_protocol::client::Connection;
-use jaild_protocol::{Refusal, RefusalKind};
+use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde::Serialize;
 
 use super::{Language, Languages};
@@ -39,7 +39,14 @@ impl Languages {
             Ok(language) => survey.examine(&language, check, connection),
         };
         match examined {
-            Err(busy) if busy.kind == RefusalKind::Busy => return Err(busy),
+            // A busy or lost daemon says nothing about the language.
+            Err(
+                refusal @ (Refusal { kind: RefusalKind::Busy, .. }
+                | Refusal {
+                    code: RefusalCode::Unreachable | RefusalCode::ConnectionLost,
+                    ..
+                }),
+            ) => return Err(refusal),
             other => survey.error = other.err().map(|refusal| refusal.message),
         }
         survey.extensions = self.extensions_of(&survey.name);

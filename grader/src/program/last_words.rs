@@ -34,6 +34,7 @@ pub fn relabel(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> Ou
         outcome.limits_hit.insert(0, Verdict::Memory);
     } else if find(&language.stack_overflow).is_some() {
         outcome.message = explain::recursion_too_deep();
+        outcome.diagnosed = outcome.verdict == Verdict::Exit;
     }
     outcome
 }

@@ -22,7 +22,7 @@ impl Language {
         if !rules.is_empty() && !self.is_source("main.py") {
             let name = self.name();
             return Err(Refusal::request(format!(
-                "--forbid-imports is for Python, and this program is in {name}: leave it out"
+                "imports can be forbidden only in Python, and this program is in {name}: forbid none"
             )));
         }
         let build = Build {

@@ -8,9 +8,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 
-use jaild_protocol::{
-    CollectedFile, CollectedFolder, CollectedLink, Job, Outcome, WORKSPACE_PATH, name,
-};
+use jaild_protocol::{CollectedFile, CollectedFolder, CollectedLink, Job, WORKSPACE_PATH, name};
 use rustix::fs::{Dir, FileType, MemfdFlags, OFlags, fstat, memfd_create};
 use rustix::io::Errno;
 
@@ -69,6 +67,11 @@ impl Collector<'_> {
         Ok(())
     }
 
+    fn skip_special(&mut self, name: &str) -> io::Result<()> {
+        self.found.special.insert(self.full(name));
+        self.skip(name, "it is not a regular file")
+    }
+
     fn visit(&mut self, name: &str) -> io::Result<()> {
         if !self.seen.insert(self.full(name)) {
             return Ok(());
@@ -93,7 +96,7 @@ impl Collector<'_> {
             FileType::RegularFile => self.copy(name),
             FileType::Symlink if !self.prefix.is_empty() => self.link(name),
             FileType::Symlink => self.skip(name, "it is a link"),
-            _ => self.skip(name, Outcome::SPECIAL_FILE),
+            _ => self.skip_special(name),
         }
     }
 
@@ -146,7 +149,7 @@ impl Collector<'_> {
         let status = fstat(&file)?;
         let size = status.st_size as u64;
         if FileType::from_raw_mode(status.st_mode) != FileType::RegularFile {
-            return self.skip(name, Outcome::SPECIAL_FILE);
+            return self.skip_special(name);
         }
         let Some(left) = self.bytes_left.checked_sub(size) else {
             return self

@@ -265,7 +265,7 @@ impl Session<'_> {
         let held =
             self.client.unsent() as u64 + collected_bytes.map_or(0, |metadata| metadata.len());
         let _lease = self.daemon.spool.charge(self.uid, held);
-        if let Some((Collection { entries, skipped }, bytes)) = collected {
+        if let Some((Collection { entries, skipped, special }, bytes)) = collected {
             let mut offset = 0;
             for entry in entries {
                 self.flush_until(Client::has_room).await?;
@@ -282,6 +282,8 @@ impl Session<'_> {
                 }
             }
             note_skipped(&mut outcome, skipped);
+            let listed = outcome.not_collected.iter().filter(|name| special.contains(*name));
+            outcome.special_files = listed.cloned().collect();
         }
         self.flush_until(Client::has_room).await?;
         self.client.send_json(frame::RESULT, &outcome)

@@ -70,6 +70,8 @@ pub fn judge(seen: Observed) -> Result<Outcome, Refusal> {
     (outcome.wall_ms, outcome.cpu_ms) = (milliseconds(seen.wall), milliseconds(seen.usage.cpu));
     (outcome.memory_peak, outcome.limits, outcome.limits_hit) =
         (seen.usage.memory_peak, seen.limits, limits_hit);
+    outcome.diagnosed = verdict == Verdict::Exit
+        && (outcome.not_started.is_some() || seen.refused.iter().any(|it| it.turned_off.is_some()));
     outcome.denied = seen.refused.into_iter().map(|refused| refused.denial).collect();
     [outcome.stdout, outcome.stderr] = seen.streams;
     Ok(outcome)

@@ -114,10 +114,7 @@ fn special_files(outcome: &Outcome) -> Option<Vec<&str>> {
     }
     // "..." ends a list that was too long.
     let missing = outcome.not_collected.iter().filter(|it| it.starts_with('/') || *it == "...");
-    let is_special = |name| {
-        outcome.not_collected_reasons.get(name).is_some_and(|why| why == Outcome::SPECIAL_FILE)
-    };
-    missing.map(|name| inside(name).filter(|_| is_special(name))).collect()
+    missing.map(|name| inside(name).filter(|_| outcome.special_files.contains(name))).collect()
 }
 
 /// `a/b` for `/workspace/a/b`.

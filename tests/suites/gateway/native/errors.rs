@@ -51,7 +51,7 @@ fn what_can_not_be_run_is_refused_even_where_the_source_would_not_compile() {
     let cases = [
         (json!({"language": "cobol"}), "unknown language 'cobol'"),
         (json!({"sources": [{"name": "main", "text": ""}]}), "choose with `language`"),
-        (json!({"forbid_imports": ["os"]}), "`forbid_imports` is for Python"),
+        (json!({"forbid_imports": ["os"]}), "forbidden only in Python"),
         (json!({"forbid_imports": ["os.py"]}), "not a module's name"),
         (json!({"profile": "lax"}), "unknown profile 'lax'"),
         (json!({"limits": {"pids": 100_000}}), "above this host's ceiling"),
