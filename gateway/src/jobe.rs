@@ -30,7 +30,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use axum::{Extension, Router};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{Limit, Refusal, RefusalKind};
+use jaild_protocol::{Limit, Refusal, RefusalCode, RefusalKind};
 
 use self::cache::{FileCache, FileId};
 use self::failure::{Failure, json};
@@ -144,6 +144,7 @@ async fn runs(
     };
     match jobe.gateway.daemon.work(&caller, jobe.patience(), run).await {
         Err(refusal) if refusal.kind == RefusalKind::Busy => overload(),
+        Err(refusal) if refusal.code == RefusalCode::Starved => overload(),
         answer => Ok(answer?),
     }
 }

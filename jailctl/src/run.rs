@@ -162,6 +162,13 @@ pub fn explain(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> 
         let reason = reason.map_or("it is missing, a link or a special file", String::as_str);
         console.note(&format!("{} was not collected: {reason}", quoted(name)))?;
     }
+    // Otherwise the limit in the message would not match the time that the user has waited.
+    if outcome.verdict == Verdict::WallTime && outcome.starved_ms >= 1000.0 {
+        console.note(&format!(
+            "The host was busy. The {:.0}s that the program waited for a core did not count.",
+            outcome.starved_ms / 1000.0
+        ))?;
+    }
     let speaks_for_itself = match outcome.verdict {
         Verdict::Ok => true,
         Verdict::Exit => !outcome.diagnosed && outcome.not_started.is_none(),

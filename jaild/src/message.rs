@@ -120,8 +120,12 @@ impl Message for Nothing {}
 pub enum ToInit {
     /// Where there are files, a memfd with their bytes comes with it.
     Prepare(Setup, Vec<InputFile>),
-    /// Keep an eye on the size of the stack. Short jobs are spared this message.
-    WatchStack,
+    /// A warm runtime has started, and waits for its program. Answered with [`FromInit::Noted`].
+    NoteRuntime,
+    /// Keep an eye on the job, which was launched at this time. Short jobs are spared this message.
+    Watch(Duration),
+    /// Answered with [`FromInit::Measured`], unless the job has ended.
+    Measure,
     /// Report each time that the job is found waiting for input.
     WatchInput,
     Kill,
@@ -157,6 +161,8 @@ pub struct InputFile {
 pub enum FromInit {
     /// The bytes that the job can write, as read back.
     Prepared(u64),
+    Noted,
+    Measured(Demand),
     /// Nothing of the job is running, and one of its threads is reading its empty input pipe.
     WaitingForInput,
     /// Every process of the job is gone.
@@ -168,11 +174,22 @@ pub enum FromInit {
 
 impl Message for FromInit {}
 
+/// What a job has asked of the cores since its launch.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Demand {
+    /// When this was measured, on the monotonic clock.
+    pub at: Duration,
+    /// For how long any of its threads was running, or waiting to.
+    pub runnable: Duration,
+    /// How many cores it could have kept busy meanwhile, on average.
+    pub threads: f64,
+}
+
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Ending {
     pub status: ExitStatus,
-    /// When the first process ended, on the monotonic clock.
-    pub at: Duration,
+    /// As measured when the first process ended.
+    pub demand: Demand,
     /// It was killed while it was still the daemon's own code.
     pub died_before_exec: bool,
     pub disk_full: bool,

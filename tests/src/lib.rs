@@ -9,6 +9,7 @@
 mod background;
 mod balancer;
 mod built;
+mod busy_host;
 mod daemon;
 mod folder;
 mod gateway;
@@ -24,6 +25,7 @@ mod wire;
 pub use background::{Background, execute, under};
 pub use balancer::{Balancer, spare_address};
 pub use built::{binary, program_path};
+pub use busy_host::BusyHost;
 pub use daemon::Daemon;
 pub use folder::Folder;
 pub use gateway::Gateway;

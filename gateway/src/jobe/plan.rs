@@ -22,6 +22,8 @@ const LEAST_ADDRESS_SPACE: u64 = 8 * MIB;
 const LEAST_DISK: u64 = 256 * MIB;
 /// Each thread takes this much of the address space too.
 const STACK: u64 = 8 * MIB;
+/// One core, in the unit of [`Limit::Cpus`].
+const CORE: u64 = 1000;
 /// The unit of `ulimit -f`.
 const BLOCK: u64 = 512;
 /// No file in memory gets there, and every shell can count that far.
@@ -53,6 +55,13 @@ impl<'a> Host<'a> {
         }
     }
 
+    /// A job's share of a core. Where that is small, it needs longer to use its `cputime`.
+    fn millicores(&self) -> u64 {
+        let profile = self.status.profiles.iter().find(|profile| profile.name == PROFILE);
+        let asked = profile.and_then(|profile| profile.limits.get(Limit::Cpus));
+        self.status.lowered(Limit::Cpus, asked.unwrap_or(CORE)).clamp(1, CORE)
+    }
+
     /// `command` in the working folder, if `tool` is installed.
     fn job(&self, tool: &str, command: &str, allowance: Allowance) -> Job {
         let blocks = allowance.file_size.map(|bytes| bytes.min(MAX_FILE_SIZE).div_ceil(BLOCK));
@@ -75,7 +84,7 @@ impl<'a> Host<'a> {
         let address_space = allowance.address_space.map(|bytes| bytes.max(LEAST_ADDRESS_SPACE));
         job.limits = [
             (Limit::Cpu, allowance.cpu_ms),
-            (Limit::Wall, allowance.cpu_ms.saturating_mul(2)),
+            (Limit::Wall, allowance.cpu_ms.saturating_mul(2 * CORE) / self.millicores()),
             (Limit::Memory, memory.min(self.memory_cap)),
             (Limit::Pids, allowance.processes.saturating_add(1)),
             (Limit::Disk, disk),

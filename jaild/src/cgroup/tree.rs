@@ -10,7 +10,7 @@ use rustix::fs::{
 use rustix::io::Errno;
 
 use super::locate::{self, Location};
-use super::{ANCESTOR_PIDS, Files, Version, delegate};
+use super::{ANCESTOR_PIDS, Files, Version, delegate, v1};
 use crate::failure::{Cure, Failure, Result, Step};
 use crate::fsutil;
 use crate::message::{JailId, now};
@@ -98,6 +98,8 @@ impl Tree {
         let jobs = &self.hierarchies[0].jobs;
         if self.version == Version::V2 {
             delegate::hand_down(jobs, '+')?;
+        } else if let Some(cpu) = self.hierarchies.iter().find(|it| it.has("cpu")) {
+            v1::weigh_by_cores(cpu.jobs.as_fd())?;
         }
         for folder in self.ancestors("pids").take(MAX_ANCESTORS).collect::<Vec<_>>() {
             // Only kernels that have this file count an ancestor's refusals there, and not in the job's cgroup.

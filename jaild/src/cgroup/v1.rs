@@ -111,6 +111,15 @@ impl Backend for V1 {
     }
 }
 
+/// Gives all jobs together the weight of one process for each core. On v1 they compete with single
+/// processes, and with the default weight a busy host would give all of them one process's share.
+pub fn weigh_by_cores(jobs: BorrowedFd) -> Result<()> {
+    const ONE_PROCESS: usize = 1024;
+    const MOST: usize = 256 * ONE_PROCESS;
+    let cores = std::thread::available_parallelism().step("count the cores")?.get();
+    fix(jobs, "cpu.shares", &(cores * ONE_PROCESS).min(MOST).to_string())
+}
+
 fn oom_events(folder: BorrowedFd) -> Result<OwnedFd> {
     let events =
         eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).step("make an eventfd")?;

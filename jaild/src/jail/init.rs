@@ -12,12 +12,15 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{CWD, Mode, OFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, DumpableBehavior, Pid, WaitId, WaitIdOptions, WaitOptions};
+use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 use rustix::thread::CapabilitySet;
 
+use super::demand_watch::DemandWatch;
 use super::input_watch::{self, Pipe, Sight};
 use super::mounts::{self, HOSTNAME, Scratch};
-use super::stack_watch::{StackWatch, first_process_stat};
+use super::procfs::{self, FIRST_PROCESS};
+use super::stack_watch::StackWatch;
 use super::{Blueprint, Handover, INIT_ID, JobHandover, collect, identity, job, network, place};
 use crate::bridge::{Connect, FromKeeper};
 use crate::channel::{Channel, Received};
@@ -35,7 +38,7 @@ const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::KILL)
     .union(CapabilitySet::SYS_PTRACE);
 
-/// The pause between looks at a running job. It grows where a look is costly, since init's CPU
+/// The mean pause between looks at a running job. It grows where a look is costly, since init's CPU
 /// time is charged to nobody.
 const LOOK_INTERVAL: Duration = Duration::from_millis(8);
 const PAUSE_PER_LOOK: u32 = 20;
@@ -56,6 +59,7 @@ struct Init<'a> {
     /// What had been written when the disk was seen full. A compiler deletes that before it fails.
     written_when_full: Option<u64>,
     stack: StackWatch,
+    demand: DemandWatch,
     /// None while nothing is being watched.
     next_look: Option<Instant>,
 }
@@ -138,6 +142,7 @@ fn build<'a>(
         is_watching_input: false,
         written_when_full: None,
         stack: StackWatch::new(),
+        demand: DemandWatch::default(),
         next_look: None,
     })
 }
@@ -211,11 +216,12 @@ impl Init<'_> {
     fn look(&mut self) -> Result<()> {
         let started = Instant::now();
         if self.job.is_some() {
+            let is_runnable = self.demand.sample();
             self.stack.sample();
             if let (true, written) = self.scratch.fill()? {
                 self.written_when_full = Some(written);
             }
-            match self.is_watching_input.then(|| input_watch::look(self.input)) {
+            match (self.is_watching_input && !is_runnable).then(|| input_watch::look(self.input)) {
                 Some(Sight::Waiting) => self.tell(FromInit::WaitingForInput, &[])?,
                 Some(Sight::TooCostly) => self.is_watching_input = false,
                 Some(Sight::NotWaiting) | None => {}
@@ -224,6 +230,10 @@ impl Init<'_> {
         let pause = LOOK_INTERVAL
             .max(started.elapsed() * PAUSE_PER_LOOK)
             .min(LOOK_INTERVAL * PAUSE_PER_LOOK);
+        // At a fixed pace, a job could be runnable for each look and asleep in between.
+        let mut chance = [0];
+        getrandom(&mut chance, GetRandomFlags::INSECURE).step("time the next look")?;
+        let pause = pause / 2 + pause * chance[0].into() / u8::MAX.into();
         self.next_look = self.job.map(|_| Instant::now() + pause);
         Ok(())
     }
@@ -231,6 +241,8 @@ impl Init<'_> {
     fn obey(&mut self, Received { message, mut descriptors }: Received<ToInit>) -> Result<()> {
         match message {
             ToInit::Prepare(setup, files) => {
+                self.demand.cores = setup.cores;
+                self.demand.note_parked();
                 self.scratch.uncap()?;
                 self.scratch.describe_machine(setup)?;
                 if !files.is_empty() {
@@ -239,7 +251,19 @@ impl Init<'_> {
                 let disk = self.scratch.cap(setup.disk)?;
                 self.tell(FromInit::Prepared(disk), &[])
             }
-            ToInit::WatchStack => self.look(),
+            ToInit::NoteRuntime => {
+                self.demand.note_runtime();
+                self.tell(FromInit::Noted, &[])
+            }
+            ToInit::Watch(launched) => {
+                self.demand.start(launched);
+                self.look()
+            }
+            ToInit::Measure if self.job.is_none() => Ok(()),
+            ToInit::Measure => {
+                let demand = self.demand.measure();
+                self.tell(FromInit::Measured(demand), &[])
+            }
             ToInit::WatchInput => {
                 self.is_watching_input = true;
                 self.look()
@@ -298,14 +322,15 @@ impl Init<'_> {
 
     /// The job ends with its first process. What that leaves running is killed.
     fn finish(&mut self, status: ExitStatus, is_unreaped: bool) -> Result<()> {
-        let at = now();
+        let demand = self.demand.finish(now());
         self.job = None;
         let stack_reach =
             if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
 
         let died_before_exec = is_unreaped
             && status == ExitStatus::Signal(libc::SIGKILL as u8)
-            && first_process_stat(9).is_some_and(|flags| flags & libc::PF_FORKNOEXEC as u64 != 0);
+            && procfs::stat_field(FIRST_PROCESS, 9)
+                .is_some_and(|flags: u64| flags & libc::PF_FORKNOEXEC as u64 != 0);
         kill_all()?;
         loop {
             match process::wait(WaitOptions::empty()) {
@@ -324,7 +349,7 @@ impl Init<'_> {
         self.tell(
             FromInit::Ended(Ending {
                 status,
-                at,
+                demand,
                 died_before_exec,
                 disk_full,
                 disk_written,

@@ -5,11 +5,13 @@
 
 use std::fs;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use syscalls::Sysno;
+
+use super::procfs;
 
 /// Init's CPU time for one look. An ordinary one takes under a millisecond.
 const LOOK_BUDGET: Duration = Duration::from_millis(100);
@@ -54,10 +56,10 @@ fn cpu_time() -> Duration {
 
 fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
     let mut has_reader = false;
-    for process in numbered(Path::new("/proc"))?.filter(|process| !process.ends_with("1")) {
+    for process in procfs::processes()? {
         let name = fs::read(process.join("comm")).ok()?;
         let (mut has_named_reader, mut has_unnamed_timer) = (false, false);
-        for thread in numbered(&process.join("task"))? {
+        for thread in procfs::threads(&process)? {
             if cpu_time() > deadline {
                 return None;
             }
@@ -81,15 +83,6 @@ fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
         }
     }
     Some(has_reader)
-}
-
-fn numbered(folder: &Path) -> Option<impl Iterator<Item = PathBuf> + use<>> {
-    let entries = fs::read_dir(folder).ok()?.flatten();
-    Some(
-        entries
-            .filter(|entry| entry.file_name().as_encoded_bytes().iter().all(u8::is_ascii_digit))
-            .map(|entry| entry.path()),
-    )
 }
 
 /// None for a thread that is running.

@@ -2,6 +2,7 @@
 //! known: [`init`], which is pid 1, and [`job`], which fences itself in, parks, and execs.
 
 mod collect;
+mod demand_watch;
 mod folders;
 mod identity;
 mod init;
@@ -11,6 +12,7 @@ pub mod landlock_rules;
 mod mounts;
 mod network;
 mod place;
+mod procfs;
 mod stack_watch;
 
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};

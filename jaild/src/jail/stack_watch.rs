@@ -6,6 +6,7 @@
 
 use std::fs;
 
+use super::procfs::{self, FIRST_PROCESS};
 use crate::fsutil;
 
 /// About what any program has had by the time it reaches `main`.
@@ -37,20 +38,7 @@ impl StackWatch {
 }
 
 fn faults() -> Option<u64> {
-    first_process_stat(10)
-}
-
-/// A numeric field of `/proc/2/stat`, counted from 1 as proc(5) does. A zombie still has them.
-pub fn first_process_stat(field: usize) -> Option<u64> {
-    // The second field is a name of the job's own choice, so the rest are counted from its end.
-    let stat = fs::read("/proc/2/stat").ok()?;
-    String::from_utf8_lossy(&stat)
-        .rsplit_once(')')?
-        .1
-        .split_whitespace()
-        .nth(field - 3)?
-        .parse()
-        .ok()
+    procfs::stat_field(FIRST_PROCESS, 10)
 }
 
 fn size() -> Option<u64> {

@@ -113,7 +113,8 @@ impl Session<'_> {
                 tracing::info!(caller_uid = self.uid, profile, "job abandoned by its client");
             }
         })?;
-        let Outcome { verdict, wall_ms, cpu_ms, queue_ms, memory_peak, .. } = finished.outcome;
+        let Outcome { verdict, wall_ms, starved_ms, cpu_ms, queue_ms, memory_peak, .. } =
+            finished.outcome;
         daemon.stats.borrow_mut().count_outcome(&finished.outcome);
         tracing::info!(
             caller_uid = self.uid,
@@ -121,6 +122,7 @@ impl Session<'_> {
             profile,
             verdict = verdict.name(),
             wall_ms,
+            starved_ms,
             cpu_ms,
             queue_ms,
             memory_peak,
@@ -232,6 +234,7 @@ impl Session<'_> {
             own_input: own_input.as_ref().map(OwnedFd::as_fd),
             null: self.null,
             cores: daemon.host.machine_cores,
+            pair: half.as_mut().and_then(|half| half.tallies.take()),
         };
         let observed = tokio::select! {
             biased;

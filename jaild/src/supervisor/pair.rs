@@ -15,6 +15,7 @@ use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, splice};
 use tokio::io::Interest;
 use tokio::sync::{mpsc, oneshot};
 
+use super::clocks::PairTallies;
 use super::link::STEP_TIMEOUT;
 use super::parked::Wiring;
 use super::queue::{Claim, Queue, Ticket};
@@ -42,6 +43,8 @@ pub struct Half {
     /// The reading end of its own output, so that it never gets SIGPIPE; and see [`Self::join`].
     held: Option<(OwnedFd, OwnedFd)>,
     has_verdict: bool,
+    /// For its clocks to take.
+    pub tallies: Option<PairTallies>,
 }
 
 pub struct Shared {
@@ -105,12 +108,14 @@ impl Half {
             one_is_lost: Cell::new(false),
         });
         let ((to_one, one), (to_other, other)) = (mpsc::channel(1), mpsc::channel(1));
+        let mut tallies = PairTallies::both().into_iter();
         [(to_other, one), (to_one, other)].map(|(to_partner, from_partner)| Self {
             shared: shared.clone(),
             to_partner,
             from_partner,
             held: None,
             has_verdict: false,
+            tallies: tallies.next(),
         })
     }
 

@@ -104,8 +104,10 @@ impl Jail {
             host,
             prepared: None,
         };
+        let parked = in_time("fence the job in", jail.hear_job()).await?;
+        // Only now, since init times the job from here. An init that has failed says why in its answer.
         jail.prepare(&limits, Vec::new(), None).await?;
-        let seccomp_listener = match in_time("fence the job in", jail.hear_job()).await? {
+        let seccomp_listener = match parked {
             Some(Received { message: FromJob::Parked, mut descriptors }) => descriptors.take()?,
             Some(Received { message: FromJob::Failed(failure), .. }) => return Err(failure),
             _ => return Err(died("job")),
@@ -149,11 +151,11 @@ impl Jail {
         self.poll_job().is_ok_and(|said| said.is_pending())
     }
 
-    /// Starts the job. Returns the cgroup's CPU time that went into building the jail.
+    /// Starts the job. Returns the cgroup's CPU time until now.
     pub fn launch(&mut self, plan: &Plan, input: Option<BorrowedFd>) -> Result<Duration> {
         self.init.is_idle = false;
         if let Some((runtime, warm)) = self.runtime.as_mut().zip(plan.warm.as_ref()) {
-            return runtime.hand_over(&warm.arguments, input).map(|()| runtime.cpu_before);
+            return runtime.hand_over(&warm.arguments, input).map(|()| runtime.cpu_when_ready);
         }
         let cpu_before = self.cgroup.cpu_time()?;
         link::send(&self.job, &plan.launch, input.as_slice()).map(|()| cpu_before)
@@ -229,6 +231,13 @@ impl Init {
         let answer = in_time(step, self.hear()).await?;
         self.is_idle = true;
         Ok(answer)
+    }
+
+    pub async fn note_runtime(&mut self) -> Result<()> {
+        match self.ask("start a warm runtime", ToInit::NoteRuntime, None).await?.message {
+            FromInit::Noted => Ok(()),
+            _ => Err(died("init")),
+        }
     }
 
     /// What was found, and a memfd with the files' bytes.

@@ -12,7 +12,7 @@ use tokio::io::unix::AsyncFd;
 
 use super::attend::Attendant;
 use super::client::Abort;
-use super::clocks::{Clock, Clocks};
+use super::clocks::{Clock, Clocks, PairTallies};
 use super::denials::Denials;
 use super::link::{STEP_TIMEOUT, too_slow};
 use super::output::Output;
@@ -22,7 +22,7 @@ use super::verdict::{ExecFailure, Observed, Stop};
 
 use crate::cgroup::Whose;
 use crate::failure::{Result as HostResult, Step};
-use crate::message::{Ending, FromInit, FromJob, ToInit, now};
+use crate::message::{Demand, Ending, FromInit, FromJob, ToInit, now};
 
 /// A job that ends sooner than this is not worth watching more closely.
 const SHORT_JOB: Duration = Duration::from_millis(4);
@@ -36,6 +36,7 @@ pub struct Setting<'a> {
     pub own_input: Option<BorrowedFd<'a>>,
     pub null: BorrowedFd<'a>,
     pub cores: usize,
+    pub pair: Option<PairTallies>,
 }
 
 struct Run<'a> {
@@ -46,15 +47,19 @@ struct Run<'a> {
     denials: Denials<'a>,
     oom_alarm: Option<AsyncFd<OwnedFd>>,
     clocks: Clocks,
-    /// CPU time that went into building the jail.
-    cpu_before: Duration,
+    /// The cgroup's CPU time at the launch.
+    cpu_at_launch: Duration,
+    /// The part of that which started a warm runtime, and is charged to the job.
+    start_up_cpu: Duration,
+    /// When init was asked for a measurement that has not come yet.
+    measuring_since: Option<Duration>,
     /// When the job process was last listened to.
     last_look: Duration,
     has_started: bool,
     /// The job process has closed its channel.
     has_left: bool,
     exec_failure: Option<(i32, bool)>,
-    is_watching_stack: bool,
+    is_watched: bool,
     is_watching_input: bool,
     /// When the job was last seen waiting for input, and its CPU time then.
     last_input_wait: Option<(Duration, Duration)>,
@@ -69,7 +74,7 @@ pub async fn run(
     attendant: &mut Attendant<'_>,
     setting: Setting<'_>,
 ) -> Result<Observed, Abort> {
-    let Setting { plan, policy, limits, own_input, null, cores } = setting;
+    let Setting { plan, policy, limits, own_input, null, cores, pair } = setting;
 
     attendant.input.connect(wiring.stdin)?;
     // Before the launch, so that a client that has not had it knows that nothing ran.
@@ -78,9 +83,10 @@ pub async fn run(
         attendant.client.flush_now()?;
     }
     let launched = now();
-    let cpu_before = jail.launch(plan, own_input)?;
+    let cpu_at_launch = jail.launch(plan, own_input)?;
     let mut run = Run {
         oom_alarm: wiring.oom_alarm,
+        start_up_cpu: jail.runtime.as_ref().map_or(Duration::ZERO, |runtime| runtime.start_up_cpu),
         jail,
         plan,
         limits,
@@ -89,13 +95,14 @@ pub async fn run(
             Output::new(wiring.stderr, 1, limits.output, null),
         ],
         denials: Denials::new(wiring.seccomp_listener, policy, plan.design.grant),
-        clocks: Clocks::new(launched, &limits, cores),
-        cpu_before,
+        clocks: Clocks::new(launched, &limits, cores, pair),
+        cpu_at_launch,
+        measuring_since: None,
         last_look: launched,
         has_started: false,
         has_left: false,
         exec_failure: None,
-        is_watching_stack: false,
+        is_watched: false,
         is_watching_input: false,
         last_input_wait: None,
         stopped: None,
@@ -117,10 +124,8 @@ impl Run<'_> {
             let wake = match self.stopped {
                 Some((_, at)) => at + STEP_TIMEOUT,
                 None if !self.has_started => self.last_look + SHORT_JOB,
-                None if !self.has_left => {
-                    self.clocks.next_reading().min(self.last_look + SHORT_JOB)
-                }
-                None => self.clocks.next_reading(),
+                None if !self.has_left => self.next_reading().min(self.last_look + SHORT_JOB),
+                None => self.next_reading(),
             };
             // Asked here too, since a branch that is always ready would beat the timer every time.
             if now() >= wake {
@@ -132,9 +137,9 @@ impl Run<'_> {
                 heard = self.jail.init.hear() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
                     FromInit::WaitingForInput => self.check_input_wait(attendant)?,
+                    FromInit::Measured(demand) => self.take_measurement(demand, attendant)?,
                     _ => {}
                 },
-
                 () = tokio::time::sleep(wake.saturating_sub(now())) => {}
                 alarm = super::when_some(self.oom_alarm.as_ref().map(ring)) => {
                     alarm?;
@@ -187,11 +192,38 @@ impl Run<'_> {
             let is_overdue = now() > self.clocks.start + STEP_TIMEOUT;
             return if is_overdue { Err(too_slow("start the job")) } else { Ok(()) };
         }
-        if !std::mem::replace(&mut self.is_watching_stack, true) {
-            self.jail.init.tell(&ToInit::WatchStack)?;
+        if !std::mem::replace(&mut self.is_watched, true) {
+            self.jail.init.tell(&ToInit::Watch(self.clocks.launched))?;
         }
-        let used = self.jail.cgroup.cpu_time()?.saturating_sub(self.cpu_before);
-        let Some(clock) = self.clocks.read(now(), used) else { return Ok(()) };
+        self.check_clocks(self.cpu_since_launch()?, attendant)?;
+        match self.measuring_since {
+            Some(since) if now() >= since + STEP_TIMEOUT => Err(too_slow("time the job")),
+            None if self.stopped.is_none() && now() >= self.clocks.next_measurement() => {
+                self.measuring_since = Some(now());
+                self.jail.init.tell(&ToInit::Measure)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn next_reading(&self) -> Duration {
+        let overdue = self.measuring_since.map(|since| since + STEP_TIMEOUT);
+        self.clocks.next_reading().min(overdue.unwrap_or_else(|| self.clocks.next_measurement()))
+    }
+
+    fn cpu_since_launch(&self) -> HostResult<Duration> {
+        Ok(self.jail.cgroup.cpu_time()?.saturating_sub(self.cpu_at_launch))
+    }
+
+    fn take_measurement(&mut self, demand: Demand, attendant: &Attendant) -> HostResult<()> {
+        let used = self.cpu_since_launch()?;
+        self.measuring_since = None;
+        self.clocks.note(demand, used);
+        self.check_clocks(used, attendant)
+    }
+
+    fn check_clocks(&mut self, used: Duration, attendant: &Attendant) -> HostResult<()> {
+        let Some(clock) = self.clocks.read(now(), used + self.start_up_cpu) else { return Ok(()) };
         if clock == Clock::Wall && self.clocks.was_idle() {
             self.activity =
                 if attendant.input.is_dry() { Activity::AwaitingInput } else { Activity::Idle };
@@ -248,7 +280,9 @@ impl Run<'_> {
             while output.forward(attendant.client)? {}
         }
         let mut usage = self.jail.cgroup.usage()?;
-        usage.cpu = usage.cpu.saturating_sub(self.cpu_before);
+        usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);
+        self.clocks.note(ending.demand, usage.cpu);
+        usage.cpu += self.start_up_cpu;
         let was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
         if (!self.has_started || was_killed_by_another) && !attendant.is_cancelled {
             let is_own_limit = usage.out_of_memory == Some(Whose::Job);
@@ -270,7 +304,9 @@ impl Run<'_> {
         let command = &self.plan.launch.argv[0];
         Ok(Observed {
             ending,
-            wall: ending.at.saturating_sub(self.clocks.start),
+            wall: ending.demand.at.saturating_sub(self.clocks.start),
+            starved: self.clocks.starved(),
+            is_past_wall: self.clocks.is_past_wall(),
             usage,
             limits: self.limits,
             stop: self.stopped.map(|(why, _)| why),

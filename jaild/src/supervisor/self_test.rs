@@ -62,6 +62,7 @@ async fn execute(
         own_input: None,
         null,
         cores: daemon.host.machine_cores,
+        pair: None,
     };
     let mut client =
         Client::new(socket.into(), Default::default()).step("connect the self-test")?;

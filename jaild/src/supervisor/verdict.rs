@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use jaild_protocol::explain::{self, Activity};
+use jaild_protocol::units::format_time;
 use jaild_protocol::{
     Limits, NotStarted, Outcome, OutputPolicy, Refusal, RefusalCode, Stream, Verdict,
 };
@@ -37,7 +38,11 @@ pub struct ExecFailure {
 /// All that is known of a job that has ended. None of it is the program's own word.
 pub struct Observed {
     pub ending: Ending,
+    /// The real time from its start to its end, and the part of that in which it was starved.
     pub wall: Duration,
+    pub starved: Duration,
+    /// Its wall clock had run out by its end.
+    pub is_past_wall: bool,
     pub usage: Usage,
     pub limits: Limits,
     pub stop: Option<Stop>,
@@ -68,6 +73,7 @@ pub fn judge(seen: Observed) -> Result<Outcome, Refusal> {
             _ => NotStarted::NotExecutable,
         });
     (outcome.wall_ms, outcome.cpu_ms) = (milliseconds(seen.wall), milliseconds(seen.usage.cpu));
+    outcome.starved_ms = milliseconds(seen.credit());
     (outcome.memory_peak, outcome.limits, outcome.limits_hit) =
         (seen.usage.memory_peak, seen.limits, limits_hit);
     outcome.diagnosed = verdict == Verdict::Exit
@@ -108,6 +114,18 @@ impl Observed {
             {
                 short_of("processes")
             }
+            _ if self.stop == Some(Stop::Clock(Clock::Starvation)) && self.was_killed() => {
+                Err(Refusal::new(
+                    RefusalCode::Starved,
+                    format!(
+                        "the host is too busy to time the job fairly: it waited {} for a core, under \
+                         a wall limit of {}, so there is no verdict. Run it again when the host has \
+                         less other work, or have the administrator lower `slots`",
+                        format_time(self.starved.as_secs() * 1000),
+                        format_time(self.limits.wall_ms)
+                    ),
+                ))
+            }
             Some(Errno::E2BIG) => Err(Refusal::request(
                 "the arguments and environment exceed a quarter of the stack limit: shorten them, or raise the limit",
             )),
@@ -116,19 +134,35 @@ impl Observed {
         }
     }
 
+    fn was_killed(&self) -> bool {
+        self.ending.status == ExitStatus::Signal(libc::SIGKILL as u8)
+    }
+
+    /// The time that did not count against `wall`. It stops growing once that clock has run out.
+    fn credit(&self) -> Duration {
+        let overrun = self.wall.saturating_sub(Duration::from_millis(self.limits.wall_ms));
+        if self.was_stopped_by_wall() { self.starved.min(overrun) } else { self.starved }
+    }
+
+    fn was_stopped_by_wall(&self) -> bool {
+        self.stop == Some(Stop::Clock(Clock::Wall)) && self.was_killed()
+    }
+
     /// In the order of precedence.
     fn limits_hit(&self) -> Vec<Verdict> {
-        let was_killed = self.ending.status == ExitStatus::Signal(libc::SIGKILL as u8);
-        let over = |used: Duration, limit_ms| used >= Duration::from_millis(limit_ms);
+        let is_past_cpu = self.usage.cpu >= Duration::from_millis(self.limits.cpu_ms);
         // Dying takes time too, and that is not held against a job that was stopped for something else.
         let clock =
             |clock, is_over| is_over && self.stop.is_none_or(|stop| stop == Stop::Clock(clock));
         let hits = [
             (Verdict::Memory, self.usage.out_of_memory == Some(Whose::Job)),
             (Verdict::Output, self.streams.iter().any(|stream| stream.truncated)),
-            (Verdict::Input, self.stop == Some(Stop::Input) && was_killed),
-            (Verdict::CpuTime, clock(Clock::Cpu, over(self.usage.cpu, self.limits.cpu_ms))),
-            (Verdict::WallTime, clock(Clock::Wall, over(self.wall, self.limits.wall_ms))),
+            (Verdict::Input, self.stop == Some(Stop::Input) && self.was_killed()),
+            (Verdict::CpuTime, clock(Clock::Cpu, is_past_cpu)),
+            (
+                Verdict::WallTime,
+                clock(Clock::Wall, self.is_past_wall || self.was_stopped_by_wall()),
+            ),
             (Verdict::Pids, self.usage.out_of_pids == Some(Whose::Job)),
             (Verdict::Disk, self.ending.disk_full),
         ];

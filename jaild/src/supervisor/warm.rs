@@ -63,8 +63,9 @@ impl WarmPlan {
 /// A runtime that has said that it is ready.
 pub struct Runtime {
     socket: OwnedFd,
-    /// The cgroup's CPU time before it started, so that its start-up is charged to the job.
-    pub cpu_before: Duration,
+    /// The cgroup's CPU time once it had started, and how much of that its start took.
+    pub cpu_when_ready: Duration,
+    pub start_up_cpu: Duration,
     /// The rlimits, as read back before `execve`.
     rlimits: (u64, Option<u64>),
     /// When it was given its program.
@@ -99,8 +100,16 @@ impl Runtime {
                 return Err(Failure::new(STEP, "it wrote output before it had a program"));
             }
         }
-        jail.runtime =
-            Some(Self { socket, cpu_before, rlimits, handed_at: now(), has_answered: false });
+        jail.init.note_runtime().await?;
+        let cpu_when_ready = jail.cgroup.cpu_time()?;
+        jail.runtime = Some(Self {
+            socket,
+            cpu_when_ready,
+            start_up_cpu: cpu_when_ready.saturating_sub(cpu_before),
+            rlimits,
+            handed_at: now(),
+            has_answered: false,
+        });
         Ok(())
     }
 

@@ -1,6 +1,8 @@
 //! Jobe's API where it takes a gateway or a daemon of its own: keys, the cache, faults of the host.
 
-use jaild_tests::{Daemon, Folder, Gateway, Keys, Response, Signal, Value, eventually, held, json};
+use jaild_tests::{
+    BusyHost, Daemon, Folder, Gateway, Keys, Response, Signal, Value, eventually, held, json,
+};
 
 use crate::jobe::{CodeRunner, PREFIX, RunResult};
 
@@ -152,13 +154,30 @@ fn a_stopping_gateway_refuses_in_jobes_form() {
 }
 
 #[test]
-fn a_program_that_gets_too_little_cpu_is_an_overload() {
+fn a_program_on_a_small_share_of_a_core_still_gets_its_cputime() {
     let daemon = Daemon::start("[ceiling]\ncpus = 0.2");
     let (_gateway, client) = serve(&daemon, &[]);
-    let mut busy = spec("python3", "while True: pass");
-    busy["parameters"] = json!({"cputime": 0.5});
-    RunResult::of(&client.post(&busy)).is(21, "");
-    client.run(&spec("python3", "print(1)")).prints("1\n");
+    client.run(&computing(0.35)).prints("done\n");
+    client.run(&computing(300.0)).is(13, "");
+}
+
+#[test]
+fn a_busy_host_changes_no_outcome_until_it_is_an_overload() {
+    let host = BusyHost::start("warm = 0", 3);
+    let (_gateway, client) = serve(&host.daemon, &[]);
+    client.run(&computing(0.35)).prints("done\n");
+    client.run(&computing(300.0)).is(13, "");
+    let mut brief = computing(300.0);
+    brief["parameters"] = json!({"cputime": 0.1});
+    host.starve_other_jobs();
+    RunResult::of(&client.post(&brief)).is(21, "");
+}
+
+fn computing(seconds: f64) -> Value {
+    let source = format!("import time\nwhile time.process_time() < {seconds}: pass\nprint('done')");
+    let mut spec = spec("python3", &source);
+    spec["parameters"] = json!({"cputime": 0.5});
+    spec
 }
 
 #[test]

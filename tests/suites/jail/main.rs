@@ -1,5 +1,6 @@
 //! Fences, limits and verdicts, on whichever kernel and cgroup version this runs on.
 
+mod busy_host;
 mod clocks;
 mod collect;
 mod config;

@@ -28,7 +28,9 @@ fn a_job_is_one_line_with_nothing_of_its_source_or_output() {
     });
     assert!(log.lines().count() == 1 && !log.contains("secret"), "{log}");
     let fields = ["uid=12345", "cs101", "profile=\"default\"", "verdict=\"exit\""];
-    for field in fields.iter().chain(&["wall_ms=", "cpu_ms=", "queue_ms=", "memory_peak="]) {
+    for field in
+        fields.iter().chain(&["wall_ms=", "starved_ms=", "cpu_ms=", "queue_ms=", "memory_peak="])
+    {
         assert!(log.contains(field), "no {field} in {log}");
     }
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use jaild_protocol::explain::Activity;
-use jaild_protocol::{Denial, Limits, OutputPolicy, RefusalKind, Verdict};
+use jaild_protocol::{Denial, Limits, OutputPolicy, RefusalCode, RefusalKind, Verdict};
 
 use crate::cgroup::{Usage, Whose};
 use crate::message::{Ending, ExitStatus};
@@ -16,7 +16,7 @@ fn failed_by_itself() -> Observed {
     Observed {
         ending: Ending {
             status,
-            at: Duration::ZERO,
+            demand: Default::default(),
             died_before_exec: false,
             disk_full: false,
             disk_written: 0,
@@ -24,6 +24,8 @@ fn failed_by_itself() -> Observed {
             stack_reach: 0,
         },
         wall: Duration::ZERO,
+        starved: Duration::ZERO,
+        is_past_wall: false,
         usage: Usage::default(),
         limits: Limits { wall_ms: 1000, cpu_ms: 1000, stack: 1 << 20, ..Limits::default() },
         stop: None,
@@ -46,7 +48,7 @@ fn each_verdict_wins_over_all_below_it() {
         (Verdict::Disk, |seen| seen.ending.disk_full = true),
         (Verdict::Pids, |seen| seen.usage.out_of_pids = Some(Whose::Job)),
         (Verdict::Ok, |seen| seen.ending.status = ExitStatus::Code(0)),
-        (Verdict::WallTime, |seen| seen.wall = OVER),
+        (Verdict::WallTime, |seen| seen.is_past_wall = true),
         (Verdict::CpuTime, |seen| seen.usage.cpu = OVER),
         (Verdict::Input, |seen| {
             (seen.stop, seen.ending.status) = (Some(Stop::Input), ExitStatus::Signal(9))
@@ -81,4 +83,13 @@ fn a_job_that_ended_in_time_is_not_blamed_for_a_late_kill() {
     let mut seen = failed_by_itself();
     (seen.stop, seen.ending.status) = (Some(Stop::Clock(Clock::Wall)), ExitStatus::Code(0));
     assert_eq!(judge(seen).unwrap().verdict, Verdict::Ok);
+}
+
+#[test]
+fn a_starved_job_is_refused_unless_it_ended_by_itself() {
+    let starved = || Observed { stop: Some(Stop::Clock(Clock::Starvation)), ..failed_by_itself() };
+    assert_eq!(judge(starved()).unwrap().verdict, Verdict::Exit);
+    let mut seen = starved();
+    seen.ending.status = ExitStatus::Signal(9);
+    assert_eq!(judge(seen).unwrap_err().code, RefusalCode::Starved);
 }
