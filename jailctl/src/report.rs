@@ -1,16 +1,12 @@
 //! How a subcommand's answer or refusal reaches the caller: as text, as JSON, or in a file.
 
-use std::fs::File;
-use std::io::Write;
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
-
-use jaild_protocol::client::{Channel, file_refusal, quoted_path};
+use jaild_protocol::client::Channel;
 use jaild_protocol::text::printable;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 use serde::Serialize;
 
 use crate::console::Console;
+use crate::result_file::ResultFile;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const EXIT_CLOSED_PIPE: u8 = 141;
@@ -20,7 +16,7 @@ pub struct Report<'a> {
     pub console: Console<'a>,
     /// Stdout gets JSON, and nothing else.
     pub json: bool,
-    result: Option<(File, PathBuf)>,
+    pub result: Option<ResultFile>,
 }
 
 impl<'a> Report<'a> {
@@ -28,25 +24,9 @@ impl<'a> Report<'a> {
         Self { console, json, result: None }
     }
 
-    /// Empties the result file, so that an earlier run's result is never taken for this one's.
-    pub fn open_result(&mut self, path: Option<&Path>) -> Result<(), Refusal> {
-        let Some(path) = path else { return Ok(()) };
-        let file = File::create(path).map_err(|error| unwritable(path, error))?;
-        self.result = Some((file, path.into()));
-        Ok(())
-    }
-
-    /// The device and inode of stdout, stderr and the result file.
-    pub fn files(&self) -> Vec<(u64, u64)> {
-        let result = self.result.iter().map(|(file, _)| file.as_fd());
-        let open = [rustix::stdio::stdout(), rustix::stdio::stderr()].into_iter().chain(result);
-        open.flat_map(rustix::fs::fstat).map(|file| (file.st_dev, file.st_ino)).collect()
-    }
-
     /// Writes the result file, if there is one and it has not been written.
     pub fn save(&mut self, value: &impl Serialize) -> Result<(), Refusal> {
-        let Some((mut file, path)) = self.result.take() else { return Ok(()) };
-        file.write_all((to_json(value)? + "\n").as_bytes()).map_err(|e| unwritable(&path, e))
+        self.result.take().map_or(Ok(()), |file| file.write(&to_json(value)?))
     }
 
     pub fn print_json(&mut self, value: &impl Serialize) -> Result<(), Refusal> {
@@ -107,8 +87,4 @@ pub fn to_json(value: &impl Serialize) -> Result<String, Refusal> {
         }
     }
     Ok(safe)
-}
-
-fn unwritable(path: &Path, error: std::io::Error) -> Refusal {
-    file_refusal(&format!("write the result to {}", quoted_path(path)), error)
 }

@@ -22,20 +22,14 @@ use crate::signals::cancel_on_signals;
 use crate::target::Target;
 
 pub fn main(target: &Target, options: &Options) -> u8 {
-    reported(&options.job, options.json, |cancel, report| run(target, options, cancel, report))
+    reported(options.json, |cancel, report| run(target, options, cancel, report))
 }
 
 /// The exit status of `run`, whose refusal goes wherever its result would.
-pub fn reported(
-    options: &JobOptions,
-    json: bool,
-    run: impl FnOnce(&Cancel, &mut Report) -> Result<u8, Refusal>,
-) -> u8 {
+pub fn reported(json: bool, run: impl FnOnce(&Cancel, &mut Report) -> Result<u8, Refusal>) -> u8 {
     let cancel = Cancel::new();
     let mut report = Report::new(Console::new(cancel.as_ref().ok()), json);
-    let result = report
-        .open_result(options.result.as_deref())
-        .and_then(|()| run(cancel.as_ref().map_err(Clone::clone)?, &mut report));
+    let result = cancel.as_ref().map_err(Clone::clone).and_then(|cancel| run(cancel, &mut report));
     report.finish(result)
 }
 
@@ -45,10 +39,10 @@ fn run(
     cancel: &Cancel,
     report: &mut Report,
 ) -> Result<u8, Refusal> {
+    let collector = options.job.open_outputs(&options.sources, None, report)?;
     if target.is_remote() {
         options.job.refuse_folders()?;
     }
-    let collector = options.job.collector(report)?;
     let mut job = options.job()?;
     job.collect = collector.names();
     let sources = sources::read(&options.sources)?;
@@ -80,16 +74,16 @@ fn run(
     };
 
     relay.note_skipped(&mut outcome);
-    match relay.into_text() {
+    let text = relay.into_text();
+    report.save(&without_text(&outcome))?;
+    match text {
         Some([stdout, stderr]) => {
-            report.save(&without_text(&outcome))?;
             (outcome.stdout.text, outcome.stderr.text) = (Some(stdout), Some(stderr));
             report.print_json(&outcome)?;
         }
         None => {
             mark_cuts(&outcome, &mut report.console)?;
             explain(&outcome, &mut report.console)?;
-            report.save(&without_text(&outcome))?;
         }
     }
     if let Some(language) = language.filter(|_| !cancel.is_cancelled()) {

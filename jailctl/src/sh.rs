@@ -52,7 +52,7 @@ fn default_is(value: &'static str) -> impl FnOnce(Arg) -> Arg {
 }
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    run::reported(&options.job, false, |cancel, report| run(socket, options, cancel, report))
+    run::reported(false, |cancel, report| run(socket, options, cancel, report))
 }
 
 fn run(
@@ -61,7 +61,7 @@ fn run(
     cancel: &Cancel,
     report: &mut Report,
 ) -> Result<u8, Refusal> {
-    let collector = options.job.collector(report)?;
+    let collector = options.job.open_outputs(&[], Some(Path::new(".")), report)?;
     let mut job = options.job.job(&["sh".into(), "-c".into(), options.words.join(" ")])?;
     job.collect = collector.names();
     job.check()?;
@@ -79,6 +79,7 @@ fn run(
 
     relay.note_skipped(&mut outcome);
     let [stdout, stderr] = relay.into_text().unwrap_or_default();
+    report.save(&outcome)?;
     let text = transcript::write(outcome.exit_status(), &stdout, &stderr);
     report.console.write(Channel::Stdout, text.as_bytes())?;
     let was_cut = outcome.stdout.truncated || outcome.stderr.truncated;
@@ -87,7 +88,6 @@ fn run(
         report.console.note(&format!("the output was cut at {cap}: raise --output"))?;
     }
     run::explain(&outcome, &mut report.console)?;
-    report.save(&outcome)?;
     Ok(outcome.exit_status())
 }
 

@@ -2,13 +2,15 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::error::ErrorKind;
+use jaild_protocol::client::Output;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
 use crate::console::Console;
 use crate::report::Report;
+use crate::result_file::{ResultFile, is_earlier_result};
 
 /// Prints the help or the error, and gives the exit status.
 pub fn report(error: &clap::Error) -> u8 {
@@ -29,10 +31,22 @@ pub fn report(error: &clap::Error) -> u8 {
 
 /// Gives `refusal` in the form that the arguments ask for.
 pub fn refuse(refusal: Refusal) -> u8 {
-    let (json, result) = asked_for(&std::env::args_os().skip(1).collect::<Vec<_>>());
+    let args = Vec::from_iter(std::env::args_os().skip(1));
+    let (json, result) = asked_for(&args);
     let mut report = Report::new(Console::new(None), json);
-    let unwritable = report.open_result(result.as_deref()).err();
-    report.refuse(&unwritable.unwrap_or(refusal))
+    // Nobody knows which files such a command would have read.
+    let holds_more = |path: &Path| {
+        let file = Output::regular_file(path).ok().flatten().and_then(|it| it.metadata().ok());
+        file.is_some_and(|found| found.len() > 0) && !is_earlier_result(path)
+    };
+    let of_sh = args.iter().any(|arg| arg == "sh").then(|| ".".into());
+    let workspace = value_of("--workspace", &args).or(of_sh);
+    let result = result.filter(|path| !holds_more(path));
+    match result.map(|path| ResultFile::open(&path, workspace.as_deref())).transpose() {
+        Ok(result) => report.result = result,
+        Err(unwritable) => return report.refuse(&unwritable),
+    }
+    report.refuse(&refusal)
 }
 
 /// clap's cause and tips, without its usage text.
@@ -51,14 +65,20 @@ fn one_line(error: &clap::Error) -> String {
 
 /// Finds `--json` and `--result FILE` among arguments that can't be parsed as a whole.
 fn asked_for(args: &[OsString]) -> (bool, Option<PathBuf>) {
+    let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
+    (json, value_of("--result", args))
+}
+
+fn value_of(option: &str, args: &[OsString]) -> Option<PathBuf> {
     let ours: Vec<&[u8]> =
         args.iter().map(|arg| arg.as_bytes()).take_while(|arg| *arg != b"--").collect();
-    let result = ours.iter().enumerate().rev().find_map(|(index, arg)| match *arg {
-        b"--result" => ours.get(index + 1).copied().filter(|value| !value.starts_with(b"-")),
-        _ => arg.strip_prefix(b"--result="),
+    let value = ours.iter().enumerate().rev().find_map(|(index, arg)| {
+        match arg.strip_prefix(option.as_bytes())? {
+            b"" => ours.get(index + 1).copied().filter(|value| !value.starts_with(b"-")),
+            rest => rest.strip_prefix(b"="),
+        }
     });
-    let result = result.filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into());
-    (ours.contains(&b"--json".as_slice()), result)
+    value.filter(|path| !path.is_empty()).map(|path| OsStr::from_bytes(path).into())
 }
 
 #[cfg(test)]

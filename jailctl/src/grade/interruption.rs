@@ -1,4 +1,4 @@
-//! Ctrl-C and SIGTERM, which must leave no temporary folder behind.
+//! Ctrl-C, SIGTERM and SIGHUP, which must leave no temporary folder behind.
 
 use std::io::{self, Read};
 use std::os::unix::net::UnixStream;
@@ -7,8 +7,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
 use jaild_grader::grade::remove_temporary_folders;
-use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::low_level::{emulate_default_handler, pipe};
+
+use crate::signals::stop_signals;
 
 #[derive(Clone, Default)]
 pub struct Interruption {
@@ -21,7 +22,7 @@ impl Interruption {
     /// From now on a signal tidies up before it ends the process.
     pub fn watch() -> io::Result<Self> {
         let (this, (mut alarm, trigger)) = (Self::default(), UnixStream::pair()?);
-        for signal in [SIGINT, SIGTERM] {
+        for signal in stop_signals() {
             signal_hook::flag::register_usize(signal, this.signal.clone(), signal as usize)?;
             pipe::register(signal, trigger.try_clone()?)?;
         }

@@ -15,13 +15,13 @@ use jaild_protocol::client::{Channel, file_refusal, quoted_path};
 use jaild_protocol::text::excerpt;
 use jaild_protocol::units::format_size;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::seal::seal;
 use super::stage::{self, Stage};
 use super::store::Store;
 use super::unpack::{Choices, Order};
 use crate::console::Console;
+use crate::signals::stop_signals;
 
 const GLANCE: Duration = Duration::from_millis(10);
 const MAX_WORDS: u64 = 16 << 10;
@@ -41,7 +41,7 @@ pub fn run(
     let shown = quoted_path(path);
     let source = source.map_err(|error| file_refusal(&format!("read {shown}"), error))?;
     let stop = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    for signal in stop_signals() {
         signal_hook::flag::register(signal, stop.clone())
             .map_err(|error| Refusal::host(format!("can't handle signals: {error}")))?;
     }

@@ -2,18 +2,20 @@
 
 mod arrival;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::{CollectedFile, Refusal};
 
-use self::arrival::{Arrival, names_descriptor, open_folder};
+use self::arrival::{Arrival, open_folder};
+use crate::overwrite::{FileId, Inputs};
+
+const REPORT_IN_THE_WAY: &str = "it would replace the file that jailctl reports to";
 
 /// One `--collect`.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     pub name: String,
     /// With none, the name is kept, in the current folder.
@@ -24,15 +26,19 @@ pub struct Collector {
     targets: Vec<Target>,
     /// The file that is arriving, once for each target that wants it.
     arriving: Vec<Arrival>,
-    /// The device and inode of each file that jailctl itself reports to. No job may replace those.
-    reports: Vec<(u64, u64)>,
+    /// The files that jailctl itself reports to, which it sent, and which it has collected. No job
+    /// may replace those.
+    reports: Vec<FileId>,
+    inputs: Inputs,
+    collected: HashSet<FileId>,
     /// Names that came, and could not be put in their place, with the reason.
     pub skipped: BTreeMap<String, String>,
 }
 
 impl Collector {
-    pub fn new(targets: Vec<Target>, reports: Vec<(u64, u64)>) -> Self {
-        Self { targets, arriving: Vec::new(), reports, skipped: BTreeMap::new() }
+    pub fn new(targets: Vec<Target>, reports: Vec<FileId>, inputs: Inputs) -> Self {
+        let (arriving, collected, skipped) = Default::default();
+        Self { targets, arriving, reports, inputs, collected, skipped }
     }
 
     /// The names to ask for, each once.
@@ -63,7 +69,7 @@ impl Collector {
         let mut places: Vec<_> =
             self.targets.iter().filter_map(|target| target.locate(name, is_folder)).collect();
         places.retain(|(base, below)| {
-            let obstacle = obstacle(base, below, is_folder, &self.reports);
+            let obstacle = self.obstacle(base, below, is_folder);
             self.skipped.extend(obstacle.map(|why| (name.into(), why.into())));
             obstacle.is_none()
         });
@@ -75,11 +81,54 @@ impl Collector {
     }
 
     pub fn end_file(&mut self) -> Result<(), Refusal> {
-        self.arriving.drain(..).try_for_each(Arrival::finish)
+        for arrival in self.arriving.drain(..) {
+            self.collected.extend(arrival.finish()?);
+        }
+        Ok(())
+    }
+
+    fn obstacle(&self, base: &Path, below: &Path, is_folder: bool) -> Option<&'static str> {
+        let find = |below: &Path| match below.as_os_str().is_empty() {
+            true => fs::metadata(base).ok(),
+            false => fs::symlink_metadata(base.join(below)).ok(),
+        };
+        let folders = || below.ancestors().skip(usize::from(!is_folder));
+        if folders().filter_map(find).any(|found| !found.is_dir()) {
+            return Some("a file or a link is where it needs a folder");
+        }
+        let is_report = |file: &FileId| self.reports.contains(file);
+        let is_new_report = |it| {
+            find(it).is_none() && FileId::of(&joined(base, it)).is_some_and(|it| is_report(&it))
+        };
+        if folders().any(is_new_report) {
+            return Some(REPORT_IN_THE_WAY);
+        }
+        if is_folder {
+            return None;
+        }
+        if find(below).is_some_and(|found| found.is_dir()) {
+            return Some("a folder is in its place");
+        }
+        match FileId::replaced_by(&joined(base, below))? {
+            file if is_report(&file) => Some(REPORT_IN_THE_WAY),
+            file if self.inputs.contains(&file) => {
+                Some("it would replace a file that the job was given")
+            }
+            file if self.collected.contains(&file) => {
+                Some("it would replace another collected file")
+            }
+            _ => None,
+        }
     }
 }
 
 impl Target {
+    /// Where it goes if the job makes it a file.
+    pub fn file(&self) -> Option<PathBuf> {
+        let (base, below) = self.locate(&self.name, false).filter(|_| self.name != ".")?;
+        Some(joined(&base, &below))
+    }
+
     /// Where `name` goes, if this target wants it: a trusted path, and the rest below that.
     fn locate(&self, name: &str, is_folder: bool) -> Option<(PathBuf, PathBuf)> {
         let below = match name.strip_prefix(&self.name) {
@@ -96,32 +145,14 @@ impl Target {
     }
 }
 
-fn obstacle(
-    base: &Path,
-    below: &Path,
-    is_folder: bool,
-    reports: &[(u64, u64)],
-) -> Option<&'static str> {
-    let is_named = below.as_os_str().is_empty();
-    let find = |below: &Path| match below.as_os_str().is_empty() {
-        true => fs::metadata(base).ok(),
-        false => fs::symlink_metadata(base.join(below)).ok(),
-    };
-    let mut folders = below.ancestors().skip(usize::from(!is_folder)).filter_map(find);
-    if folders.any(|found| !found.is_dir()) {
-        return Some("a file or a link is where it needs a folder");
-    }
-    let found = find(below).filter(|_| !is_folder)?;
-    let is_appended = is_named && (!found.is_file() || names_descriptor(base));
-    if reports.contains(&(found.dev(), found.ino())) && !is_appended {
-        return Some("it would replace the file that jailctl reports to");
-    }
-    found.is_dir().then_some("a folder is in its place")
+/// Without the final slash that `join` gives an empty `below`.
+fn joined(base: &Path, below: &Path) -> PathBuf {
+    base.iter().chain(below).collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{MetadataExt, symlink};
 
     use super::*;
 
@@ -129,6 +160,7 @@ mod tests {
         Collector::new(
             vec![Target { name: name.into(), destination: Some(destination.into()) }],
             Vec::new(),
+            Inputs::default(),
         )
     }
 

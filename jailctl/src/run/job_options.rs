@@ -1,5 +1,6 @@
 //! The options that `jailctl run` and `jailctl sh` share.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -9,16 +10,18 @@ use jaild_protocol::client::{Area, Files, file_refusal, quoted_path};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{InputEnd, Job, Limit, LimitSet, Network, OutputPolicy, Refusal};
 
-use super::collect::Collector;
+use super::collect::{Collector, Target};
 use super::paths;
 use crate::console::Console;
+use crate::overwrite::{FileId, Inputs, Links, check_distinct};
 use crate::report::Report;
+use crate::result_file::{ResultFile, is_earlier_result};
 
 #[derive(Args)]
 pub struct JobOptions {
-    /// Print the output as usual, and write the result to FILE
+    /// Print the output as usual, and write the result to FILE when the job has ended
     #[arg(long, value_name = "FILE")]
-    pub result: Option<PathBuf>,
+    result: Option<PathBuf>,
     /// Your waiting jobs take turns by this key, such as a course or a student
     #[arg(long, value_name = "KEY")]
     queue_key: Option<String>,
@@ -158,9 +161,54 @@ impl JobOptions {
         Ok(job)
     }
 
-    pub fn collector(&self, report: &Report) -> Result<Collector, Refusal> {
+    /// Gives `report` its result file, once that is known to replace no input, and checks where
+    /// collected files will go. `workspace` is the one to use where none was named.
+    pub fn open_outputs(
+        &self,
+        sources: &[PathBuf],
+        workspace: Option<&Path>,
+        report: &mut Report,
+    ) -> Result<Collector, Refusal> {
+        let mut inputs = Inputs::default();
+        if self.result.is_some() || !self.collect.is_empty() {
+            inputs = self.inputs(sources);
+        }
+        if let Some(path) = &self.result {
+            // A folder that is sent whole may hold the last run's result.
+            inputs.check("--result", path).or_else(|refusal| {
+                let is_named =
+                    self.named_inputs(sources).iter().any(|it| FileId::of(it) == FileId::of(path));
+                if !is_named && is_earlier_result(path) { Ok(()) } else { Err(refusal) }
+            })?;
+            report.result = Some(ResultFile::open(path, self.workspace.as_deref().or(workspace))?);
+        }
         let targets = self.collect.iter().map(|arg| paths::target(arg));
-        Ok(Collector::new(targets.collect::<Result<_, _>>()?, report.files()))
+        let mut targets: Vec<_> = targets.collect::<Result<_, _>>()?;
+        let mut seen = HashSet::new();
+        targets.retain(|target| seen.insert(target.clone()));
+        let collected = targets.iter().filter_map(Target::file).map(|path| ("--collect", path));
+        let mut outputs = Vec::from_iter(collected);
+        outputs.iter().try_for_each(|(option, path)| inputs.check(option, path))?;
+        outputs.extend(self.result.clone().map(|path| ("--result", path)));
+        check_distinct(&outputs)?;
+        let streams = [rustix::stdio::stdout(), rustix::stdio::stderr()].map(FileId::of_descriptor);
+        let reports = streams.into_iter().chain(self.result.as_deref().map(FileId::of)).flatten();
+        Ok(Collector::new(targets, reports.collect(), inputs))
+    }
+
+    /// A path that can't be read is left out here, and refused when its turn comes.
+    fn named_inputs(&self, sources: &[PathBuf]) -> Vec<PathBuf> {
+        let sent = self.file.iter().chain(&self.program).map(|arg| paths::source_path(arg).into());
+        sources.iter().chain(&self.stdin).cloned().chain(sent).collect()
+    }
+
+    fn inputs(&self, sources: &[PathBuf]) -> Inputs {
+        let mut inputs = Inputs::default();
+        self.named_inputs(sources).iter().for_each(|path| inputs.add(path, Links::Skipped));
+        if self.stdin.is_none() && !self.no_stdin {
+            inputs.add_stdin();
+        }
+        inputs
     }
 
     /// For `--server`, which can show a job no folder of this machine.

@@ -9,15 +9,19 @@ use jaild_protocol::client::{Area, file_refusal, quoted_path};
 
 use super::collect::Target;
 
-/// The path and the name in the jail, from `SRC[:NAME]`. SRC is the longest start that exists,
-/// so a colon in it needs no escape.
-pub fn source(arg: &OsStr, area: Area) -> Result<(PathBuf, String), Refusal> {
+/// The SRC of `SRC[:NAME]`: the longest start that exists, so a colon in it needs no escape.
+pub fn source_path(arg: &OsStr) -> &Path {
     let bytes = arg.as_bytes();
     let colons = || (0..bytes.len()).rev().filter(|&index| bytes[index] == b':');
     let exists = |end: &usize| path_of(&bytes[..*end]).symlink_metadata().is_ok();
     let end = [bytes.len()].into_iter().chain(colons()).find(exists);
-    let end = end.or_else(|| colons().next()).unwrap_or(bytes.len());
-    let path = path_of(&bytes[..end]);
+    path_of(&bytes[..end.or_else(|| colons().next()).unwrap_or(bytes.len())])
+}
+
+/// The path and the name in the jail, from `SRC[:NAME]`.
+pub fn source(arg: &OsStr, area: Area) -> Result<(PathBuf, String), Refusal> {
+    let path = source_path(arg);
+    let (bytes, end) = (arg.as_bytes(), path.as_os_str().len());
     let unreadable = |error| file_refusal(&format!("read {}", quoted_path(path)), error);
     let is_folder = path.metadata().map_err(unreadable)?.is_dir();
     let own_name = || match path.file_name() {

@@ -79,7 +79,7 @@ fn a_link_at_the_destination_is_not_written_through() {
 fn a_job_cannot_replace_the_result_or_its_neighbours_files() {
     let folder = Folder::made_by("mkdir all; echo bob >all/bob.png");
     let job = sh("echo forged >mine.json; mkdir plot.png; echo ada >plot.png/bob.png; exit 3");
-    let job = job.options("--collect mine.json --collect plot.png:all/ --result mine.json");
+    let job = job.options("--collect .:. --collect plot.png:all/ --result mine.json");
     let mut run = job.from(&folder).run();
     run.result = serde_json::from_slice(&folder.read("mine.json")).unwrap();
     assert_not_collected(run.verdict("exit"), &["mine.json"]);

@@ -20,6 +20,7 @@ mod namespaces;
 mod options;
 mod ordinary;
 mod output;
+mod outputs;
 mod own_profiles;
 mod pairs;
 mod private_engine;

@@ -41,20 +41,6 @@ fn json_carries_refusals() {
 }
 
 #[test]
-fn a_stale_result_never_survives() {
-    let folder = Folder::default();
-    let path = folder.write("result.json", "stale ".repeat(1000));
-    let mut jailctl = Daemon::shared().jailctl();
-    jailctl.args(["run", "--result", &path, "--", "sh", "-c", "echo ready; cat"]);
-    let mut job = Background::start(&mut jailctl);
-    eventually("the job runs", || job.so_far().stdout == b"ready\n");
-    assert_eq!(folder.read("result.json"), b"");
-    job.finish().exits(0);
-    let result: Value = serde_json::from_slice(&folder.read("result.json")).unwrap();
-    assert_eq!(result["stdout"], json!({"bytes": 6, "truncated": false}));
-}
-
-#[test]
 fn a_usage_error_is_71() {
     for (arguments, words) in [
         ("run", "command"),

@@ -1,47 +1,37 @@
 //! Writes a collected file. The path that the caller named is trusted; below it, where the job
 //! chooses the names, no link is followed. A file appears whole or not at all.
 
-use std::ffi::OsString;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use jaild_protocol::client::{file_refusal, quoted_path};
+use jaild_protocol::client::{Draft, Output, file_refusal, quoted_path};
 use jaild_protocol::{CollectedFile, Refusal};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+
+use crate::overwrite::FileId;
 
 /// A file that is being written.
 pub struct Arrival {
-    file: File,
     path: PathBuf,
-    mtime: Option<f64>,
-    /// None for a device or a pipe, which is written to directly.
-    draft: Option<Draft>,
+    sink: Sink,
 }
 
-/// A file under a temporary name, which is removed unless it gets its real one.
-struct Draft {
-    folder: OwnedFd,
-    temporary: String,
-    name: OsString,
-    is_named: bool,
+enum Sink {
+    Stream(File),
+    Draft { draft: Draft, mtime: Option<f64> },
 }
 
 impl Arrival {
     /// The caller named `path`, so it may be a link.
     pub fn at_named_path(path: &Path, file: &CollectedFile) -> Result<Self, Refusal> {
         let failed = |error| unwritable(path, error);
-        let real = match fs::metadata(path).ok() {
-            Some(found) if !found.is_file() || names_descriptor(path) => {
-                let file = File::options().append(true).open(path).map_err(failed)?;
-                return Ok(Self { file, path: path.into(), mtime: None, draft: None });
-            }
-            Some(_) => fs::canonicalize(path).map_err(failed)?,
-            None => path.into(),
+        let Some(real) = Output::regular_file(path).map_err(failed)? else {
+            let stream = File::options().append(true).open(path).map_err(failed)?;
+            return Ok(Self { path: path.into(), sink: Sink::Stream(stream) });
         };
         let (folder, name) = split(&real).map_err(failed)?;
         Self::below(folder, name, file)
@@ -49,45 +39,34 @@ impl Arrival {
 
     pub fn below(base: &Path, below: &Path, file: &CollectedFile) -> Result<Self, Refusal> {
         let path = base.join(below);
-        let (parents, name) = split(below).map_err(|error| unwritable(&path, error))?;
+        let failed = |error| unwritable(&path, error);
+        let (parents, name) = split(below).map_err(failed)?;
         let folder = open_folder(base, parents)?;
-        let temporary = format!(".jailctl-{:016x}", RandomState::new().hash_one(&path));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mode = Mode::from(if file.executable { 0o777 } else { 0o666 });
-        let fd = rustix::fs::openat(&folder, &temporary, flags, mode)
-            .map_err(|error| unwritable(&path, error.into()))?;
-        let draft = Draft { folder, temporary, name: name.into(), is_named: false };
-        Ok(Self { file: fd.into(), path, mtime: file.mtime, draft: Some(draft) })
+        let draft = Draft::create(folder, name.as_ref(), Some(file.executable)).map_err(failed)?;
+        Ok(Self { path, sink: Sink::Draft { draft, mtime: file.mtime } })
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        self.file.write_all(bytes).map_err(|error| unwritable(&self.path, error))
+        let mut file = match &self.sink {
+            Sink::Stream(stream) => stream,
+            Sink::Draft { draft, .. } => draft.file(),
+        };
+        file.write_all(bytes).map_err(|error| unwritable(&self.path, error))
     }
 
-    pub fn finish(mut self) -> Result<(), Refusal> {
-        self.take_name().map_err(|error| unwritable(&self.path, error))
-    }
-
-    fn take_name(&mut self) -> io::Result<()> {
-        let Some(draft) = &mut self.draft else { return Ok(()) };
-        // The job chose the time. One that no clock can hold is left as now.
-        let age = self.mtime.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        if let Some(mtime) = age.and_then(|age| SystemTime::UNIX_EPOCH.checked_add(age)) {
-            self.file.set_modified(mtime)?;
-        }
-        // A rename replaces a link, and never writes through it.
-        rustix::fs::renameat(&draft.folder, &draft.temporary, &draft.folder, &draft.name)?;
-        draft.is_named = true;
-        Ok(())
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if !self.is_named {
-            // The failure that led here is the one to report.
-            rustix::fs::unlinkat(&self.folder, &self.temporary, AtFlags::empty()).ok();
-        }
+    /// Gives the regular file that it has made.
+    pub fn finish(self) -> Result<Option<FileId>, Refusal> {
+        let Sink::Draft { draft, mtime } = self.sink else { return Ok(None) };
+        let commit = || {
+            // The job chose the time. One that no clock can hold is left as now.
+            let age = mtime.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            if let Some(mtime) = age.and_then(|age| SystemTime::UNIX_EPOCH.checked_add(age)) {
+                draft.file().set_modified(mtime)?;
+            }
+            let made = FileId::from(&draft.file().metadata()?);
+            draft.commit().map(|()| Some(made))
+        };
+        commit().map_err(|error| unwritable(&self.path, error))
     }
 }
 
@@ -117,11 +96,6 @@ pub fn open_folder(base: &Path, below: &Path) -> Result<OwnedFd, Refusal> {
         })?;
     }
     Ok(folder)
-}
-
-/// Whatever file stands behind such a path, the caller has it open, so it must not be replaced.
-pub fn names_descriptor(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc/self/fd"].iter().any(|at| path.starts_with(at))
 }
 
 fn split(path: &Path) -> io::Result<(&Path, &Path)> {

@@ -1,0 +1,166 @@
+//! The file of `--result`. It may lie in the job's workspace, where the job could put a link, a
+//! folder or a file of its own in its way.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use jaild_protocol::Refusal;
+use jaild_protocol::client::{Draft, MAX_LINKS, Output, file_refusal, quoted_path};
+use rustix::fs::{
+    Access, AtFlags, FileType, Mode, OFlags, accessat, chmodat, mkdirat, openat, renameat, statat,
+};
+use rustix::io::Errno;
+use serde_json::Value;
+
+/// No result without its text is longer.
+const MAX_RESULT: u64 = 16 << 20;
+const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+pub struct ResultFile {
+    named: PathBuf,
+    place: Place,
+}
+
+enum Place {
+    Outside(Output),
+    /// The workspace, and the path below it.
+    Inside(PathBuf, PathBuf),
+}
+
+impl ResultFile {
+    /// Checks that it can be written, and leaves it as it is.
+    pub fn open(named: &Path, workspace: Option<&Path>) -> Result<Self, Refusal> {
+        // A workspace that is not there is refused later, in its own words.
+        let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
+        let place = || {
+            let Some(root) = workspace else { return Output::open(named).map(Place::Outside) };
+            let Some(below) = below_workspace(named, &root)? else {
+                return Output::open(named).map(Place::Outside);
+            };
+            let path = root.join(&below);
+            match path.symlink_metadata() {
+                Ok(found) if found.is_symlink() => drop(Draft::beside(&path, None)?),
+                Ok(found) if !found.is_file() && !found.is_dir() => {
+                    return Err(within_reach("a pipe or a device"));
+                }
+                _ => drop(Output::open(&path)?),
+            }
+            Ok(Place::Inside(root, below))
+        };
+        Ok(Self { named: named.into(), place: place().map_err(|error| unwritable(named, error))? })
+    }
+
+    /// Call it only once the job has ended.
+    pub fn write(&self, line: &str) -> Result<(), Refusal> {
+        let fill = |out: &mut dyn Write| writeln!(out, "{line}");
+        let written = match &self.place {
+            Place::Outside(output) => output.write(fill),
+            Place::Inside(root, below) => draft_below(root, below).and_then(|it| it.write(fill)),
+        };
+        written.map_err(|error| unwritable(&self.named, error))
+    }
+}
+
+/// Whether the regular file at `path` holds the result or the refusal of an earlier run.
+pub fn is_earlier_result(path: &Path) -> bool {
+    let file = path.is_file().then(|| File::open(path).ok()).flatten();
+    let parse =
+        |file: File| serde_json::from_reader(io::BufReader::new(file.take(MAX_RESULT))).ok();
+    file.and_then(parse).is_some_and(|json: Value| {
+        ["verdict", "limits_hit"].iter().all(|key| json.get(key).is_some())
+            || ["/error/kind", "/error/message"].iter().all(|key| json.pointer(key).is_some())
+    })
+}
+
+/// Where in the workspace `named` leads, if it does. A link there may be an earlier job's, so only
+/// those outside are followed.
+fn below_workspace(named: &Path, workspace: &Path) -> io::Result<Option<PathBuf>> {
+    let parts = |path: &Path| Vec::from_iter(path.iter().rev().map(OsString::from));
+    let (mut rest, mut real, mut links) = (parts(&std::path::absolute(named)?), PathBuf::new(), 0);
+    while let Some(part) = rest.pop() {
+        if part == ".." {
+            real.pop();
+            continue;
+        }
+        let next = real.join(part);
+        // The caller's own descriptors are written through, whatever they lead to.
+        if next.starts_with("/proc") && next.ends_with("fd") && rest.len() == 1 {
+            return Ok(None);
+        }
+        match next.read_link() {
+            Ok(_) if real.starts_with(workspace) && !rest.is_empty() => {
+                return Err(within_reach(&format!("behind the link {}", quoted_path(&next))));
+            }
+            Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP.into()),
+            Ok(target) if !real.starts_with(workspace) => {
+                rest.extend(parts(&target));
+                links += 1;
+            }
+            _ => real = next,
+        }
+    }
+    Ok(real.strip_prefix(workspace).ok().map(PathBuf::from))
+}
+
+/// Undoes what the job did to the way there. Otherwise it could turn its verdict into a refusal,
+/// and leave a result of its own making for the caller to read.
+fn draft_below(root: &Path, below: &Path) -> io::Result<Draft> {
+    let (way, name) = below.parent().zip(below.file_name()).ok_or(Errno::ISDIR)?;
+    let mut folder = enter(rustix::fs::CWD, root.as_os_str())?;
+    for part in way {
+        if kind_of(&folder, part)?.is_some_and(|kind| !kind.is_dir()) {
+            move_aside(&folder, part)?;
+        }
+        if kind_of(&folder, part)?.is_none() {
+            mkdirat(&folder, part, Mode::from(0o777))?;
+        }
+        folder = enter(&folder, part)?;
+    }
+    if kind_of(&folder, name)?.is_some_and(FileType::is_dir) {
+        move_aside(&folder, name)?;
+    }
+    Draft::create(folder, name, Some(false))
+}
+
+/// Opens a folder that is no link, and gives its owner back the rights that the job took away.
+fn enter(parent: impl AsFd, name: &OsStr) -> io::Result<OwnedFd> {
+    let folder = openat(&parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
+    let found = rustix::fs::fstat(&folder)?;
+    let is_own = found.st_uid == rustix::process::geteuid().as_raw();
+    let rights = Access::WRITE_OK | Access::EXEC_OK;
+    if is_own && accessat(&parent, name, rights, AtFlags::empty()) == Err(Errno::ACCESS) {
+        chmodat(&parent, name, Mode::from(found.st_mode) | Mode::RWXU, AtFlags::empty())?;
+    }
+    Ok(folder)
+}
+
+fn kind_of(folder: &OwnedFd, name: &OsStr) -> io::Result<Option<FileType>> {
+    match statat(folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(Errno::NOENT) => Ok(None),
+        found => Ok(Some(FileType::from_raw_mode(found?.st_mode))),
+    }
+}
+
+fn move_aside(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
+    let aside = format!("moved-by-jailctl-{:016x}", RandomState::new().hash_one(name));
+    Ok(renameat(folder, name, folder, aside)?)
+}
+
+fn within_reach(what: &str) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidInput, what)
+}
+
+fn unwritable(path: &Path, error: io::Error) -> Refusal {
+    let action = format!("write the result to {}", quoted_path(path));
+    match error.get_ref().filter(|_| error.kind() == io::ErrorKind::InvalidInput) {
+        Some(what) => Refusal::request(format!(
+            "can't {action}: it is {what} in the workspace, which a job can tamper with: name a \
+             plain file, or a place outside"
+        )),
+        None => file_refusal(&action, error),
+    }
+}
