@@ -209,7 +209,7 @@ impl Jobe {
             return Ok(Failure::missing_file().into_response());
         };
         let result = run::run(work, &host, spec, support)?;
-        self.toolchains.vouch_for(work, &host, spec.language, &result)?;
+        toolchains::vouch_for(work, &host, spec.language, &result)?;
         let answer = serde_json::to_vec(&result)
             .map_err(|error| Refusal::host(format!("can't write the answer: {error}")))?;
         Ok(unsent.response(answer))

@@ -5,8 +5,8 @@ pub(crate) mod definition;
 mod survey;
 pub(crate) mod template;
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
 
 use jaild_policy::Policy;
 use jaild_protocol::client::{Connection, Request};
@@ -36,8 +36,6 @@ struct Inner {
     host: Arc<Status>,
     /// The image whose toolchain it uses, whatever its profiles say.
     image: Option<String>,
-    /// Set once its compiler has built its hello.
-    is_proven: OnceLock<()>,
     missed_cache: AtomicBool,
 }
 
@@ -86,7 +84,6 @@ impl Language {
             definition: self.0.definition.clone(),
             host: self.0.host.clone(),
             image: Some(image),
-            is_proven: OnceLock::new(),
             missed_cache: AtomicBool::new(false),
         })))
     }
@@ -136,10 +133,6 @@ impl Language {
 
     pub(crate) fn definition(&self) -> &Definition {
         &self.0.definition
-    }
-
-    pub(crate) fn is_proven(&self) -> &OnceLock<()> {
-        &self.0.is_proven
     }
 
     pub(crate) fn missed_cache(&self) -> &AtomicBool {

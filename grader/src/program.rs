@@ -9,7 +9,7 @@ mod stage;
 use std::sync::Arc;
 
 use jaild_protocol::client::{Captured, Connection, Request, Sink};
-use jaild_protocol::{FileSpec, Job, Outcome, Refusal};
+use jaild_protocol::{FileSpec, Outcome, Refusal, Verdict};
 
 pub(crate) use self::compile::made_files;
 pub use self::compile::{Build, Compiled};
@@ -50,6 +50,8 @@ impl Program {
 
     /// Runs it once. The job's `argv` holds only the program's arguments, and may be empty.
     /// Its profile, limits and environment go before the language's.
+    ///
+    /// An interpreter that can't even run its own hello is a refusal.
     pub fn run(
         &self,
         connection: &mut Connection,
@@ -59,7 +61,7 @@ impl Program {
         let request = self.request(request)?;
         let mut listener = LastWords::new(sink);
         let outcome = connection.run(&request, &mut listener)?;
-        self.judge(&request.job, outcome, &listener.into_stderr())
+        self.judge(connection, &request, outcome, &listener.into_stderr())
     }
 
     /// Like [`Self::run`], but keeps the output and the collected files in memory.
@@ -70,7 +72,8 @@ impl Program {
     ) -> Result<Captured, Refusal> {
         let request = self.request(request)?;
         let run = connection.capture(&request)?;
-        Ok(Captured { outcome: self.judge(&request.job, run.outcome, &run.stderr)?, ..run })
+        let outcome = self.judge(connection, &request, run.outcome, &run.stderr)?;
+        Ok(Captured { outcome, ..run })
     }
 
     fn request<'a>(&self, asked: &Request<'a>) -> Result<Request<'a>, Refusal> {
@@ -92,10 +95,24 @@ impl Program {
         Ok(request)
     }
 
-    fn judge(&self, job: &Job, outcome: Outcome, stderr: &[u8]) -> Result<Outcome, Refusal> {
+    fn judge(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        outcome: Outcome,
+        stderr: &[u8],
+    ) -> Result<Outcome, Refusal> {
+        let job = &request.job;
         let is_students = job.argv.first().is_some_and(|command| own_file(command).is_some());
         if outcome.not_started.is_some() && !is_students {
             return Err(self.language.missing(job, &outcome));
+        }
+        // An interpreter that can't start looks just like a program that fails at once.
+        let has_failed = matches!(outcome.verdict, Verdict::Exit | Verdict::Signal);
+        let may_be_interpreter = !self.language.is_compiled() && outcome.stdout.bytes == 0;
+        // In a pair, the other job may still hold the only slot.
+        if has_failed && may_be_interpreter && job.pair.is_none() {
+            self.language.prove_interpreter(connection, request)?;
         }
         Ok(last_words::relabel(outcome, stderr, self.language.definition()))
     }

@@ -1,11 +1,9 @@
 //! Which languages are installed, and whether they work.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::text::excerpt;
-use jaild_protocol::{Job, Refusal, RefusalKind, Verdict};
+use jaild_protocol::{Job, Refusal, RefusalCode, RefusalKind, Verdict};
 
 use super::language::Language;
 use super::outcome::{RunResult, SUCCESS};
@@ -13,12 +11,9 @@ use super::plan::{Host, PROFILE};
 use super::run::run;
 use super::spec::Spec;
 use crate::daemon::Work;
-use crate::lock;
 
 /// How soon a toolchain that was installed or removed is listed so.
 const LIFETIME: Duration = Duration::from_secs(60);
-/// How long a run that worked speaks for its toolchain. An upgrade can break one at any time.
-const TRUST: Duration = Duration::from_secs(1);
 
 /// Ids and versions.
 type Versions = Vec<(&'static str, String)>;
@@ -26,7 +21,6 @@ type Versions = Vec<(&'static str, String)>;
 #[derive(Default)]
 pub struct Toolchains {
     versions: tokio::sync::Mutex<Option<(Instant, Versions)>>,
-    last_worked: Mutex<BTreeMap<Language, Instant>>,
 }
 
 impl Toolchains {
@@ -47,35 +41,31 @@ impl Toolchains {
         *known = Some((Instant::now(), versions.clone()));
         Ok(versions)
     }
+}
 
-    /// A failure is the program's own only if its toolchain can run a correct one.
-    pub fn vouch_for(
-        &self,
-        work: &mut Work,
-        host: &Host,
-        language: Language,
-        result: &RunResult,
-    ) -> Result<(), Refusal> {
-        let last_worked = || lock(&self.last_worked);
-        let has_worked =
-            |result: &RunResult| result.outcome == SUCCESS && !result.stdout.is_empty();
-        if !has_worked(result) {
-            if last_worked().get(&language).is_some_and(|at| at.elapsed() < TRUST) {
-                return Ok(());
-            }
-            let hello = run(work, host, &Spec::hello(language), Vec::new())?;
-            if !has_worked(&hello) {
-                return Err(Refusal::host(format!(
-                    "{} can't run a correct program here (outcome {}: {}): mend its installation",
-                    language.facts().id,
-                    hello.outcome,
-                    excerpt(&(hello.cmpinfo + &hello.stderr), 300)
-                )));
-            }
-        }
-        last_worked().insert(language, Instant::now());
-        Ok(())
+/// A failure is the program's own only if its toolchain can still run a correct one. No earlier
+/// run tells that, since an upgrade can break a toolchain at any time.
+pub fn vouch_for(
+    work: &mut Work,
+    host: &Host,
+    language: Language,
+    result: &RunResult,
+) -> Result<(), Refusal> {
+    let has_worked = |result: &RunResult| result.outcome == SUCCESS && !result.stdout.is_empty();
+    if has_worked(result) {
+        return Ok(());
     }
+    let hello = run(work, host, &Spec::hello(language), Vec::new())?;
+    if has_worked(&hello) {
+        return Ok(());
+    }
+    let message = format!(
+        "{} can't run a correct program here (outcome {}: {}): mend its installation",
+        language.facts().id,
+        hello.outcome,
+        excerpt(&(hello.cmpinfo + &hello.stderr), 300)
+    );
+    Err(Refusal::new(RefusalCode::ToolchainBroken, message))
 }
 
 /// Asks each toolchain that a jail can see.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
 use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use jaild_grader::Languages;
 use jaild_protocol::{Job, Refusal};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
@@ -14,7 +15,7 @@ use tokio::time::sleep;
 use super::Options;
 use crate::Shared;
 use crate::access::{Caller, Denied};
-use crate::daemon::Offer;
+use crate::daemon::{Offer, blocking};
 use crate::error::ApiError;
 
 pub struct Client {
@@ -89,7 +90,7 @@ impl Client {
     }
 
     /// The job as the daemon gets it.
-    pub fn confine(&self, mut job: Job) -> Result<Job, Refusal> {
+    pub async fn confine(&self, mut job: Job) -> Result<Job, Refusal> {
         if job.folders().next().is_some() {
             return Err(Refusal::request(
                 "the gateway offers no workspace and no mounts: send the folder as `files`, and \
@@ -100,7 +101,11 @@ impl Client {
         if job.stdin {
             self.allow_streamed_input()?;
         }
-        self.offer.languages.resolve_cache_alias(&mut job)?;
+        if Languages::has_cache_alias(&job) {
+            let offer = self.offer.clone();
+            job = blocking(move || offer.languages.resolve_cache_alias(&mut job).map(|()| job))
+                .await?;
+        }
         let name = &self.caller.name;
         job.queue_key = Some(name.to_string());
         // To the daemon all callers are one user. A hash keeps the name within its limit.

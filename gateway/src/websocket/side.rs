@@ -97,7 +97,7 @@ impl Side<'_> {
                 live::run(run, client, inbox, outbox).await
             }
             _ => {
-                let job = client.confine(parse(request.payload, Job::parse).await?)?;
+                let job = client.confine(parse(request.payload, Job::parse).await?).await?;
                 let request = json_frame(frame::JOB, &job);
                 let is_half = job.pair.is_some();
                 drop(job);

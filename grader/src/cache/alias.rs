@@ -19,15 +19,15 @@ impl Language {
 }
 
 impl Languages {
+    /// Whether [`Self::resolve_cache_alias`] has work to do, which means looking at many files.
+    pub fn has_cache_alias(job: &Job) -> bool {
+        alias_in(job).is_some()
+    }
+
     /// Puts this host's folder in the place of the alias in a job's command and environment.
     /// Where it has no such cache the job is refused, and its client compiles without.
     pub fn resolve_cache_alias(&self, job: &mut Job) -> Result<(), Refusal> {
-        let start = format!("{CACHES_PATH}/@");
-        let mut texts = job.argv.iter().chain(job.env.values());
-        let Some((inside, _)) = texts.find_map(|text| text.split_once(&start)?.1.split_once('@'))
-        else {
-            return Ok(());
-        };
+        let Some(inside) = alias_in(job) else { return Ok(()) };
         let alias = format!("@{inside}@");
         let cache = (inside.rsplit_once('-').and_then(|(name, _)| self.named(name).ok()))
             .filter(|language| language.cache_alias().as_ref() == Some(&alias))
@@ -39,4 +39,11 @@ impl Languages {
         }
         Ok(())
     }
+}
+
+/// Without its `@`s.
+fn alias_in(job: &Job) -> Option<&str> {
+    let start = format!("{CACHES_PATH}/@");
+    let mut texts = job.argv.iter().chain(job.env.values());
+    texts.find_map(|text| Some(text.split_once(&start)?.1.split_once('@')?.0))
 }

@@ -208,7 +208,6 @@ impl Languages {
                 .into(),
             host: self.host.clone(),
             image: None,
-            is_proven: OnceLock::new(),
             missed_cache: false.into(),
         })))
     }

@@ -30,18 +30,34 @@ impl Language {
     }
 
     /// A missing linker or header looks just like a student's mistake, until the hello fails too.
+    /// The answer is never kept: an upgrade can break a toolchain at any time.
     pub(super) fn prove_compiler(
         &self,
         connection: &mut Connection,
         failed: &Build,
     ) -> Result<(), Refusal> {
-        let is_plain = self.host_flags(failed).is_empty();
-        // In a fleet, one host's compiler says nothing of another's.
-        let is_known = is_plain && !connection.is_remote() && self.is_proven().get().is_some();
-        if !is_known && self.compile_hello(connection, failed)?.is_some() {
-            self.is_proven().get_or_init(|| ());
+        self.compile_hello(connection, failed).map(drop)
+    }
+
+    /// The same for an interpreter, under the profile and in the queue of the run that `failed`.
+    pub(super) fn prove_interpreter(
+        &self,
+        connection: &mut Connection,
+        failed: &Request,
+    ) -> Result<(), Refusal> {
+        let Some(program) = self.compile_hello(connection, &Build::default())? else {
+            return Ok(());
+        };
+        let (mut job, like) = (Job::new([""; 0]), &failed.job);
+        (job.profile, job.image) = (like.profile.clone(), like.image.clone());
+        (job.queue_key, job.priority) = (like.queue_key.clone(), like.priority);
+        job.allow.clone_from(&like.allow);
+        let request = program.request(&Request { cancel: failed.cancel, ..Request::new(job) })?;
+        let outcome = connection.capture(&request)?.outcome;
+        match outcome.verdict {
+            Verdict::Ok | Verdict::Cancelled => Ok(()),
+            _ => Err(self.broken("run even a correct program", &outcome)),
         }
-        Ok(())
     }
 
     /// A cache with which the hello does not compile would make every compile take two.

@@ -4,6 +4,7 @@ use jaild_tests::{
     BusyHost, Daemon, Folder, Gateway, Keys, Response, Signal, Value, eventually, held, json,
 };
 
+use crate::breakable::BreakableHost;
 use crate::jobe::{CodeRunner, PREFIX, RunResult};
 
 fn spec(language: &str, source: &str) -> Value {
@@ -208,4 +209,14 @@ fn a_missing_or_broken_toolchain_gives_no_outcome() {
     assert!(listed.contains("python3") && !listed.contains("php"), "{listed}");
     let log = gateway.log();
     assert!(log.contains("jails have no php") && !log.contains("hush"), "{log}");
+}
+
+#[test]
+fn a_toolchain_that_has_just_broken_gives_no_outcome() {
+    let host = BreakableHost::start();
+    let (_gateway, client) = serve(&host.daemon, &[]);
+    let right = spec("python3", "print(1)");
+    client.run(&right).prints("1\n");
+    host.break_toolchains();
+    assert_exception(&client.post(&right), "can't run a correct program");
 }

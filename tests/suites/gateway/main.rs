@@ -1,6 +1,7 @@
 //! `jailctl serve`, in front of real daemons.
 
 mod access;
+mod breakable;
 mod jobe;
 mod jobe_server;
 mod native;

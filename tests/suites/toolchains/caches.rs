@@ -1,5 +1,6 @@
 //! Toolchain caches: who builds them, when they are used, and that a bad one costs only time.
 
+use std::collections::BTreeMap;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
@@ -229,6 +230,29 @@ fn cpp_means_the_same_with_its_precompiled_header() {
     host.folder.sh(&format!("truncate -s 20M {path}/bits/*.gch")).exits(0);
     let _holder = host.hold_lock();
     run("#define FAILS 0", "").ok().prints("24").has("compile.stderr.bytes", 0);
+}
+
+#[test]
+fn a_change_to_any_precompiled_header_renames_the_cache() {
+    let host = Host::with(TOY);
+    let list = "echo '#include <bits/stdc++.h>' | g++ -O2 -std=gnu++20 -M -x c++ - | tr ' ' '\\n' | grep ^/";
+    let headers = host.folder.sh(list).exits(0).out();
+    let by_folder: BTreeMap<_, _> =
+        headers.lines().map(|it| (Path::new(it).parent(), it)).collect();
+    assert!(by_folder.len() > 5, "{headers}");
+    let edited = host.folder.write("edited.h", "");
+    let cache_with = |mount: &str| {
+        let (jailctl, socket) = (binary("jailctl"), host.daemon.socket());
+        let script = format!("{mount}\nexec '{jailctl}' --socket '{socket}' \"$@\"");
+        let mut jailctl = Command::new("unshare");
+        jailctl.args(["--mount", "sh", "-ec", &script, "sh"]);
+        caches(jailctl, "list cpp").exits(0).get("caches.0.path").clone()
+    };
+    let usual = cache_with("");
+    assert_eq!(cache_with(""), usual);
+    for header in by_folder.values() {
+        assert_ne!(cache_with(&format!("mount --bind {edited} {header}")), usual, "{header}");
+    }
 }
 
 #[test]

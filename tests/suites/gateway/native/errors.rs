@@ -3,6 +3,7 @@
 use jaild_tests::{Daemon, Gateway, Keys, Signal, Value, eventually, json};
 
 use super::{RUNS, refused};
+use crate::breakable::BreakableHost;
 
 /// Each case is added to `base`.
 #[track_caller]
@@ -108,4 +109,19 @@ fn a_full_queue_and_a_lost_daemon_say_when_to_come_back() {
     }
     daemon.restart();
     eventually("it runs jobs again", || post().status == 200);
+}
+
+#[test]
+fn a_toolchain_that_breaks_while_the_gateway_runs_gives_no_verdict() {
+    let host = BreakableHost::start();
+    let gateway = Gateway::start(&host.daemon, &["--no-keys"]);
+    let post = |name: &str, text: &str| {
+        gateway.http().post(RUNS, &json!({"sources": [{"name": name, "text": text}]}))
+    };
+    assert_eq!(post("a.c", "oops").json(200)["verdict"], "compile");
+    assert_eq!(post("a.py", "oops").json(200)["verdict"], "exit");
+    host.break_toolchains();
+    let right = "#include <stdio.h>\nint main(void) { puts(\"1\"); }";
+    refused(&post("a.c", right), 500, "host_fault", "can't compile even a correct program");
+    refused(&post("a.py", "print(1)"), 500, "host_fault", "can't run even a correct program");
 }
