@@ -118,8 +118,10 @@ impl Connector {
         let (url, status) = (self.address.url(), answer.status());
         // Only what came along with the headers is there.
         let body = serde_json::from_slice::<Refusal>(answer.body().as_deref().unwrap_or_default());
-        let said = body.ok().map(|refusal| excerpt(&refusal.message, 400));
-        let cause = said.clone().unwrap_or_else(|| format!("it answered {status}"));
+        let cause = match &body {
+            Ok(refusal) => excerpt(&refusal.message, 400),
+            Err(_) => format!("it answered {status}"),
+        };
         match status.as_u16() {
             401 if self.key.is_none() => ConnectError::Final(Refusal::new(
                 RefusalCode::MissingKey,
@@ -131,8 +133,12 @@ impl Connector {
             )),
             429 => ConnectError::Throttled(cause),
             408 | 500 | 502..=504 => ConnectError::NoHost(cause),
-            _ if said.is_some() => ConnectError::Final(Refusal::request(format!("{url}: {cause}"))),
-            _ => self.stranger(&cause),
+            _ => match body {
+                Ok(Refusal { code, .. }) => {
+                    ConnectError::Final(Refusal::new(code, format!("{url}: {cause}")))
+                }
+                Err(_) => self.stranger(&cause),
+            },
         }
     }
 

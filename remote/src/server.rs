@@ -152,6 +152,12 @@ impl Remote for Server {
             host: host.map(|(id, _)| id).unwrap_or_default(),
         };
         self.reach(purpose, cancel).map(opening).map_err(|error| match error {
+            // Where another host takes the key, this one has the wrong keys and counts as down.
+            ConnectError::Final(Refusal {
+                code: RefusalCode::MissingKey | RefusalCode::UnknownKey,
+                message,
+                ..
+            }) if !self.hosts().is_empty() => self.down(&message, began),
             ConnectError::Final(refusal) => refusal,
             ConnectError::Throttled(cause) => Refusal::busy(format!("{}: {cause}", self.url)),
             ConnectError::NoHost(_) if began.elapsed() > QUEUED => Refusal::busy(format!(

@@ -115,8 +115,9 @@ pub(super) struct Retry<'a> {
     policy: RetryPolicy,
     remote: Option<Arc<dyn Remote>>,
     cancel: Option<&'a Cancel>,
-    /// The hosts of a fleet that gave a lasting fault. Later tries go to others.
+    /// The hosts of a fleet that gave a lasting fault, or two in a row. Later tries go to others.
     pub avoided: Vec<String>,
+    last_faulty_host: Option<String>,
     first_refusal: Option<Refusal>,
     busy_since: Option<Instant>,
     draining_since: Option<Instant>,
@@ -132,6 +133,7 @@ impl<'a> Retry<'a> {
             remote: None,
             cancel,
             avoided: Vec::new(),
+            last_faulty_host: None,
             first_refusal: None,
             busy_since: None,
             draining_since: None,
@@ -188,13 +190,27 @@ impl<'a> Retry<'a> {
                 is_within(&mut self.absent_since, policy.absent).then(|| self.waited())
             }
             Cause::Absent | Cause::Lost => self.failed(policy.losses, policy.first_pause),
-            Cause::PassingFault => self.failed(policy.faults, policy.first_fault_pause),
-            Cause::LastingFault => {
-                self.avoided.push(host?.into());
-                self.remote.as_ref()?.hosts().iter().find(|id| !self.avoided.contains(id))?;
+            Cause::PassingFault => {
+                // A host that fails at once has the fewest jobs, so a balancer keeps picking it.
+                let earlier = std::mem::replace(&mut self.last_faulty_host, host.map(Into::into));
+                if let Some(host) = earlier.filter(|earlier| Some(&**earlier) == host) {
+                    self.avoid(&host);
+                }
+                self.failed(policy.faults, policy.first_fault_pause)
+            }
+            Cause::LastingFault if self.avoid(host?) => {
                 self.failed(policy.faults, policy.first_pause)
             }
+            Cause::LastingFault => None,
         }
+    }
+
+    /// Steers later tries away from `host`. False where no other host is left.
+    fn avoid(&mut self, host: &str) -> bool {
+        let hosts = self.remote.as_ref().map(|remote| remote.hosts()).unwrap_or_default();
+        let has_other = hosts.iter().any(|id| id != host && !self.avoided.contains(id));
+        self.avoided.extend(has_other.then(|| host.into()));
+        has_other
     }
 
     fn waited(&mut self) -> Duration {

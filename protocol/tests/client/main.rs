@@ -5,3 +5,4 @@ mod faults;
 mod jobs;
 mod peer;
 mod restarts;
+mod work;

@@ -1,6 +1,7 @@
 use std::io::Write;
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::Path;
 use std::thread;
 
 use jaild_protocol::RefusalKind::{Busy, Host};
@@ -9,16 +10,20 @@ use jaild_protocol::{Refusal, Verdict, frame};
 
 use crate::peer::{Peer, assert_refused, request, run};
 
-type Script<'a> = &'a (dyn Fn(Peer) + Sync);
+pub type Script<'a> = &'a (dyn Fn(Peer) + Sync);
+
+fn serve<T>(scripts: &[Script], client: impl FnOnce(Connection) -> T) -> T {
+    listening(scripts, |socket| client(Connection::connect(socket).unwrap()))
+}
 
 /// Serves one connection with each of `scripts`, and checks that the client makes no more.
-fn serve<T>(scripts: &[Script], client: impl FnOnce(Connection) -> T) -> T {
+pub fn listening<T>(scripts: &[Script], client: impl FnOnce(&Path) -> T) -> T {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("socket");
     let listener = UnixListener::bind(&path).unwrap();
     let result = thread::scope(|scope| {
         scope.spawn(|| scripts.iter().for_each(|run| run(Peer(listener.accept().unwrap().0))));
-        client(Connection::connect(&path).unwrap())
+        client(&path)
     });
     listener.set_nonblocking(true).unwrap();
     assert!(listener.accept().is_err(), "the client connected once too often");
@@ -31,11 +36,11 @@ fn draining(mut peer: Peer) {
     peer.send(frame::REFUSAL, refusal);
 }
 
-fn dying(mut peer: Peer) {
+pub fn dying(mut peer: Peer) {
     peer.job();
 }
 
-fn finishing(mut peer: Peer) {
+pub fn finishing(mut peer: Peer) {
     peer.job();
     peer.finish(Verdict::Ok);
 }

@@ -17,7 +17,7 @@ const LAME_DUCK: &str = "2s";
 pub struct Fleet {
     pub balancer: Balancer,
     pub hosts: Vec<Host>,
-    key: String,
+    pub key: String,
 }
 
 pub struct Host {

@@ -130,44 +130,38 @@ fn status_adds_the_hosts_up_and_grade_fills_every_slot() {
     assert_eq!(marks(grading).iter().filter(|mark| mark["verdict"] == "accepted").count(), 8);
 }
 
-/// The marks of right answers in C, on a sound host and on `other`, which has these `options`.
-fn marks_beside(other: &Daemon, options: &[&str]) -> Vec<Value> {
-    let gateways =
-        [Gateway::start(Daemon::shared(), &["--no-keys"]), Gateway::start(other, options)];
-    let balancer = Balancer::start(&gateways.each_ref().map(|it| (it.address(), 2)), &[]);
+/// Right answers in C get full marks from a sound host and `odd`, behind a balancer with `edits`.
+#[track_caller]
+fn assert_full_marks_beside(odd: &Gateway, edits: &[(&str, &str)]) {
+    let sound = Gateway::start(Daemon::shared(), &["--no-keys"]);
+    let balancer = Balancer::start(&[(sound.address(), 2), (odd.address(), 2)], edits);
     let right = "#include <stdio.h>\nint main() { puts(\"7\"); }";
     let class = Class::new("", &[("1.in", ""), ("1.out", "7\n")]).handed_in(6, &[("c", right)]);
     let mut jailctl = Command::new(binary("jailctl"));
     jailctl.args(["--server", &balancer.url()]);
-    let run = class.grade(jailctl).finish();
-    let marks: Vec<Value> = run.out().lines().map(|it| serde_json::from_str(it).unwrap()).collect();
-    assert_eq!(marks.len(), 6, "{run}");
-    marks
-}
-
-#[track_caller]
-fn assert_no_mark_lost(marks: &[Value], cause: &str) {
-    for mark in marks.iter().filter(|mark| mark["score"] != 1) {
-        assert_eq!(mark["status"], "ungradable", "{mark}");
-        assert!(mark["message"].as_str().unwrap().contains(cause), "{mark}");
-    }
+    let scores = marks(class.grade(jailctl)).into_iter().map(|mut mark| mark["score"].take());
+    assert_eq!(Vec::from_iter(scores), [1; 6]);
 }
 
 #[test]
-fn one_hosts_broken_compiler_costs_no_mark() {
+fn what_one_hosts_broken_compiler_fails_is_graded_on_another() {
     let hide = r#"mount -t tmpfs -o mode=755 none /usr/include && exec "$@""#;
     let broken = Daemon::start_under(&["unshare", "--mount", "sh", "-c", hide, "sh"], "slots = 2");
-    let marks = marks_beside(&broken, &["--no-keys"]);
+    assert_full_marks_beside(&Gateway::start(&broken, &["--no-keys"]), &[]);
     assert_ne!(broken.status()["totals"]["verdicts"]["exit"], Value::Null, "it compiled nothing");
-    assert_no_mark_lost(&marks, "even a correct program");
-    assert!(marks.iter().any(|mark| mark["score"] == 1), "{marks:?}");
 }
 
 #[test]
-fn one_host_that_refuses_the_caller_costs_no_mark() {
+fn what_one_host_refuses_for_its_size_is_graded_on_another() {
+    let small = Daemon::start("slots = 2\nmax_upload = '1K'");
+    assert_full_marks_beside(&Gateway::start(&small, &["--no-keys"]), &[]);
+    assert_ne!(small.status()["totals"]["refusals"]["request"], Value::Null, "it refused nothing");
+}
+
+#[test]
+fn one_host_with_other_keys_costs_no_mark_under_any_balancer() {
     let keys = Keys::default();
     keys.add("another", "");
-    let marks = marks_beside(Daemon::shared(), &["--keys", &keys.path()]);
-    assert!(marks.iter().any(|mark| mark["score"].is_null()), "{marks:?}");
-    assert_no_mark_lost(&marks, "needs a key");
+    let odd = Gateway::start(Daemon::shared(), &["--keys", &keys.path()]);
+    assert_full_marks_beside(&odd, &[("401 403 500", "500")]);
 }

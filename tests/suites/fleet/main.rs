@@ -5,6 +5,7 @@ mod fleet;
 mod grading;
 #[path = "../gateway/jobe/mod.rs"]
 mod jobe;
+mod one_host;
 mod queue;
 mod stickiness;
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod breakable;
+mod codes;
 mod jobe;
 mod jobe_server;
 mod native;

@@ -96,8 +96,18 @@ fn a_lasting_fault_is_tried_once_on_each_host() {
     let mut retry = remote(&["a", "b", "c"], false);
     let mut is_tried_again = |host| retry.next_pause(Cause::LastingFault, Some(host)).is_some();
     assert_eq!(["a", "b", "c"].map(&mut is_tried_again), [true, true, false]);
-    assert_eq!(retry.avoided, ["a", "b", "c"]);
+    assert_eq!(retry.avoided, ["a", "b"]);
     assert_eq!(pauses(remote(&["a", "b"], false), Invalid), []);
+}
+
+#[test]
+fn a_host_that_fails_twice_in_a_row_is_avoided_unless_it_is_the_last() {
+    let mut retry = remote(&["a", "b"], false);
+    let mut avoided_after = |host| {
+        assert!(retry.next_pause(Cause::PassingFault, Some(host)).is_some());
+        retry.avoided.join(" ")
+    };
+    assert_eq!(["a", "a", "b", "b"].map(&mut avoided_after), ["", "a", "a", "a"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `/v1/socket` and `/v1/pair`.
 
-mod client;
+pub mod client;
 mod frames;
 mod limits;
 mod pairs;

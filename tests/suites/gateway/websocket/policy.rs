@@ -109,8 +109,12 @@ fn a_pair_is_counted_whole_or_not_at_all() {
     let (gateway, [key], _file) = keyed(Daemon::shared(), [("course", "--runs-per-hour 3")]);
     let open = |route| Socket::try_open(&gateway, route, &[("x-api-key", &key)]).unwrap();
     let mut pair = open("pair");
-    pair.side(0).run(shell("true")).ok();
-    pair.side(1).run(shell("true")).ok();
-    pair.side(0).run(shell("true")).refused("busy").says("over its rate");
-    open("socket").run(shell("true")).ok();
+    let half = || with(shell("true"), "pair", "p");
+    pair.side(0).submit(half());
+    pair.side(1).run(half()).ok();
+    pair.side(0).reply().ok();
+    pair.run(half()).refused("busy").says("over its rate");
+    // The one run that is left serves a single job.
+    pair.run(shell("true")).ok();
+    open("socket").run(shell("true")).refused("busy").says("over its rate");
 }
