@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::channel::Message;
 use crate::failure::Failure;
+use crate::host_watch::Stamp;
 
 /// Counts the loads of the config. A job keeps the one that it was accepted under.
 pub type Generation = u32;
@@ -21,6 +22,8 @@ pub enum Order {
     Build(Generation, Design),
     /// Answered with [`Answer::Images`].
     ListImages(Generation),
+    /// Answered with [`Answer::Stamp`].
+    Stamp(Generation, Grant),
     /// Kills a jail whose init may not be listening.
     Destroy(JailId),
     /// No job needs this generation any more.
@@ -76,6 +79,8 @@ pub enum Answer {
     Built(Built),
     /// The digest of each image in the store, by its name.
     Images(BTreeMap<String, String>),
+    /// The one that a jail would get if it were built now.
+    Stamp(Stamp),
 }
 
 impl Message for Result<Answer, Failure> {}
@@ -86,6 +91,8 @@ impl Message for Result<Answer, Failure> {}
 pub struct Built {
     pub id: JailId,
     pub cgroup_files: Vec<String>,
+    /// What the host was like when its template was made.
+    pub stamp: Stamp,
 }
 
 /// Builder to supervisor, unasked.

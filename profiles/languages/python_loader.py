@@ -20,10 +20,13 @@ import _socket
 import gc
 import io
 import os
+import time
 
 CHANNEL = 3
 MAX_MESSAGE = 64 * 1024
 MAX_SCANNED = 64 * 1024
+# The daemon gives a runtime no longer to start.
+START_NS = 5 * 10**9
 
 
 class Function(_ctypes.CFuncPtr):
@@ -90,16 +93,44 @@ def may_import(path: str) -> bool:
     return b"import" in text or len(text) == MAX_SCANNED
 
 
+def start_up_paths() -> list[str]:
+    """The files that this start has read, and the folders in which a new one would change the next."""
+    folders = [*os.environ["PATH"].split(":"), sys.prefix, *sys.path]
+    paths = [sys.executable, f"{sys.prefix}/pyvenv.cfg", *folders]
+    for folder in sys.path:
+        if folder.endswith("-packages") and os.access(folder, os.R_OK):
+            paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".pth")]
+    for name in COLD_MODULES:
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if spec and spec.has_location:
+            paths.append(spec.origin)
+    # The job's own folders are always new.
+    is_jobs = lambda path: f"{path}/".startswith(("/work/", "/tmp/", "/program/"))
+    return [path for path in set(paths) if path.startswith("/") and not is_jobs(path)]
+
+
+def stamp(path: str) -> tuple[int, int]:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return 0, 0
+    return found.st_ino, found.st_ctime_ns
+
+
+def is_outdated() -> bool:
+    return CHANGED_DURING_START or any(stamp(path) != old for path, old in STAMPS.items())
+
+
 def start_cold(words: list[str]) -> None:
     with open("/proc/self/cmdline", "rb") as file:
         command = file.read().split(b"\0")[:-3]
-    os.execv(sys.executable, command + [os.fsencode(word) for word in words])
+    os.execvp(command[0], command + [os.fsencode(word) for word in words])
 
 
 def prepare(words: list[str]) -> None:
     path = os.path.join(os.getcwd(), words[0])
     name = os.fsencode(path)
-    is_plain = os.path.isfile(path) and not is_importable(path)
+    is_plain = os.path.isfile(path) and not is_importable(path) and not is_outdated()
     script = Pointer(fopen(name, b"rb") if is_plain else None)
     if not script:
         start_cold(words)
@@ -127,6 +158,8 @@ def vanish(_: object) -> int:
     return 1
 
 
+STAMPS = {path: stamp(path) for path in start_up_paths()}
+CHANGED_DURING_START = any(0 <= time.time_ns() - ctime < START_NS for _, ctime in STAMPS.values())
 cold_hook = sys.excepthook
 fopen = c_function("fopen", Pointer)
 run_file = c_function("PyRun_SimpleFileEx", Ending({-1: None}).__getitem__)

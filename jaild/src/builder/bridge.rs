@@ -60,7 +60,7 @@ impl Bridge {
         let programs = PROGRAMS.map(|path| (path.into(), Rights { write: false, execute: true }));
         let files = FILES.map(|path| (path.into(), Rights::default()));
         let paths: PathRights = programs.into_iter().chain(files).collect();
-        let template = Layout::of(&paths)?.build_template(Some(&servers.file_for_stack()))?;
+        let template = Layout::of(&paths, None)?.build_template(Some(&servers.file_for_stack()))?;
         Ok(Self {
             config: config.clone(),
             servers: servers.clone(),

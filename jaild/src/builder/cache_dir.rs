@@ -68,7 +68,7 @@ fn create(folder: &Path) -> Checked {
 }
 
 /// Its owner may be anyone whom the owner of the folder above has chosen, so that root need not build.
-fn check(folder: &Path) -> Checked {
+pub fn check(folder: &Path) -> Checked {
     check_path(folder)?;
     match fs::metadata(folder) {
         Ok(found) if found.is_dir() && found.mode() & 0o022 == 0 => Ok(()),

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
-use jaild_policy::{Grant, Guard, filter};
+use jaild_policy::{Grant, Guard, Profile, filter};
 
 use super::bridge::{self, Bridge};
 use super::images::{self, Image};
 use super::layout::Layout;
+use super::sources::check_path;
 use crate::bridge::NameServers;
-use crate::etc_watch::Stamp;
 use crate::failure::{Failure, Result};
+use crate::host_watch::Stamp;
 use crate::jail::{self, Blueprint, landlock_rules};
 use crate::message::{Design, Folder};
 use crate::settings::{Host, Settings};
@@ -22,8 +24,6 @@ pub struct Catalog {
     pub settings: Settings,
     host: Host,
     made: HashMap<Key, Model>,
-    /// What `/etc` was like when they were made.
-    etc: Option<Stamp>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,11 +41,12 @@ pub struct Model {
     pub blueprint: Blueprint,
     pub template: OwnedFd,
     pub bridge: Option<Bridge>,
+    pub stamp: Stamp,
 }
 
 impl Catalog {
     pub fn new(settings: Settings, host: Host) -> Self {
-        Self { settings, host, made: HashMap::new(), etc: None }
+        Self { settings, host, made: HashMap::new() }
     }
 
     /// Checks the supervisor's word against the config and the profiles, and finds the image.
@@ -58,7 +59,12 @@ impl Catalog {
         design.image.as_ref().map(|name| Image::find(&self.settings.image_dir, name)).transpose()
     }
 
-    pub fn model(&mut self, design: &Design, image: Option<&Image>, etc: Stamp) -> Result<&Model> {
+    pub fn model(
+        &mut self,
+        design: &Design,
+        image: Option<&Image>,
+        stamp: Stamp,
+    ) -> Result<&Model> {
         let passed = || design.folders.iter().filter(|folder| folder.is_passed);
         let is_exposed =
             passed().next().is_some() && !landlock_rules::fences_sockets(self.host.landlock_abi);
@@ -77,14 +83,13 @@ impl Catalog {
                 .then(|| bridge::name_servers(&self.settings.bridge))
                 .transpose()?,
         };
-        if self.etc.replace(etc) != Some(etc) {
-            self.made.clear();
-        }
+        // All of the grant's go, since each holds the replaced files on disk.
+        self.made.retain(|made, model| made.grant != key.grant || model.stamp == stamp);
         if !self.made.contains_key(&key) {
             if self.made.len() >= MAX_KEPT {
                 self.made.clear();
             }
-            let model = self.make(&key, image)?;
+            let model = self.make(&key, image, stamp)?;
             image.map_or(Ok(()), Image::confirm_in_place)?;
             self.made.insert(key.clone(), model);
             crate::sys::compact_heap();
@@ -92,7 +97,7 @@ impl Catalog {
         Ok(&self.made[&key])
     }
 
-    fn make(&self, key: &Key, image: Option<&Image>) -> Result<Model> {
+    fn make(&self, key: &Key, image: Option<&Image>, stamp: Stamp) -> Result<Model> {
         let (grant, Settings { policy, cache_dir, .. }) = (key.grant, &self.settings);
         let (mut listed, servers) = (policy.paths(grant), key.name_servers.as_ref());
         if servers.is_some() {
@@ -100,9 +105,13 @@ impl Catalog {
             listed.remove("/etc/resolv.conf");
             listed.extend(bridge::CERTIFICATES.map(|path| (path.into(), Default::default())));
         }
+        let profile = &policy.profiles[grant.profile];
+        check_own_paths(profile)?;
+        let caches =
+            cache_dir.as_deref().filter(|it| super::cache_dir::check(Path::new(it)).is_ok());
         let mut layout = match image {
-            Some(image) => Layout::of_image(&image.root, listed, &policy.profiles[grant.profile])?,
-            None => Layout::of(&listed)?.with_caches(cache_dir.as_deref()),
+            Some(image) => Layout::of_image(&image.root, listed, profile)?,
+            None => Layout::of(&listed, Some(profile))?.with_caches(caches),
         };
         layout.has_workspace = key.has_workspace;
         let template = layout.build_template(servers.map(NameServers::file_for_job).as_deref())?;
@@ -122,6 +131,15 @@ impl Catalog {
             rootless: self.host.rootless,
             host_namespaces: jail::own_namespaces()?,
         };
-        Ok(Model { blueprint, template, bridge })
+        Ok(Model { blueprint, template, bridge, stamp })
     }
+}
+
+/// They may have changed since the profile was loaded, and a job that lacked one would lose its mark.
+fn check_own_paths(profile: &Profile) -> Result<()> {
+    profile.read.iter().chain(&profile.execute).try_for_each(|path| {
+        check_path(Path::new(path)).map_err(|why| {
+            Failure::explained(format!("the profile {} lists {path}, but {why}", profile.name))
+        })
+    })
 }

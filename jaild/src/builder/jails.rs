@@ -114,7 +114,7 @@ impl<'a> Jails<'a> {
         let (cgroup_names, cgroup_files): (Vec<_>, Vec<_>) = cgroup_files.open.into_iter().unzip();
         let own = [to_init.into(), to_job.into(), feed, drain_stdout, drain_stderr];
         Ok((
-            Built { id, cgroup_files: cgroup_names },
+            Built { id, cgroup_files: cgroup_names, stamp: model.stamp },
             own.into_iter().chain(cgroup_files).collect(),
         ))
     }

@@ -7,9 +7,9 @@ use std::path::Path;
 use jaild_policy::Profile;
 use jaild_policy::paths::{self, PathRights, Rights};
 use jaild_protocol::{CACHES_PATH, WORKSPACE_PATH};
+use rustix::io::Errno;
 
 use crate::failure::{Failure, Result, Step};
-use crate::fsutil;
 
 /// Each costs every jail a mount and a Landlock rule.
 const MAX_IMAGE_PATHS: usize = 512;
@@ -26,8 +26,8 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// A path of the table may be missing, as its toolchain may be. A profile's own were checked.
-    pub fn of(listed: &PathRights) -> Result<Self> {
+    /// A path of the table may be missing, as its toolchain may be. One of `profile`'s own may not.
+    pub fn of(listed: &PathRights, profile: Option<&Profile>) -> Result<Self> {
         let mut layout = Self {
             paths: PathRights::from([("/etc".into(), Rights::default())]),
             links: Vec::new(),
@@ -40,10 +40,14 @@ impl Layout {
                 continue;
             }
             for path in expand(pattern)? {
-                let Some(target) =
-                    fsutil::optional(fs::canonicalize(&path).step(format_args!("resolve {path}")))?
-                else {
-                    continue;
+                let target = match fs::canonicalize(&path).step(format_args!("resolve {path}")) {
+                    Err(failure)
+                        if failure.is(Errno::NOENT)
+                            && !profile.is_some_and(|it| lists(it, &path)) =>
+                    {
+                        continue;
+                    }
+                    other => other?,
                 };
                 let is_link = target != Path::new(&path);
                 let target_path = target.to_string_lossy().into_owned();
@@ -72,9 +76,9 @@ impl Layout {
         Ok(layout)
     }
 
-    /// Adds the toolchain caches, only to be read. Jobs do without a folder that has been removed.
+    /// Adds the toolchain caches, only to be read.
     pub fn with_caches(mut self, folder: Option<&str>) -> Self {
-        if let Some(folder) = folder.filter(|folder| Path::new(folder).is_dir()) {
+        if let Some(folder) = folder {
             self.sources.insert(CACHES_PATH.into(), folder.into());
             self.paths.insert(CACHES_PATH.into(), Rights::default());
         }
@@ -84,12 +88,11 @@ impl Layout {
     /// The image's files take the place of the table's host paths. The profile's own stay.
     pub fn of_image(root: &Path, mut listed: PathRights, profile: &Profile) -> Result<Self> {
         listed.retain(|path, _| {
-            let is_profiles = profile.read.contains(path) || profile.execute.contains(path);
             paths::OWN.contains(&path.as_str())
                 || path.starts_with("/dev/")
-                || is_profiles && !path.starts_with("/etc/")
+                || lists(profile, path) && !path.starts_with("/etc/")
         });
-        let mut layout = Self::of(&listed)?;
+        let mut layout = Self::of(&listed, Some(profile))?;
         let kept: Vec<String> =
             layout.paths.keys().chain(layout.links.iter().map(|link| &link.0)).cloned().collect();
         layout.graft(root, "", &kept)?;
@@ -128,6 +131,10 @@ impl Layout {
         }
         Ok(())
     }
+}
+
+fn lists(profile: &Profile, path: &str) -> bool {
+    profile.read.iter().chain(&profile.execute).any(|own| own == path)
 }
 
 /// Whether a listed folder already shows `path` by way of a link, so that only its target is wanting.

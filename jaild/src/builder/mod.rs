@@ -38,8 +38,8 @@ use self::uids::Uids;
 use crate::cgroup::Tree;
 use crate::channel::{self, Channel, Descriptors, Received};
 use crate::config::Config;
-use crate::etc_watch::EtcWatch;
 use crate::failure::{Failure, Result, Step};
+use crate::host_watch::HostWatch;
 use crate::message::{Answer, Built, Design, Generation, Nothing, Notice, Order, Sources};
 use crate::settings::{Host, Settings};
 use crate::{Options, supervisor, sys};
@@ -54,7 +54,7 @@ const UNMAPPED_UID: u32 = 65534;
 struct Builder<'a> {
     host: Host,
     origin: Origin,
-    etc: EtcWatch,
+    watch: HostWatch,
     jails: Jails<'a>,
     catalogs: BTreeMap<Generation, Catalog>,
     generation: Generation,
@@ -150,7 +150,7 @@ impl<'a> Builder<'a> {
         Ok(Self {
             host,
             origin,
-            etc: EtcWatch::new()?,
+            watch: HostWatch::new()?,
             jails: Jails::new(cgroups, uids)?,
             catalogs: BTreeMap::from([(0, Catalog::new(settings, host))]),
             generation: 0,
@@ -213,6 +213,13 @@ impl<'a> Builder<'a> {
                     .and_then(|catalog| images::digests(&catalog.settings.image_dir));
                 unless_gone(self.orders.send(&images.map(Answer::Images), &[]))
             }
+            Order::Stamp(generation, grant) => {
+                let stamp = catalog(&mut self.catalogs, generation).and_then(|catalog| {
+                    catalog.admit(&Design::plain(grant))?;
+                    self.watch.stamp(&catalog.settings, grant)
+                });
+                unless_gone(self.orders.send(&stamp.map(Answer::Stamp), &[]))
+            }
             Order::Destroy(id) => self.jails.destroy(id),
             Order::Forget(generation) => {
                 self.catalogs.remove(&generation);
@@ -248,7 +255,9 @@ impl<'a> Builder<'a> {
         let catalog = catalog(&mut self.catalogs, generation)?;
         let image = catalog.admit(&design)?;
         let passed = CallerFolders::take(&design.folders, descriptors, self.address.as_ref())?;
-        let model = catalog.model(&design, image.as_ref(), self.etc.stamp()?)?;
+        // Before the template is made, so that a change meanwhile shows in the next stamp.
+        let stamp = self.watch.stamp(&catalog.settings, design.grant)?;
+        let model = catalog.model(&design, image.as_ref(), stamp)?;
         let (built, mut descriptors) = self.jails.build(model, design.folders, passed)?;
         descriptors.extend(image.map(|image| image.environment));
         Ok((built, descriptors))

@@ -7,12 +7,14 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
 
+use jaild_policy::Grant;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 use tokio::sync::Mutex;
 
 use crate::channel::{Channel, Descriptors, Message, Received};
 use crate::failure::{Failure, Result, Step};
+use crate::host_watch::Stamp;
 use crate::message::{Answer, Built, Design, Generation, Order};
 use crate::settings::Settings;
 use crate::sys;
@@ -108,6 +110,13 @@ impl BuilderLink {
     pub async fn list_images(&self, generation: Generation) -> Result<BTreeMap<String, String>> {
         match self.ask(&Order::ListImages(generation), &[]).await? {
             (Answer::Images(images), _) => Ok(images),
+            _ => Err(unexpected_answer()),
+        }
+    }
+
+    pub async fn stamp(&self, generation: Generation, grant: Grant) -> Result<Stamp> {
+        match self.ask(&Order::Stamp(generation, grant), &[]).await? {
+            (Answer::Stamp(stamp), _) => Ok(stamp),
             _ => Err(unexpected_answer()),
         }
     }

@@ -49,6 +49,7 @@ use self::spool::Spool;
 use self::stats::Stats;
 use crate::channel::{self, Channel};
 use crate::failure::{self, Cure, Failure, Result, Step, confirm};
+use crate::host_watch::HostWatch;
 use crate::jail::{self, landlock_rules};
 use crate::log;
 use crate::message::{Answer, Generation, Nothing, Notice, Order, Sources};
@@ -88,6 +89,7 @@ pub fn main(
     let _log = tracing::dispatcher::set_default(&log::open(host.private));
     let run = || {
         let null = std::fs::File::options().write(true).open("/dev/null").step("open /dev/null")?;
+        let watch = HostWatch::new()?;
         drop_privileges(uid, &host)?;
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -96,7 +98,7 @@ pub fn main(
         LocalSet::new().block_on(&runtime, async {
             let builder = Rc::new(BuilderLink::new(orders)?);
             serve(
-                Rc::new(Daemon::new(host, builder, sources)?),
+                Rc::new(Daemon::new(host, watch, builder, sources)?),
                 Link::new(notices)?,
                 Rc::new(null.into()),
             )
@@ -160,7 +162,7 @@ async fn serve(
                     Notice::Drain => drop(drain.get_or_insert_with(|| spawn_local(daemon.clone().drain()))),
                 }
             }
-                        () = sleep_until(daemon.pool.next_expiry()) => daemon.pool.expire(),
+            () = sleep_until(daemon.pool.next_expiry()) => daemon.pool.expire(),
             _ = when_some(drain.as_mut()) => return Ok(()),
             _ = when_some(watchdog.as_mut().map(Interval::tick)) => daemon.builder.tell(&Order::Alive)?,
             arrival = when_some(door.as_ref().map(|door| next_client(door, daemon.host.private))) => match arrival {
@@ -204,11 +206,16 @@ async fn next_client(door: &AsyncFd<OwnedFd>, is_private: bool) -> io::Result<Op
 }
 
 impl Daemon {
-    fn new(host: Host, builder: Rc<BuilderLink>, sources: &Sources) -> Result<Self> {
+    fn new(
+        host: Host,
+        watch: HostWatch,
+        builder: Rc<BuilderLink>,
+        sources: &Sources,
+    ) -> Result<Self> {
         let loaded = load(&builder, 0, sources, &host)?;
         Ok(Self {
             host,
-            pool: Pool::new(host)?,
+            pool: Pool::new(host, watch),
             cores: Cores::new()?,
             queue: Queue::new(loaded.settings.capacity()),
             pairs: Default::default(),

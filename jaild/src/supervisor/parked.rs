@@ -18,6 +18,7 @@ use super::warm::Runtime;
 use crate::cgroup::{JobCgroup, Quota};
 use crate::channel::{Channel, Received};
 use crate::failure::{Failure, Result, Step};
+use crate::host_watch::Stamp;
 use crate::message::{
     Collection, Design, FromInit, FromJob, InputFile, JailId, Launch, Order, Setup, ToInit,
 };
@@ -36,6 +37,8 @@ pub struct Jail {
     /// Its lock keeps the image from being deleted.
     pub image_environment: Option<OwnedFd>,
     pub cgroup: JobCgroup,
+    /// What the host was like when its template was made.
+    pub stamp: Stamp,
     /// Descriptors of a job that has ended. Closing them takes time, so that waits for the result.
     pub spent: Vec<AsyncFd<OwnedFd>>,
     host: Host,
@@ -100,6 +103,7 @@ impl Jail {
             runtime: None,
             image_environment: has_image.then(|| descriptors.take()).transpose()?,
             cgroup: JobCgroup::new(host.cgroup, files),
+            stamp: built.stamp,
             spent: Vec::new(),
             host,
             prepared: None,

@@ -14,12 +14,12 @@ use super::link::{Loaded, in_time};
 use super::parked::{Jail, Wiring};
 use super::plan::Plan;
 use super::warm::Runtime;
-use crate::etc_watch::{EtcWatch, Stamp};
 use crate::failure::{Failure, Result};
+use crate::host_watch::HostWatch;
 use crate::message::{Design, Generation, Launch};
 use crate::settings::Host;
 
-/// A warm jail holds memory, and a runtime that an upgrade may have replaced.
+/// A warm jail holds memory.
 const WARM_LIFETIME: Duration = Duration::from_secs(600);
 /// How long jobs start cold after a runtime of their kind has failed.
 const WARM_PAUSE: Duration = Duration::from_secs(60);
@@ -27,9 +27,7 @@ const MAX_PAUSED_KINDS: usize = 16;
 
 pub struct Pool {
     host: Host,
-    etc: EtcWatch,
-    /// What `/etc` was like when the parked jails were ordered.
-    etc_stamp: Cell<Stamp>,
+    watch: HostWatch,
     cold: Shelf,
     warm: Shelf,
     /// The latest first. By kind, since a caller's own limits can be what makes a runtime fail.
@@ -69,17 +67,15 @@ impl Kind {
 }
 
 impl Pool {
-    pub fn new(host: Host) -> Result<Self> {
-        let etc = EtcWatch::new()?;
-        Ok(Self {
+    pub fn new(host: Host, watch: HostWatch) -> Self {
+        Self {
             host,
-            etc_stamp: Cell::new(etc.stamp()?),
-            etc,
+            watch,
             cold: Shelf::default(),
             warm: Shelf::default(),
             warm_failures: RefCell::default(),
             wanted: Cell::new(Some(0)),
-        })
+        }
     }
 
     /// How many cold jails are ready, and how many warm ones.
@@ -101,7 +97,9 @@ impl Pool {
         self.warm_failures.take();
         self.wanted.set(Some(loaded.generation));
         let order = |_| self.order(loaded, Kind::cold(&plan), &plan);
-        self.cold.replace((0..loaded.settings.parked).map(order).collect());
+        // The default profile may name an image, and a parked jail would miss its next import.
+        let count = if plan.design.is_plain() { loaded.settings.parked } else { 0 };
+        self.cold.replace((0..count).map(order).collect());
         Ok(())
     }
 
@@ -127,10 +125,6 @@ impl Pool {
 
     /// A warm jail that fits, or else a parked one, or else one built now by the same code.
     pub async fn take(&self, loaded: &Rc<Loaded>, plan: &Plan) -> Result<(Jail, Wiring)> {
-        let stamp = self.etc.stamp()?;
-        if self.etc_stamp.replace(stamp) != stamp {
-            self.empty();
-        }
         if let Some(warm) = self.take_warm(loaded, plan).await? {
             return Ok(warm);
         }
@@ -138,7 +132,10 @@ impl Pool {
         while let Some(parked) = self.remove(&self.cold, loaded, &kind) {
             // Should its failure be more than a passing one, the fresh build below meets it too.
             match parked.unless_killed().await {
-                Ok(Some(built)) => return Ok(built),
+                Ok(Some(built)) if self.is_current(&built.0, loaded, plan).await? => {
+                    return Ok(built);
+                }
+                Ok(Some(_)) => {}
                 Ok(None) => tracing::warn!("a parked jail was killed"),
                 Err(failure) => tracing::warn!("a parked jail is unusable: {failure}"),
             }
@@ -151,15 +148,32 @@ impl Pool {
         let Some(kind) = Kind::warm(plan) else { return Ok(None) };
         while let Some(parked) = self.remove(&self.warm, loaded, &kind) {
             match parked.unless_killed().await {
-                Ok(Some(built)) => {
+                Ok(Some(built)) if self.is_current(&built.0, loaded, plan).await? => {
                     let fits = built.0.cgroup.has_stayed_well_within(&plan.limits)?;
                     return Ok(fits.then_some(built));
                 }
+                Ok(Some(_)) => {}
                 Ok(None) => tracing::warn!("a warm jail was killed"),
                 Err(failure) => self.pause_warm(plan, &failure),
             }
         }
         Ok(None)
+    }
+
+    /// Whether it shows the host as it is now. The builder has the last word, since a path may lead
+    /// through a folder that the supervisor can't enter.
+    async fn is_current(&self, jail: &Jail, loaded: &Loaded, plan: &Plan) -> Result<bool> {
+        let grant = plan.design.grant;
+        if jail.stamp == self.watch.stamp(&loaded.settings, grant)? {
+            return Ok(true);
+        }
+        // In a task of its own, since a question to the builder must not be cancelled.
+        let (builder, generation) = (loaded.builder.clone(), loaded.generation);
+        let asked = spawn_local(async move { builder.stamp(generation, grant).await });
+        const STEP: &str = "check a parked jail";
+        let stamp =
+            in_time(STEP, async { asked.await.map_err(|error| Failure::new(STEP, error))? });
+        Ok(jail.stamp == stamp.await?)
     }
 
     /// Has jobs like this one start cold for a while.

@@ -10,6 +10,7 @@ mod fail_closed;
 mod files;
 mod filesystem;
 mod folders;
+mod host_changes;
 mod identity;
 mod images;
 mod input;
