@@ -127,7 +127,9 @@ impl Message for Nothing {}
 pub enum ToInit {
     /// Where there are files, a memfd with their bytes comes with it.
     Prepare(Setup, Vec<InputFile>),
-    /// A warm runtime has started, and waits for its program. Answered with [`FromInit::Noted`].
+    /// The job process has parked. Its waits for a core until now are not the job's.
+    NoteParked,
+    /// The same for a warm runtime that has started, and waits for its program.
     NoteRuntime,
     /// Keep an eye on the job, which was launched at this time. Short jobs are spared this message.
     Watch(Duration),
@@ -168,7 +170,6 @@ pub struct InputFile {
 pub enum FromInit {
     /// The bytes that the job can write, as read back.
     Prepared(u64),
-    Noted,
     Measured(Demand),
     /// Nothing of the job is running, and one of its threads is reading its empty input pipe.
     WaitingForInput,

@@ -51,11 +51,9 @@ pub struct DemandWatch {
 impl DemandWatch {
     /// For a job process that has parked.
     pub fn note_parked(&mut self) {
-        if self.first.is_none() {
-            self.first = File::open(Path::new(FIRST_PROCESS).join("schedstat")).ok();
-            let counted = self.first.as_ref().and_then(counted);
-            self.before.extend(counted.map(|time| (FIRST_THREAD.into(), time)));
-        }
+        self.first = File::open(Path::new(FIRST_PROCESS).join("schedstat")).ok();
+        let counted = self.first.as_ref().and_then(counted);
+        self.before.extend(counted.map(|time| (FIRST_THREAD.into(), time)));
     }
 
     /// For a warm runtime that has started, and waits for its program.

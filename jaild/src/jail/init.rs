@@ -242,7 +242,6 @@ impl Init<'_> {
         match message {
             ToInit::Prepare(setup, files) => {
                 self.demand.cores = setup.cores;
-                self.demand.note_parked();
                 self.scratch.uncap()?;
                 self.scratch.describe_machine(setup)?;
                 if !files.is_empty() {
@@ -251,9 +250,13 @@ impl Init<'_> {
                 let disk = self.scratch.cap(setup.disk)?;
                 self.tell(FromInit::Prepared(disk), &[])
             }
+            ToInit::NoteParked => {
+                self.demand.note_parked();
+                Ok(())
+            }
             ToInit::NoteRuntime => {
                 self.demand.note_runtime();
-                self.tell(FromInit::Noted, &[])
+                Ok(())
             }
             ToInit::Watch(launched) => {
                 self.demand.start(launched);

@@ -108,14 +108,13 @@ impl Jail {
             host,
             prepared: None,
         };
-        let parked = in_time("fence the job in", jail.hear_job()).await?;
-        // Only now, since init times the job from here. An init that has failed says why in its answer.
         jail.prepare(&limits, Vec::new(), None).await?;
-        let seccomp_listener = match parked {
+        let seccomp_listener = match in_time("fence the job in", jail.hear_job()).await? {
             Some(Received { message: FromJob::Parked, mut descriptors }) => descriptors.take()?,
             Some(Received { message: FromJob::Failed(failure), .. }) => return Err(failure),
             _ => return Err(died("job")),
         };
+        jail.init.tell(&ToInit::NoteParked)?;
         jail.limit_cgroup(&limits)?;
         let watch = |descriptor: OwnedFd| sys::watch(descriptor, Interest::READABLE);
         let watch_pipe = |pipe| {
@@ -235,13 +234,6 @@ impl Init {
         let answer = in_time(step, self.hear()).await?;
         self.is_idle = true;
         Ok(answer)
-    }
-
-    pub async fn note_runtime(&mut self) -> Result<()> {
-        match self.ask("start a warm runtime", ToInit::NoteRuntime, None).await?.message {
-            FromInit::Noted => Ok(()),
-            _ => Err(died("init")),
-        }
     }
 
     /// What was found, and a memfd with the files' bytes.
