@@ -105,8 +105,8 @@ def start_up_paths() -> list[str]:
         if spec and spec.has_location:
             paths.append(spec.origin)
     # The job's own folders are always new.
-    is_jobs = lambda path: f"{path}/".startswith(("/work/", "/tmp/", "/program/"))
-    return [path for path in set(paths) if path.startswith("/") and not is_jobs(path)]
+    own = "/work/", "/tmp/", "/program/"
+    return [path for path in set(paths) if path.startswith("/") and not f"{path}/".startswith(own)]
 
 
 def stamp(path: str) -> tuple[int, int]:
