@@ -64,7 +64,7 @@ pub struct Options {
     /// The largest cputime that a Jobe run may ask for
     #[arg(long, value_name = "TIME", default_value = "120s", value_parser = parse_timeout)]
     jobe_max_cputime: Duration,
-    /// The most memory that a Jobe run may really use [default: one slot's share, at least 512M]
+    /// The most memory that a Jobe run may really use [default: what its memorylimit allows]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
     jobe_memory: Option<u64>,
 }

@@ -14,7 +14,7 @@ pub const FOLDER: &str = "jobe_run";
 /// The shell prints this first, once it is set up. Nothing that runs later can take it back.
 pub const READY: &str = "+";
 
-/// Of `--jobe-memory`, where it is left to the host.
+/// Of one slot's share of the memory.
 const LEAST_MEMORY_CAP: u64 = 512 * MIB;
 /// The shell itself must fit.
 const LEAST_ADDRESS_SPACE: u64 = 8 * MIB;
@@ -30,10 +30,13 @@ const BLOCK: u64 = 512;
 const MAX_FILE_SIZE: u64 = 512 * GIB;
 
 /// What a plan needs to know of the host.
+#[derive(Clone)]
 pub struct Host<'a> {
     pub status: &'a Status,
     /// The most memory that one job may really use.
     pub memory_cap: u64,
+    /// The same for the second try of a job that needed more.
+    pub raised_memory_cap: u64,
     /// As a jail sees it.
     pub javac_archive: Option<String>,
 }
@@ -51,6 +54,7 @@ impl<'a> Host<'a> {
         Self {
             status: &offer.status,
             memory_cap: memory_cap.unwrap_or(share),
+            raised_memory_cap: memory_cap.unwrap_or(u64::MAX),
             javac_archive: (language == Language::Java).then(|| javac_archive(offer)).flatten(),
         }
     }
@@ -60,6 +64,10 @@ impl<'a> Host<'a> {
         let profile = self.status.profiles.iter().find(|profile| profile.name == PROFILE);
         let asked = profile.and_then(|profile| profile.limits.get(Limit::Cpus));
         self.status.lowered(Limit::Cpus, asked.unwrap_or(CORE)).clamp(1, CORE)
+    }
+
+    pub fn with_raised_memory_cap(&self) -> Self {
+        Self { memory_cap: self.raised_memory_cap, ..self.clone() }
     }
 
     /// `command` in the working folder, if `tool` is installed.

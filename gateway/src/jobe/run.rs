@@ -1,7 +1,7 @@
 //! Runs a plan: the compiler in one jail, and the program in another.
 
 use jaild_protocol::client::{Captured, Files, Input, Request};
-use jaild_protocol::{FileSpec, Refusal};
+use jaild_protocol::{FileSpec, Job, Limit, Refusal, Verdict};
 
 use super::cache::Contents;
 use super::language::Language;
@@ -19,18 +19,30 @@ pub fn run(
     if !host.status.profiles.iter().any(|profile| profile.name == PROFILE) {
         return Err(Refusal::host(format!("the daemon has no profile {PROFILE}: upgrade jaild")));
     }
-    let plan = Plan::new(spec, host);
+    let (plan, roomier) = (Plan::new(spec, host), Plan::new(spec, &host.with_raised_memory_cap()));
     let mut files = starting_files(spec, support)?;
-    if let Some(job) = plan.compile {
-        let compiled = work.capture(Request { files: files.clone(), ..work.request(job) })?;
+    if let Some((job, roomier)) = plan.compile.zip(roomier.compile) {
+        let request = Request { files: files.clone(), ..work.request(job) };
+        let compiled = capture(work, request, roomier)?;
         if let Some(failed) = outcome::of_compile(spec, &compiled)? {
             return Ok(failed);
         }
         add_made_files(&mut files, compiled)?;
     }
     let input = Input::SeekableBytes(spec.input.as_bytes());
-    let ran = work.capture(Request { files, input, ..work.request(plan.run) })?;
-    outcome::of_run(spec, &ran)
+    let request = Request { files, input, ..work.request(plan.run) };
+    outcome::of_run(spec, &capture(work, request, roomier.run)?)
+}
+
+/// One slot's share of the memory is no limit of the question's. So a job that exceeds it runs
+/// again as `roomier`, which has all that the question allows.
+fn capture(work: &mut Work, request: Request, roomier: Job) -> Result<Captured, Refusal> {
+    let has_more = roomier.limits.get(Limit::Memory) > request.job.limits.get(Limit::Memory);
+    let first = work.capture(request.clone())?;
+    if first.outcome.verdict != Verdict::Memory || !has_more {
+        return Ok(first);
+    }
+    work.capture(Request { files: request.files, input: request.input, ..work.request(roomier) })
 }
 
 fn starting_files(spec: &Spec, support: Contents) -> Result<Files, Refusal> {

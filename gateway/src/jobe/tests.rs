@@ -33,7 +33,15 @@ fn parse(run_spec: Value) -> Result<Spec, String> {
 
 fn plan_of(spec: &Spec) -> Plan {
     let status = Status { ceilings: LimitSet::built_in_ceilings(), ..Status::default() };
-    Plan::new(spec, &Host { status: &status, memory_cap: 2 * GIB, javac_archive: None })
+    Plan::new(
+        spec,
+        &Host {
+            status: &status,
+            memory_cap: 2 * GIB,
+            raised_memory_cap: 2 * GIB,
+            javac_archive: None,
+        },
+    )
 }
 
 fn plan(language: &str, parameters: Value) -> Plan {

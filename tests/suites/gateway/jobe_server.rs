@@ -195,6 +195,19 @@ fn limits_are_clamped_to_the_host() {
 }
 
 #[test]
+fn a_program_within_its_memorylimit_may_use_more_than_a_slots_share() {
+    let daemon = Daemon::start("slots = 2\nmemory = '800M'");
+    let (_gateway, client) = serve(&daemon, &[]);
+    let using = |megabytes: u32| {
+        let mut spec = spec("python3", &format!("print(len(b'a' * ({megabytes} << 20)) >> 20)"));
+        spec["parameters"] = json!({"cputime": 60});
+        client.run(&spec)
+    };
+    using(600).prints("600\n");
+    using(850).is(17, "");
+}
+
+#[test]
 fn a_missing_or_broken_toolchain_gives_no_outcome() {
     let hide = "for tool in php as; do mount --bind /dev/null \
                 $(PATH=/usr/local/bin:/usr/bin:/bin command -v $tool); done; exec \"$@\"";
