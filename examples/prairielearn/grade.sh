@@ -17,7 +17,7 @@ cd /grade/serverFilesCourse/jaild
 jailctl=$(mktemp)
 install -m 755 jailctl "$jailctl"
 # Stop before the `timeout` of info.json, and exit 0, so that PrairieLearn reads the results.
-JAILD_KEY=$(<key) timeout --kill-after 5 "${GRADE_WITHIN:-100}" \
+JAILD_KEY=$(<key) timeout --kill-after 5 "${GRADE_WITHIN:-540}" \
     "$jailctl" --server "$(<server)" --retry-for "${RETRY_FOR:-30s}" \
     grade /grade/tests /grade/student --format prairielearn --out "$results" ||
     echo "There is no mark: jailctl ended with status $?." >&2
