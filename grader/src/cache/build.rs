@@ -78,7 +78,7 @@ impl Cache {
         look.profile.clone_from(&self.job.profile);
         if connection.capture(&Request::new(look))?.outcome.verdict != Verdict::Ok {
             return Err(Refusal::host(
-                "jails don't see the folder of caches, as happens when it is replaced: reload jaild",
+                "jails don't see the folder of caches: reload jaild, and see its log",
             ));
         }
         self.language.prove_cache(connection, staged)?;

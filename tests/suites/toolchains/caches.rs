@@ -123,10 +123,8 @@ fn a_truncated_or_removed_cache_costs_no_verdict() {
     host.folder.sh("rm -r caches").exits(0);
     host.toy("--deny shared-memory").ok().prints("plain\n");
     host.folder.sh("mkdir -m 755 caches").exits(0);
-    let run = host.caches("build toy");
-    run.exits(1).check(run.out().contains("reload jaild"), "the cure");
-    host.daemon.signal(Signal::HUP);
-    eventually("it builds", || host.caches("build toy").get("caches.0.state") == "ready");
+    host.build("toy");
+    host.toy("").ok().prints("cached seed\n");
 }
 
 #[test]
