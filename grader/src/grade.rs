@@ -1,22 +1,23 @@
 //! Grading a class: assignments, submissions, marks and reports.
 
 mod assignment;
-mod cases;
-mod class;
 pub mod compare;
-pub mod icpc;
+mod consensus;
+mod engine;
+mod icpc;
 pub mod intake;
 mod jails;
+mod key;
 mod marks;
 pub mod python;
 pub mod report;
 mod scratch;
 mod sources;
 mod submission;
+mod task;
 mod ungradable;
-pub mod validator;
+mod validator;
 
-pub use class::{Rehearsal, Task};
 pub use compare::{Comparison, LetterCase, Spacing};
 pub use jails::{Host, Jails, Width};
 pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
@@ -24,4 +25,5 @@ pub use report::{Class, Format, Report};
 pub use scratch::remove_temporary_folders;
 pub use sources::{check_names, sources};
 pub use submission::{Submission, SubmittedFile};
+pub use task::{Checked, SampleRun, Task};
 pub use ungradable::{Fault, Ungradable};

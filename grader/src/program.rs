@@ -48,6 +48,11 @@ impl Program {
         self
     }
 
+    /// Its jobs are refused where this one's are, unless its files are the cause.
+    pub(crate) fn without_files(&self) -> Self {
+        Self { files: Vec::new(), ..self.clone() }
+    }
+
     /// Runs it once. The job's `argv` holds only the program's arguments, and may be empty.
     /// Its profile, limits and environment go before the language's.
     ///

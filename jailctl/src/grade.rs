@@ -11,7 +11,7 @@ use std::thread;
 use std::time::Duration;
 
 use jaild_grader::grade::intake::{self, Pending};
-use jaild_grader::grade::{Class, Jails, Mark, Rehearsal, Report, Task, Ungradable};
+use jaild_grader::grade::{Checked, Class, Jails, Mark, Report, SampleRun, Task, Ungradable};
 use jaild_protocol::client::{Channel, Engine};
 use jaild_protocol::text::printable;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
@@ -57,7 +57,7 @@ fn load<'a>(
     let engine = engine.as_ref().map_err(Refusal::clone)?;
     let jails = Jails::new(engine, options.jobs.map(Into::into))?;
     let task = Task::load(&options.assignment, &jails, options.time_limit)?;
-    task.note().map_or(Ok(()), |note| tell(&note)).map_err(Refusal::host)?;
+    task.notes().iter().try_for_each(|note| tell(note)).map_err(Refusal::host)?;
     Ok((engine, jails, task))
 }
 
@@ -66,22 +66,24 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let engine = target.engine();
     let (_, jails, task) = load(&engine, options).map_err(|fault| fault.to_string())?;
     let mut report = options.report(Class { title: task.title().into() }, false)?;
-    let rehearsals = task.rehearse(&jails).map_err(|fault| fault.to_string())?;
-    for (position, rehearsal) in rehearsals.iter().enumerate() {
-        report.add(position, &rehearsal.mark)?;
+    let Checked { runs, notes, has_reference } =
+        task.check(&jails).map_err(|fault| fault.to_string())?;
+    for (position, run) in runs.iter().enumerate() {
+        report.add(position, &run.mark)?;
     }
-    if !rehearsals.is_empty() {
+    if !runs.is_empty() {
         report.finish()?;
     }
-    for Rehearsal { mark, surprise } in &rehearsals {
+    for SampleRun { mark, surprise } in &runs {
         if let Some(surprise) = surprise {
-            tell(&format!("the reference solution {} is off: {surprise}", mark.submission))?;
+            tell(&format!("the solution {} is off: {surprise}", mark.submission))?;
         }
     }
-    let is_sound = rehearsals.iter().all(|rehearsal| rehearsal.surprise.is_none());
-    let proof = match rehearsals.iter().filter(|it| it.mark.score.is_some()).count() {
-        0 => "No reference solution proves its answers: put one in solutions/".into(),
-        count => format!("Reference solutions that do as they should: {count}"),
+    notes.iter().try_for_each(|note| tell(note))?;
+    let is_sound = runs.iter().all(|run| run.surprise.is_none());
+    let proof = match runs.iter().filter(|run| run.mark.score.is_some()).count() {
+        count if has_reference => format!("Reference solutions that do as they should: {count}"),
+        _ => "No reference solution proves its answers: put one in solutions/".into(),
     };
     if is_sound {
         tell(&format!("{} is valid, and worth {}. {proof}", task.title(), task.max_score()))?;
@@ -114,14 +116,13 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
     interruption.defer();
     // With no room in it, a worker waits until its mark is taken.
     let (sender, marks) = mpsc::sync_channel(0);
-    let (earlier, numbered) =
-        (|key: &str| journal.as_ref()?.find(key), Vec::from_iter(class.iter().enumerate()));
+    let earlier = |key: &str| journal.as_ref()?.find(key);
     thread::scope(|scope| {
         scope.spawn(|| {
             let sender = sender;
-            jails.map(&numbered, |&(position, pending)| {
-                sender.send((position, task.grade(pending, jails, earlier))).is_ok()
-            })
+            task.grade(&class, jails, earlier, |position, mark| {
+                drop(sender.send((position, mark)))
+            });
         });
         let mut caches = Caches { engine, jails, started: BTreeSet::new() };
         let mut notice = None;

@@ -1,147 +1,141 @@
-//! ICPC problem packages, in the legacy format and that of 2025-09.
+//! Loads ICPC problem packages, in the legacy format and that of 2025-09.
 
-mod case;
 mod data;
 mod flags;
-mod interactive;
 mod limits;
 mod manifest;
 mod package;
-mod proof;
 mod references;
 mod scoring;
-mod submit;
 mod yaml;
 
-use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::path::Path;
 use std::time::Duration;
 
+use jaild_protocol::Job;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_time;
 
-use self::case::Attempt;
-use self::data::Data;
+use self::data::TestData;
 use self::limits::ProblemLimits;
 use self::manifest::Manifest;
-use self::package::Package;
-pub use self::references::{Checked, Reference};
-use self::submit::Includes;
-use super::validator::{Proof, Validator};
-use super::{Jails, Mark, Submission, Ungradable};
+pub use self::package::is_package;
+use self::package::{MANIFEST, Package};
+use self::references::Reference;
+use self::scoring::Groups;
+use self::yaml::mistake;
+use super::engine::{Checkers, Includes, Loaded, Recipe, References, Suite};
+use super::validator::Validator;
+use super::{Jails, Ungradable, check_names};
+use crate::Languages;
 
-/// Shared between threads. Its test data stays on disk.
-#[derive(Debug)]
-pub struct Problem {
-    /// It keeps the temporary files that `data` names.
-    package: Package,
-    manifest: Manifest,
-    data: Data,
-    includes: Includes,
-    /// With none, the default validator judges.
-    validators: Vec<Validator>,
-    references: Vec<Reference>,
-    limits: ProblemLimits,
-    time_limit_origin: String,
-    max_score: f64,
-    /// For each case, how far the validators are known to work.
-    proofs: Vec<OnceLock<Proof>>,
-}
+/// What can change a mark. Results and submissions may lie beside these.
+const INPUTS: [&str; 10] = [
+    MANIFEST,
+    "domjudge-problem.ini",
+    ".timelimit",
+    "data",
+    "include",
+    "output_validator",
+    "output_validators",
+    "graders",
+    "submissions/accepted",
+    "submissions/submissions.yaml",
+];
 
-impl Problem {
-    /// Whether `path` is meant as a package: a folder with `problem.yaml`, or an archive.
-    pub fn is_package(path: &Path) -> bool {
-        package::is_package(path)
-    }
-
-    /// Builds the validators. Where neither `time_limit` nor the package gives a time limit, it
-    /// also runs the package's solutions, to derive one.
-    pub fn load(
-        path: &Path,
-        jails: &Jails,
-        time_limit: Option<Duration>,
-    ) -> Result<Self, Ungradable> {
-        let package = Package::open(path)?;
-        let manifest = Manifest::read(&package)?;
-        limits::check_domjudge(&package)?;
-        let limits = ProblemLimits::new(&manifest, &jails.status)?;
-        let data = Data::read(&package, &manifest, limits.output())?;
-        let mut problem = Self {
-            includes: Includes::read(&package, &manifest, &jails.languages)?,
-            validators: load_validators(&package, &manifest, &limits, jails)?,
-            references: references::read(&package, &manifest)?,
-            proofs: data.cases.iter().map(|_| OnceLock::new()).collect(),
-            max_score: data.root.max_score.unwrap_or_default(),
-            time_limit_origin: String::new(),
-            package,
-            manifest,
-            data,
-            limits,
-        };
-        problem.try_validators(jails)?;
-        let given = time_limit.map(|limit| (limit.as_secs_f64(), "as asked for".into()));
-        let (seconds, origin) = match given {
-            Some(given) => given,
-            None => match limits::stored_time(&problem.package, &problem.manifest)? {
-                Some(stored) => stored,
-                None => problem.derive_time_limit(jails)?,
-            },
-        };
-        problem.limits.set_time(seconds, &jails.status)?;
-        problem.time_limit_origin = origin;
-        if problem.data.root.max_score.is_none() {
-            problem.max_score = problem.best_reference_score(jails)?;
-        }
-        Ok(problem)
-    }
-
-    pub fn title(&self) -> &str {
-        &self.manifest.title
-    }
-
-    /// Where a part of the package is, in any letter case and below any wrapping folder.
-    pub(super) fn path(&self, name: &str) -> PathBuf {
-        self.package.path(name)
-    }
-
-    /// 1 for a pass-fail problem. Where scores have no bound, the best of `submissions/accepted`.
-    pub fn max_score(&self) -> f64 {
-        self.max_score
-    }
-
-    /// The CPU time of one case.
-    pub fn time_limit(&self) -> Duration {
-        Duration::from_millis(self.limits.cpu_ms)
-    }
-
-    /// A sentence for the instructor: which time limit is used, and why.
-    pub fn time_limit_note(&self) -> String {
-        let limit = format_time(self.limits.cpu_ms);
-        format!("The time limit is {limit} of CPU time for each case, {}.", self.time_limit_origin)
-    }
-
-    /// The solutions in `submissions/`.
-    pub fn references(&self) -> &[Reference] {
-        &self.references
-    }
-
-    pub fn judge(&self, submission: &Submission, jails: &Jails) -> Result<Mark, Ungradable> {
-        match self.prepare(submission, None, None, jails)? {
-            Ok(program) => Attempt::new(self, &program, jails).mark(),
-            Err(unfit) => Ok(unfit.into_mark(self.max_score)),
-        }
-    }
-}
-
-fn load_validators(
-    package: &Package,
-    manifest: &Manifest,
-    limits: &ProblemLimits,
+/// Builds the validators. Where neither `time_limit` nor the package gives a time limit, it also
+/// runs the package's solutions, to derive one.
+pub fn load(
+    path: &Path,
     jails: &Jails,
-) -> Result<Vec<Validator>, Ungradable> {
-    let load = |name: &String| {
+    time_limit: Option<Duration>,
+) -> Result<Loaded, Ungradable> {
+    let package = Package::open(path)?;
+    let manifest = Manifest::read(&package)?;
+    limits::check_domjudge(&package)?;
+    let mut limits = ProblemLimits::new(&manifest, &jails.status)?;
+    let TestData { cases, root } = TestData::read(&package, &manifest, &limits)?;
+    let mut recipe = Recipe::new(Job::new([""; 0]));
+    recipe.includes = includes(&package, &manifest, &jails.languages)?;
+    (recipe.languages, recipe.max_size) = (manifest.languages.clone(), limits.code);
+    recipe.compile_limits = limits.compiler.clone();
+    recipe.reserve(&cases);
+    let validator = |name: &String| {
         let program = manifest.constants.fill_program(&package.path(name))?;
         Validator::of_files(&quoted(name), &program, &limits.compiler, &limits.validator, jails)
     };
-    manifest.validators.iter().map(load).collect()
+    let validators = manifest.validators.iter().map(validator).collect::<Result<_, _>>()?;
+    let references = references::read(&package, &manifest, jails)?;
+    let accepted = references.iter().filter(|it| it.is_accepted() && it.is_runnable);
+    let mut suite = Suite {
+        recipe,
+        cases,
+        checkers: Checkers::new(validators, manifest.is_interactive, &jails.status),
+        function_tests: None,
+        references: References::new(accepted.map(|it| it.solution.clone()).collect()),
+    };
+
+    let given = time_limit.map(|limit| (limit.as_secs_f64(), "as asked for".into()));
+    let (seconds, origin) = match given {
+        Some(given) => given,
+        None => match limits::stored_time(&package, &manifest)? {
+            Some(stored) => stored,
+            None => references::derive_time_limit(&references, &suite, &manifest, jails)?,
+        },
+    };
+    limits.set_time(seconds, &jails.status)?;
+    suite.cases.iter_mut().for_each(|case| case.job.limits = limits.submission.clone());
+    let limit = format_time(limits.cpu_ms);
+
+    let max_score = root.max_score.unwrap_or_default();
+    let mut scoring = Groups { root, max_score, is_scoring: manifest.is_scoring };
+    if scoring.root.max_score.is_none() {
+        scoring.max_score = references::best_score(&suite, &scoring, jails)?;
+    }
+    let inside = INPUTS.iter().map(|name| package.path(name)).filter(|it| it.exists());
+    let (root, inputs) = if path.is_dir() {
+        (package.path(""), inside.collect())
+    } else {
+        (path.into(), vec![path.into()])
+    };
+    Ok(Loaded {
+        title: Some(manifest.title),
+        suite,
+        scoring: Box::new(scoring),
+        samples: references.into_iter().map(Reference::into_sample).collect(),
+        notes: vec![format!("The time limit is {limit} of CPU time for each case, {origin}.")],
+        inputs,
+        root,
+        other_inputs: vec![package.path("submissions")],
+        _scratch: Some(package.into_scratch()),
+    })
+}
+
+fn includes(
+    package: &Package,
+    manifest: &Manifest,
+    languages: &Languages,
+) -> Result<Includes, Ungradable> {
+    let mut includes = Includes::default();
+    for code in package.list("include")? {
+        let (folder, language) = (format!("include/{code}"), languages.named(&code).ok());
+        if language.is_none() && !code.eq_ignore_ascii_case("default") {
+            continue;
+        }
+        let files = manifest.constants.fill_program(&package.path(&folder))?;
+        check_names(files.files.keys()).map_err(|why| mistake(&folder, why))?;
+        match language {
+            Some(language) => includes.by_language.insert(language.name().into(), files),
+            None => includes.default.replace(files),
+        };
+    }
+    let is_offered = |code: &String| languages.named(code).is_ok();
+    if manifest.languages.as_ref().is_some_and(|codes| !codes.iter().any(is_offered)) {
+        let known = languages.names().join(", ");
+        return Err(mistake(
+            MANIFEST,
+            format!("none of its `languages` is on this host: add one of {known}"),
+        ));
+    }
+    Ok(includes)
 }

@@ -7,14 +7,17 @@ mod function_tests;
 mod helpers;
 mod imports;
 mod pair;
+mod slack;
 mod suite;
+mod survey;
 
 use jaild_protocol::client::Connection;
 use jaild_protocol::{Job, Refusal};
 
-pub use self::function_tests::{FunctionTests, ListedTest};
+pub use self::function_tests::{FunctionTests, Judged, ListedTest};
 pub use self::helpers::Helpers;
 pub use self::imports::ImportRules;
+pub use self::survey::{HarnessSurvey, Mistake};
 use super::Jails;
 use crate::{Build, Compiled, Language, Program, SourceFile};
 

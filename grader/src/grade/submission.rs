@@ -4,20 +4,49 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jaild_protocol::name;
+use jaild_protocol::text::decode_file;
 
 use super::intake::is_document;
-use crate::source::{split_extension, split_folder};
+use crate::language::definition::Definition;
+use crate::source::{normalise, split_extension, split_folder};
+
+/// Files by their names in a jail.
+pub type Tree = BTreeMap<String, SubmittedFile>;
 
 /// Its files by their plain relative names, with no wrapping folder. An archive among them is data.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Submission {
-    pub files: BTreeMap<String, SubmittedFile>,
+    pub files: Tree,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SubmittedFile {
     pub bytes: Arc<[u8]>,
     pub executable: bool,
+}
+
+impl SubmittedFile {
+    /// Text with no BOM, in UTF-8 if it was in UTF-16, and with LF. A script may be run, since
+    /// Windows and zips lose that bit. Anything but text stays as it is.
+    pub(super) fn as_on_unix(&self) -> Self {
+        let is_utf16 = matches!(*self.bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+        if is_utf16 && decode_file(&self.bytes).contains('\u{fffd}') {
+            return self.clone();
+        }
+        let is_plain = !is_utf16 && !self.bytes.starts_with(b"\xef\xbb\xbf");
+        let bytes: Arc<[u8]> = if is_plain && !self.bytes.contains(&b'\r') {
+            self.bytes.clone()
+        } else {
+            Some(normalise(&self.bytes, &Definition::default()))
+                .filter(|text| is_text(text))
+                .map_or_else(|| self.bytes.clone(), Arc::from)
+        };
+        Self { executable: self.executable || bytes.starts_with(b"#!"), bytes }
+    }
+}
+
+pub fn is_text(bytes: &[u8]) -> bool {
+    !bytes.iter().any(|byte| matches!(byte, 0..=6 | 0x0e..=0x19 | 0x1c..=0x1f))
 }
 
 impl Submission {

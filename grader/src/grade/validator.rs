@@ -2,9 +2,14 @@
 
 mod build;
 
-use std::path::Path;
+use std::borrow::Cow;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fmt, fs};
 
-use jaild_protocol::client::{Area, Captured, Connection, Files, Input, Request};
+use jaild_protocol::client::{
+    Area, Captured, Connection, Files, Input, Request, file_refusal, quoted_path,
+};
 use jaild_protocol::text::{decode_file, excerpt, quoted};
 use jaild_protocol::units::{GIB, MIB};
 use jaild_protocol::{FileSpec, Job, Limit, LimitSet, Outcome, Refusal, Verdict};
@@ -29,44 +34,20 @@ pub struct Validator {
     name: String,
     runnable: Runnable,
     limits: LimitSet,
-    /// For `check`, on the cases whose answer is an empty placeholder.
-    pub(super) proof: Proof,
-}
-
-/// What a validator has shown on outputs that are no student's.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Proof {
-    None,
-    /// It gives a ruling, but no right output was at hand.
-    Rules,
-    /// It accepts a right output.
-    Accepts,
-}
-
-impl Proof {
-    /// Whether the breakdown is the output's fault.
-    pub fn excuses(self, breakdown: &Breakdown) -> bool {
-        match self {
-            Self::None => false,
-            // Exit 0 is no crash, and may be how it means to accept every right output.
-            Self::Rules => breakdown.verdict != Verdict::Ok,
-            Self::Accepts => true,
-        }
-    }
 }
 
 /// A file of a case.
-#[derive(Debug, Clone, Copy)]
-pub enum Data<'a> {
-    Path(&'a Path),
-    Bytes(&'a [u8]),
+#[derive(Debug, Clone)]
+pub enum Data {
+    Memory(Arc<[u8]>),
+    Disk(PathBuf),
 }
 
 /// What a validator is told of a case.
 #[derive(Debug, Clone, Copy)]
 pub struct Question<'a> {
-    pub input: Data<'a>,
-    pub answer: Data<'a>,
+    pub input: &'a Data,
+    pub answer: &'a Data,
     pub arguments: &'a [String],
 }
 
@@ -85,20 +66,33 @@ pub struct Ruling {
 
 /// A validator's run that ended in no ruling.
 #[derive(Debug, Clone)]
-pub(super) struct Breakdown {
+pub struct Breakdown {
     pub cause: String,
+    /// The last line of its stderr, which may quote a hidden case.
+    pub said: String,
     pub verdict: Verdict,
 }
 
 impl Breakdown {
+    /// Of a validator that accepted, with a score that can't be right.
+    pub fn of_score(cause: String) -> Self {
+        Self { cause, said: String::new(), verdict: Verdict::Exit }
+    }
+
     /// For an output that breaks a validator which is known to work on a right one.
     pub fn into_rejection(self) -> Ruling {
         Ruling {
             team_message: "The checker could not read the program's output. Check its format."
                 .into(),
-            judge_message: format!("Rejected, since on this output {}", self.cause),
+            judge_message: format!("Rejected, since on this output {self}"),
             ..Ruling::default()
         }
+    }
+}
+
+impl fmt::Display for Breakdown {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{}", self.cause, self.said)
     }
 }
 
@@ -123,55 +117,21 @@ impl Validator {
         let defaults = LimitSet::from_iter(defaults);
         let runnable = Runnable::build(files, &build_limits.or(&defaults), jails)
             .map_err(|error| error.context(&format!("the checker {name}")))?;
-        Ok(Self { name: name.into(), runnable, limits: limits.or(&defaults), proof: Proof::None })
+        Ok(Self { name: name.into(), runnable, limits: limits.or(&defaults) })
     }
 
-    /// Rules on a program's output. Where that breaks the validator, the answer file is put in its
-    /// place: a validator that accepts the answer works, so the output is wrong. An empty answer
-    /// shows nothing, so there `proof` decides.
-    pub fn check(
-        &self,
-        question: &Question,
-        output: &[u8],
-        jails: &Jails,
-    ) -> Result<Ruling, Ungradable> {
-        let is_placeholder = matches!(question.answer, Data::Bytes([]));
-        match self.rule(question, Data::Bytes(output), jails)? {
-            Ok(ruling) => Ok(ruling),
-            Err(breakdown) if is_placeholder && self.proof.excuses(&breakdown) => {
-                Ok(breakdown.into_rejection())
-            }
-            Err(breakdown) if self.accepts_answer(question, jails)? => {
-                Ok(breakdown.into_rejection())
-            }
-            Err(breakdown) => Err(Ungradable::Assignment(breakdown.cause)),
-        }
-    }
-
-    pub(super) fn accepts_answer(
-        &self,
-        question: &Question,
-        jails: &Jails,
-    ) -> Result<bool, Ungradable> {
-        Ok(self.rule(question, question.answer, jails)?.is_ok_and(|ruling| ruling.accepted))
+    pub(super) fn wall(&self) -> u64 {
+        self.limits.get(Limit::Wall).unwrap_or_default()
     }
 
     pub(super) fn rule(
         &self,
         question: &Question,
-        output: Data,
-        jails: &Jails,
-    ) -> Result<Result<Ruling, Breakdown>, Ungradable> {
-        let file;
-        let mut request = self.request(question)?;
-        request.input = match output {
-            Data::Bytes(bytes) => Input::SeekableBytes(bytes),
-            Data::Path(path) => {
-                file = open(path)?;
-                Input::File(&file)
-            }
-        };
-        let run = jails.with(|connection| self.run(connection, &request))?;
+        output: &[u8],
+        connection: &mut Connection,
+    ) -> Result<Result<Ruling, Breakdown>, Refusal> {
+        let request = Request { input: Input::SeekableBytes(output), ..self.request(question)? };
+        let run = self.run(connection, &request)?;
         ensure_not_cancelled(&run.outcome)?;
         Ok(self.ruling(&run))
     }
@@ -210,6 +170,7 @@ impl Validator {
     pub(super) fn ruling(&self, run: &Captured) -> Result<Ruling, Breakdown> {
         let broken = |what: String| Breakdown {
             cause: format!("the checker {} {what}", self.name),
+            said: last_line(&run.outcome),
             verdict: run.outcome.verdict,
         };
         let [team_message, judge_message, score, multiplier] = FEEDBACK_FILES.map(|name| {
@@ -249,11 +210,34 @@ impl Validator {
     }
 }
 
-impl Data<'_> {
-    fn add_to(self, files: &mut Files, name: &str) -> Result<(), Refusal> {
+impl Data {
+    pub fn path(&self) -> Option<&Path> {
         match self {
-            Self::Path(path) => files.add_path(path, name, Area::Work).map(drop),
-            Self::Bytes(bytes) => files.add_bytes(name, bytes),
+            Self::Memory(_) => None,
+            Self::Disk(path) => Some(path),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Memory(bytes) => bytes.is_empty(),
+            Self::Disk(path) => path.metadata().is_ok_and(|found| found.len() == 0),
+        }
+    }
+
+    pub fn read(&self) -> Result<Cow<'_, [u8]>, Refusal> {
+        match self {
+            Self::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
+            Self::Disk(path) => fs::read(path)
+                .map(Cow::Owned)
+                .map_err(|error| file_refusal(&format!("read {}", quoted_path(path)), error)),
+        }
+    }
+
+    fn add_to(&self, files: &mut Files, name: &str) -> Result<(), Refusal> {
+        match self {
+            Self::Memory(bytes) => files.add_bytes(name, bytes.clone()),
+            Self::Disk(path) => files.add_path(path, name, Area::Work).map(drop),
         }
     }
 }
@@ -266,14 +250,15 @@ pub(super) fn ensure_not_cancelled(outcome: &Outcome) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// With the last line of its stderr.
-fn how_it_ended(outcome: &Outcome) -> String {
-    let how = match outcome.verdict {
+fn how_it_ended(outcome: &Outcome) -> &str {
+    match outcome.verdict {
         Verdict::Ok => "It exited with 0.",
         _ => &outcome.message,
-    };
-    match outcome.stderr.text.as_deref().and_then(|text| text.trim().lines().next_back()) {
-        Some(line) => format!("{how} It said: \"{}\".", excerpt(line, 300)),
-        None => how.into(),
     }
+}
+
+/// Of its stderr, as a sentence that follows another.
+fn last_line(outcome: &Outcome) -> String {
+    let line = outcome.stderr.text.as_deref().and_then(|text| text.trim().lines().next_back());
+    line.map(|line| format!(" It said: \"{}\".", excerpt(line, 300))).unwrap_or_default()
 }

@@ -86,6 +86,19 @@ impl Files {
         Ok(walk.skipped)
     }
 
+    /// Adds the entries of `other`, but not the folders that it shares.
+    pub fn extend(&mut self, other: &Self) -> Result<(), Refusal> {
+        other
+            .entries
+            .values()
+            .try_for_each(|(spec, content)| self.insert(spec.clone(), content.clone()))
+    }
+
+    /// Keeps only the entries that `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(&FileSpec) -> bool) {
+        self.entries.retain(|_, (spec, _)| keep(spec));
+    }
+
     /// Makes the folder at `path` the job's writable `/workspace`, where it starts.
     pub fn set_workspace(&mut self, path: &Path) -> Result<(), Refusal> {
         self.shared.workspace = Some(SharedFolder::open(path, WORKSPACE_PATH)?);

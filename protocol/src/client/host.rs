@@ -28,6 +28,11 @@ impl Host {
         self.0.host.as_deref().unwrap_or("local")
     }
 
+    /// Its name in a fleet.
+    pub fn name(&self) -> Option<&str> {
+        self.0.host.as_deref()
+    }
+
     /// For single jobs, any number one after another.
     pub fn connection(&mut self) -> &mut Connection {
         &mut self.0

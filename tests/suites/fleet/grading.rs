@@ -165,3 +165,29 @@ fn one_host_with_other_keys_costs_no_mark_under_any_balancer() {
     let odd = Gateway::start(Daemon::shared(), &["--keys", &keys.path()]);
     assert_full_marks_beside(&odd, &[("401 403 500", "500")]);
 }
+
+#[test]
+fn a_library_that_one_host_lacks_costs_no_mark() {
+    let hide = r#"mount -t tmpfs -o mode=755 none /usr/lib/python3/dist-packages && exec "$@""#;
+    let lacking = Daemon::start_under(&["unshare", "--mount", "sh", "-c", hide, "sh"], "slots = 2");
+    let gateways = [Daemon::shared(), &lacking].map(|it| Gateway::start(it, &["--no-keys"]));
+    let balancer = Balancer::start(&gateways.each_ref().map(|it| (it.address(), 2)), &[]);
+    let right = "import numpy; print(7)";
+    let class = Class::new("", &[("1.in", ""), ("1.out", "7")]).handed_in(12, &[("py", right)]);
+    class.0.write("a/solution.py", right);
+    let mut jailctl = Command::new(binary("jailctl"));
+    jailctl.args(["--server", &balancer.url()]);
+    let report = class.grade(jailctl).finish().exits(71).out();
+    let marks = report.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let (sound, unmarked): (Vec<_>, Vec<_>) = marks.partition(|mark| mark["score"] == 1);
+    assert!(!sound.is_empty() && !unmarked.is_empty(), "{report}");
+    for mark in &unmarked {
+        let message = mark["message"].as_str().unwrap();
+        assert_eq!(mark["status"], "ungradable");
+        for part in ["fails '1' too on the host", "No module named 'numpy'"] {
+            assert!(message.contains(part), "{message}");
+        }
+    }
+    // One run of the reference, and one of each submission that was sent there.
+    assert_eq!(lacking.status()["totals"]["verdicts"]["exit"], unmarked.len() + 1);
+}

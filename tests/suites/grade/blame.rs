@@ -114,7 +114,7 @@ fn cancelling_relay(path: &str) {
 fn a_cancelled_compiler_or_validator_is_no_zero() {
     let limits = "limits: {compilation_time: 0.001, validation_time: 0.3}";
     let package = Package::new(&format!("{CURRENT}{limits}"))
-        .with("output_validator/run", "read n; [ $n = slow ] && sleep 9; exit 42");
+        .with("output_validator/run", "read n; [ $n = slow ] && sleep 9; exit 43");
     package.0.write("a.c", "int main() {}");
     package.0.write("b.sh", "echo slow");
     let socket = package.0.path("relay");

@@ -44,6 +44,13 @@ impl Class {
         submissions.map(|name| mark_of(run.exits(0), name))
     }
 
+    /// Their scores, with none for one that is ungradable.
+    #[track_caller]
+    pub fn scores<const N: usize>(&self, submissions: [&str; N]) -> [Option<f64>; N] {
+        let run = self.run(&format!("--format json {}", submissions.join(" ")));
+        submissions.map(|name| mark_of(&run, name).get("score").as_f64())
+    }
+
     /// The mark of a submission that must be ungradable.
     #[track_caller]
     pub fn ungradable(&self, submission: &str) -> Run {

@@ -22,7 +22,12 @@ fn python_cases() {
 
 #[test]
 fn c_with_a_makefile() {
-    grade("stack", "--check").exits(0).complains("as they should: 1");
+    let check = grade("stack", "--check --format json");
+    check
+        .exits(0)
+        .complains("as they should: 2")
+        .check(!check.err().contains("leaving"), "no note");
+    mark_of(&check, "wrong/leaves-early.c").has("score", 0);
     let run = grade("stack", "--format json submissions/ada submissions/ben submissions/cy");
     mark_of(run.exits(0), "ada").verdict("accepted").has("score", 5);
     mark_of(&run, "ben").verdict("wrong_answer").has("score", 1);

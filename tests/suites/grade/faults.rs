@@ -48,8 +48,7 @@ fn a_daemon_that_comes_back_costs_nothing_and_one_that_is_gone_gives_no_marks() 
     let mut daemon = Daemon::start("");
     let mut grading = Background::start(&mut class.command(&daemon, "--format json ada.sh"));
     jaild_tests::eventually("the case's start", || {
-        let status = daemon.status();
-        status["totals"]["verdicts"]["ok"] == 1 && status["load"]["running"] == 1
+        !daemon.builder().tree_named("sleep").is_empty()
     });
     daemon.signal(Signal::KILL);
     daemon.wait();

@@ -2,17 +2,23 @@
 
 mod blame;
 mod builds;
+mod busy_host;
 mod cases;
 mod class;
 mod examples;
 mod faults;
 mod functions;
+mod harness;
 mod helpers_and_imports;
 mod icpc;
 mod icpc_interactive;
 mod intake;
 mod languages;
 mod notices;
+mod references;
 mod report_formats;
 mod reports;
 mod resume;
+mod resume_key;
+mod secrets;
+mod sure_faults;

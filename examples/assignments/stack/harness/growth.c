@@ -1,4 +1,4 @@
-/* Passes if the stack holds a million numbers. */
+/* Passes if the stack holds a million numbers. Its last line shows that it ran to the end. */
 #include <stdio.h>
 
 #include "stack.h"
@@ -12,4 +12,5 @@ int main(void) {
             return 1;
         }
     }
+    puts("every number came back");
 }

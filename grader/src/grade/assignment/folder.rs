@@ -5,16 +5,13 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use jaild_protocol::client::{file_refusal, quoted_path};
 use jaild_protocol::name;
-use jaild_protocol::text::{decode_file, quoted};
+use jaild_protocol::text::quoted;
 use jaild_protocol::units::{GIB, format_size};
 
 use crate::grade::SubmittedFile;
-use crate::language::definition::Definition;
-use crate::source::normalise;
 
 /// All that is read is held in memory.
 const MAX_BYTES: u64 = GIB;
@@ -74,7 +71,7 @@ impl Folder {
         })?;
         let executable = found.permissions().mode() & 0o111 != 0;
         let file = SubmittedFile { bytes: bytes.into(), executable };
-        let file = if keep_bytes { file } else { as_on_unix(&file) };
+        let file = if keep_bytes { file } else { file.as_on_unix() };
         self.read.insert(key, file.clone());
         Ok(file)
     }
@@ -118,28 +115,6 @@ pub fn is_litter(name: &str) -> bool {
         || name.starts_with("._")
         || name.starts_with(".#")
         || name.ends_with('~')
-}
-
-/// Text with no BOM, in UTF-8 if it was in UTF-16, and with LF. A script may be run, since
-/// Windows and zips lose that bit. Anything but text stays as it is.
-pub fn as_on_unix(file: &SubmittedFile) -> SubmittedFile {
-    let is_utf16 = matches!(*file.bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    if is_utf16 && decode_file(&file.bytes).contains('\u{fffd}') {
-        return file.clone();
-    }
-    let is_plain = !is_utf16 && !file.bytes.starts_with(b"\xef\xbb\xbf");
-    let bytes: Arc<[u8]> = if is_plain && !file.bytes.contains(&b'\r') {
-        file.bytes.clone()
-    } else {
-        Some(normalise(&file.bytes, &Definition::default()))
-            .filter(|text| is_text(text))
-            .map_or_else(|| file.bytes.clone(), Arc::from)
-    };
-    SubmittedFile { executable: file.executable || bytes.starts_with(b"#!"), bytes }
-}
-
-pub fn is_text(bytes: &[u8]) -> bool {
-    !bytes.iter().any(|byte| matches!(byte, 0..=6 | 0x0e..=0x19 | 0x1c..=0x1f))
 }
 
 pub fn unreadable(path: &Path, error: std::io::Error) -> String {

@@ -9,7 +9,8 @@ use jaild_protocol::text::quoted;
 use super::folder::{Folder, files_below};
 use super::names::{matches, natural, no_match};
 use super::written::{Amount, Manifest, Word, WrittenCase};
-use crate::grade::{CaseMark, GradeVerdict, Ungradable};
+use crate::grade::Ungradable;
+use crate::grade::engine::{Group, Weight};
 use crate::source::{extension, split_extension};
 
 /// A case whose files are not read yet.
@@ -20,30 +21,6 @@ pub struct Draft {
     pub answer: Option<PathBuf>,
     pub is_function_test: bool,
     pub keys: WrittenCase,
-}
-
-/// A case's place in the marking.
-#[derive(Debug, Clone)]
-pub struct Weight {
-    pub name: String,
-    pub points: f64,
-    pub hidden: bool,
-    pub group: Option<Group>,
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Group {
-    pub name: String,
-    pub is_all_or_nothing: bool,
-    pub stops_at_failure: bool,
-}
-
-impl Weight {
-    pub fn mark(&self, verdict: GradeVerdict, message: impl Into<String>) -> CaseMark {
-        let mut mark = CaseMark::new(&self.name, self.points, verdict, message);
-        (mark.hidden, mark.group) = (self.hidden, self.group.as_ref().map(|it| it.name.clone()));
-        mark
-    }
 }
 
 /// The cases in `tests/`, then those that only the file declares, then the function tests.
@@ -155,11 +132,7 @@ fn weigh(manifest: &Manifest, drafts: &mut [Draft]) -> Result<Vec<Weight>, Ungra
             }
         }
     }
-    let label = |name: &Word| Group {
-        name: name.get_ref().clone(),
-        is_all_or_nothing: false,
-        stops_at_failure: false,
-    };
+    let label = |name: &Word| Group { name: name.get_ref().clone(), ..Group::default() };
     let weight = |Draft { name, keys, .. }: &Draft| Weight {
         name: name.clone(),
         points: keys.points.map_or(1.0, |points| points.0),

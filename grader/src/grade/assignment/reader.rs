@@ -1,31 +1,35 @@
 //! Turns the file's keys into jobs and cases, and refuses those that could never work.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
-use jaild_protocol::units::{KIB, MIB, format_size};
-use jaild_protocol::{Job, Limit, LimitSet, Limits, Status, WrittenLimits, name};
+use jaild_protocol::units::{MIB, format_size};
+use jaild_protocol::{Job, Limit, LimitSet, Limits, Refusal, Status, WrittenLimits, name};
 use toml::Spanned;
 
 use super::folder::{Folder, files_below};
-use super::outline::{Draft, Weight};
+use super::outline::Draft;
 use super::written::{Manifest, Word, WrittenCase};
 use crate::Language;
-use crate::grade::cases::{Case, shell};
-use crate::grade::{Comparison, LetterCase, Spacing, SubmittedFile, Ungradable};
+use crate::grade::engine::{Case, Weight, add_tree, room_for, shell};
+use crate::grade::submission::Tree;
+use crate::grade::validator::Data;
+use crate::grade::{Comparison, LetterCase, Spacing, Ungradable};
 use crate::source::split_folder;
 
-/// Files by their names in the jail.
-pub type Tree = BTreeMap<String, SubmittedFile>;
+/// A harness prints its summary last, so what a program prints must not crowd that out.
+const HARNESS_OUTPUT: u64 = 8 * MIB;
 
 pub struct Reader<'a> {
     pub manifest: &'a Manifest,
     pub folder: Folder,
     pub status: &'a Status,
     pub language: Option<&'a Language>,
+    /// The files that the cases read so far bring.
+    pub case_files: Tree,
 }
 
 /// `SRC:NAME` in its two parts.
@@ -64,7 +68,21 @@ impl Reader<'_> {
         own_name: fn(&str) -> &str,
         keep_bytes: bool,
     ) -> Result<Tree, Ungradable> {
-        let mut tree = Tree::new();
+        let places = self.places(words, own_name)?;
+        let read = |(name, path, word): (String, PathBuf, &Word)| {
+            let file = self.folder.read(&path, keep_bytes);
+            Ok((name, file.map_err(|cause| self.manifest.error(word, cause))?))
+        };
+        places.into_iter().map(read).collect()
+    }
+
+    /// Each file's name in the jail, its path, and the word that names it.
+    fn places<'w>(
+        &self,
+        words: &'w [Word],
+        own_name: fn(&str) -> &str,
+    ) -> Result<Vec<(String, PathBuf, &'w Word)>, Ungradable> {
+        let mut places = Vec::new();
         for word in words {
             let (source, target) = split_target(word.get_ref());
             let target = target.map_or_else(|| own_name(&plain(source)).to_owned(), plain);
@@ -73,13 +91,38 @@ impl Reader<'_> {
                     let name = format!("{target}{rest}");
                     let name = if target.is_empty() { name.trim_start_matches('/') } else { &name };
                     name::check(name).map_err(|error| error.to_string())?;
-                    tree.insert(name.into(), self.folder.read(&path, keep_bytes)?);
+                    places.push((name.into(), path, word));
                 }
                 Ok(())
             };
             add().map_err(|cause: String| self.manifest.error(word, cause))?;
         }
-        Ok(tree)
+        Ok(places)
+    }
+
+    /// The overlay's names for the files that only hidden cases have, as where it takes a whole folder.
+    pub fn hidden_data(&self, outline: &[(Draft, Weight)]) -> Result<BTreeSet<String>, Ungradable> {
+        let paths_of = |hidden: bool| -> Result<BTreeSet<PathBuf>, Ungradable> {
+            let mut paths = BTreeSet::new();
+            for (draft, _) in outline.iter().filter(|(_, weight)| weight.hidden == hidden) {
+                let answers = draft
+                    .keys
+                    .output_files
+                    .values()
+                    .filter_map(|it| self.folder.find(it.get_ref()));
+                paths.extend(answers);
+                paths.extend(
+                    self.places(&draft.keys.files, |path| path)?.into_iter().map(|it| it.1),
+                );
+            }
+            Ok(paths)
+        };
+        let (hidden, visible) = (paths_of(true)?, paths_of(false)?);
+        let overlay = self.places(&self.manifest.written.overlay, |path| path)?.into_iter();
+        Ok(overlay
+            .filter(|(_, path, _)| hidden.contains(path) && !visible.contains(path))
+            .map(|it| it.0)
+            .collect())
     }
 
     /// A job with the assignment's profile and these limits, and the limits that it will get.
@@ -156,26 +199,22 @@ impl Reader<'_> {
         let junit = keys.junit.as_ref().map(|name| self.name(name)).transpose()?;
         job.collect = output_files.keys().chain(&junit).cloned().collect();
         job.env.extend(keys.env.clone());
-        let case = Case {
-            weight,
-            job,
-            has_command: command.is_some(),
-            is_harness: command.is_some()
-                || junit.is_some()
-                || !manifest.written.overlay.is_empty(),
-            files: self.files(&keys.files, keys.keep_bytes)?,
-            input,
-            answer,
+        let mut case = Case {
+            command: command.map(|command| command.get_ref().clone()),
             output_files,
             junit,
             exit_code: keys.exit_code.unwrap_or(0),
             comparison: comparison(keys),
             checker_args: keys.checker_args.clone().unwrap_or_default(),
+            ..Case::new(weight, job, Data::Memory(input), answer.map(Data::Memory))
         };
-        let fault = |refusal: jaild_protocol::Refusal| {
-            manifest.error_near(keys.name.as_ref(), refusal.message)
-        };
-        case.control().map_err(fault)?.job.check().map_err(fault)?;
+        let fault = |refusal: Refusal| manifest.error_near(keys.name.as_ref(), refusal.message);
+        let files = self.files(&keys.files, keys.keep_bytes)?;
+        add_tree(&mut case.files, &files).map_err(fault)?;
+        self.case_files.extend(files);
+        let mut control = case.job.clone();
+        control.argv.insert(0, "true".into());
+        control.check().map_err(fault)?;
         Ok(case)
     }
 
@@ -217,7 +256,10 @@ impl Reader<'_> {
         let (_, usual) = self.job(asked, &[])?;
         let needs = [(Limit::Output, answer, usual.output), (Limit::Disk, files, usual.disk)];
         let short = needs.iter().filter(|(_, size, usual)| *size > 0 && room_for(*size) > *usual);
-        let grown: Vec<_> = short.map(|&(limit, size, _)| (limit, room_for(size))).collect();
+        let mut grown: Vec<_> = short.map(|&(limit, size, _)| (limit, room_for(size))).collect();
+        if draft.keys.command.is_some() && answer == 0 && usual.output < HARNESS_OUTPUT {
+            grown.push((Limit::Output, HARNESS_OUTPUT));
+        }
         let (job, limits) = self.job(asked, &grown)?;
         for ((limit, size, _), most) in needs.into_iter().zip([limits.output, limits.disk]) {
             if size > most {
@@ -233,11 +275,6 @@ impl Reader<'_> {
         }
         Ok(job)
     }
-}
-
-/// What a right answer may take up, with its forgiven whitespace and longer numbers.
-pub fn room_for(expected: u64) -> u64 {
-    (expected * 3 + 64 * KIB).next_multiple_of(MIB)
 }
 
 fn comparison(keys: &WrittenCase) -> Comparison {

@@ -2,89 +2,52 @@
 
 mod settings;
 
-use std::path::PathBuf;
-
 use jaild_protocol::client::{Area, Files};
 use jaild_protocol::name::MAX_DEPTH;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_size;
+use jaild_protocol::{Job, OutputPolicy};
 
 use self::settings::Settings;
 use super::flags;
+use super::limits::ProblemLimits;
 use super::manifest::Manifest;
 use super::package::{Package, unreadable};
 use super::scoring::{Aggregate, Group, Item};
 use super::yaml::mistake;
-use crate::grade::{Comparison, Ungradable};
+use crate::grade::Ungradable;
+use crate::grade::engine::{self, Case, Weight, Worth};
+use crate::grade::validator::Data;
 
 const MAX_CASES: usize = 10_000;
 /// Leaves room in a job for the largest submission.
 const MAX_CASE_FILES: usize = 1000;
 
 #[derive(Debug)]
-pub struct Data {
+pub struct TestData {
     /// In the order of judging.
     pub cases: Vec<Case>,
     pub root: Group,
 }
 
-#[derive(Debug)]
-pub struct Case {
-    /// Its path below `data/`, such as `secret/01`.
-    pub name: String,
-    pub group: String,
-    pub input: PathBuf,
-    pub answer: PathBuf,
-    /// The contents of `NAME.files/`.
-    pub files: Files,
-    pub arguments: Vec<String>,
-    pub validator_arguments: Vec<String>,
-    /// The default validator, where the package has none of its own.
-    pub comparison: Option<Comparison>,
-    pub hidden: bool,
-    pub hint: Option<String>,
-    pub worth: Worth,
-    pub reject_score: f64,
-}
-
-/// What an accepted case scores.
-#[derive(Debug, Clone, Copy)]
-pub enum Worth {
-    /// Whatever the validator says.
-    Fixed(f64),
-    /// This, unless the validator gives less.
-    AtMost(f64),
-    /// What the validator gives, or else this, if any.
-    Unbounded(Option<f64>),
-}
-
-impl Worth {
-    pub fn bound(self) -> Option<f64> {
-        match self {
-            Self::Fixed(points) | Self::AtMost(points) => Some(points),
-            Self::Unbounded(_) => None,
-        }
-    }
-}
-
 struct Reader<'a> {
     package: &'a Package,
     manifest: &'a Manifest,
-    output_limit: u64,
+    limits: &'a ProblemLimits,
     cases: Vec<Case>,
     /// The groups that have been read to their end.
     groups: Vec<String>,
     folders: usize,
 }
 
-impl Data {
+impl TestData {
     pub fn read(
         package: &Package,
         manifest: &Manifest,
-        output_limit: u64,
+        limits: &ProblemLimits,
     ) -> Result<Self, Ungradable> {
         let (cases, groups) = (Vec::new(), Vec::new());
-        let mut reader = Reader { package, manifest, output_limit, cases, groups, folders: 0 };
+        let mut reader = Reader { package, manifest, limits, cases, groups, folders: 0 };
         let settings = Settings::default().of_folder(package, manifest, "data")?;
         let mut root = settings.group("", manifest)?;
         for name in ["sample", "secret"] {
@@ -176,27 +139,34 @@ impl Reader<'_> {
             manifest.validators.is_empty().then(|| flags::comparison(&validator_arguments));
         let answer = package.data_file(&file("ans"))?;
         let size = answer.metadata().map_err(unreadable(&answer))?.len();
-        if comparison.is_some() && size > self.output_limit {
-            let limit = format_size(self.output_limit);
+        if comparison.is_some() && size > self.limits.output() {
+            let limit = format_size(self.limits.output());
             let what =
                 format!("it is larger than the output limit of {limit}: raise limits.output");
             return Err(mistake(&file("ans"), what));
         }
         let is_sample = name.starts_with("sample/");
-        let (worth, reject_score) = settings.scores(manifest, is_sample);
-        Ok(Case {
+        let (worth, points, reject_score) = settings.scores(manifest, is_sample);
+        let weight = Weight {
             name: name.into(),
-            group: group.into(),
-            input: package.data_file(&file("in"))?,
-            answer,
-            files: self.files(&file("files"))?,
-            arguments: settings.args.unwrap_or_default().0,
-            validator_arguments,
-            comparison: comparison.transpose().map_err(|why| mistake(&file("in"), why))?,
+            points,
             hidden: !settings.full_feedback.unwrap_or(is_sample),
+            group: Some(engine::Group { name: group.into(), ..engine::Group::default() }),
+        };
+        let mut job = Job::new(settings.args.unwrap_or_default().0);
+        (job.limits, job.on_output_limit) = (self.limits.submission.clone(), OutputPolicy::Kill);
+        let input = Data::Disk(package.data_file(&file("in"))?);
+        Ok(Case {
+            files: self.files(&file("files"))?,
+            checker_args: validator_arguments,
+            comparison: comparison
+                .transpose()
+                .map_err(|why| mistake(&file("in"), why))?
+                .unwrap_or_default(),
             hint: settings.hint.or(package.text(&file("hint"))?),
             worth,
             reject_score,
+            ..Case::new(weight, job, input, Some(Data::Disk(answer)))
         })
     }
 
@@ -235,14 +205,16 @@ impl Reader<'_> {
                 _ => Ok(()),
             };
         }
-        let worth = match (group.aggregate, group.max_score) {
+        let (worth, points) = match (group.aggregate, group.max_score) {
             (Aggregate::PassFail, None) => return fail("a pass-fail group needs a max_score"),
-            (Aggregate::PassFail, _) => Worth::Fixed(1.0),
-            (_, None) => Worth::Unbounded(None),
-            (Aggregate::Sum, Some(most)) => Worth::AtMost(most / group.items.len() as f64),
-            (_, Some(most)) => Worth::AtMost(most),
+            (Aggregate::PassFail, _) => (Worth::Fixed, 1.0),
+            (_, None) => (Worth::Unbounded(None), 1.0),
+            (Aggregate::Sum, Some(most)) => (Worth::AtMost, most / group.items.len() as f64),
+            (_, Some(most)) => (Worth::AtMost, most),
         };
-        self.cases[first..].iter_mut().for_each(|case| case.worth = worth);
+        self.cases[first..]
+            .iter_mut()
+            .for_each(|case| (case.worth, case.weight.points) = (worth, points));
         Ok(())
     }
 }

@@ -92,6 +92,11 @@ impl Package {
         Ok(Self { root, name, scratch })
     }
 
+    /// The temporary files, which last as long as this does.
+    pub fn into_scratch(self) -> Scratch {
+        self.scratch
+    }
+
     /// Where `name` is, in any letter case.
     pub fn path(&self, name: &str) -> PathBuf {
         name.split('/').fold(self.root.clone(), |folder, part| in_any_case(&folder, part))

@@ -1,10 +1,15 @@
 //! Which cases run, and how their results become one score.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-
-use super::case::Attempt;
-use super::data::Case;
+use crate::grade::engine::{Attempt, Case, Scoring};
 use crate::grade::{CaseMark, GradeVerdict, Mark, Ungradable};
+
+/// A package's tree of groups.
+pub struct Groups {
+    pub root: Group,
+    /// 1 for a pass-fail problem. Where scores have no bound, the best of `submissions/accepted`.
+    pub max_score: f64,
+    pub is_scoring: bool,
+}
 
 #[derive(Debug, Default)]
 pub struct Group {
@@ -94,7 +99,7 @@ impl Group {
             return;
         }
         let bounds = self.items.iter().filter(|item| self.counts(item)).map(|item| match item {
-            Item::Case(index) => cases[*index].worth.bound(),
+            Item::Case(index) => cases[*index].max_score(),
             Item::Group(group) => group.max_score,
         });
         let reachable = bounds.collect::<Option<Vec<_>>>().map(|all| self.aggregate.of(&all));
@@ -106,82 +111,76 @@ impl Group {
     }
 }
 
-impl Attempt<'_> {
-    pub fn mark(&self) -> Result<Mark, Ungradable> {
-        let problem = self.problem;
+impl Scoring for Groups {
+    fn max_score(&self) -> f64 {
+        self.max_score
+    }
+
+    fn score(&self, attempt: &Attempt) -> Result<Mark, Ungradable> {
         let skipped = |case: &Case| {
-            case.mark(GradeVerdict::Skipped, "Not run, since an earlier case had failed.")
+            case.weight.mark(GradeVerdict::Skipped, "Not run, since an earlier case had failed.")
         };
-        let mut cases: Vec<_> = problem.data.cases.iter().map(skipped).collect();
-        let tally = self.tally(&problem.data.root, &mut cases)?;
+        let mut cases: Vec<_> = attempt.suite.cases.iter().map(skipped).collect();
+        let tally = self.root.tally(attempt, &mut cases)?;
         for case in &mut cases {
             (case.score, case.max_score) = (rounded(case.score), rounded(case.max_score));
         }
-        let mut mark = Mark::of_cases(problem.max_score, cases);
+        let mut mark = Mark::of_cases(self.max_score, cases);
         mark.score = Some(rounded(tally.score));
-        if tally.passed && !problem.manifest.is_scoring {
+        if tally.passed && !self.is_scoring {
             mark.verdict = Some(GradeVerdict::Accepted);
         }
         Ok(mark)
     }
+}
 
+impl Group {
     /// Fills in the `marks` of the group's cases, which then add up to the group's score.
-    fn tally(&self, group: &Group, marks: &mut [CaseMark]) -> Result<Tally, Ungradable> {
+    fn tally(&self, attempt: &Attempt, marks: &mut [CaseMark]) -> Result<Tally, Ungradable> {
         let is_met = |name: &String| {
             let mut needed = marks.iter().filter(|case| case.name.starts_with(&format!("{name}/")));
             needed.all(|case| case.verdict == GradeVerdict::Accepted)
         };
-        let runs = group.requires.iter().all(is_met);
+        let runs = self.requires.iter().all(is_met);
         let mut tallies = Vec::new();
-        for (position, item) in group.items.iter().enumerate().take_while(|_| runs) {
+        for (position, item) in self.items.iter().enumerate().take_while(|_| runs) {
             let tally = match item {
-                Item::Group(inner) => self.tally(inner, marks)?,
+                Item::Group(inner) => inner.tally(attempt, marks)?,
                 Item::Case(index) => {
-                    if !self.has_run(*index) {
-                        self.run_ahead(&group.items[position..], group.stops);
+                    if position == 0 || self.items[position - 1].group().is_some() {
+                        let next =
+                            self.items[position..].iter().take_while(|it| it.group().is_none());
+                        attempt.run_ahead(&Vec::from_iter(next.flat_map(Item::cases)), |_, _| {
+                            self.stops
+                        });
                     }
-                    marks[*index] = self.case(*index)?;
+                    marks[*index] = attempt.case(*index)?.remove(0);
                     let CaseMark { verdict, score, .. } = marks[*index];
                     Tally { passed: verdict == GradeVerdict::Accepted, score }
                 }
             };
-            if group.counts(item) {
+            if self.counts(item) {
                 tallies.push(tally);
-                if group.stops && !tally.passed {
+                if self.stops && !tally.passed {
                     break;
                 }
             }
         }
         let passed = runs
-            && match group.passes {
+            && match self.passes {
                 Passes::WithAll => tallies.iter().all(|tally| tally.passed),
                 Passes::WithAny => tallies.iter().any(|tally| tally.passed),
                 Passes::Always => true,
             };
         let scores: Vec<_> = tallies.iter().map(|tally| tally.score).collect();
-        let most = group.max_score.unwrap_or(f64::INFINITY);
-        let score = match group.aggregate {
+        let most = self.max_score.unwrap_or(f64::INFINITY);
+        let score = match self.aggregate {
             Aggregate::PassFail if passed => most,
             Aggregate::PassFail => 0.0,
             other => other.of(&scores).min(most),
         };
-        share_out(group, score, marks);
+        share_out(self, score, marks);
         Ok(Tally { passed, score })
-    }
-
-    /// Runs the cases that come next on all spare slots. What runs past a failure is never read.
-    fn run_ahead(&self, items: &[Item], stops: bool) {
-        let next = items.iter().take_while(|item| item.group().is_none());
-        let cases: Vec<_> = next.flat_map(Item::cases).collect();
-        let first_failed = AtomicUsize::new(usize::MAX);
-        self.jails.map(&cases, |&index| {
-            if index < first_failed.load(Relaxed) {
-                let goes_on = |case: CaseMark| !stops || case.verdict == GradeVerdict::Accepted;
-                if !self.case(index).is_ok_and(goes_on) {
-                    first_failed.fetch_min(index, Relaxed);
-                }
-            }
-        });
     }
 }
 

@@ -73,9 +73,7 @@ fn death(student: &Outcome, limits: &Limits) -> (GradeVerdict, String) {
 }
 
 /// The tests' own jail ended in a test that had already heard from the student's code.
-pub fn overwhelmed(test: &ListedTest, tester: &Outcome) -> CaseMark {
-    let is_slow = tester.signal.as_deref() == Some("SIGALRM")
-        || matches!(tester.verdict, Verdict::WallTime | Verdict::CpuTime);
+pub fn overwhelmed(test: &ListedTest, tester: &Outcome, is_slow: bool) -> CaseMark {
     let (verdict, what) = match tester.verdict {
         _ if is_slow => (GradeVerdict::Run(Verdict::WallTime), "ran out of time"),
         Verdict::Memory => (GradeVerdict::Run(Verdict::Memory), "ran out of memory"),

@@ -1,14 +1,19 @@
 //! Tests in pytest that call the student's functions across a pair of jails.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use jaild_protocol::text::{excerpt, printable};
-use jaild_protocol::{Job, RefusalKind, Verdict};
+use jaild_protocol::text::{excerpt, printable, quoted};
+use jaild_protocol::{Job, Refusal, Verdict};
 
 use super::pair::{Bench, Collected, Ran, Record};
+use super::slack::{Slack, Timing};
 use super::{Helpers, feedback, suite};
 use crate::SourceFile;
-use crate::grade::{CaseMark, GradeVerdict, Jails, Ungradable};
+use crate::grade::engine::{blame, on_one_host};
+use crate::grade::{CaseMark, GradeVerdict, Host, Jails, Ungradable, Width};
+
+const NOTHING: &str = "jaild_nothing.py";
 
 #[derive(Debug)]
 pub struct FunctionTests {
@@ -25,6 +30,12 @@ pub struct ListedTest {
     pub hidden: bool,
     /// What pytest calls it.
     id: String,
+}
+
+pub struct Judged {
+    pub mark: CaseMark,
+    /// A mistake in the test that no submission is to blame for.
+    pub fault: Option<String>,
 }
 
 impl ListedTest {
@@ -67,9 +78,19 @@ impl FunctionTests {
         };
         let files = paths.into_iter().map(read).collect::<Result<_, Ungradable>>()?;
         let bench = Bench::new(files, setup.unwrap_or_default(), helpers, jails, job)?;
-        let mut nothing = vec![SourceFile::new("jaild_nothing.py", [])];
+        let mut nothing = vec![SourceFile::new(NOTHING, [])];
         helpers.place(&mut nothing).map_err(Ungradable::Assignment)?;
-        let (listed, skipped) = listing(bench.run(&nothing, None, jails)?, helpers)?;
+        let (listed, skipped) = on_one_host(jails, Width::Pair, |host| {
+            let mut slack = Slack::new(bench.limits.wall_ms);
+            loop {
+                let ran = bench.run(&nothing, None, slack, jails, host)?;
+                let (starved_ms, has_timed_out) = (ran.tester.starved_ms, ran.has_timed_out());
+                if !has_timed_out || starved_ms < slack.ms {
+                    return listing(ran, helpers);
+                }
+                slack = slack.grown(starved_ms)?;
+            }
+        })?;
         Ok(Some(Self { bench, listed, skipped }))
     }
 
@@ -83,97 +104,131 @@ impl FunctionTests {
         (count > 0).then(|| format!("Tests that pytest skips count for nobody, and are left out of the full marks. It skips {count}: {names}"))
     }
 
-    /// Hides the test at this place in the list, as its own mark would.
-    pub fn hide(&mut self, index: usize) {
+    /// Hides the test at this place in the list, as its own mark would. Gives its new name.
+    pub fn hide(&mut self, index: usize) -> &str {
         self.listed[index].hide(index);
+        &self.listed[index].name
     }
 
-    pub fn max_score(&self) -> f64 {
-        self.listed.iter().map(|test| test.points).sum()
-    }
-
-    /// A mark for each listed test. `sources` has the entry point first, and the helpers in place.
+    /// The results of the tests at these places in the list. `sources` has the entry point first,
+    /// and the helpers in place.
     pub fn judge(
         &self,
         sources: &[SourceFile],
+        places: &[usize],
         jails: &Jails,
-    ) -> Result<Vec<CaseMark>, Ungradable> {
+        host: &mut Host,
+    ) -> Result<Vec<Judged>, Ungradable> {
         // Hidden tests go last, so that nothing kept from one can surface in feedback.
-        let mut order: Vec<_> = self.listed.iter().enumerate().collect();
-        order.sort_by_key(|(_, test)| test.hidden);
-        let (places, tests): (Vec<_>, Vec<_>) = order.into_iter().unzip();
-        let mut marks = Vec::new();
-        while marks.len() < tests.len() {
-            let rest = &tests[marks.len()..];
-            let ids: Vec<_> = rest.iter().map(|test| test.id.as_str()).collect();
-            match self.bench.run(sources, Some(&ids), jails) {
-                Ok(ran) => marks.extend(self.marks(rest, ran)?),
-                // The same jobs were accepted without the student's files.
-                Err(refusal) if refusal.kind == RefusalKind::Request && !fits(sources, jails) => {
-                    let why = format!("The submission can't be run: {}", refusal.message);
-                    marks.extend(rest.iter().map(|it| it.mark(GradeVerdict::Invalid, why.clone())));
+        let mut order = places.to_vec();
+        order.sort_by_key(|place| self.listed[*place].hidden);
+        let mut slack = Slack::new(self.bench.limits.wall_ms);
+        let (mut batches, mut judged) = (vec![order], BTreeMap::new());
+        while let Some(batch) = batches.pop() {
+            let tests: Vec<_> = batch.iter().map(|place| &self.listed[*place]).collect();
+            let ids: Vec<_> = tests.iter().map(|test| test.id.as_str()).collect();
+            if ids.is_empty() {
+                continue;
+            }
+            let ran = match self.bench.run(sources, Some(&ids), slack, jails, host) {
+                Ok(ran) => ran,
+                Err(refusal) => {
+                    let nothing = [SourceFile::new(NOTHING, [])];
+                    let why = blame(refusal, || {
+                        self.bench.run(&nothing, Some(&[]), slack, jails, host).map(drop)
+                    })?;
+                    let invalid =
+                        tests.iter().map(|test| test.mark(GradeVerdict::Invalid, why.clone()));
+                    judged.extend(
+                        batch
+                            .iter()
+                            .zip(invalid)
+                            .map(|(place, mark)| (*place, Judged { mark, fault: None })),
+                    );
+                    continue;
                 }
-                Err(refusal) => return Err(refusal.into()),
+            };
+            let starved_ms = ran.tester.starved_ms;
+            let results = self.results(&tests, ran, slack)?;
+            batches.push(batch[results.len()..].to_vec());
+            if results.last().is_some_and(Option::is_none) {
+                slack = slack.grown(starved_ms)?;
+            }
+            for (place, result) in batch.into_iter().zip(results) {
+                match result {
+                    Some(result) => drop(judged.insert(place, result)),
+                    None => batches.push(vec![place]),
+                }
             }
         }
-        let mut placed: Vec<_> = places.into_iter().zip(marks).collect();
-        placed.sort_by_key(|(place, _)| *place);
-        Ok(placed.into_iter().map(|(_, mark)| mark).collect())
+        Ok(places.iter().filter_map(|place| judged.remove(place)).collect())
     }
 
-    /// Those of the first tests, and at least one.
-    fn marks(&self, tests: &[&ListedTest], ran: Ran) -> Result<Vec<CaseMark>, Ungradable> {
+    /// Those of the first tests, and at least one. None for a test that a busy host may have made late.
+    fn results(
+        &self,
+        tests: &[&ListedTest],
+        ran: Ran,
+        slack: Slack,
+    ) -> Result<Vec<Option<Judged>>, Ungradable> {
+        let is_slow = ran.is_tester_slow();
         let Ran { records, tester, student } = ran;
-        let (mut marks, mut is_used, mut cpu_ms) = (Vec::new(), false, 0.0);
+        let (mut results, mut is_used, mut cpu_ms) = (Vec::new(), false, 0.0);
         let is_out_of_time = matches!(student.verdict, Verdict::WallTime | Verdict::CpuTime);
-        let cancelled = || {
-            Ungradable::from(jaild_protocol::Refusal::host(
-                "a jail of the function tests was cancelled",
-            ))
+        let cancelled = || Refusal::host("a jail of the function tests was cancelled").into();
+        let timing = |waited_ms, has_timed_out| {
+            slack.timing(waited_ms, has_timed_out, tester.starved_ms, tests.len() == 1)
         };
         for record in records {
-            match (record, tests.get(marks.len())) {
+            match (record, tests.get(results.len())) {
                 (Record::Used {}, _) => is_used = true,
                 (Record::Broken { reason }, _) if !is_used => {
                     return Err(Ungradable::Assignment(reason));
                 }
-                (Record::Finished(end), Some(test)) => {
+                (Record::Finished(mut end), Some(test)) => {
                     if end.kind == "ended" && student.verdict == Verdict::Cancelled {
                         return Err(cancelled());
                     }
                     // The jail's clocks count all its tests, so this one gets a jail of its own.
-                    if end.kind == "ended" && is_out_of_time && !marks.is_empty() {
+                    if end.kind == "ended" && is_out_of_time && !results.is_empty() {
                         break;
                     }
                     let earlier_ms = cpu_ms;
                     cpu_ms += end.cpu_ms;
-                    marks.push(feedback::mark(test, end, &student, earlier_ms, &self.bench));
+                    let timing = match &*end.kind {
+                        "accepted" | "wall_time" => timing(end.wall_ms, end.kind == "wall_time"),
+                        _ => Timing::InTime,
+                    };
+                    if timing == Timing::Late {
+                        end.kind = "wall_time".into();
+                    }
+                    let fault = (!end.mistake.is_empty()).then(|| {
+                        format!(
+                            "the test {} has a mistake of its own: mend that. {}",
+                            quoted(&test.name),
+                            end.mistake
+                        )
+                    });
+                    let mark = feedback::mark(test, end, &student, earlier_ms, &self.bench);
+                    results.push((timing != Timing::Unclear).then_some(Judged { mark, fault }));
                 }
                 _ => {}
             }
         }
-        match (marks.is_empty(), is_used) {
-            (false, _) => Ok(marks),
+        match (results.is_empty(), is_used) {
+            (false, _) => Ok(results),
             _ if tester.verdict == Verdict::Cancelled => Err(cancelled()),
-            (true, true) => Ok(vec![feedback::overwhelmed(tests[0], &tester)]),
+            _ if is_slow && timing(0.0, true) == Timing::Unclear => Ok(vec![None]),
+            (true, true) => Ok(vec![Some(Judged {
+                mark: feedback::overwhelmed(tests[0], &tester, is_slow),
+                fault: None,
+            })]),
             (true, false) => Err(Ungradable::Assignment(format!(
                 "pytest ended before {} used the submission. {}",
                 tests[0].name, tester.message
             ))),
         }
     }
-}
-
-/// Whether the daemon takes these files in a job of their own.
-fn fits(sources: &[SourceFile], jails: &Jails) -> bool {
-    let mut request = jaild_protocol::client::Request::new(Job::new(["true"]));
-    // As many as the driver adds, and as large.
-    let driver = (0..4).map(|n| SourceFile::new(format!(".jaild-{n}"), vec![0; 16 << 10]));
-    let mut files = sources.iter().cloned().chain(driver);
-    let sent = files
-        .try_for_each(|file| request.files.add_bytes(&file.name, file.bytes))
-        .and_then(|()| jails.with(|connection| connection.capture(&request)));
-    !sent.is_err_and(|refusal| refusal.kind == RefusalKind::Request)
 }
 
 /// The tests that count, and the ids of the skipped ones.

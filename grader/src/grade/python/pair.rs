@@ -2,12 +2,13 @@
 
 use jaild_protocol::client::{Cancel, Connection, Request};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{FileSpec, Job, Limit, Limits, Outcome, Refusal};
+use jaild_protocol::{FileSpec, Job, Limit, Limits, Outcome, Refusal, Verdict};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::slack::Slack;
 use super::{Helpers, job_beside, program, python_for, suite};
-use crate::grade::{Jails, Width};
+use crate::grade::{Host, Jails};
 use crate::{Language, Program, SourceFile};
 
 macro_rules! jailed {
@@ -19,7 +20,13 @@ type Script = (&'static str, &'static str);
 const SHARED: [Script; 2] = jailed!["jaild_plain.py", "jaild_channel.py"];
 /// The first of each side is its entry point.
 const STUDENT: [Script; 2] = jailed!["jaild_driver.py", "jaild_submission.py"];
-const TESTER: [Script; 3] = jailed!["jaild_tester.py", "jaild_plugin.py", "jaild_student.py"];
+const TESTER: [Script; 5] = jailed![
+    "jaild_tester.py",
+    "jaild_plugin.py",
+    "jaild_student.py",
+    "jaild_mistakes.py",
+    "jaild_names.py"
+];
 
 const TESTER_MEMORY: u64 = 512 * MIB;
 /// The most of each stream that one test keeps, so that it fits in a message.
@@ -32,6 +39,7 @@ const SPARE_MS_PER_TEST: u64 = 60_000;
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     Started { id: String },
+    Unready {},
     Used {},
     Finished(Finished),
     Listed { tests: Vec<Collected>, skipped: Vec<String> },
@@ -53,6 +61,8 @@ pub struct Finished {
     pub last_call: String,
     pub output: String,
     pub place: String,
+    /// A mistake in the test itself that ended it, or nothing.
+    pub mistake: String,
     pub wall_ms: f64,
     pub cpu_ms: f64,
 }
@@ -61,6 +71,21 @@ pub struct Ran {
     pub records: Vec<Record>,
     pub tester: Outcome,
     pub student: Outcome,
+}
+
+impl Ran {
+    /// Whether the tester was ended by a clock.
+    pub fn is_tester_slow(&self) -> bool {
+        self.tester.signal.as_deref() == Some("SIGALRM")
+            || matches!(self.tester.verdict, Verdict::WallTime | Verdict::CpuTime)
+    }
+
+    /// For a run that lists the tests.
+    pub fn has_timed_out(&self) -> bool {
+        let is_late =
+            |it: &Record| matches!(it, Record::Unprepared { kind, .. } if kind == "wall_time");
+        self.is_tester_slow() || self.records.iter().any(is_late)
+    }
 }
 
 /// All that is the same for every submission.
@@ -100,35 +125,45 @@ impl Bench {
         &self,
         sources: &[SourceFile],
         tests: Option<&[&str]>,
+        slack: Slack,
         jails: &Jails,
+        host: &mut Host,
     ) -> Result<Ran, Refusal> {
         let forks = self.may_fork(jails);
         let [tester_job, student_job] = self.jobs(tests.map_or(1000, <[_]>::len), forks, jails);
-        let plan = self.plan(sources, tests, forks);
-        let student = jails.with(|it| program(&self.python, it, sources.to_vec()))?;
-        let (tester, student) = jails
-            .on_one_host(Width::Pair, |host| {
-                let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
-                host.pair(
-                    |connection, pair| {
-                        let scripts = [&STUDENT[..], &SHARED].concat();
-                        side(&student, &scripts, &student_job, pair, &stop_student, connection)
-                    },
-                    |connection, pair| {
-                        let scripts = [&TESTER[..], &SHARED, &[("plan.json", &plan)]].concat();
-                        side(&self.tester, &scripts, &tester_job, pair, &stop_tester, connection)
-                            .inspect(|_| stop_student.cancel())
-                    },
-                    || [&stop_tester, &stop_student].into_iter().for_each(Cancel::cancel),
-                )
-            })
-            .map(|(student, tester)| (tester, student))?;
+        let plan = self.plan(sources, tests, slack, forks);
+        let student = program(&self.python, host.connection(), sources.to_vec())?;
+        let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
+        let (student, tester) = host.pair(
+            |connection, pair| {
+                let scripts = [&STUDENT[..], &SHARED].concat();
+                side(&student, &scripts, &student_job, pair, &stop_student, connection)
+            },
+            |connection, pair| {
+                let scripts = [&TESTER[..], &SHARED, &[("plan.json", &plan)]].concat();
+                side(&self.tester, &scripts, &tester_job, pair, &stop_tester, connection)
+                    .inspect(|_| stop_student.cancel())
+            },
+            || [&stop_tester, &stop_student].into_iter().for_each(Cancel::cancel),
+        )?;
         let report = tester.stderr.text.as_deref().unwrap_or_default();
-        let records = report.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        let records: Vec<_> =
+            report.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+        if records.iter().any(|record| matches!(record, Record::Unready {})) {
+            return Err(Refusal::host(
+                "the student's jail did not start in time: grade again with less load",
+            ));
+        }
         Ok(Ran { records, tester, student })
     }
 
-    fn plan(&self, sources: &[SourceFile], tests: Option<&[&str]>, forks: bool) -> String {
+    fn plan(
+        &self,
+        sources: &[SourceFile],
+        tests: Option<&[&str]>,
+        slack: Slack,
+        forks: bool,
+    ) -> String {
         let names_numpy = |file: &SourceFile| {
             self.python.is_source(&file.name) && file.bytes.windows(5).any(|it| it == b"numpy")
         };
@@ -136,6 +171,7 @@ impl Bench {
             "files": self.test_files,
             "run": tests,
             "wall": self.limits.wall_ms as f64 / 1000.0,
+            "slack": slack.ms / 1000.0,
             "student": {
                 "entry": sources.first().map(|entry| &entry.name),
                 "setup": self.setup,

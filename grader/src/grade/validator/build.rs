@@ -9,7 +9,7 @@ use jaild_protocol::client::{Files, Request, file_refusal, quoted_path};
 use jaild_protocol::text::{decode_file, excerpt};
 use jaild_protocol::{FileSpec, Job, LimitSet, Refusal, Verdict, name};
 
-use super::how_it_ended;
+use super::{how_it_ended, last_line};
 use crate::grade::{Jails, Submission, SubmittedFile, Ungradable};
 use crate::source::split_extension;
 use crate::{Build, Compiled, Program, SourceFile};
@@ -57,8 +57,8 @@ fn run_build_script(
     (request.job.limits, request.job.collect) = (limits.clone(), vec![".".into()]);
     let built = jails.with(|connection| connection.capture(&request))?;
     if built.outcome.verdict != Verdict::Ok {
-        let how = how_it_ended(&built.outcome);
-        return Err(Ungradable::Assignment(format!("its `build` script failed. {how}")));
+        let (how, said) = (how_it_ended(&built.outcome), last_line(&built.outcome));
+        return Err(Ungradable::Assignment(format!("its `build` script failed. {how}{said}")));
     }
     if !built.files.contains_key("run") {
         return Err(Ungradable::Assignment(

@@ -3,8 +3,8 @@
 use jaild_protocol::text::quoted;
 use serde::Deserialize;
 
-use super::Worth;
 use crate::grade::Ungradable;
+use crate::grade::engine::Worth;
 use crate::grade::icpc::manifest::{Manifest, unsupported};
 use crate::grade::icpc::package::Package;
 use crate::grade::icpc::scoring::{Aggregate, Group, Passes};
@@ -112,17 +112,17 @@ impl Settings {
         manifest.validator_flags.iter().chain(own).cloned().collect()
     }
 
-    /// A case's worth when it is accepted, and its score when it is not.
-    pub fn scores(&self, manifest: &Manifest, is_sample: bool) -> (Worth, f64) {
+    /// A case's worth and points when it is accepted, and its score when it is not.
+    pub fn scores(&self, manifest: &Manifest, is_sample: bool) -> (Worth, f64, f64) {
         if !(manifest.is_legacy && manifest.is_scoring) {
-            return (Worth::Fixed(if is_sample { 0.0 } else { 1.0 }), 0.0);
+            return (Worth::Fixed, if is_sample { 0.0 } else { 1.0 }, 0.0);
         }
         let points = self.accept_score.map_or(1.0, |score| score.0);
-        let worth = match manifest.validator_scores {
-            true => Worth::Unbounded(Some(points)),
-            false => Worth::Fixed(points),
+        let (worth, points) = match manifest.validator_scores {
+            true => (Worth::Unbounded(Some(points)), 1.0),
+            false => (Worth::Fixed, points),
         };
-        (worth, self.reject_score.map_or(0.0, |score| score.0))
+        (worth, points, self.reject_score.map_or(0.0, |score| score.0))
     }
 
     /// A group with no items yet. The root's name is empty.

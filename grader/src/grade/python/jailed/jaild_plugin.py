@@ -79,7 +79,8 @@ class Grader:
             if link:
                 link.start()
         except (TimeoutError, Garbled):
-            self.give_up("the student's jail did not start in time: grade again with less load")
+            self.report("unready")
+            os._exit(0)
         self.report("used")
 
     @pytest.fixture
@@ -114,7 +115,7 @@ class Grader:
         os._exit(0)
 
     def run_item(self, item: pytest.Item, following: pytest.Item | None, link: Link | None) -> None:
-        wall = self.plan["wall"]
+        wall = self.plan["wall"] + self.plan["slack"]
         self.session, self.error = Session(link, wall, lambda: self.start(link)), None
         self.report("started", id=item.nodeid)
         # The signal's default action also ends a comparison that is stuck in C code.
@@ -139,12 +140,21 @@ class Grader:
                 self.give_up(f"{item.nodeid} fails before it uses the submission: {why}")
             is_hidden = item.get_closest_marker("hidden") is not None
             tests.append({"id": item.nodeid, "points": self.points(item), "hidden": is_hidden})
-        trial = Session(self.link, self.plan["wall"], lambda: self.start(self.link))
+        wall = self.plan["wall"] + self.plan["slack"]
+        trial = Session(self.link, wall, lambda: self.start(self.link))
         try:
             trial.begin("prepare")
         except Failure as failure:
             self.report("unprepared", kind=failure.kind, traceback=end_of(failure.traceback))
         self.report("listed", tests=tests, skipped=skipped)
+
+    def mistake(self, error: BaseException) -> str:
+        kinds = (NameError, ImportError, AttributeError)
+        if isinstance(error, StudentError) or not isinstance(error, kinds):
+            return ""
+        from jaild_mistakes import is_tests_own
+
+        return f"{cut(summary(error))} ({place(error)})" if is_tests_own(error) else ""
 
     def points(self, item: pytest.Item) -> float:
         marker = item.get_closest_marker("points")
@@ -170,6 +180,7 @@ class Grader:
                 last_call=cut(session.last_call),
                 output="\n".join(filter(None, [printed.rstrip(), end_of(failure.traceback)])),
                 place=place(error) if error else "",
+                mistake=self.mistake(error) if error else "",
                 wall_ms=session.waited * 1000,
                 cpu_ms=session.cpu * 1000,
             )

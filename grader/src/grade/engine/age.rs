@@ -1,7 +1,7 @@
 //! The times of files in a jail, set so that `make` rebuilds a product that was handed in.
 
 use crate::Languages;
-use crate::grade::assignment::is_text;
+use crate::grade::submission::is_text;
 use crate::source::extension;
 
 const LINKED: &[&str] = &["", "out", "exe", "bin", "elf", "jar"];

@@ -1,5 +1,7 @@
 //! Reads a JUnit report that was written in a student's jail, and so may be anything.
 
+use std::fmt;
+
 use jaild_protocol::text::{decode_file, excerpt};
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
@@ -9,12 +11,40 @@ const MAX_TESTS: usize = 2000;
 const MAX_DEPTH: usize = 64;
 const MAX_DETAILS: usize = 1000;
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Test {
     pub name: String,
-    /// Why it did not pass.
-    pub failure: Option<String>,
+    pub status: Status,
     pub details: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Status {
+    #[default]
+    Passed,
+    Skipped,
+    Failed(String),
+}
+
+impl Test {
+    /// Why it did not pass.
+    pub fn failure(&self) -> Option<&str> {
+        match &self.status {
+            Status::Passed => None,
+            Status::Skipped => Some(SKIPPED),
+            Status::Failed(why) => Some(why),
+        }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status, Status::Failed(_))
+    }
+}
+
+impl fmt::Display for Test {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: {}", self.name, self.failure().unwrap_or("passed"))
+    }
 }
 
 /// The error goes on from "The report".
@@ -36,9 +66,10 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
                     (b"testcase", _) => tests.push(test(&tag)),
                     (b"failure" | b"error", Some(test)) => {
                         let said = attribute(&tag, "message", 300);
-                        test.failure = Some(said.unwrap_or_else(|| "The test failed.".into()));
+                        test.status =
+                            Status::Failed(said.unwrap_or_else(|| "The test failed.".into()));
                     }
-                    (b"skipped", Some(test)) => test.failure = Some(SKIPPED.into()),
+                    (b"skipped", Some(test)) => test.status = Status::Skipped,
                     _ => {}
                 }
                 open.push(name);
@@ -73,7 +104,11 @@ fn test(tag: &BytesStart) -> Test {
     let name = parts.into_iter().flatten().collect::<Vec<_>>().join(".");
     // GoogleTest marks a disabled test in this way alone.
     let is_disabled = attribute(tag, "status", 10).is_some_and(|status| status == "notrun");
-    Test { name, failure: is_disabled.then(|| SKIPPED.into()), ..Test::default() }
+    Test {
+        name,
+        status: if is_disabled { Status::Skipped } else { Status::Passed },
+        ..Test::default()
+    }
 }
 
 fn attribute(tag: &BytesStart, key: &str, limit: usize) -> Option<String> {
@@ -103,7 +138,7 @@ mod tests {
     #[test]
     fn reads_passes_failures_and_skips() {
         let tests = parse(REPORT.as_bytes()).unwrap();
-        let seen: Vec<_> = tests.iter().map(|it| (&*it.name, it.failure.as_deref())).collect();
+        let seen: Vec<_> = tests.iter().map(|it| (&*it.name, it.failure())).collect();
         assert_eq!(seen, [("A.é", None), ("b", Some("1 < 2")), ("c", Some(SKIPPED))]);
         assert_eq!(tests[1].details, "x & <y>");
     }

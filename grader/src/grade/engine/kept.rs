@@ -7,6 +7,8 @@ use jaild_protocol::{CollectedFile, Refusal};
 
 /// How much of a stream's end a student is shown.
 const TAIL: usize = 2000;
+/// How much of it is searched for a harness's summary.
+const SEARCHED: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Kept {
@@ -30,6 +32,14 @@ impl Kept {
     pub fn stderr_tail(&self) -> String {
         tail(&self.stderr_end)
     }
+
+    /// The ends of both streams.
+    pub fn printed(&self) -> String {
+        let end = |bytes: &[u8]| {
+            String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(SEARCHED)..]).into_owned()
+        };
+        end(&self.stdout) + "\n" + &end(&self.stderr_end)
+    }
 }
 
 pub fn tail(bytes: &[u8]) -> String {
@@ -44,7 +54,9 @@ impl Sink for Kept {
             self.stdout.extend_from_slice(bytes);
         } else {
             self.stderr_end.extend_from_slice(bytes);
-            self.stderr_end.drain(..self.stderr_end.len().saturating_sub(TAIL + 1));
+            if self.stderr_end.len() > 2 * SEARCHED {
+                self.stderr_end.drain(..self.stderr_end.len() - SEARCHED);
+            }
         }
         Ok(())
     }

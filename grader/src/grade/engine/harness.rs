@@ -1,0 +1,154 @@
+//! The instructor's commands and files that share a jail with the submission. The student's code
+//! can forge whatever they say, so these modules only make sure that it takes an effort.
+
+pub mod junit;
+mod report;
+mod secrets;
+mod shield;
+mod start;
+mod summary;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use jaild_protocol::{Job, Refusal};
+use regex_lite::Regex;
+
+pub use self::start::{error_lines, start_failures};
+use super::case::Finding;
+use super::{Case, Memo, Solution};
+use crate::grade::python::HarnessSurvey;
+use crate::grade::submission::{Tree, is_text};
+use crate::grade::{CaseMark, Host, Jails};
+use crate::source::{extension, split_folder};
+
+/// A larger file is data, and is not searched for names.
+const MAX_TEXT: usize = 1 << 20;
+
+#[derive(Default)]
+pub struct Harness {
+    /// Those of the build and of every case, each on its own line.
+    commands: String,
+    /// The instructor's files by their names in the jail. Only text has any contents here.
+    texts: BTreeMap<String, String>,
+    /// The files that the assignment asks students for.
+    expected: BTreeSet<String>,
+    /// Those, and the files of the reference solutions.
+    students: BTreeSet<String>,
+    secrets: secrets::Secrets,
+    /// By host.
+    surveys: Memo<String, Arc<HarnessSurvey>>,
+    /// By host and case: what it prints with an empty submission.
+    blank_runs: Memo<(String, usize), Arc<str>>,
+}
+
+/// What a loader knows of the harness.
+pub struct Parts<'a> {
+    pub build: Option<&'a str>,
+    pub cases: &'a [Case],
+    pub overlay: &'a Tree,
+    /// The files that single cases bring.
+    pub case_files: &'a Tree,
+    /// The overlay's names for the files and answers of hidden cases.
+    pub hidden_data: BTreeSet<String>,
+    pub entry: Option<&'a str>,
+    pub expected: Vec<String>,
+    pub references: &'a [Solution],
+}
+
+impl Harness {
+    pub fn new(parts: Parts) -> Self {
+        let commands = parts
+            .build
+            .into_iter()
+            .map(String::from)
+            .chain(parts.cases.iter().filter_map(command_line));
+        let text = |bytes: &[u8]| match bytes.len() <= MAX_TEXT && is_text(bytes) {
+            true => String::from_utf8_lossy(bytes).into_owned(),
+            false => String::new(),
+        };
+        let files = parts.overlay.iter().chain(parts.case_files);
+        let texts = files.map(|(name, file)| (name.clone(), text(&file.bytes))).collect();
+        let of_references = parts.references.iter().flat_map(|it| it.files.files.keys());
+        Self {
+            commands: BTreeSet::from_iter(commands).into_iter().collect::<Vec<_>>().join("\n"),
+            secrets: secrets::Secrets::new(&parts, &texts),
+            texts,
+            students: parts.expected.iter().chain(of_references).cloned().collect(),
+            expected: parts.expected.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The marks for a student's run. `reference` is a solution's run that shows what a pass is.
+    pub(super) fn marks(
+        &self,
+        case: &Case,
+        found: &Finding,
+        reference: Option<(&Solution, &Finding)>,
+    ) -> Vec<CaseMark> {
+        match &found.tests {
+            Some(tests) => self.by_report(case, found, tests, reference),
+            None => vec![self.by_summary(case, found, reference)],
+        }
+    }
+
+    /// Whether a command or one of the instructor's files has this word.
+    fn mentions(&self, word: &str) -> bool {
+        has_word(&self.commands, word) || self.texts.values().any(|text| has_word(text, word))
+    }
+
+    fn has_python(&self) -> bool {
+        self.texts.keys().any(|name| extension(name) == "py") || self.uses_python_framework()
+    }
+
+    fn uses_python_framework(&self) -> bool {
+        ["pytest", "py.test", "unittest"].iter().any(|name| self.mentions(name))
+    }
+
+    fn survey(
+        &self,
+        job: &Job,
+        jails: &Jails,
+        host: &mut Host,
+    ) -> Result<Arc<HarnessSurvey>, Refusal> {
+        self.surveys.get(host.id().into(), || {
+            let frameworks = ["pytest", "unittest", "doctest", "coverage"];
+            let used = frameworks.into_iter().filter(|name| self.mentions(name));
+            HarnessSurvey::take(&self.texts, used, job, jails, host.connection()).map(Arc::new)
+        })
+    }
+}
+
+/// With its arguments.
+fn command_line(case: &Case) -> Option<String> {
+    case.command.as_ref().map(|_| case.job.argv[2..].join(" "))
+}
+
+/// Whether `word` is in `text`, and is no part of a longer name.
+pub fn has_word(text: &str, word: &str) -> bool {
+    let is_part = |c: char| c.is_alphanumeric() || c == '_';
+    !word.is_empty()
+        && text.match_indices(word).any(|(at, _)| {
+            !text[..at].ends_with(is_part) && !text[at + word.len()..].starts_with(is_part)
+        })
+}
+
+/// A file's own name up to its first dot, or up to the `$` of a Java class within another.
+pub fn stem(name: &str) -> &str {
+    split_folder(name).1.split(['.', '$']).next().unwrap_or_default()
+}
+
+/// Whether frameworks take a file of this name for one of tests.
+fn is_test_file(name: &str) -> bool {
+    let own = split_folder(name).1.rsplit_once('.').map_or("", |(own, _)| own);
+    own.starts_with("test")
+        || own.strip_prefix("Test").is_some_and(|rest| !rest.starts_with(char::is_lowercase))
+        || ["_test", "_tests", "_spec", ".test", ".spec", "Test", "Tests"]
+            .iter()
+            .any(|it| own.ends_with(it))
+}
+
+pub fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is a constant")
+}

@@ -1,0 +1,183 @@
+//! A student's files that the instructor's harness would obey or run, which are left out.
+
+use jaild_protocol::client::Files;
+use jaild_protocol::text::quoted;
+use jaild_protocol::{Job, Refusal};
+
+use super::{Harness, has_word, is_test_file, stem};
+use crate::grade::engine::recipe::Prepared;
+use crate::grade::{Host, Jails, Submission};
+use crate::source::{extension, split_folder};
+
+/// Python or pytest loads these wherever it finds them.
+const PYTHON_HOOKS: [&str; 3] = ["conftest", "sitecustomize", "usercustomize"];
+const PYTEST_SETTINGS: [&str; 5] =
+    ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"];
+/// pytest reads these too, but a build may need them.
+const PROJECT_SETTINGS: [&str; 3] = ["tox.ini", "setup.cfg", "pyproject.toml"];
+/// A word that shows a framework in use, and the starts of the paths that would change it.
+const FRAMEWORKS: [(&str, &[&str]); 12] = [
+    ("gtest", &["gtest/", "gmock/"]),
+    ("catch2", &["catch2/"]),
+    ("assert.h", &["assert.h"]),
+    ("cassert", &["cassert", "assert.h"]),
+    (
+        "junit",
+        &[
+            "org/junit/",
+            "junit/",
+            "org/hamcrest/",
+            "junit-platform.properties",
+            "META-INF/services/",
+        ],
+    ),
+    ("mvn", &[".mvn/", ".m2/"]),
+    ("cargo", &[".cargo/"]),
+    ("jest", &["jest.config.", "node_modules/jest/", "node_modules/.bin/"]),
+    ("vitest", &["vitest.config.", "node_modules/vitest/", "node_modules/.bin/"]),
+    ("mocha", &[".mocharc.", "node_modules/mocha/", "node_modules/.bin/"]),
+    ("rspec", &[".rspec"]),
+    ("phpunit", &["phpunit.xml"]),
+];
+
+impl Harness {
+    /// Takes them out of `own`, and names them.
+    pub(in crate::grade::engine) fn leave_out(
+        &self,
+        own: &mut Submission,
+        job: &Job,
+        jails: &Jails,
+        host: &mut Host,
+    ) -> Result<Vec<String>, Refusal> {
+        let mut left_out = Vec::new();
+        for name in own.files.keys().filter(|name| !self.expected.contains(*name)) {
+            let module = self.module_of(name).filter(|_| !self.students.contains(name));
+            let is_frameworks = match module {
+                Some(module) => self.survey(job, jails, host)?.imported.contains(module),
+                None => false,
+            };
+            if is_frameworks
+                || self.is_setting(name)
+                || self.misleads_make(name)
+                || self.is_own_test(name, own)
+            {
+                left_out.push(name.clone());
+            }
+        }
+        own.files.retain(|name, _| !left_out.contains(name));
+        Ok(left_out)
+    }
+
+    /// Those that only the build may see, which may also have made more.
+    pub(in crate::grade::engine) fn leave_out_after_build(
+        &self,
+        own: &Submission,
+        files: &mut Files,
+    ) -> Vec<String> {
+        let uses_pytest = self.mentions("pytest") || self.mentions("py.test");
+        let is_settings = |name: &str| {
+            uses_pytest
+                && PROJECT_SETTINGS.contains(&split_folder(name).1)
+                && !self.texts.contains_key(name)
+        };
+        // The others may be the student's data, and are harmless.
+        let is_for_pytest = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains("pytest");
+        let found =
+            own.files.iter().filter(|(name, file)| is_settings(name) && is_for_pytest(&file.bytes));
+        let left_out: Vec<_> = found.map(|(name, _)| name.clone()).collect();
+        files.retain(|spec| !left_out.contains(&spec.name));
+        left_out
+    }
+
+    /// The name that Python would import it by, from `/work` or from a folder of the tests.
+    fn module_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let is_code = matches!(&*extension(name), "py" | "pyc" | "so") && self.has_python();
+        let (folder, file) = split_folder(name);
+        let (folder, module) = match stem(file) {
+            "__init__" | "__main__" => split_folder(folder.trim_end_matches('/')),
+            module => (folder, module),
+        };
+        let has_tests = |ours: &String| split_folder(ours).0 == folder && extension(ours) == "py";
+        let is_on_path = folder.is_empty() || self.texts.keys().any(has_tests);
+        (is_code && is_on_path && !module.is_empty()).then_some(module)
+    }
+
+    fn is_setting(&self, name: &str) -> bool {
+        let (folder, file) = split_folder(name);
+        let is_metadata = |part: &str| part.ends_with(".dist-info") || part.ends_with(".egg-info");
+        // pytest imports the `__init__.py` of each folder that holds one of the tests.
+        let is_above_tests =
+            || self.texts.keys().any(|ours| ours.starts_with(folder) && is_test_file(ours));
+        let is_pythons = matches!(&*extension(name), "py" | "pyc" | "so") && PYTHON_HOOKS.contains(&stem(file))
+            || folder.split('/').any(|part| PYTHON_HOOKS.contains(&part) || is_metadata(part))
+            || PYTEST_SETTINGS.contains(&file)
+            // A jail's home is /work.
+            || name.starts_with(".local/lib/")
+            || file == "__init__.py" && !self.students.contains(name) && self.uses_python_framework() && is_above_tests();
+        let is_changed = |(word, starts): &(&str, &[&str])| {
+            let fits =
+                |start: &&str| name.starts_with(start) || name.contains(&format!("/{start}"));
+            starts.iter().any(fits) && self.mentions(word)
+        };
+        is_pythons && self.has_python() || FRAMEWORKS.iter().any(is_changed)
+    }
+
+    /// `make` includes `.d` files, and does nothing for a goal that exists as a file.
+    fn misleads_make(&self, name: &str) -> bool {
+        let mut makefiles = self.texts.iter().filter(|(ours, _)| ours.ends_with("akefile"));
+        makefiles.any(|(ours, text)| {
+            let own = name.strip_prefix(split_folder(ours).0).unwrap_or(name);
+            let goal = own.split('/').next().unwrap_or_default();
+            let is_goal = text.lines().any(|line| {
+                line.strip_prefix(goal).is_some_and(|rest| rest.trim_start().starts_with(':'))
+            });
+            let is_phony = ["all", "test", "tests", "check", "run"].contains(&goal) && is_goal;
+            let is_needed = self
+                .students
+                .iter()
+                .chain(self.texts.keys())
+                .any(|it| it.split('/').next() == Some(goal));
+            is_phony && !is_needed
+                || extension(name) == "d" && has_word(text, "include") && text.contains(".d")
+        })
+    }
+
+    /// A test of the student's, where the instructor has tests of that kind and nothing uses it.
+    fn is_own_test(&self, name: &str, own: &Submission) -> bool {
+        let is_alike = |ours: &String| is_test_file(ours) && extension(ours) == extension(name);
+        let uses_it = |(other, file): (&String, &crate::grade::SubmittedFile)| {
+            !is_test_file(other)
+                && extension(other) == extension(name)
+                && uses(&String::from_utf8_lossy(&file.bytes), name)
+        };
+        is_test_file(name)
+            && self.texts.keys().any(is_alike)
+            && !has_word(&self.commands, stem(name))
+            && !self.texts.values().any(|text| uses(text, name))
+            && !own.files.iter().any(uses_it)
+    }
+}
+
+/// Whether code refers to the file. A bare `test` is too common a word to tell.
+fn uses(code: &str, name: &str) -> bool {
+    match stem(name) {
+        common @ ("test" | "tests") => {
+            has_word(code, split_folder(name).1)
+                || ["import", "from"].iter().any(|verb| has_word(code, &format!("{verb} {common}")))
+        }
+        // As in `calc.test.js`, whose stem is that of the code that it tests.
+        _ if split_folder(name).1.matches('.').count() > 1 => has_word(code, split_folder(name).1),
+        stem => has_word(code, stem),
+    }
+}
+
+impl Prepared {
+    /// For a student who lost a case, and may wonder why.
+    pub(in crate::grade::engine) fn left_out_note(&self) -> Option<String> {
+        let names: Vec<_> = self.left_out.iter().take(5).map(|name| quoted(name)).collect();
+        let more = if self.left_out.len() > names.len() { " and more" } else { "" };
+        let note =
+            format!(" Left out, since the tests would have loaded it: {}{more}.", names.join(", "));
+        (!names.is_empty()).then_some(note)
+    }
+}

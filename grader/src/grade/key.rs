@@ -1,0 +1,118 @@
+//! The key by which `--resume` knows a mark: a digest of all that the mark depends on.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use jaild_protocol::client::{Request, file_refusal, quoted_path};
+use jaild_protocol::{Job, Limit, Refusal, Verdict};
+use sha2::{Digest, Sha256};
+
+use super::assignment::files_below;
+use super::engine::{Loaded, Memo, Solution, shell};
+use super::{Jails, Ungradable};
+
+/// Lists the tools and libraries that a jail sees. A package keeps its files' sizes and times on
+/// every host of a fleet. The arguments are the profile's own folders.
+const LIST_TOOLS: &str = r#"
+list() { find -L "$@" -name __pycache__ -prune -o -type f -printf '%p %s %Ts\n' -o -print; }
+{
+    list /usr/bin /usr/local/bin /usr/local/lib /usr/include /usr/local/include /usr/share/java \
+        /usr/lib/*-linux-gnu /usr/lib/python3*/*-packages /usr/local/lib/python3*/*-packages \
+        /usr/share/nodejs /usr/local/lib/node_modules -maxdepth 1
+    [ $# = 0 ] || list "$@" -maxdepth 6
+} 2>/dev/null | LC_ALL=C sort | sha256sum"#;
+const LIST_MS: u64 = 60_000;
+
+pub struct Keys {
+    /// Of what is the same for every submission.
+    common: Sha256,
+    /// The assignment's profile and image.
+    job: Job,
+    language: Option<String>,
+    /// By profile: its image, or the tools that it shows.
+    toolchains: Memo<String, String>,
+}
+
+impl Keys {
+    pub fn new(loaded: &Loaded, jails: &Jails) -> Result<Self, Ungradable> {
+        let (status, suite) = (&jails.status, &loaded.suite);
+        let mut common = Sha256::new();
+        for input in &loaded.inputs {
+            let files = files_below(input).map_err(Ungradable::Assignment)?;
+            for (_, path) in files.iter().filter(|(_, path)| path.is_file()) {
+                // Names start from the assignment's folder, so that a copy has the same key.
+                common.update(
+                    path.strip_prefix(&loaded.root).unwrap_or(path).as_os_str().as_encoded_bytes(),
+                );
+                let contents = digest_of(path);
+                common.update(
+                    contents
+                        .map_err(|it| file_refusal(&format!("read {}", quoted_path(path)), it))?,
+                );
+            }
+        }
+        let limits: Vec<_> = suite.cases.iter().map(|case| &case.job.limits).collect();
+        let profiles: Vec<_> =
+            status.profiles.iter().map(|it| (&it.name, &it.digest, &it.limits)).collect();
+        let languages: Vec<_> = status.language_files.iter().map(|file| &file.text).collect();
+        let versions = (env!("CARGO_PKG_VERSION"), &status.version);
+        common.update(format!("{:?}", (versions, limits, profiles, languages, &status.ceilings)));
+        let (job, language) = (suite.recipe.job.clone(), suite.recipe.language.clone());
+        Ok(Self { common, job, language, toolchains: Memo::default() })
+    }
+
+    pub fn of(&self, solution: &Solution, jails: &Jails) -> Result<String, Ungradable> {
+        let mut digest = self.common.clone();
+        let language = self.language.clone().or_else(|| solution.language_in(&jails.languages));
+        let language = language.and_then(|name| jails.languages.named(&name).ok());
+        let profile = self.job.profile.as_deref().or(language.as_ref().map(|it| it.profile()));
+        let profile = profile.unwrap_or(jaild_policy::Policy::DEFAULT_PROFILE);
+        digest.update(self.toolchains.get(profile.into(), || self.toolchain(profile, jails))?);
+        for (name, file) in &solution.files.files {
+            digest.update(format!("{name}\0{} {}\0", file.executable, file.bytes.len()));
+            digest.update(&file.bytes);
+        }
+        Ok(digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+    }
+
+    fn toolchain(&self, name: &str, jails: &Jails) -> Result<String, Refusal> {
+        let status = &jails.status;
+        let profile = status.profiles.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+        if let Some(image) = self.job.image.as_ref().or(profile.and_then(|it| it.image.as_ref())) {
+            return Ok(format!("{:?}", status.images.get(&image.to_lowercase())));
+        }
+        let usual =
+            status.profiles.iter().find(|it| it.name == jaild_policy::Policy::DEFAULT_PROFILE);
+        let is_system = |path: &str| {
+            ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"].contains(&path)
+        };
+        let shown = profile.iter().flat_map(|it| it.read.iter().chain(&it.execute));
+        let own: Vec<_> =
+            shown.filter(|path| !is_system(path) && !path.starts_with("/etc/")).cloned().collect();
+        let mut job = Job::new(shell::argv(LIST_TOOLS, &[]).into_iter().chain(own));
+        // A profile that starts no process can't run the script, and mostly shows the same files.
+        let spawns =
+            |it: &&jaild_protocol::ProfileInfo| it.capabilities.iter().any(|it| it == "spawn");
+        job.profile = profile.filter(spawns).or(usual).map(|it| it.name.clone());
+        for limit in [Limit::Wall, Limit::Cpu] {
+            job.limits.set(limit, status.lowered(limit, LIST_MS));
+        }
+        job.limits.set(Limit::Pids, status.lowered(Limit::Pids, 16));
+        job.limits.set(Limit::Memory, status.lowered(Limit::Memory, 256 << 20));
+        let listed = jails.with(|connection| connection.capture(&Request::new(job.clone())))?;
+        Ok(match listed.outcome.verdict {
+            Verdict::Ok => String::from_utf8_lossy(&listed.stdout).into(),
+            // Nothing shows that the tools are the same as before, so no earlier mark is kept.
+            _ => format!("{:?}", std::time::SystemTime::now()),
+        })
+    }
+}
+
+fn digest_of(path: &Path) -> io::Result<impl AsRef<[u8]> + use<>> {
+    let (mut file, mut digest, mut chunk) = (File::open(path)?, Sha256::new(), vec![0; 1 << 16]);
+    while let read @ 1.. = file.read(&mut chunk)? {
+        digest.update(&chunk[..read]);
+    }
+    Ok(digest.finalize())
+}

@@ -1,0 +1,195 @@
+//! What a class is graded on, and the way from a listed submission to its mark.
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use jaild_protocol::client::{file_refusal, quoted_path};
+
+use super::consensus::{self, Consensus, Suspicion};
+use super::engine::{Loaded, Sample, Solution, lock};
+use super::intake::{Pending, Unfit};
+use super::key::Keys;
+use super::{GradeVerdict, Jails, Mark, Ungradable, assignment, icpc};
+
+/// An assignment or a problem package. Shared between threads.
+pub struct Task {
+    loaded: Loaded,
+    title: String,
+    inputs: Vec<PathBuf>,
+    keys: Keys,
+}
+
+/// What `--check` finds.
+pub struct Checked {
+    pub runs: Vec<SampleRun>,
+    /// Weak spots that leave the assignment valid.
+    pub notes: Vec<String>,
+    pub has_reference: bool,
+}
+
+/// The mark of one of the instructor's solutions, and how that differs from what it should get.
+pub struct SampleRun {
+    pub mark: Mark,
+    pub surprise: Option<String>,
+}
+
+impl Task {
+    /// `time_limit` replaces a problem package's own.
+    pub fn load(
+        path: &Path,
+        jails: &Jails,
+        time_limit: Option<Duration>,
+    ) -> Result<Self, Ungradable> {
+        let loaded = load(path, jails, time_limit)?;
+        let Loaded { suite, scoring, .. } = &loaded;
+        if suite.references.is_empty() {
+            suite.checkers.prove(&suite.cases, false, jails)?;
+        }
+        suite.ensure_tests_can_fail(&**scoring, jails)?;
+        let own_name =
+            || Some(loaded.root.canonicalize().ok()?.file_name()?.to_string_lossy().into());
+        Ok(Self {
+            title: loaded.title.clone().or_else(own_name).unwrap_or_default(),
+            inputs: [&loaded.inputs[..], &loaded.other_inputs].concat(),
+            keys: Keys::new(&loaded, jails)?,
+            loaded,
+        })
+    }
+
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    /// The files and folders that grading or `--check` reads. No output may replace one.
+    pub fn inputs(&self) -> &[PathBuf] {
+        &self.inputs
+    }
+
+    pub fn max_score(&self) -> f64 {
+        self.loaded.scoring.max_score()
+    }
+
+    /// What the instructor should know before the grading starts.
+    pub fn notes(&self) -> &[String] {
+        &self.loaded.notes
+    }
+
+    /// Hands each mark to `deliver` once it is settled, with its place in `class`. `earlier` gives
+    /// the mark that a key has already been given, if any.
+    pub fn grade(
+        &self,
+        class: &[Pending],
+        jails: &Jails,
+        earlier: impl Fn(&str) -> Option<Mark> + Sync,
+        deliver: impl Fn(usize, Mark) + Sync,
+    ) {
+        let consensus = Mutex::new(Consensus::default());
+        let deliver = |marks: Vec<(usize, Mark)>| {
+            marks
+                .into_iter()
+                .for_each(|(position, mark)| deliver(position, class[position].label(mark)));
+        };
+        jails.map(&Vec::from_iter(class.iter().enumerate()), |&(position, pending)| {
+            let (mark, suspicions) = self
+                .grade_one(pending, jails, &earlier)
+                .unwrap_or_else(|fault| (Mark::ungradable(self.max_score(), fault), Vec::new()));
+            let settled = lock(&consensus).add(position, mark, suspicions);
+            deliver(settled);
+        });
+        deliver(std::mem::take(&mut *lock(&consensus)).finish());
+    }
+
+    fn grade_one(
+        &self,
+        pending: &Pending,
+        jails: &Jails,
+        earlier: impl Fn(&str) -> Option<Mark>,
+    ) -> Result<(Mark, Vec<Suspicion>), Ungradable> {
+        let Loaded { suite, scoring, .. } = &self.loaded;
+        let solution = match pending.load() {
+            Ok(files) => Solution { files, ..Solution::default() },
+            Err(Unfit::Invalid(why)) => {
+                return Ok((
+                    Mark::failed(self.max_score(), GradeVerdict::Invalid, why),
+                    Vec::new(),
+                ));
+            }
+            Err(Unfit::Unreadable(why)) => return Err(Ungradable::Unreadable(why)),
+        };
+        let key = self.keys.of(&solution, jails)?;
+        let mark = earlier(&key).map_or_else(|| suite.grade(&solution, &**scoring, jails), Ok)?;
+        let suspicions = match suite.references.is_empty() && suite.recipe.has_instructors_code() {
+            true => consensus::suspicions(&mark, &solution.files, &suite.recipe.expected()),
+            false => Vec::new(),
+        };
+        Ok((Mark { key, ..mark }, suspicions))
+    }
+
+    /// Runs each of the instructor's solutions, and looks for ways to pass without a right one.
+    pub fn check(&self, jails: &Jails) -> Result<Checked, Ungradable> {
+        let Loaded { suite, scoring, samples, .. } = &self.loaded;
+        suite.checkers.prove(&suite.cases, !suite.references.is_empty(), jails)?;
+        let runs = jails.map(samples, |sample| self.run_sample(sample, jails));
+        let runs: Vec<_> = runs.into_iter().collect::<Result<_, _>>()?;
+        let is_sound = runs.iter().all(|run| run.surprise.is_none());
+        let notes = if is_sound { suite.weak_spots(&**scoring, jails)? } else { Vec::new() };
+        Ok(Checked { runs, notes, has_reference: !suite.references.is_empty() })
+    }
+
+    fn run_sample(&self, sample: &Sample, jails: &Jails) -> Result<SampleRun, Ungradable> {
+        let Loaded { suite, scoring, .. } = &self.loaded;
+        let run = || match suite.attempt(&sample.solution, sample.trust, jails)? {
+            Ok(attempt) => {
+                let cases = attempt.cases(&Vec::from_iter(0..suite.cases.len()))?;
+                Ok((scoring.score(&attempt)?, cases))
+            }
+            Err(zero) => Ok((zero.mark(self.max_score()), Vec::new())),
+        };
+        let unmarked = |why| Mark::ungradable(self.max_score(), Ungradable::Assignment(why));
+        let (mark, surprise) = match sample.obstacle.clone().map_or_else(|| Ok(run()), Err) {
+            Err(obstacle) => (unmarked(format!("not run: {obstacle}")), None),
+            Ok(Ok((mark, cases))) => (mark.clone(), (sample.surprise)(&cases, &mark)),
+            Ok(Err(Ungradable::Assignment(why))) => (unmarked(why.clone()), Some(why)),
+            Ok(Err(fault)) => return Err(fault),
+        };
+        Ok(SampleRun { mark: Mark { submission: sample.solution.name.clone(), ..mark }, surprise })
+    }
+}
+
+fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Loaded, Ungradable> {
+    let is_manifest = |name: &std::ffi::OsStr| {
+        name.eq_ignore_ascii_case("assignment.toml") || name.eq_ignore_ascii_case("problem.yaml")
+    };
+    let path = match path.parent() {
+        Some(folder) if path.is_file() && path.file_name().is_some_and(is_manifest) => {
+            if folder == Path::new("") { Path::new(".") } else { folder }
+        }
+        _ => path,
+    };
+    path.metadata().map_err(|error| file_refusal(&format!("read {}", quoted_path(path)), error))?;
+    let mistake = match (assignment::is_at(path), time_limit) {
+        (true, None) => return assignment::load(path, jails),
+        (true, Some(_)) => {
+            "--time-limit is for problem packages: set `wall` under [limits] in assignment.toml"
+                .into()
+        }
+        _ if icpc::is_package(path) => return icpc::load(path, jails, time_limit),
+        _ => {
+            let hint = match path.join("tests").is_dir() {
+                true => "if it is the assignment, create assignment.toml there, which may be empty",
+                false => "name the assignment's folder first, and then the submissions",
+            };
+            format!("{} has no assignment.toml and no problem.yaml: {hint}", quoted_path(path))
+        }
+    };
+    Err(Ungradable::Assignment(mistake))
+}
+
+impl Pending {
+    /// The mark, as this submission's.
+    pub fn label(&self, mark: Mark) -> Mark {
+        let (student_name, student_id) = (self.student_name.clone(), self.student_id.clone());
+        Mark { submission: self.name.clone(), student_name, student_id, ..mark }
+    }
+}

@@ -1,0 +1,36 @@
+//! Time that a submission waits for a core costs it no mark, and earns it none.
+
+use jaild_tests::{BusyHost, execute};
+
+use crate::class::{Class, each, mark_of};
+
+const WORK: &str = "import time\ndef work():\n    end = time.process_time() + 0.4\n    while time.process_time() < end: pass\n    return 1\n";
+
+#[test]
+fn cases_and_compilers_have_their_time() {
+    let class = Class::new("limits = { wall = '800ms' }\nbuild_limits = { wall = '800ms' }")
+        .case("1", "", "1");
+    let spin = "#include <stdio.h>\n#include <time.h>\nint main(void) { while (clock() < 400000); puts(\"1\"); }";
+    let class = class.with("ada.c", spin).with("ben.py", format!("{WORK}print(work())"));
+    let host = BusyHost::start("", 3);
+    let run = execute(&mut class.command(&host.daemon, "--format json ada.c ben.py"));
+    for name in ["ada.c", "ben.py"] {
+        mark_of(run.exits(0), name).verdict("accepted");
+    }
+}
+
+#[test]
+fn function_tests_have_their_time_and_no_more() {
+    let tests = ["work", "sleep", "spin", "quick"]
+        .map(|it| format!("def test_{it}(student): assert student.call('{it}')\n"));
+    let others = "def sleep():\n    time.sleep(60)\n    return 1\ndef spin():\n    while True: pass\ndef quick(): return 1\n";
+    let class =
+        Class::new("limits = { wall = '600ms' }").with("a/tests/test_it.py", tests.concat());
+    let class = class.with("ada.py", format!("{WORK}{others}"));
+    let host = BusyHost::start("", 2);
+    let run = execute(&mut class.command(&host.daemon, "--format json ada.py"));
+    assert_eq!(
+        each(&mark_of(run.exits(0), "ada.py"), "verdict"),
+        "accepted wall_time wall_time accepted"
+    );
+}
