@@ -2,24 +2,28 @@
 
 mod interruption;
 mod journal;
+mod ledger;
 mod options;
+mod outputs;
 mod progress;
 
 use std::collections::BTreeSet;
+use std::path::Path;
+use std::slice::from_ref;
 use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use jaild_grader::grade::intake::{self, Pending};
-use jaild_grader::grade::{Checked, Class, Jails, Mark, Report, SampleRun, Task, Ungradable};
+use jaild_grader::grade::intake::{Listing, Reviewer};
+use jaild_grader::grade::{Checked, Class, Jails, Mark, SampleRun, Task, Ungradable};
 use jaild_protocol::client::{Channel, Engine};
 use jaild_protocol::text::printable;
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
 use self::interruption::Interruption;
 use self::journal::Journal;
+use self::ledger::Ledger;
 pub use self::options::Options;
-use self::progress::Progress;
 use crate::console::Console;
 use crate::target::Target;
 
@@ -29,7 +33,7 @@ const TICK: Duration = Duration::from_millis(50);
 pub fn main(target: &Target, options: &Options) -> u8 {
     let watched = Interruption::watch().map_err(|error| format!("can't handle signals: {error}"));
     status(watched.and_then(|interruption| {
-        options.format_notice().map_or(Ok(()), |notice| tell(&notice))?;
+        options.check_out()?;
         if options.check { check(target, options) } else { grade(target, options, &interruption) }
     }))
 }
@@ -68,6 +72,8 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let mut report = options.report(Class { title: task.title().into() }, false)?;
     let Checked { runs, notes, has_reference } =
         task.check(&jails).map_err(|fault| fault.to_string())?;
+    let names = runs.iter().map(|run| &*run.mark.submission);
+    outputs::check(&mut report, names, None, task.inputs(), &[])?;
     for (position, run) in runs.iter().enumerate() {
         report.add(position, &run.mark)?;
     }
@@ -93,27 +99,31 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
 
 /// Whether every submission was graded.
 fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Result<bool, String> {
-    let class = intake::list_with(&options.submissions, options.bulk())?;
     let is_journal_the_report = options.resumes_into_report()?;
+    let is_resumed = options.resume.as_deref().is_some_and(Path::exists);
     let journal = options.resume.as_deref().map(Journal::open).transpose()?;
+    let earlier = journal.as_ref().map_or_else(Vec::new, Journal::earlier);
+    let (classes, submissions, bulk) = (&options.class, &options.submissions, options.bulk());
+    let class = Listing { classes, submissions, bulk, earlier: &earlier }.list()?;
     let engine = target.engine();
     let loaded = load(&engine, options);
+    interruption.defer();
     let title = loaded.as_ref().map_or("", |(.., task)| task.title()).into();
-    let report = options.report(Class { title }, is_journal_the_report)?;
+    let mut report = options.report(Class { title }, is_journal_the_report)?;
     report.expect(class.len())?;
-    let mut ledger = Ledger {
-        report,
-        journal: journal.as_ref(),
-        is_journal_the_report,
-        progress: Progress::new(class.len()),
-        unmarked: (0..class.len()).collect(),
-        is_complete: true,
-    };
+    // Of an assignment that does not load, any file may be an input.
+    let inputs = loaded.as_ref().map_or(from_ref(&options.assignment), |(.., task)| task.inputs());
+    let resume = journal.as_ref().map(|journal| outputs::Resume {
+        path: journal.path(),
+        may_be_input: is_resumed && journal.is_empty(),
+    });
+    outputs::check(&mut report, class.iter().map(|it| &*it.name), resume, inputs, &class)?;
+    let mut ledger = Ledger::new(&class, report, journal.as_ref(), is_journal_the_report);
     let (engine, jails, task) = match &loaded {
         Ok(loaded) => loaded,
-        Err(fault) => return ledger.close(&class, &Mark::ungradable(0.0, fault.clone())),
+        Err(fault) => return ledger.close(None, &Mark::ungradable(0.0, fault.clone())),
     };
-    interruption.defer();
+    let reviewer = Reviewer::new(&class, bulk, inputs, &jails.languages);
     // With no room in it, a worker waits until its mark is taken.
     let (sender, marks) = mpsc::sync_channel(0);
     let earlier = |key: &str| journal.as_ref()?.find(key);
@@ -121,17 +131,13 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
         scope.spawn(|| {
             let sender = sender;
             task.grade(&class, jails, earlier, |position, mark| {
-                drop(sender.send((position, mark)))
+                drop(sender.send((position, reviewer.review(&class[position], mark))))
             });
         });
         let mut caches = Caches { engine, jails, started: BTreeSet::new() };
-        let mut notice = None;
         let mut collect = || loop {
             match marks.recv_timeout(TICK) {
-                Ok((position, mark)) => {
-                    ledger.add(position, &mark)?;
-                    notice = options.folder_notice(&mark).filter(|_| class.len() == 1);
-                }
+                Ok((position, mark)) => ledger.add(position, &mark)?,
                 Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
             }
@@ -141,54 +147,16 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
             caches.build_missed();
         };
         let collected: Result<(), String> = collect();
-        let is_cut_short = !ledger.unmarked.is_empty();
+        let is_cut_short = ledger.is_cut_short();
         let rest = Mark::ungradable(task.max_score(), Ungradable::Interrupted);
-        let closed = collected.and_then(|()| ledger.close(&class, &rest));
+        let closed = ledger.close(collected.err(), &rest);
         if is_cut_short {
             // The workers are in the middle of jobs, which end with their connections.
             let status = status(closed);
             interruption::leave(|| std::process::exit(status.into()));
         }
-        notice.map_or(Ok(()), |notice| tell(&notice))?;
         closed
     })
-}
-
-/// All the places that a mark goes to.
-struct Ledger<'a> {
-    report: Report,
-    journal: Option<&'a Journal>,
-    is_journal_the_report: bool,
-    progress: Progress,
-    unmarked: BTreeSet<usize>,
-    is_complete: bool,
-}
-
-impl Ledger<'_> {
-    fn add(&mut self, position: usize, mark: &Mark) -> Result<(), String> {
-        self.progress.clear();
-        if let Some(journal) =
-            self.journal.filter(|_| self.is_journal_the_report || !mark.key.is_empty())
-        {
-            journal.add(position, mark)?;
-        }
-        self.report.add(position, mark)?;
-        self.progress.advance(mark);
-        self.unmarked.remove(&position);
-        self.is_complete &= mark.score.is_some();
-        Ok(())
-    }
-
-    /// Gives `rest` to all who have no mark yet, and finishes the report.
-    fn close(mut self, class: &[Pending], rest: &Mark) -> Result<bool, String> {
-        while let Some(position) = self.unmarked.pop_first() {
-            self.add(position, &class[position].label(rest.clone()))?;
-        }
-        self.progress.finish();
-        self.report.finish()?;
-        self.journal.filter(|_| self.is_journal_the_report).map_or(Ok(()), Journal::tidy)?;
-        Ok(self.is_complete)
-    }
 }
 
 /// Starts the build of a toolchain's cache as soon as it is missed, so the rest of the class gains.

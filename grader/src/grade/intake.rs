@@ -5,22 +5,29 @@ mod archive;
 mod bulk;
 mod entry;
 mod limits;
+mod listing;
 mod lms;
 mod magics;
 mod names;
 mod notebook;
+mod review;
+mod stated;
 mod unpack;
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use jaild_protocol::text::quoted;
 
-use self::entry::Entry;
+use self::entry::{Entry, Source};
 use self::limits::{Budget, Limits};
+pub use self::listing::{Earlier, Listing};
 pub(super) use self::names::is_document;
+pub use self::review::Reviewer;
 use super::Submission;
+
+const STRAY: &str = "This is in the bulk download, but its name is no student's. Find out whose it \
+                     is, and grade it by itself.";
 
 /// Why a submission can't be loaded.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,8 +41,8 @@ pub enum Unfit {
 /// Which of the named paths are split by student. What lies inside one never is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Bulk {
-    /// All of them if each looks like a bulk download, else none: among other submissions, one
-    /// that looks so may be a student's own.
+    /// All of them if each looks like a bulk download. Among other submissions, one that looks so
+    /// may be a student's own.
     #[default]
     Auto,
     /// Each that holds any name of an LMS.
@@ -64,23 +71,31 @@ pub struct Pending {
     /// As a bulk download gives them.
     pub student_name: Option<String>,
     pub student_id: Option<String>,
+    /// Where it was found: its own path or its download's, absolute and with no link above it.
+    pub source: PathBuf,
+    /// The same as the caller wrote it.
+    path: PathBuf,
     content: Content,
 }
 
 #[derive(Debug, Clone)]
 enum Content {
-    Path(PathBuf, Bulk),
+    /// All that is at the path.
+    Path,
     /// One student's share of a bulk download.
     Share(Vec<Entry>),
     /// Something in a bulk download that is nobody's.
     Stray,
     /// A bulk download that can't be listed, and why.
     Damaged(String),
+    /// What looks like a bulk download but is not split, and why.
+    Doubtful(String),
 }
 
 impl Pending {
-    fn nameless(name: String, content: Content) -> Self {
-        Self { name, student_name: None, student_id: None, content }
+    fn at(path: &Path, content: Content) -> Self {
+        let (name, source) = (short_name(path), source(path));
+        Self { name, student_name: None, student_id: None, source, path: path.into(), content }
     }
 
     /// Reads it into memory. Any number of threads may load at once.
@@ -88,23 +103,30 @@ impl Pending {
         let mut budget = Budget::new(&Limits::SUBMISSION);
         let entries = match &self.content {
             Content::Share(entries) => entries.clone(),
-            Content::Path(path, bulk) => {
-                let entries = unpack::open(path, &mut budget)?;
-                if *bulk == Bulk::Auto {
-                    bulk::refuse_class(&entries)?;
-                }
-                entries
-            }
+            Content::Path => unpack::open(&self.path, &mut budget)?,
             Content::Damaged(why) => return Err(Unfit::Unreadable(why.clone())),
-            Content::Stray => {
-                return Err(Unfit::Invalid(
-                    "This is in the bulk download, but its name is no student's. Find out whose \
-                     it is, and grade it by itself."
-                        .into(),
-                ));
-            }
+            Content::Doubtful(why) => return Err(Unfit::Invalid(why.clone())),
+            Content::Stray => return Err(Unfit::Invalid(STRAY.into())),
         };
         unpack::submission(entries, &mut budget)
+    }
+
+    /// The files and folders on disk that hold it.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let archive = self.path.ancestors().find(|it| it.exists()).filter(|it| it.is_file());
+        match &self.content {
+            Content::Share(entries) if archive.is_none() => {
+                let on_disk = |entry: &Entry| match &entry.source {
+                    Source::Disk(path) if entry.is_file() || entry.is_folder() => {
+                        Some(path.clone())
+                    }
+                    _ => None,
+                };
+                entries.iter().filter_map(on_disk).collect()
+            }
+            Content::Stray if archive.is_none() => vec![self.path.join(&self.name)],
+            _ => vec![archive.unwrap_or(&self.path).into()],
+        }
     }
 }
 
@@ -115,26 +137,7 @@ pub fn list(paths: &[PathBuf]) -> Result<Vec<Pending>, String> {
 
 /// Like [`list`], for a caller who knows whether the paths are bulk downloads.
 pub fn list_with(paths: &[PathBuf], bulk: Bulk) -> Result<Vec<Pending>, String> {
-    for path in paths {
-        path.symlink_metadata().map_err(|error| {
-            format!("can't find the submission {}: {error}", quoted(&path.to_string_lossy()))
-        })?;
-    }
-    let mut classes: Vec<Option<Vec<Pending>>> = match bulk {
-        Bulk::Always => paths.iter().map(|path| bulk::split(path, bulk)).collect(),
-        Bulk::Auto => {
-            let all = paths.iter().map(|path| bulk::split(path, bulk).map(Some));
-            all.collect::<Option<_>>().unwrap_or_default()
-        }
-        Bulk::Never => Vec::new(),
-    };
-    classes.resize(paths.len(), None);
-    let mut found = Vec::new();
-    for (path, class) in paths.iter().zip(classes) {
-        let whole = || Pending::nameless(short_name(path), Content::Path(path.clone(), bulk));
-        found.extend(class.unwrap_or_else(|| vec![whole()]).into_iter().map(|one| (path, one)));
-    }
-    Ok(with_unique_names(found))
+    Listing { submissions: paths, bulk, ..Listing::default() }.list()
 }
 
 /// The files of a zipped problem package, as they are but for a wrapping folder.
@@ -150,28 +153,11 @@ fn short_name(path: &Path) -> String {
     path.file_name().unwrap_or(path.as_os_str()).to_string_lossy().into_owned()
 }
 
-/// Names that clash get their path, and then a number.
-fn with_unique_names(found: Vec<(&PathBuf, Pending)>) -> Vec<Pending> {
-    let mut uses: HashMap<String, usize> = HashMap::new();
-    for (_, pending) in &found {
-        *uses.entry(pending.name.clone()).or_default() += 1;
-    }
-    let (mut taken, mut numbers) = (HashSet::new(), HashMap::new());
-    let rename = |(path, mut pending): (&PathBuf, Pending)| {
-        if uses[&pending.name] > 1 {
-            let path = path.to_string_lossy();
-            pending.name = match pending.content {
-                Content::Path(..) | Content::Damaged(_) => path.into_owned(),
-                _ => format!("{}/{}", path.trim_end_matches('/'), pending.name),
-            };
-        }
-        let wanted = pending.name.clone();
-        while !taken.insert(pending.name.clone()) {
-            let number = numbers.entry(wanted.clone()).or_insert(1);
-            *number += 1;
-            pending.name = format!("{wanted} ({number})");
-        }
-        pending
+/// A link keeps its own name, since that is what the caller knows the submission by.
+fn source(path: &Path) -> PathBuf {
+    let real = match path.parent().zip(path.file_name()) {
+        Some((folder, name)) => Path::new(".").join(folder).canonicalize().map(|it| it.join(name)),
+        None => path.canonicalize(),
     };
-    found.into_iter().map(rename).collect()
+    real.or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
 }

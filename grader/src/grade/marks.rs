@@ -10,6 +10,19 @@ use super::{Fault, Ungradable};
 pub enum GradeStatus {
     Graded,
     Ungradable,
+    /// Only a person can tell what was handed in.
+    NeedsReview,
+}
+
+impl GradeStatus {
+    /// Its name in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Graded => "graded",
+            Self::Ungradable => "ungradable",
+            Self::NeedsReview => "needs_review",
+        }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,6 +182,11 @@ impl Mark {
             student_id: None,
             key: String::new(),
         }
+    }
+
+    pub fn needs_review(max_score: f64, why: String) -> Self {
+        let invalid = Self::failed(max_score, GradeVerdict::Invalid, why);
+        Self { status: GradeStatus::NeedsReview, verdict: None, score: None, ..invalid }
     }
 
     pub fn ungradable(max_score: f64, why: Ungradable) -> Self {

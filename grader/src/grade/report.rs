@@ -13,7 +13,7 @@ mod table;
 mod text;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use jaild_protocol::text::quoted;
@@ -57,6 +57,11 @@ impl Format {
             Self::PrairieLearn => "prairielearn",
             Self::Html => "html",
         }
+    }
+
+    /// Whether it is a platform's answer about one submission.
+    pub fn is_for_one(self) -> bool {
+        matches!(self, Self::Gradescope | Self::PrairieLearn)
     }
 
     fn extension(self) -> &'static str {
@@ -131,7 +136,7 @@ impl Report {
     /// Refuses a number of submissions that the format can't describe.
     pub fn expect(&self, submissions: usize) -> Result<(), String> {
         let format = self.layout.format;
-        if submissions == 1 || !matches!(format, Format::Gradescope | Format::PrairieLearn) {
+        if submissions == 1 || !format.is_for_one() {
             return Ok(());
         }
         let name = format.name();
@@ -146,7 +151,8 @@ impl Report {
         self.layout.for_students = true;
     }
 
-    /// Also writes a report for each student into `folder`, as soon as that one is graded.
+    /// Also writes a report for each student into `folder`. A new one is written as soon as its
+    /// student is graded, and one that replaces a file waits for [`Self::finish`].
     pub fn feedback(&mut self, folder: &Path, format: Format) -> Result<(), String> {
         let class = self.layout.class.clone();
         let layout = Layout { format, class, for_students: true, colour: false };
@@ -154,27 +160,64 @@ impl Report {
         Ok(())
     }
 
-    /// Marks come in any order. `position` is this one's place in the finished report.
-    pub fn add(&mut self, position: usize, mark: &Mark) -> Result<(), String> {
-        if self.layout.format == Format::Json {
-            self.destination.append(|out| self.layout.write(out, Marks::one(mark)))?;
-        }
-        if !self.is_streamed() {
-            self.spool.add(position, mark)?;
-        }
-        self.feedback.as_mut().map_or(Ok(()), |feedback| feedback.write(mark))
+    /// The regular file that the report will create or replace.
+    pub fn file(&self) -> Option<&Path> {
+        self.destination.file()
     }
 
-    pub fn finish(mut self) -> Result<(), String> {
+    /// The same, where it may hold marks. A platform's file is only ever the answer to this call,
+    /// and an earlier one would be taken for that.
+    pub fn earlier_file(&self) -> Option<&Path> {
+        let has_marks = |path: &&Path| path.metadata().is_ok_and(|found| found.len() > 0);
+        self.file().filter(has_marks).filter(|_| !self.layout.format.is_for_one())
+    }
+
+    /// The files in the feedback folder that submissions of these names will get.
+    pub fn feedback_files<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
+        let files = |feedback: &mut Feedback| names.map(|name| feedback.file_of(name)).collect();
+        self.feedback.as_mut().map_or_else(Vec::new, files)
+    }
+
+    /// Marks come in any order. `position` is this one's place in the finished report.
+    pub fn add(&mut self, position: usize, mark: &Mark) -> Result<(), String> {
+        if self.is_streamed() {
+            self.destination.write(|out| self.layout.write(out, Marks::one(mark)))?;
+        }
+        if !self.is_streamed() || self.feedback.is_some() {
+            self.spool.add(position, mark)?;
+        }
+        self.feedback.as_mut().map_or(Ok(()), |feedback| feedback.add(mark))
+    }
+
+    /// Replaces the earlier report and feedback, once there has been room for all of the new.
+    pub fn finish(self) -> Result<(), String> {
+        match &self.feedback {
+            Some(feedback) => feedback.replace_earlier(self.spool.marks(), || self.write()),
+            None => self.write(),
+        }
+    }
+
+    /// For a run that left some without a mark: replaces no earlier report. Gives the file and the
+    /// folder where one is kept.
+    pub fn finish_incomplete(self) -> Result<Vec<PathBuf>, String> {
+        let file = self.earlier_file();
+        if file.is_none() {
+            self.write()?;
+        }
+        let folder = self.feedback.as_ref().and_then(Feedback::folder_with_earlier);
+        Ok(file.into_iter().chain(folder).map(PathBuf::from).collect())
+    }
+
+    fn write(&self) -> Result<(), String> {
         if self.is_streamed() {
             return Ok(());
         }
         self.expect(self.spool.marks().len())?;
-        self.destination.replace(|out| self.layout.write(out, self.spool.marks()))
+        self.destination.write(|out| self.layout.write(out, self.spool.marks()))
     }
 
     /// Whether what `add` writes is the whole report.
     fn is_streamed(&self) -> bool {
-        self.layout.format == Format::Json && !self.destination.is_file()
+        self.layout.format == Format::Json && self.file().is_none()
     }
 }

@@ -1,6 +1,6 @@
 //! Finds a submission's language and entry point.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use jaild_protocol::name;
 use jaild_protocol::text::{decode_file, quoted};
@@ -13,11 +13,14 @@ use crate::{Build, Language, Languages, SourceFile};
 const MAX_ENTRIES: usize = 2000;
 const MAX_NAME: usize = 900;
 const MAX_NAME_BYTES: usize = 128 << 10;
+/// The words by which scripts take in one another.
+const IMPORTS: &[&str] =
+    &["import", "include", "include_once", "require", "require_once", "require_relative", "source"];
 
 /// The language, and all the files with the entry point first. The error tells the student why
 /// the submission is invalid, so the caller must have made sure that `language` exists.
-pub fn sources(
-    submission: &Submission,
+pub fn sources<'a>(
+    submission: &'a Submission,
     language: Option<&str>,
     entry: Option<&str>,
     languages: &Languages,
@@ -35,18 +38,12 @@ pub fn sources(
     all.sort_by_key(|name| name.matches('/').count());
     let code: Vec<&str> = all.iter().copied().filter(is_source).collect();
     let language_of = |name: &str| fixed.clone().or_else(|| languages.for_file(name).ok());
-    let has_main = |name: &&str| {
-        let text = || decode_file(&submission.files[*name].bytes);
-        language_of(name).is_some_and(|language| match &language.definition().library {
-            Some(library) => !library.0.is_match(&text()),
-            None => language.is_compiled() && defines_main(&text()),
-        })
-    };
+    let text = |name: &&'a str| (*name, &submission.files[*name].bytes[..]);
     let found = match entry {
         Some(entry) => by_name(&all, entry).or(only(&code)),
         None => only(&code)
             .or_else(|| code.iter().copied().find(|name| is_called_main(name)))
-            .or_else(|| only(&code.iter().copied().filter(has_main).collect::<Vec<_>>())),
+            .or_else(|| only(&entry_points(&Vec::from_iter(code.iter().map(text)), language_of))),
     };
     // One file with no extension at all, as in `solution`.
     let found = found.or(only(&all).filter(|name| split_extension(name).1.is_empty()));
@@ -56,6 +53,45 @@ pub fn sources(
     let rest = submission.files.keys().map(String::as_str).filter(|name| *name != first);
     let file = |name: &str| SourceFile::new(name, submission.files[name].bytes.clone());
     Ok((language, Build::new([first].into_iter().chain(rest).map(file).collect())))
+}
+
+/// Those of these sources that could start a program: one that defines `main`, or a script that no
+/// other one imports.
+pub(super) fn entry_points<'a>(
+    files: &[(&'a str, &[u8])],
+    language_of: impl Fn(&str) -> Option<Language>,
+) -> Vec<&'a str> {
+    let stem = |name: &'a str| split_extension(split_folder(name).1).0;
+    let texts = Vec::from_iter(files.iter().map(|(name, bytes)| (*name, decode_file(bytes))));
+    let mut importers = HashMap::<&str, BTreeSet<&str>>::new();
+    for (name, text) in texts.iter().filter(|(name, _)| !is_support(stem(name))) {
+        for line in text.lines() {
+            let words = || line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
+            if words().any(|word| IMPORTS.contains(&word)) {
+                for word in words() {
+                    importers.entry(word).or_default().insert(stem(name));
+                }
+            }
+        }
+    }
+    let starts = |name: &'a str, text: &str| {
+        let is_imported =
+            || importers.get(stem(name)).is_some_and(|by| by.iter().any(|it| *it != stem(name)));
+        language_of(name).is_some_and(|language| match &language.definition().library {
+            Some(library) => !library.0.is_match(text),
+            None if language.is_compiled() => defines_main(text),
+            None => !is_support(stem(name)) && !is_imported(),
+        })
+    };
+    texts.iter().filter(|(name, text)| starts(name, text)).map(|(name, _)| *name).collect()
+}
+
+/// Whether a script of this name, less its extension, only tests or installs a program.
+fn is_support(stem: &str) -> bool {
+    ["__init__", "conftest", "setup"].contains(&stem)
+        || stem.starts_with("test_")
+        || stem.ends_with("_test")
+        || stem.ends_with(".test")
 }
 
 /// Whether files of these names fit in a job. The error is for the student.
@@ -92,7 +128,7 @@ fn by_name<'a>(names: &[&'a str], wanted: &str) -> Option<&'a str> {
         .or_else(|| find(&|name| own(name) == own(wanted)))
 }
 
-fn is_called_main(name: &str) -> bool {
+pub(super) fn is_called_main(name: &str) -> bool {
     split_extension(split_folder(name).1).0.eq_ignore_ascii_case("main")
 }
 

@@ -2,98 +2,161 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::fd::AsFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jaild_grader::grade::Mark;
-use jaild_protocol::client::{file_refusal, quoted_path};
+use jaild_grader::grade::intake::Earlier;
+use jaild_protocol::client::{Draft, file_refusal, quoted_path};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
 
+use crate::overwrite::FileId;
 use crate::report::to_json;
 
 const MAX_LINE: u64 = 64 << 20;
-const LINE_START: &[u8] = b"{\"submission\"";
+const LINE_START: &[u8] = b"{\"submission\":";
 
 pub struct Journal {
+    /// As it was named, and without links.
     path: PathBuf,
+    real: PathBuf,
     file: File,
     is_writable: bool,
     /// The lines that were there before, in their order.
     old: Vec<Line>,
-    /// Which of them has a score for a key. The last one counts.
+    /// Which of them is the last with a score for a key, and the last of a submission.
     by_key: HashMap<String, usize>,
+    by_name: HashMap<String, usize>,
     /// This run's lines, by their place in the class.
     new: Mutex<BTreeMap<usize, Line>>,
+}
+
+/// One line of the file.
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    mark: &'a Mark,
+    source: &'a str,
+}
+
+/// What a row holds besides its mark. One that `--format json` wrote has none.
+#[derive(Deserialize)]
+struct Origin {
+    source: Option<PathBuf>,
 }
 
 #[derive(Clone)]
 struct Line {
     start: u64,
     length: usize,
-    submission: String,
+    owner: Earlier,
     is_graded: bool,
 }
 
 impl Line {
-    fn of(mark: &Mark, start: u64, length: usize) -> Self {
-        Self { start, length, submission: mark.submission.clone(), is_graded: mark.score.is_some() }
+    fn of(mark: &Mark, source: Option<PathBuf>, start: u64, length: usize) -> Self {
+        let (name, student_id) = (mark.submission.clone(), mark.student_id.clone());
+        let owner = Earlier { name, student_id, source };
+        Self { start, length, owner, is_graded: mark.score.is_some() }
     }
 }
 
 impl Journal {
     /// A file that does not exist is begun. One that holds anything but marks is left alone.
-    pub fn open(path: &Path) -> Result<Self, String> {
-        let (shown, failed) = (quoted_path(path), |error| failure("read", path, error));
-        if path.metadata().is_ok_and(|found| !found.is_file()) {
+    pub fn open(named: &Path) -> Result<Self, String> {
+        let (shown, failed) = (quoted_path(named), |error| failure("read", named, error));
+        if named.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(format!("{shown} is not a regular file: give --resume a file of marks"));
         }
         let (file, is_writable) =
-            match OpenOptions::new().read(true).append(true).create(true).open(path) {
-                Err(error) if path.exists() && is_read_only(&error) => (File::open(path), false),
+            match OpenOptions::new().read(true).append(true).create(true).open(named) {
+                Err(error) if named.exists() && is_read_only(&error) => (File::open(named), false),
                 opened => (opened, true),
             };
         let file = file.map_err(failed)?;
         // A file system without locks still gets whole lines.
-        if flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK) {
+        let is_locked =
+            flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK);
+        // The lock's last holder may have replaced the file since it was opened here.
+        if is_locked || FileId::of_descriptor(file.as_fd()) != FileId::of(named) {
             return Err(format!("another `jailctl grade` is using {shown}: wait until it ends"));
         }
-        let (mut old, mut by_key) = (Vec::new(), HashMap::new());
-        let (mut reader, mut end, mut is_ended) = (BufReader::new(&file), 0, true);
-        for number in 1.. {
-            let mut bytes = Vec::new();
-            if reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes).map_err(failed)? == 0 {
-                break;
-            }
-            let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
-            (end, is_ended) = (end + bytes.len() as u64, bytes.ends_with(b"\n"));
-            // A crash can also leave zeros where the last lines were.
-            let line = text.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii_end();
-            match serde_json::from_slice::<Mark>(line) {
-                Ok(mark) => {
-                    if mark.score.is_some() && !mark.key.is_empty() {
-                        by_key.insert(mark.key.clone(), old.len());
-                    }
-                    old.push(Line::of(&mark, end - text.len() as u64, line.len()));
-                }
-                Err(_) if line.starts_with(LINE_START) || LINE_START.starts_with(line) => {}
-                Err(_) => {
-                    return Err(format!(
-                        "line {number} of {shown} is not a mark: give --resume a file that \
-                         --format json wrote, in UTF-8, or a new one"
-                    ));
-                }
-            }
-        }
-        if is_writable && !is_ended {
-            (&file).write_all(b"\n").map_err(|error| failure("write", path, error))?;
+        let (path, real) = (named.to_owned(), named.canonicalize().map_err(failed)?);
+        let (old, by_key, by_name, new) = Default::default();
+        let mut journal = Self { path, real, file, is_writable, old, by_key, by_name, new };
+        if let Some(number) = journal.index().map_err(failed)? {
+            return Err(format!(
+                "line {number} of {shown} is not a mark: give --resume a file that --format json \
+                 wrote, in UTF-8, or a new one"
+            ));
         }
         if !is_writable {
             super::tell(&format!("{shown} is read-only, so new marks are not added to it"))?;
         }
-        Ok(Self { path: path.into(), file, is_writable, old, by_key, new: Mutex::default() })
+        Ok(journal)
+    }
+
+    /// Finds the marks. Gives the number of a line that is neither a mark nor a torn one.
+    fn index(&mut self) -> io::Result<Option<usize>> {
+        let (mut reader, mut end) = (BufReader::new(self.file.try_clone()?), 0);
+        // Scraps that a crash can leave, but that don't show this to be a file of marks.
+        let mut first_scrap = None;
+        for number in 1.. {
+            let mut bytes = Vec::new();
+            if reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes)? == 0 {
+                break;
+            }
+            let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&bytes);
+            end += bytes.len() as u64;
+            // A crash can also leave zeros where the last lines were.
+            let line = text.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii_end();
+            let origin = |mark| Ok((mark, serde_json::from_slice::<Origin>(line)?));
+            match serde_json::from_slice::<Mark>(line).and_then(origin) {
+                Ok((mark, Origin { source })) => {
+                    if mark.score.is_some() && !mark.key.is_empty() {
+                        self.by_key.insert(mark.key.clone(), self.old.len());
+                    }
+                    self.by_name.insert(mark.submission.clone(), self.old.len());
+                    let source = source.map(|source| self.folder().join(source));
+                    self.old.push(Line::of(&mark, source, end - text.len() as u64, line.len()));
+                }
+                Err(error) if line.starts_with(LINE_START) && error.is_eof() => {}
+                Err(_) if text.trim_ascii().is_empty() => {}
+                Err(_) if LINE_START.starts_with(line) => {
+                    first_scrap = first_scrap.or(Some(number))
+                }
+                Err(_) => return Ok(Some(number)),
+            }
+        }
+        Ok(first_scrap.filter(|_| self.old.is_empty()))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.old.is_empty()
+    }
+
+    /// Sources inside it are recorded by relative paths, so that a course's folder can be moved.
+    fn folder(&self) -> &Path {
+        self.real.parent().unwrap_or(&self.real)
+    }
+
+    /// Whose the marks are: the newest of each name, in the file's order.
+    pub fn earlier(&self) -> Vec<Earlier> {
+        let graded = || self.old.iter().filter(|line| line.is_graded);
+        let newest: HashMap<_, _> = graded().map(|line| (&line.owner.name, line.start)).collect();
+        graded()
+            .filter(|it| newest[&it.owner.name] == it.start)
+            .map(|it| it.owner.clone())
+            .collect()
     }
 
     /// A line that can't be read again is as good as none: the submission is graded anew.
@@ -101,50 +164,54 @@ impl Journal {
         serde_json::from_slice(&self.read(&self.old[*self.by_key.get(key)?]).ok()?).ok()
     }
 
-    /// Writes the mark at once, unless the file has that very line.
-    pub fn add(&self, position: usize, mark: &Mark) -> Result<(), String> {
-        let known = self.by_key.get(&mark.key).map(|&index| &self.old[index]);
-        let line = match known.filter(|_| self.find(&mark.key).as_ref() == Some(mark)) {
+    /// Writes the mark at once, unless it is already the submission's last line.
+    pub fn add(&self, position: usize, mark: &Mark, source: &Path) -> Result<(), String> {
+        let relative = source.strip_prefix(self.folder()).unwrap_or(source).to_string_lossy();
+        let text = to_json(&Row { mark, source: &relative }).map_err(|refusal| refusal.message)?;
+        let last = self.by_name.get(&mark.submission).map(|&index| &self.old[index]);
+        let line = match last.filter(|it| self.read(it).is_ok_and(|it| it == text.as_bytes())) {
             Some(line) => line.clone(),
             None if !self.is_writable => return Ok(()),
             None => {
-                let text = to_json(mark).map_err(|refusal| refusal.message)? + "\n";
-                let start = self.file.metadata().map(|found| found.len());
-                let written =
-                    start.and_then(|it| (&self.file).write_all(text.as_bytes()).map(|()| it));
-                Line::of(
-                    mark,
-                    written.map_err(|it| failure("write", &self.path, it))?,
-                    text.len() - 1,
-                )
+                let start = self.append(&text).map_err(|it| failure("write", &self.path, it))?;
+                Line::of(mark, Some(source.into()), start, text.len())
             }
         };
         self.new_lines().insert(position, line);
         Ok(())
     }
 
+    /// Gives where the line starts. A torn line before it is ended first.
+    fn append(&self, line: &str) -> io::Result<u64> {
+        let (end, mut last) = (self.file.metadata()?.len(), [b'\n']);
+        if end > 0 {
+            self.file.read_exact_at(&mut last, end - 1)?;
+        }
+        let gap = if last == [b'\n'] { "" } else { "\n" };
+        (&self.file).write_all(format!("{gap}{line}\n").as_bytes())?;
+        Ok(end + gap.len() as u64)
+    }
+
     /// Drops torn lines, and those that this run has bettered. The file is replaced in one step.
     pub fn tidy(&self) -> Result<(), String> {
         let new = self.new_lines();
-        let now: HashMap<_, _> = new.values().map(|it| (&it.submission, it.is_graded)).collect();
-        let is_kept =
-            |old: &&Line| now.get(&old.submission).is_none_or(|now| old.is_graded && !now);
-        let replace = || -> io::Result<()> {
-            if !self.is_writable {
-                return Err(ErrorKind::PermissionDenied.into());
-            }
-            let path = self.path.canonicalize()?;
-            let draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-            draft.as_file().set_permissions(self.file.metadata()?.permissions())?;
-            let mut out = BufWriter::new(draft.as_file());
-            for line in self.old.iter().filter(is_kept).chain(new.values()) {
-                out.write_all(&self.read(line)?)?;
-                out.write_all(b"\n")?;
-            }
-            out.into_inner()?.sync_all()?;
-            Ok(draft.persist(path).map(drop)?)
+        let now: HashMap<_, _> = new.values().map(|line| (&line.owner.name, line)).collect();
+        let is_kept = |old: &&Line| {
+            now.get(&old.owner.name).is_none_or(|now| {
+                old.is_graded && !(now.is_graded && now.owner.student_id == old.owner.student_id)
+            })
         };
-        replace().map_err(|error| failure("rewrite", &self.path, error))
+        let copy = |out: &mut dyn Write| {
+            let mut lines = self.old.iter().filter(is_kept).chain(new.values());
+            lines.try_for_each(|line| {
+                out.write_all(&self.read(line)?).and_then(|()| out.write_all(b"\n"))
+            })
+        };
+        let replaced = match self.is_writable {
+            true => Draft::beside(&self.real, None).and_then(|draft| draft.write(copy)),
+            false => Err(ErrorKind::PermissionDenied.into()),
+        };
+        replaced.map_err(|error| failure("rewrite", &self.path, error))
     }
 
     fn read(&self, line: &Line) -> io::Result<Vec<u8>> {

@@ -1,21 +1,26 @@
 //! The options of `jailctl grade`.
 
 use std::num::NonZeroUsize;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jaild_grader::grade::intake::Bulk;
-use jaild_grader::grade::{Class, Format, GradeVerdict, Mark, Report};
+use jaild_grader::grade::{Class, Format, Report};
 use jaild_protocol::Limit;
+use jaild_protocol::client::quoted_path;
+
+use super::outputs::has_report_name;
+use crate::overwrite::FileId;
 
 const EXAMPLES: &str = "\
-The exit status is 0 when every submission was graded, whatever the marks, and 71 otherwise.
+The exit status is 0 when no submission was ungradable, whatever the marks. Otherwise it is 71,
+and no earlier report is replaced.
 
 Examples:
   jailctl grade --check homework-1
   jailctl grade homework-1 ada.py
-  jailctl grade homework-1 submissions.zip --out marks.csv --feedback feedback";
+  jailctl grade homework-1 submissions.zip --out marks.csv --feedback feedback
+  jailctl grade homework-1 --class submissions.zip late.py --resume marks.jsonl";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -23,8 +28,11 @@ pub struct Options {
     /// A folder with an assignment.toml, or an ICPC problem package
     pub assignment: PathBuf,
     /// Source files, notebooks, folders, zips, or an LMS's bulk download
-    #[arg(value_name = "SUBMISSION", required_unless_present = "check")]
+    #[arg(value_name = "SUBMISSION", required_unless_present_any = ["check", "class"])]
     pub submissions: Vec<PathBuf>,
+    /// An LMS's download, or a folder or archive with one entry for each student; repeatable
+    #[arg(long, value_name = "PATH")]
+    pub class: Vec<PathBuf>,
     /// table, json, csv, junit, gradescope, prairielearn or html [default: by the extension of --out, else table]
     #[arg(long)]
     format: Option<Format>,
@@ -35,7 +43,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub resume: Option<PathBuf>,
     /// Validate the assignment, and run its reference solutions
-    #[arg(long, conflicts_with_all = ["submissions", "resume"])]
+    #[arg(long, conflicts_with_all = ["submissions", "class", "resume"])]
     pub check: bool,
     /// How many cases may run or wait at once [default: twice the slots of the daemon or fleet]
     #[arg(long, short, value_name = "N")]
@@ -64,8 +72,7 @@ fn time(text: &str) -> Result<Duration, String> {
 impl Options {
     pub fn bulk(&self) -> Bulk {
         // There the one path is a student's own, whatever it looks like.
-        let is_one_student = matches!(self.format(), Format::Gradescope | Format::PrairieLearn);
-        self.bulk.unwrap_or(if is_one_student { Bulk::Never } else { Bulk::Auto })
+        self.bulk.unwrap_or(if self.format().is_for_one() { Bulk::Never } else { Bulk::Auto })
     }
 
     fn format(&self) -> Format {
@@ -79,40 +86,41 @@ impl Options {
         })
     }
 
-    /// Where `--out` promises a format that there is not.
-    pub fn format_notice(&self) -> Option<String> {
-        let extension = self.out.as_deref()?.extension()?.to_str()?.to_lowercase();
-        let instead = match &*extension {
-            "xlsx" | "xls" | "ods" | "tsv" => "csv",
-            "pdf" | "docx" => "html",
-            _ => return None,
+    /// Refuses an `--out` that names a format that there is not, or what looks like a submission.
+    pub fn check_out(&self) -> Result<(), String> {
+        let extension = |path: &Path| Some(path.extension()?.to_str()?.to_lowercase());
+        let Some((out, ending)) = self.out.as_deref().and_then(|it| Some((it, extension(it)?)))
+        else {
+            return Ok(());
         };
-        self.format.is_none().then(|| {
-            format!("there is no .{extension} report, so that file gets a table in plain text: end its name with .{instead}")
-        })
-    }
-
-    /// Where the only submission may have been meant as a class.
-    pub fn folder_notice(&self, mark: &Mark) -> Option<String> {
-        let [folder] = &self.submissions[..] else { return None };
-        let is_in_doubt = mark.verdict == Some(GradeVerdict::Invalid)
-            && mark.student_id.is_none()
-            && self.bulk() == Bulk::Auto
-            && folder.read_dir().is_ok_and(|entries| entries.count() > 1);
-        is_in_doubt.then(|| {
-            let each = folder.join("*");
-            format!(
-                "that folder was graded as one submission. If it holds a class, write {}",
-                each.display()
-            )
-        })
+        let alike = self.submissions.iter().filter(|it| extension(it).as_ref() == Some(&ending));
+        let is_like_a_submission = 2 * alike.count() >= self.submissions.len().max(1);
+        let instead = match &*ending {
+            "xlsx" | "xls" | "ods" | "numbers" | "tsv" => "csv",
+            "pdf" | "docx" | "odt" => "html",
+            _ if has_report_name(out) => return Ok(()),
+            // As in `--out submissions/*`, where the shell has made the first one the report.
+            _ if out.is_file() && is_like_a_submission => {
+                return Err(format!(
+                    "--out would replace {}, which looks like a submission: name another file",
+                    quoted_path(out)
+                ));
+            }
+            _ => return Ok(()),
+        };
+        match self.format {
+            None => {
+                Err(format!("there is no .{ending} report: end the name of --out with .{instead}"))
+            }
+            Some(_) => Ok(()),
+        }
     }
 
     /// Whether the report goes to the very file that is resumed from.
     pub fn resumes_into_report(&self) -> Result<bool, String> {
         let Some(resume) = &self.resume else { return Ok(false) };
         let out = self.out.as_deref().filter(|out| *out != Path::new("-"));
-        let is_same = is_same_file(resume, out.unwrap_or(Path::new("/dev/stdout")));
+        let is_same = FileId::of(resume) == FileId::of(out.unwrap_or(Path::new("/dev/stdout")));
         let is_other_format = self.format.is_some_and(|format| format != Format::Json);
         if is_same && (is_other_format || self.for_students) {
             return Err("the report would replace the marks that --resume reads: give --out \
@@ -135,15 +143,5 @@ impl Options {
             report.feedback(folder, self.feedback_format)?;
         }
         Ok(report)
-    }
-}
-
-/// Neither need exist yet.
-fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|found| (found.dev(), found.ino()));
-    let folder = |path: &Path| identity(std::path::absolute(path).ok()?.parent()?);
-    match (identity(one), identity(other)) {
-        (None, None) => one.file_name() == other.file_name() && folder(one) == folder(other),
-        (one, other) => one == other,
     }
 }

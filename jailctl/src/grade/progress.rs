@@ -14,7 +14,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 pub struct Progress {
     total: usize,
     done: usize,
-    ungradable: usize,
+    unmarked: usize,
     /// The first few distinct ones, each with the first submission that had it, and how many did.
     reasons: Vec<(String, String, usize)>,
     started: Instant,
@@ -26,7 +26,7 @@ impl Progress {
         let has_bar =
             stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|t| t != "dumb");
         let (reasons, started) = (Vec::new(), Instant::now());
-        let mut progress = Self { total, done: 0, ungradable: 0, reasons, started, has_bar };
+        let mut progress = Self { total, done: 0, unmarked: 0, reasons, started, has_bar };
         progress.draw();
         progress
     }
@@ -39,7 +39,7 @@ impl Progress {
     pub fn advance(&mut self, mark: &Mark) {
         self.done += 1;
         if mark.score.is_none() {
-            self.ungradable += 1;
+            self.unmarked += 1;
             let reason = excerpt(mark.message.trim_end(), REASON_LIMIT);
             match self.reasons.iter().position(|(known, ..)| *known == reason) {
                 Some(known) => self.reasons[known].2 += 1,
@@ -52,11 +52,11 @@ impl Progress {
         self.draw();
     }
 
-    /// Says why submissions were ungradable, since reports for students withhold that.
+    /// Says why submissions have no mark, since reports for students withhold that.
     pub fn finish(mut self) {
         self.clear();
         self.has_bar = false;
-        let mut untold = self.ungradable;
+        let mut untold = self.unmarked;
         for (reason, first, count) in std::mem::take(&mut self.reasons) {
             let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
             self.print(&format!("jailctl: can't grade {first}{others}: {reason}\n"));
@@ -71,10 +71,10 @@ impl Progress {
         if !self.has_bar {
             return;
         }
-        let Self { total, done, ungradable, .. } = *self;
+        let Self { total, done, unmarked, .. } = *self;
         let mut words = format!("{done}/{total} graded");
-        if ungradable > 0 {
-            words += &format!(", {ungradable} ungradable");
+        if unmarked > 0 {
+            words += &format!(", {unmarked} without a mark");
         }
         let elapsed = self.started.elapsed().as_secs() as usize;
         if elapsed >= 2 && (1..total).contains(&done) {

@@ -173,7 +173,6 @@ fn what_is_hostile_or_broken_is_invalid_and_says_why() {
         for name in 'linked', 'piped', 'sparse':
             save(name + '/main.py', 'A')
         os.symlink('../piped/main.py', 'linked/answers')
-        os.symlink('piped/main.py', 'link.py')
         os.mkfifo('piped/data')
         os.mkfifo('pipe.zip')
         os.truncate('sparse/main.py', 1 << 36)
@@ -189,7 +188,7 @@ fn what_is_hostile_or_broken_is_invalid_and_says_why() {
         ("locked.zip", "without a password"),
         ("method.zip", "with Deflate"),
         ("work.rar", "Submit a zip"),
-        ("link.zip link.tgz link.py linked", "is a link"),
+        ("link.zip link.tgz linked", "is a link"),
         ("piped pipe.zip", "no ordinary file"),
         ("deep.zip", "more than 4 archives"),
         ("many.zip folders.zip", "more than 2000 files"),
@@ -233,11 +232,16 @@ fn a_notebook_becomes_a_script_that_runs() {
         save('all.ipynb', notebook('%matplotlib inline\nx = (7\n% 4)', '%%bash\nexit 1', 'if x:\n  !ls\n%time display(x)'))
         marked = notebook('scratch()', '#grade\nA', 'B', ['#grade\r\n', 'C']).encode('utf-16')
         save('marked.zip', zipped({'hw/hw.ipynb': marked, 'hw/Untitled.ipynb': ''}))
+        save('other.zip', zipped({'calc.py': 'A', 'draft.ipynb': '{'}))
+        save('writes.ipynb', notebook('%%writefile util.py\nold', '%%writefile /content/util.py\nA', '#grade\nimport util',
+            '%%writefile -a util.py\nB', '%%writefile ../out.py\nC'))
         save('draft.zip', zipped({'main.py': 'A', 'main.ipynb': notebook('B'), 'draft.ipynb': '{'}))
         "#,
     );
     assert_eq!(arrivals.one("marked.zip"), "hw.py=#grade\nA\n#grade\nC\n");
     assert_eq!(arrivals.one("draft.zip"), "main.py=A");
+    assert_eq!(arrivals.one("other.zip"), "calc.py=A");
+    assert_eq!(arrivals.one("writes.ipynb"), "util.py=A\nB\n writes.py=#grade\nimport util\n");
     let script = arrivals.one("all.ipynb");
     let run = Command::new("python3").args(["-c", &script["all.py=".len()..]]).output().unwrap();
     assert_eq!(run.stdout, b"3\n", "{script}");
@@ -336,7 +340,6 @@ fn a_students_own_zip_makes_no_marks_for_others() {
     };
     let both = &["forged.zip", "ada.py"][..];
     assert_eq!(names(both, Bulk::Auto), both);
-    assert!(files(&arrivals.list(both, Bulk::Auto)[0]).contains("the work of 2 students"));
     assert_eq!(names(&["forged.zip"], Bulk::Never), ["forged.zip"]);
     assert_eq!(names(both, Bulk::Always), ["Ada_1", "Bob_2", "ada.py"]);
     assert_eq!(names(&["mixed.zip"], Bulk::Always), ["Ada_1", "Bob_2", "main.py"]);

@@ -23,20 +23,6 @@ fn a_skipped_test_is_named() {
 }
 
 #[test]
-fn a_class_in_one_folder_gets_the_cure() {
-    let class = class();
-    class.run("all").exits(0).complains("If it holds a class, write all/*");
-    assert_eq!(class.run("all --bulk never").exits(0).err(), "");
-}
-
-#[test]
-fn a_spreadsheets_name_gets_the_cure() {
-    let class = class();
-    class.run("all/ada.sh --out marks.XLSX").exits(0).complains("end its name with .csv");
-    assert_eq!(class.run("all/ada.sh --out marks.txt").exits(0).err(), "");
-}
-
-#[test]
 fn cases_without_an_assignment_file_get_the_cure() {
     let class = class();
     class.0.sh("rm a/assignment.toml").exits(0);

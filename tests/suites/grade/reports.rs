@@ -3,7 +3,7 @@
 use jaild_tests::{Background, Daemon, Folder, Run, binary, eventually, execute, under};
 
 /// `ada.sh` is right, and `bob.sh` echoes its input. All of the hidden case says SECRET.
-fn course() -> Folder {
+pub fn course() -> Folder {
     Folder::made_by(
         r#"mkdir -p hw/tests
         printf '[limits]\nwall = "5m"\n[[case]]\nname = "02"\nhidden = true\n' > hw/assignment.toml
@@ -16,7 +16,7 @@ fn course() -> Folder {
 }
 
 /// A shell in which `$GRADE` is `jailctl grade hw`.
-fn shell(course: &Folder, daemon: &Daemon, script: &str) -> std::process::Command {
+pub fn shell(course: &Folder, daemon: &Daemon, script: &str) -> std::process::Command {
     let grade = format!("{} --socket {} grade hw", binary("jailctl"), daemon.socket());
     let mut command = under(&["sh", "-c"], script);
     command
@@ -28,11 +28,11 @@ fn shell(course: &Folder, daemon: &Daemon, script: &str) -> std::process::Comman
 }
 
 #[track_caller]
-fn run(course: &Folder, script: &str) -> Run {
+pub fn run(course: &Folder, script: &str) -> Run {
     execute(&mut shell(course, Daemon::shared(), script))
 }
 
-fn text(course: &Folder, name: &str) -> String {
+pub fn text(course: &Folder, name: &str) -> String {
     String::from_utf8(course.read(name)).unwrap()
 }
 
@@ -95,17 +95,18 @@ fn a_json_line_comes_at_once_and_an_unfinished_report_leaves_the_old_one() {
         ))
     };
     let mut piped = start("--format json");
-    let filed = start("--format json --out lines");
     let gradebook = start("--format csv --out old.csv --feedback each");
     let has_ada =
         |name| std::fs::read_to_string(course.path(name)).is_ok_and(|t| t.contains("ada.sh"));
     eventually("Ada's mark", || {
-        piped.so_far().out().contains("ada.sh") && has_ada("lines") && has_ada("each/ada.sh.html")
+        piped.so_far().out().contains("ada.sh")
+            && has_ada("old.unfinished.jsonl")
+            && has_ada("each/ada.sh.html")
     });
     assert!(!piped.has_ended());
-    drop((piped, filed, gradebook));
+    drop((piped, gradebook));
     assert_eq!(text(&course, "old.csv"), "old marks");
-    assert_eq!(text(&course, "lines").lines().count(), 1);
+    assert_eq!(text(&course, "old.unfinished.jsonl").lines().count(), 1);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Telling a bulk download from one student's work, and splitting it by student.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::decode_file;
 use jaild_protocol::units::KIB;
 
@@ -10,27 +11,37 @@ use super::archive::{self, Maker, is_archive};
 use super::entry::{Entry, Source};
 use super::limits::{Budget, Limits};
 use super::lms::{Claim, Lms, Part, Receipt};
-use super::{Bulk, Content, Pending, Unfit, names, short_name};
+use super::{Content, Pending, Unfit, names, short_name};
 
 /// The most folders around a download's entries.
-const MAX_WRAPPERS: usize = 4;
+pub const MAX_WRAPPERS: usize = 4;
 /// A download may have one entry that is nobody's for every so many students.
 const STUDENTS_PER_STRAY: usize = 10;
 /// With fewer digits, a name is more likely one such as `lab_1_2_main.py`.
 const MIN_CANVAS_ID: usize = 3;
 const MAX_RECEIPT: u64 = 64 * KIB;
 
+/// How much must speak for a download.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Evidence {
+    AnyName,
+    MostNames,
+    NearlyAllNames,
+}
+
 /// The students at `path`, if it is a download. Whatever else can't be read counts as one
 /// submission, whose loading will tell why.
-pub fn split(path: &Path, bulk: Bulk) -> Option<Vec<Pending>> {
+pub fn split(path: &Path, needed: Evidence) -> Option<Vec<Pending>> {
     let budget = &mut Budget::new(&Limits::DOWNLOAD);
     let top = Entry::at(path).ok()?;
     let mut entries = if top.is_folder() {
         top.children(budget).ok()?
     } else if top.is_file() && is_archive(&top.name) {
         match archive::entries(&top, Maker::Lms, budget) {
-            Err(Unfit::Unreadable(why)) if bulk == Bulk::Always || starts_as_download(path) => {
-                return Some(vec![Pending::nameless(short_name(path), Content::Damaged(why))]);
+            Err(Unfit::Unreadable(why))
+                if needed != Evidence::NearlyAllNames || starts_as_download(path) =>
+            {
+                return Some(vec![Pending::at(path, Content::Damaged(why))]);
             }
             listed => listed.ok()?,
         }
@@ -38,19 +49,57 @@ pub fn split(path: &Path, bulk: Bulk) -> Option<Vec<Pending>> {
         return None;
     };
     for _ in 0..=MAX_WRAPPERS {
-        if let Some(survey) = Survey::of(&entries).filter(|it| bulk == Bulk::Always || it.is_sure())
-        {
+        if let Some(survey) = Survey::of(&entries).filter(|it| it.has(needed)) {
             let (lms, strays) = (survey.lms, survey.strays);
-            let strays = strays.into_iter().map(|name| Pending::nameless(name, Content::Stray));
-            return Some(students(lms, entries).into_iter().chain(strays).collect());
+            let stray = |name| Pending { name, ..Pending::at(path, Content::Stray) };
+            let strays = strays.into_iter().map(stray);
+            return Some(students(path, lms, entries).into_iter().chain(strays).collect());
         }
         entries = inside_wrapper(entries, budget)?;
     }
     None
 }
 
+/// Where `paths` are mostly the entries of an unpacked download, as after `download/*`: the students
+/// that each path stands for. A student's several entries are one submission, at the first of them.
+pub fn regroup(paths: &[PathBuf]) -> Option<Vec<Option<Vec<Pending>>>> {
+    let is_claimed =
+        |path: &&PathBuf| Lms::ALL.iter().any(|it| it.claim(&short_name(path)).is_some());
+    let folder = paths.iter().find(is_claimed)?.parent()?;
+    let places = Vec::from_iter((0..paths.len()).filter(|&it| paths[it].parent() == Some(folder)));
+    let entries = places.iter().map(|&place| Entry::inside(&paths[place]).ok());
+    let entries: Vec<_> = entries.collect::<Option<_>>().filter(|_| places.len() > 1)?;
+    let lms = Survey::of(&entries).filter(|it| it.has(Evidence::MostNames))?.lms;
+    let mut owners = BTreeMap::<_, Vec<usize>>::new();
+    for (entry, place) in entries.iter().zip(places) {
+        if let Some(Claim { student, id, .. }) = lms.claim(&entry.name) {
+            owners.entry((student.to_owned(), id.to_owned())).or_default().push(place);
+        }
+    }
+    let mut splits = vec![None; paths.len()];
+    // Both are in the order of their owners.
+    for (places, student) in
+        owners.values().zip(students(&Path::new(".").join(folder), lms, entries))
+    {
+        // A student's one folder is whole as it is, and keeps its name.
+        if places.len() > 1 || !paths[places[0]].is_dir() {
+            places.iter().for_each(|&place| splits[place] = Some(Vec::new()));
+            splits[places[0]] = Some(vec![student]);
+        }
+    }
+    Some(splits)
+}
+
+/// How to say what a path holds.
+pub fn hint(path: &Path) -> String {
+    format!(
+        "If it holds a class, name it with --class {}. If it is one student's, add --bulk never.",
+        quoted_path(path)
+    )
+}
+
 /// A zip that is cut short has lost its index, but still starts with its first entry's name.
-fn starts_as_download(path: &Path) -> bool {
+pub fn starts_as_download(path: &Path) -> bool {
     let Some(name) = archive::first_zip_name(path) else { return false };
     let starts = [0].into_iter().chain(name.match_indices('/').map(|(at, _)| at + 1));
     starts.take(MAX_WRAPPERS + 1).any(|start| {
@@ -61,19 +110,12 @@ fn starts_as_download(path: &Path) -> bool {
     })
 }
 
-/// Keeps a download that was not split from getting one mark, as if it were a program.
-pub fn refuse_class(entries: &[Entry]) -> Result<(), Unfit> {
-    match Survey::of(entries).filter(|survey| survey.is_sure() && survey.students > 1) {
-        None => Ok(()),
-        Some(Survey { lms, students, .. }) => Err(Unfit::Invalid(format!(
-            "This holds the work of {students} students, named as in a download from {lms:?}. \
-             Submit only your own files. If it is a download, grade it by itself or with \
-             --bulk always."
-        ))),
-    }
+/// How many students the names of `entries` give, where that is no chance, and in whose layout.
+pub fn students_named(entries: &[Entry]) -> Option<(Lms, usize)> {
+    Survey::of(entries).filter(|it| !it.may_be_chance).map(|it| (it.lms, it.students))
 }
 
-fn inside_wrapper(mut entries: Vec<Entry>, budget: &mut Budget) -> Option<Vec<Entry>> {
+pub fn inside_wrapper(mut entries: Vec<Entry>, budget: &mut Budget) -> Option<Vec<Entry>> {
     if let [only] = &entries[..] {
         if only.is_folder() {
             return only.children(budget).ok();
@@ -106,12 +148,13 @@ impl Survey {
         for Entry { name, source, .. } in entries {
             let top = name.split('/').next().unwrap_or_default();
             // A download is often unpacked where it lies.
-            let is_download = matches!(source, Source::Disk(_)) && is_archive(top);
+            let is_packed =
+                || matches!(source, Source::Disk(path) if is_archive(top) && holds_students(path));
             if let Some(claim) = lms.claim(name) {
                 owners.insert((claim.student, claim.id));
                 has_code |= !names::is_document(claim.file);
             } else if names::escapes(name)
-                || !(name.is_empty() || is_download || names::is_document(top))
+                || !(name.is_empty() || is_packed() || names::is_document(top))
             {
                 strays.insert(top.to_owned());
             }
@@ -124,12 +167,22 @@ impl Survey {
         Some(Self { lms, students: owners.len(), may_be_chance, strays })
     }
 
-    fn is_sure(&self) -> bool {
-        !self.may_be_chance && self.strays.len() * STUDENTS_PER_STRAY <= self.students
+    fn has(&self, evidence: Evidence) -> bool {
+        let students_per_stray = match evidence {
+            Evidence::AnyName => return true,
+            Evidence::MostNames => 1,
+            Evidence::NearlyAllNames => STUDENTS_PER_STRAY,
+        };
+        !self.may_be_chance && self.strays.len() * students_per_stray <= self.students
     }
 }
 
-fn students(lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
+/// Whether an archive is a download, and no late submission that was put beside one.
+fn holds_students(archive: &Path) -> bool {
+    archive.is_file() && split(archive, Evidence::AnyName).is_some()
+}
+
+fn students(path: &Path, lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
     let mut shares: BTreeMap<(String, String), Vec<Entry>> = BTreeMap::new();
     for entry in entries {
         if let Some(Claim { student, id, .. }) = lms.claim(&entry.name) {
@@ -138,6 +191,7 @@ fn students(lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
         }
     }
     let title = title_length(&shares.keys().map(|(_, id)| id.as_str()).collect::<Vec<_>>());
+    let download = Pending::at(path, Content::Stray);
     let pending = |((student, id), entries): ((String, String), Vec<Entry>)| {
         let (files, receipt) = last_attempt(lms, entries);
         let (name, student, id) = if lms == Lms::Blackboard {
@@ -148,7 +202,13 @@ fn students(lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
             (format!("{}_{id}", if student.is_empty() { "anon" } else { &student }), student, id)
         };
         let student_name = Some(student).filter(|student| !student.is_empty());
-        Pending { name, student_name, student_id: Some(id), content: Content::Share(files) }
+        Pending {
+            name,
+            student_name,
+            student_id: Some(id),
+            content: Content::Share(files),
+            ..download.clone()
+        }
     };
     shares.into_iter().map(pending).collect()
 }

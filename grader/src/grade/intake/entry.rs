@@ -35,7 +35,18 @@ pub enum Source {
 }
 
 impl Entry {
+    /// The caller named `path`, so it may be a link. No link inside a folder is followed.
     pub fn at(path: &Path) -> Result<Self, Unfit> {
+        let failed = |error| unreadable(path, &error);
+        let entry = Self::on_disk(path.to_owned(), &path.metadata().map_err(failed)?);
+        if !path.is_symlink() {
+            return Ok(entry);
+        }
+        Ok(Self { source: Source::Disk(path.canonicalize().map_err(failed)?), ..entry })
+    }
+
+    /// As [`Self::children`] of its folder would give it.
+    pub fn inside(path: &Path) -> Result<Self, Unfit> {
         let metadata = path.symlink_metadata().map_err(|error| unreadable(path, &error))?;
         Ok(Self::on_disk(path.to_owned(), &metadata))
     }

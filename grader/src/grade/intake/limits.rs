@@ -37,6 +37,9 @@ impl Limits {
     /// Of a download, only the names are held.
     pub const DOWNLOAD: Self =
         Self { bytes: 0, packed_bytes: 0, files: MAX_SEEN, name_bytes: 16 * MIB };
+    /// To see the names in a class's folder, the archives in it are opened too.
+    pub const OUTLINE: Self =
+        Self { packed_bytes: Self::SUBMISSION.packed_bytes, ..Self::DOWNLOAD };
 
     pub fn check_names(&self, count: usize, bytes: u64) -> Result<(), Unfit> {
         let excess = if count > self.files {

@@ -1,5 +1,6 @@
 //! A Jupyter notebook's code as one Python script.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use encoding_rs::UTF_8;
@@ -38,18 +39,20 @@ struct Cell {
 #[derive(Default)]
 struct Text(String);
 
-/// The marked cells, or all of them as long as none is marked.
 #[derive(Default)]
-struct Code {
-    script: String,
+pub struct Code {
+    /// The marked cells, or all of them as long as none is marked. Blank if there is no code.
+    pub script: String,
+    /// What `%%writefile` cells hold, marked or not, by the names that they give.
+    pub written: BTreeMap<String, String>,
+    written_bytes: usize,
     is_marked: bool,
 }
 
-/// `None` if it has no code.
-pub fn script(name: &str, bytes: &[u8]) -> Result<Option<String>, Unfit> {
+pub fn code(name: &str, bytes: &[u8]) -> Result<Code, Unfit> {
     let (text, ..) = UTF_8.decode(bytes);
     if text.trim().is_empty() {
-        return Ok(None);
+        return Ok(Code::default());
     }
     let invalid = |problem| Unfit::Invalid(format!("The notebook {} {problem}.", quoted(name)));
     let notebook: Notebook = serde_json::from_str(&text).map_err(|error| {
@@ -60,7 +63,7 @@ pub fn script(name: &str, bytes: &[u8]) -> Result<Option<String>, Unfit> {
     if let Some(other) = language.filter(|language| !language.to_lowercase().contains("python")) {
         return Err(invalid(format!("is in {}, not Python. Submit source files", quoted(&other))));
     }
-    Ok(Some(notebook.cells.script).filter(|script| !script.trim().is_empty()))
+    Ok(notebook.cells)
 }
 
 /// `#grade` on a line of its own, or with a remark after it at the top of the cell.
@@ -81,9 +84,16 @@ impl Code {
 
     fn add(&mut self, cell: &str) {
         let cell = cell.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        if let Some(magics::Written { name, text, is_added }) = magics::written_file(&cell) {
+            let file = self.written.entry(name.into()).or_default();
+            file.truncate(if is_added { file.len() } else { 0 });
+            file.extend([text, if text.ends_with('\n') { "" } else { "\n" }]);
+            self.written_bytes += cell.len();
+            return;
+        }
         let is_marked = is_marked(&cell);
         if is_marked && !self.is_marked {
-            *self = Self { script: String::new(), is_marked };
+            (self.script, self.is_marked) = (String::new(), true);
         }
         if is_marked == self.is_marked {
             magics::append_python(&cell, &mut self.script);
@@ -103,7 +113,9 @@ impl<'de> Visitor<'de> for Code {
             if cell_type != "code" {
                 continue;
             }
-            if source.0.len() > Text::MAX_BYTES || self.script.len() > Self::MAX_BYTES {
+            if source.0.len() > Text::MAX_BYTES
+                || self.script.len() + self.written_bytes > Self::MAX_BYTES
+            {
                 return Err(Error::custom(
                     "it has more than 1 MB of code in a cell, or 4 MB in all",
                 ));
@@ -164,6 +176,10 @@ mod tests {
 
     use super::*;
 
+    fn code_of(bytes: &[u8]) -> Result<String, Unfit> {
+        code("a.ipynb", bytes).map(|code| code.script)
+    }
+
     #[test]
     fn only_the_mark_marks_a_cell() {
         for cell in ["#grade", "\n# Grade \nx", "#grade (keep)\nx", "%%time\n#grade", "x\n#grade"] {
@@ -175,28 +191,29 @@ mod tests {
     }
 
     proptest! {
-        #[test]
-        fn the_marked_cells_or_all_make_the_script_however_it_is_saved(
-            cells in prop::collection::vec(("code|markdown|raw", "(#grade\n)?(x = 'é漢'\n){1,2}"), 0..5),
-            line_end in "\n|\r\n",
-            is_split: bool,
-        ) {
-            let code = || cells.iter().filter(|(kind, _)| kind == "code").map(|(_, text)| text);
-            let any_marked = code().any(|text| text.starts_with('#'));
-            let kept = code().filter(|text| !any_marked || text.starts_with('#'));
-            let expected = kept.cloned().reduce(|all, text| all + &text);
+           #[test]
+           fn the_marked_cells_or_all_make_the_script_however_it_is_saved(
+               cells in prop::collection::vec(("code|markdown|raw", "(#grade\n)?(x = 'é漢'\n){1,2}"), 0..5),
+               line_end in "\n|\r\n",
+               is_split: bool,
+           ) {
+               let code = || cells.iter().filter(|(kind, _)| kind == "code").map(|(_, text)| text);
+               let any_marked = code().any(|text| text.starts_with('#'));
+               let kept = code().filter(|text| !any_marked || text.starts_with('#'));
+               let expected = kept.cloned().reduce(|all, text| all + &text);
 
-            let cell = |(kind, text): &(String, String)| {
-                let text = text.replace('\n', &line_end);
-                let lines: Vec<_> = text.split_inclusive('\n').collect();
-                json!({"cell_type": kind, "source": if is_split { json!(lines) } else { json!(text) }})
-            };
-            let saved = json!({"cells": cells.iter().map(cell).collect::<Vec<_>>()}).to_string();
-            let marked = format!("\u{feff}{saved}");
-            let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-            for bytes in [saved.as_bytes(), marked.as_bytes(), &utf16] {
-                prop_assert_eq!(script("a.ipynb", bytes), Ok(expected.clone()));
-            }
-        }
-    }
+               let cell = |(kind, text): &(String, String)| {
+                   let text = text.replace('\n', &line_end);
+                   let lines: Vec<_> = text.split_inclusive('\n').collect();
+                   json!({"cell_type": kind, "source": if is_split { json!(lines) } else { json!(text) }})
+               };
+               let saved = json!({"cells": cells.iter().map(cell).collect::<Vec<_>>()}).to_string();
+               let marked = format!("\u{feff}{saved}");
+               let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+               for bytes in [saved.as_bytes(), marked.as_bytes(), &utf16] {
+                   let script = code_of(bytes);
+    prop_assert_eq!(script, Ok(expected.clone().unwrap_or_default()));
+               }
+           }
+       }
 }

@@ -46,22 +46,31 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
     let (notebooks, others): (Tree, Tree) =
         tree.into_iter().partition(|(name, _)| is_notebook(name));
     let mut submission = read(others, budget)?;
-    // Then a notebook that can't be used is only a draft.
-    let has_main = submission.files.keys().any(|name| {
-        split_extension(name).0.eq_ignore_ascii_case("main") && !names::is_document(name)
-    });
+    // Beside a program, a notebook that can't be read is only a draft.
+    let mut damage = None;
     for (name, entry) in &notebooks {
         let script = format!("{}.py", split_extension(name).0);
         if submission.files.contains_key(&script) {
             continue;
         }
         budget.unpack(name, entry.size)?;
-        let code = notebook::script(name, &entry.read()?);
-        if let Some(code) = if has_main { code.unwrap_or_default() } else { code? } {
-            budget.keep(name, code.len() as u64)?;
-            let file = SubmittedFile { bytes: code.into_bytes().into(), executable: false };
-            submission.files.insert(script, file);
+        let code = notebook::code(name, &entry.read()?).map_err(|it| damage.get_or_insert(it));
+        let notebook::Code { script: text, written, .. } = code.unwrap_or_default();
+        let beside = |(file, text): (String, String)| {
+            let file = names::plain(&file).ok().filter(|file| !file.is_empty())?;
+            Some((names::plain(&format!("{}{file}", split_folder(name).0)).ok()?, text))
+        };
+        let script = Some((script, text)).filter(|(_, text)| !text.trim().is_empty());
+        for (file, text) in written.into_iter().filter_map(beside).chain(script) {
+            budget.keep(name, text.len() as u64)?;
+            let made = SubmittedFile { bytes: text.into_bytes().into(), executable: false };
+            submission.files.entry(file).or_insert(made);
         }
+    }
+    if let Some(damage) =
+        damage.filter(|_| submission.files.keys().all(|it| names::is_document(it)))
+    {
+        return Err(damage);
     }
     if submission.files.is_empty() {
         return Err(Unfit::Invalid(match notebooks.keys().next() {

@@ -31,7 +31,7 @@ pub fn write(out: &mut dyn Write, marks: Marks) -> io::Result<()> {
         row.extend([
             mark.score.map(points).unwrap_or_default(),
             points(mark.max_score),
-            if mark.score.is_some() { "graded" } else { "ungradable" }.into(),
+            mark.status.name().into(),
             mark.verdict.map_or("", GradeVerdict::name).into(),
         ]);
         let failed_whole = mark.cases.is_empty() && mark.score == Some(0.0);

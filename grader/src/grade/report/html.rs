@@ -103,7 +103,8 @@ impl Overview {
         let summary = &self.summary;
         let of_points = format!("of {}", number(summary.max_score, 2));
         let score = |score: Option<f64>| score.map_or("-".into(), |score| number(score, 2));
-        let unmarked = if summary.ungradable > 0 { "ungradable" } else { "" };
+        let without_mark = summary.ungradable + summary.to_review;
+        let unmarked = if without_mark > 0 { "ungradable" } else { "" };
         write!(out, r#"<dl class="figures">"#)?;
         for (class, label, value, unit) in [
             ("", "Mean", score(summary.mean()), of_points.as_str()),
@@ -114,7 +115,7 @@ impl Overview {
                 summary.accepted.to_string(),
                 &format!("of {} graded", summary.scores.len()),
             ),
-            (unmarked, "Ungradable", summary.ungradable.to_string(), "without a mark"),
+            (unmarked, "No mark", without_mark.to_string(), "ungradable or to review"),
         ] {
             write!(
                 out,
@@ -173,7 +174,7 @@ impl Overview {
     }
 
     fn controls(&self, out: &mut dyn Write, all: usize) -> io::Result<()> {
-        let Summary { accepted, ungradable, .. } = self.summary;
+        let (accepted, ungradable) = (self.summary.accepted, all - self.summary.scores.len());
         let failed = all - accepted - ungradable;
         writeln!(
             out,
@@ -182,7 +183,7 @@ impl Overview {
 <label><input type="radio" name="show" checked>All {all}</label>
 <label><input type="radio" name="show" id="pass">Accepted {accepted}</label>
 <label><input type="radio" name="show" id="fail">With failures {failed}</label>
-<label><input type="radio" name="show" id="ungradable">Ungradable {ungradable}</label></div>
+<label><input type="radio" name="show" id="ungradable">No mark {ungradable}</label></div>
 <div role="radiogroup" aria-label="Order">
 <label><input type="radio" name="order" checked>As given</label>
 <label><input type="radio" name="order" id="lowest">Lowest first</label>

@@ -80,7 +80,7 @@ fn suite(out: &mut dyn Write, mark: &Mark) -> io::Result<()> {
         if case.verdict == GradeVerdict::Skipped {
             write!(out, r#"<skipped message="{}"/>"#, markup_line(&case.message))?;
         } else if has_failed(case) {
-            failure(out, case, mark.score.map(|_| case.verdict))?;
+            failure(out, case, mark)?;
         }
         writeln!(out, "</testcase>")?;
     }
@@ -90,8 +90,9 @@ fn suite(out: &mut dyn Write, mark: &Mark) -> io::Result<()> {
     writeln!(out, "  </testsuite>")
 }
 
-fn failure(out: &mut dyn Write, case: &CaseMark, verdict: Option<GradeVerdict>) -> io::Result<()> {
-    let (element, kind) = verdict.map_or(("error", "ungradable"), |v| ("failure", v.name()));
+fn failure(out: &mut dyn Write, case: &CaseMark, mark: &Mark) -> io::Result<()> {
+    let verdict = mark.score.map(|_| case.verdict);
+    let (element, kind) = verdict.map_or(("error", mark.status.name()), |v| ("failure", v.name()));
     let message = markup_line(case.message.lines().next().unwrap_or(verdict_words(verdict)));
     let details = markup(&text::case_feedback(case, TEXT_LIMIT));
     let details = if details.is_empty() { &message } else { &details };

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
-use super::redact::{for_student, never_ran};
+use super::redact::{for_platform, never_ran};
 use super::summary::fraction;
 use super::text::{NAME_LIMIT, TEXT_LIMIT, block, case_feedback, line, verdict_words, write_json};
 use crate::grade::{CaseMark, GradeVerdict, Mark};
@@ -13,7 +13,7 @@ use crate::grade::{CaseMark, GradeVerdict, Mark};
 const PRAIRIELEARN_BYTES: usize = 1_000_000;
 
 pub fn gradescope(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
-    let mark = for_student(whole.clone());
+    let mark = for_platform(whole.clone());
     let mut results = json!({
         "output": block(&mark.message, TEXT_LIMIT),
         "output_format": "text",
@@ -42,7 +42,7 @@ pub fn gradescope(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
 }
 
 pub fn prairielearn(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
-    let mark = for_student(whole.clone());
+    let mark = for_platform(whole.clone());
     let message = block(&mark.message, TEXT_LIMIT);
     let Some(score) = fraction(&mark) else {
         return write_json(out, &json!({"gradable": false, "message": message}));

@@ -2,14 +2,19 @@
 
 use jaild_protocol::Verdict;
 
-use crate::grade::{CaseMark, GradeVerdict, Mark};
+use crate::grade::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 const UNGRADABLE: &str = "This submission could not be graded, because of a fault in the assignment \
                           or the grading host. It has no mark yet. Please tell the course staff.";
+const NEEDS_REVIEW: &str = "It is not clear which of these files are your program, so there is no \
+                            mark yet. Hand in one copy of your own files, or ask the course staff.";
 
 /// Built from the fields that are known to be safe, so a new field stays out until it is named here.
 pub fn for_student(mark: Mark) -> Mark {
-    let message = if mark.score.is_none() {
+    let message = if mark.status == GradeStatus::NeedsReview {
+        // The reason may name other students.
+        NEEDS_REVIEW.into()
+    } else if mark.score.is_none() {
         // The reason may quote a checker, or the assignment's files.
         UNGRADABLE.into()
     } else if never_ran(&mark) || !mark.cases.iter().any(|case| case.hidden && has_failed(case)) {
@@ -38,6 +43,17 @@ pub fn for_student(mark: Mark) -> Mark {
         student_name: mark.student_name,
         student_id: mark.student_id,
         ..Mark::failed(mark.max_score, GradeVerdict::Invalid, message)
+    }
+}
+
+/// On a platform no person looks, so what needs one is invalid, and the student can send it again.
+pub fn for_platform(mark: Mark) -> Mark {
+    let mark = for_student(mark);
+    match mark.status {
+        GradeStatus::NeedsReview => {
+            Mark::failed(mark.max_score, GradeVerdict::Invalid, mark.message)
+        }
+        _ => mark,
     }
 }
 

@@ -6,7 +6,7 @@ use std::io;
 use super::redact::has_failed;
 use super::spool::Marks;
 use super::text::{self, NAME_LIMIT};
-use crate::grade::{CaseMark, GradeVerdict, Mark};
+use crate::grade::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 /// A harness in the student's jail can invent cases, so only this many are told apart.
 const CASE_LIMIT: usize = 10_000;
@@ -18,6 +18,7 @@ pub struct Summary {
     pub max_score: f64,
     pub accepted: usize,
     pub ungradable: usize,
+    pub to_review: usize,
     /// In the order in which they first appear.
     pub cases: Vec<CaseTally>,
     /// By name, and by how many before it in a submission share that name.
@@ -46,7 +47,8 @@ impl Summary {
         self.scores.extend(mark.score);
         self.max_score = self.max_score.max(mark.max_score);
         self.accepted += usize::from(mark.verdict == Some(GradeVerdict::Accepted));
-        self.ungradable += usize::from(mark.score.is_none());
+        self.ungradable += usize::from(mark.status == GradeStatus::Ungradable);
+        self.to_review += usize::from(mark.status == GradeStatus::NeedsReview);
         for (key, case) in keyed(mark) {
             if self.cases.len() < CASE_LIMIT && !self.places.contains_key(&key) {
                 let name = key.0.clone();

@@ -56,7 +56,8 @@ impl Row {
 
     fn of(mark: &Mark) -> Self {
         let score = out_of(mark.score, mark.max_score);
-        Self::new(&text::who(mark), score, mark.verdict, &text::first_problem(mark))
+        let row = Self::new(&text::who(mark), score, mark.verdict, &text::first_problem(mark));
+        Self { verdict: text::outcome_words(mark), ..row }
     }
 }
 
@@ -96,11 +97,12 @@ impl Table<'_> {
         marks.iter().try_for_each(|mark| self.row(&Row::of(&mark?)))?;
 
         let summary = Summary::of(marks)?;
-        let Summary { accepted, ungradable, max_score, .. } = summary;
+        let Summary { accepted, ungradable, to_review, max_score, .. } = summary;
         let (all, failed) = (counted(marks.len(), "submission"), summary.scores.len() - accepted);
+        let review = if to_review > 0 { format!(", {to_review} to review") } else { String::new() };
         writeln!(
             self.out,
-            "\n{all}: {accepted} accepted, {failed} with failures, {ungradable} ungradable."
+            "\n{all}: {accepted} accepted, {failed} with failures, {ungradable} ungradable{review}."
         )?;
         if !summary.scores.is_empty() {
             let [mean, median] = [summary.mean(), summary.median()].map(|s| out_of(s, max_score));

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use jaild_protocol::Verdict;
 use serde::Serialize;
 
-use crate::grade::{CaseMark, Difference, GradeVerdict, Mark};
+use crate::grade::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 
 /// How many characters of one name, and of one message or output, a report shows.
 pub const NAME_LIMIT: usize = 300;
@@ -101,6 +101,15 @@ pub fn verdict_words(verdict: Option<GradeVerdict>) -> &'static str {
         Some(GradeVerdict::Run(Verdict::Denied)) => "forbidden call",
         Some(GradeVerdict::Run(Verdict::Compile)) => "compile error",
         Some(other) => other.name(),
+    }
+}
+
+/// A submission's verdict, or why it has none.
+pub fn outcome_words(mark: &Mark) -> &'static str {
+    if mark.status == GradeStatus::NeedsReview {
+        "needs review"
+    } else {
+        verdict_words(mark.verdict)
     }
 }
 

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use crate::grade::report::summary::fraction;
 use crate::grade::report::text::{
-    first_problem, markup_block, markup_line, number, out_of, verdict_words, who,
+    first_problem, markup_block, markup_line, number, out_of, outcome_words, verdict_words, who,
 };
 use crate::grade::{CaseMark, Difference, GradeVerdict, Mark};
 
@@ -20,7 +20,7 @@ pub fn row(out: &mut dyn Write, mark: &Mark, filters: &str) -> io::Result<()> {
         r#"<details class="student {kind} {filters}" style="--rank:{rank}"><summary><bdi class="name" title="{name}">{name}</bdi><span class="score">{}</span>{}{}<bdi class="note">{}</bdi></summary><div class="cases">"#,
         out_of(mark.score, mark.max_score),
         strip(mark),
-        badge(mark.verdict),
+        badge(mark.verdict, outcome_words(mark)),
         markup_line(&first_problem(mark)),
     )?;
     cases(out, mark)?;
@@ -32,7 +32,7 @@ pub fn alone(out: &mut dyn Write, mark: &Mark) -> io::Result<()> {
     let score = mark.score.map_or("No mark".into(), |score| {
         format!("{} <small>of {}</small>", number(score, 2), number(mark.max_score, 2))
     });
-    let (badge, strip) = (badge(mark.verdict), strip(mark));
+    let (badge, strip) = (badge(mark.verdict, outcome_words(mark)), strip(mark));
     writeln!(
         out,
         r#"<section class="card alone"><div class="total"><b>{score}</b>{badge}{strip}</div>"#
@@ -54,8 +54,8 @@ fn kind(verdict: Option<GradeVerdict>) -> &'static str {
     }
 }
 
-fn badge(verdict: Option<GradeVerdict>) -> String {
-    format!(r#"<span class="badge {}">{}</span>"#, kind(verdict), verdict_words(verdict))
+fn badge(verdict: Option<GradeVerdict>, words: &str) -> String {
+    format!(r#"<span class="badge {}">{words}</span>"#, kind(verdict))
 }
 
 fn strip(mark: &Mark) -> String {
@@ -77,7 +77,7 @@ fn case(out: &mut dyn Write, case: &CaseMark) -> io::Result<()> {
     write!(
         out,
         r#"<div class="case"><h3>{}<bdi>{}</bdi>{}"#,
-        badge(Some(case.verdict)),
+        badge(Some(case.verdict), verdict_words(Some(case.verdict))),
         markup_line(&case.name),
         hidden_tag(case.hidden && !case.name.starts_with("Hidden case")),
     )?;
