@@ -104,6 +104,7 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded, Ungradable> {
         cases: &cases,
         overlay: &recipe.overlay,
         case_files: &reader.case_files,
+        helpers: recipe.helpers.files(),
         hidden_data,
         entry: recipe.entry.as_deref(),
         expected: recipe.expected(),

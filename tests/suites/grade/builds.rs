@@ -133,3 +133,30 @@ fn a_broken_overlay_is_the_assignments_fault_however_it_is_started() {
         }
     }
 }
+
+#[test]
+fn the_links_that_a_build_makes_are_there_for_each_case() {
+    let class = Class::new("build = 'sh b.sh'\nrun = 'cat lib/current; readlink lib'")
+        .case("1", "", "7\nv1");
+    let class =
+        class.with("ada/b.sh", "mkdir v1; echo 7 > v1/seven; ln -s seven v1/current; ln -s v1 lib");
+    class.marks(["ada"])[0].verdict("accepted");
+}
+
+#[test]
+fn no_source_of_a_students_replaces_the_instructors_object() {
+    let class = Class::new("overlay = ['Makefile', 'main.o']\nbuild = 'make'\nrun = './main'")
+        .case("1", "", "7");
+    let class = class
+        .with("a/Makefile", "main: main.o own.o")
+        .with("ada/own.c", "int own(void) { return 7; }");
+    let class = class
+        .with("ben/own.c", "")
+        .with("ben/main.c", "#include <stdio.h>\nint main(void) { puts(\"7\"); }");
+    class.write(
+        "m.c",
+        "#include <stdio.h>\nint own(void);\nint main(void) { printf(\"%d\", own()); }",
+    );
+    class.0.sh("cc -c m.c -o a/main.o").exits(0);
+    assert_eq!(class.scores(["ada", "ben"]), [Some(1.0), Some(0.0)]);
+}

@@ -104,6 +104,11 @@ fn a_students_own_modules_stay_whatever_they_are_called() {
         .with("ben/colorsys.py", "two = 2")
         .with("ben/prime_test.py", "def times(a, b): return a * b");
     assert_eq!(class.scores(["ben"]), [Some(10.0)]);
+
+    // Nothing lists the students' files here, so the tests may mean theirs.
+    let class = Class::new("overlay = ['t.py']\ncase = [{name = 'u', command = 'python3 t.py'}]");
+    let class = class.with("a/t.py", "import calendar\nassert calendar.DAYS == 7");
+    assert_eq!(class.with("ada/calendar.py", "DAYS = 7").scores(["ada"]), [Some(1.0)]);
 }
 
 #[test]

@@ -62,6 +62,10 @@ fn a_harness_with_a_mistake_of_its_own_is_no_zero() {
         ("from calc import *\ndef test_it(): assert math.isclose(double(2), 4)", "name 'math'"),
         ("import calc, absent\ndef test_it(): assert calc.double(2) == 4", "named 'absent'"),
         ("import calc\ndef test_it() assert calc.double(2) == 4", "SyntaxError"),
+        (
+            "import calc\ndef test_it(tmp_path, four): assert calc.double(2) == four",
+            "fixture 'four'",
+        ),
     ] {
         let class = harness("python3 -m pytest -q", tests);
         class.ungradable("ada.py").says("can't run").says(cause).says("test_calc.py, line");
@@ -177,4 +181,22 @@ fn check_tells_what_an_empty_submission_earns() {
     let class = Class::new("").case("quiet", "0", "").case("loud", "1", "1").with("ada.sh", ":");
     class.run("--check").exits(0).complains("An empty submission earns 1 of 2, in 'quiet'");
     assert_eq!(class.scores(["ada.sh"]), [Some(1.0)]);
+}
+
+#[test]
+fn a_helper_with_a_mistake_of_its_own_is_no_zero() {
+    let class = function_test("assert got == 4").with("a/assignment.toml", "helpers = ['shapes']");
+    let class = class
+        .with("a/tests/shapes.py", "SIDES = fuor")
+        .with("cy.py", format!("import shapes\n{RIGHT}"));
+    class.ungradable("cy.py").says("shapes.py, line 1: name 'fuor'");
+    assert_eq!(class.scores(["ada.py", "ben.py"]), [Some(1.0), Some(0.0)]);
+}
+
+#[test]
+fn a_test_that_is_expected_to_fail_costs_nobody_a_mark() {
+    let class = function_test(
+        "assert got == 4\n@pytest.mark.xfail\ndef test_later(student): student.get('x')",
+    );
+    class.marks(["ada.py"])[0].verdict("accepted").has("max_score", 1).complains("test_later");
 }

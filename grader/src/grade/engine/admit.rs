@@ -3,7 +3,7 @@
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_size;
 
-use super::Recipe;
+use super::recipe::{LINKS, Recipe};
 use crate::grade::{Submission, check_names};
 use crate::source::{extension, with_lower_extension};
 
@@ -58,7 +58,8 @@ impl Recipe {
                 || is_imported_before(&staged, ours)
                 || is_same_makefile(name, ours)
         };
-        self.overlay.keys().any(|ours| ours.to_lowercase() == name.to_lowercase())
+        name == LINKS
+            || self.overlay.keys().any(|ours| ours.to_lowercase() == name.to_lowercase())
             || self.reserved.iter().chain(self.overlay.keys()).any(hides)
     }
 }

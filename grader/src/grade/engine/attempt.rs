@@ -2,10 +2,12 @@
 
 use std::sync::{Mutex, OnceLock};
 
+use jaild_protocol::text::quoted;
+
 use super::memo::lock;
 use super::recipe::Prepared;
 use super::references::Witnesses;
-use super::{Solution, Suite, Zero, on_one_host};
+use super::{Recipe, Solution, Suite, Zero, on_one_host};
 use crate::grade::python::Judged;
 use crate::grade::{CaseMark, GradeVerdict, Host, Jails, Ungradable, Width};
 
@@ -119,7 +121,17 @@ impl<'a> Attempt<'a> {
                         Some(witnesses) => {
                             witnesses.vouch_for_function_test(tests, (index, &mark), &lost, host)
                         }
-                        None => fault.map_or(Ok(()), |fault| Err(Ungradable::Assignment(fault))),
+                        None => {
+                            let Recipe { harness, job, .. } = &self.suite.recipe;
+                            let in_helper =
+                                harness.mistake_in(&mark.output, job, self.jails, host)?;
+                            let name = quoted(&mark.name);
+                            fault.or(in_helper).map_or(Ok(()), |cause| {
+                                Err(Ungradable::Assignment(format!(
+                                    "the test {name} can't run: mend that. {cause}"
+                                )))
+                            })
+                        }
                     },
                     _ => Ok(()),
                 };

@@ -15,6 +15,8 @@ use super::{Checkers, blame, not_cancelled, started};
 use crate::grade::validator::{Breakdown, Data, Question, Ruling, open};
 use crate::grade::{CaseMark, Comparison, GradeVerdict, Host};
 
+/// The command that stands for an empty program.
+const NOTHING: [&str; 3] = ["sh", "-c", ":"];
 const MAX_REPORT: u64 = 8 * MIB;
 
 #[derive(Debug)]
@@ -195,10 +197,9 @@ impl Case {
         let mut outcome = match (&self.command, &prepared.program) {
             (None, Some(program)) => program.run(connection, &request, &mut kept)?,
             (command, _) => {
-                let own = std::mem::replace(&mut request.files, prepared.files_for(self).clone());
-                request.files.extend(&own)?;
+                prepared.populate(&mut request, self)?;
                 if command.is_none() {
-                    request.job.argv.splice(..0, ["sh", "-c", ":"].map(String::from));
+                    request.job.argv.splice(..0, NOTHING.map(String::from));
                 }
                 connection.run(&request, &mut kept)?
             }

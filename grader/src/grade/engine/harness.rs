@@ -11,12 +11,13 @@ mod summary;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jaild_protocol::{Job, Refusal};
+use jaild_protocol::{Job, Refusal, RefusalCode};
 use regex_lite::Regex;
 
 pub use self::start::{error_lines, start_failures};
 use super::case::Finding;
 use super::{Case, Memo, Solution};
+use crate::SourceFile;
 use crate::grade::python::HarnessSurvey;
 use crate::grade::submission::{Tree, is_text};
 use crate::grade::{CaseMark, Host, Jails};
@@ -31,6 +32,7 @@ pub struct Harness {
     commands: String,
     /// The instructor's files by their names in the jail. Only text has any contents here.
     texts: BTreeMap<String, String>,
+    helpers: BTreeSet<String>,
     /// The files that the assignment asks students for.
     expected: BTreeSet<String>,
     /// Those, and the files of the reference solutions.
@@ -49,6 +51,7 @@ pub struct Parts<'a> {
     pub overlay: &'a Tree,
     /// The files that single cases bring.
     pub case_files: &'a Tree,
+    pub helpers: &'a [SourceFile],
     /// The overlay's names for the files and answers of hidden cases.
     pub hidden_data: BTreeSet<String>,
     pub entry: Option<&'a str>,
@@ -68,12 +71,15 @@ impl Harness {
             false => String::new(),
         };
         let files = parts.overlay.iter().chain(parts.case_files);
-        let texts = files.map(|(name, file)| (name.clone(), text(&file.bytes))).collect();
+        let helpers = parts.helpers.iter().map(|file| (&file.name, &file.bytes));
+        let files = files.map(|(name, file)| (name, &file.bytes)).chain(helpers);
+        let texts = files.map(|(name, bytes)| (name.clone(), text(bytes))).collect();
         let of_references = parts.references.iter().flat_map(|it| it.files.files.keys());
         Self {
             commands: BTreeSet::from_iter(commands).into_iter().collect::<Vec<_>>().join("\n"),
             secrets: secrets::Secrets::new(&parts, &texts),
             texts,
+            helpers: parts.helpers.iter().map(|file| file.name.clone()).collect(),
             students: parts.expected.iter().chain(of_references).cloned().collect(),
             expected: parts.expected.into_iter().collect(),
             ..Self::default()
@@ -115,7 +121,11 @@ impl Harness {
         self.surveys.get(host.id().into(), || {
             let frameworks = ["pytest", "unittest", "doctest", "coverage"];
             let used = frameworks.into_iter().filter(|name| self.mentions(name));
-            HarnessSurvey::take(&self.texts, used, job, jails, host.connection()).map(Arc::new)
+            match HarnessSurvey::take(&self.texts, used, job, jails, host.connection()) {
+                // With no Python in the jail, its files are only data.
+                Err(refusal) if refusal.code == RefusalCode::ToolchainMissing => Ok(Arc::default()),
+                survey => survey.map(Arc::new),
+            }
         })
     }
 }
@@ -132,6 +142,15 @@ pub fn has_word(text: &str, word: &str) -> bool {
         && text.match_indices(word).any(|(at, _)| {
             !text[..at].ends_with(is_part) && !text[at + word.len()..].starts_with(is_part)
         })
+}
+
+/// Whether Python source imports the module.
+fn imports(source: &str, module: &str) -> bool {
+    let mut lines = source.lines().map(str::trim_start);
+    lines.any(|line| match line.strip_prefix("from ") {
+        Some(rest) => rest.split(['.', ' ']).next() == Some(module),
+        None => line.starts_with("import ") && has_word(line, module),
+    })
 }
 
 /// A file's own name up to its first dot, or up to the `$` of a Java class within another.

@@ -19,6 +19,8 @@ use crate::{Build, Compiled, Language, Languages, Program, SourceFile};
 const MAX_BUILT: u64 = 256 * MIB;
 /// How many characters of a compiler's messages a student is shown.
 const MAX_MESSAGES: usize = 8000;
+/// A job takes no links, so those that a build made travel in this archive.
+pub const LINKS: &str = ".jaild-links.tar";
 const NO_ENTRY: &str = "jaild_no_entry.py";
 
 /// How a submission becomes something to run.
@@ -91,8 +93,15 @@ impl Zero {
 }
 
 impl Prepared {
-    pub(super) fn files_for(&self, case: &Case) -> &Files {
-        if case.weight.hidden { &self.files } else { &self.visible_files }
+    /// Puts what the build left below the case's own files.
+    pub(super) fn populate(&self, request: &mut Request, case: &Case) -> Result<(), Refusal> {
+        let built = if case.weight.hidden { &self.files } else { &self.visible_files };
+        let own = std::mem::replace(&mut request.files, built.clone());
+        if case.command.is_some() && built.specs().any(|spec| spec.name == LINKS) {
+            let unpack = format!("tar --skip-old-files -xf {LINKS}; rm {LINKS}; ");
+            request.job.argv[2].insert_str(0, &unpack);
+        }
+        request.files.extend(&own)
     }
 
     /// For the same jobs with nothing of a student's in them.
@@ -315,10 +324,21 @@ impl Recipe {
         files: Files,
         connection: &mut Connection,
     ) -> Result<Files, Halt> {
-        let (request, mut kept) =
-            (Request { files, ..Request::new(job.clone()) }, Kept::new(MAX_BUILT));
-        let run = connection.run(&request, &mut kept).and_then(started);
-        let outcome = run.map_err(|refusal| self.blame(refusal, job, connection))?;
+        let mut request = Request { files, ..Request::new(job.clone()) };
+        let mut run = |request: &Request| {
+            let mut kept = Kept::new(MAX_BUILT);
+            let outcome = connection.run(request, &mut kept).and_then(started);
+            Ok::<_, Halt>((outcome.map_err(|refusal| self.blame(refusal, job, connection))?, kept))
+        };
+        let (mut outcome, mut kept) = run(&request)?;
+        if outcome.verdict == Verdict::Ok && !outcome.not_collected.is_empty() {
+            let pack = format!("find . -type l -print0 | tar --null -T - -cf {LINKS}");
+            request.job.argv[2] = format!("({}\n) && {pack}", job.argv[2]);
+            let again = run(&request)?;
+            if again.0.verdict == Verdict::Ok {
+                (outcome, kept) = again;
+            }
+        }
         let said = String::from_utf8_lossy(&kept.stdout);
         let failure = match outcome.verdict {
             Verdict::Ok if kept.too_large.is_empty() => None,

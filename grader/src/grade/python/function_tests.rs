@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use jaild_protocol::text::{excerpt, printable, quoted};
+use jaild_protocol::text::{excerpt, printable};
 use jaild_protocol::{Job, Refusal, Verdict};
 
 use super::pair::{Bench, Collected, Ran, Record};
@@ -202,13 +202,7 @@ impl FunctionTests {
                     if timing == Timing::Late {
                         end.kind = "wall_time".into();
                     }
-                    let fault = (!end.mistake.is_empty()).then(|| {
-                        format!(
-                            "the test {} has a mistake of its own: mend that. {}",
-                            quoted(&test.name),
-                            end.mistake
-                        )
-                    });
+                    let fault = Some(end.mistake.clone()).filter(|it| !it.is_empty());
                     let mark = feedback::mark(test, end, &student, earlier_ms, &self.bench);
                     results.push((timing != Timing::Unclear).then_some(Judged { mark, fault }));
                 }

@@ -130,6 +130,10 @@ impl Helpers {
         Some(format!("The error was raised while the helper module {module} was loading."))
     }
 
+    pub fn files(&self) -> &[SourceFile] {
+        &self.files
+    }
+
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.files.iter().map(|file| split_extension(&file.name).0)
     }

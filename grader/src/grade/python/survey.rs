@@ -19,8 +19,10 @@ const SCRIPTS: [(&str, &str); 2] = [
 
 #[derive(Debug, Default, Deserialize)]
 pub struct HarnessSurvey {
-    /// The top-level modules that the frameworks or the tests take from the host, or look for there.
-    pub imported: BTreeSet<String>,
+    /// The top-level modules that the frameworks load, or look for.
+    pub frameworks_imports: BTreeSet<String>,
+    /// Those that the instructor's files import, and that the host has.
+    pub tests_imports: BTreeSet<String>,
     pub mistakes: Vec<Mistake>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Harness, Parts, command_line, has_word, stem};
+use super::{Harness, Parts, command_line, has_word, imports, stem};
 use crate::source::{extension, split_folder};
 
 /// A build that names none of these still can't need them.
@@ -148,6 +148,5 @@ fn names_folder(command: &str, name: &str) -> bool {
 
 /// Whether a solution's source opens, includes or imports the file.
 fn uses(source: &str, name: &str) -> bool {
-    let imports = |verb: &&str| has_word(source, &format!("{verb} {}", stem(name)));
-    has_word(source, split_folder(name).1) || ["import", "from"].iter().any(imports)
+    has_word(source, split_folder(name).1) || imports(source, stem(name))
 }

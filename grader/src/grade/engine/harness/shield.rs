@@ -4,15 +4,20 @@ use jaild_protocol::client::Files;
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Refusal};
 
-use super::{Harness, has_word, is_test_file, stem};
+use super::{Harness, has_word, imports, is_test_file, stem};
 use crate::grade::engine::recipe::Prepared;
-use crate::grade::{Host, Jails, Submission};
-use crate::source::{extension, split_folder};
+use crate::grade::python::HarnessSurvey;
+use crate::grade::{Host, Jails, Submission, SubmittedFile};
+use crate::source::{extension, split_extension, split_folder};
 
 /// Python or pytest loads these wherever it finds them.
 const PYTHON_HOOKS: [&str; 3] = ["conftest", "sitecustomize", "usercustomize"];
 const PYTEST_SETTINGS: [&str; 5] =
     ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"];
+const PYTHON_FRAMEWORKS: [&str; 6] =
+    ["pytest", "_pytest", "pluggy", "unittest", "doctest", "coverage"];
+/// A jail's home is `/work`.
+const USER_SITE: &str = ".local/lib/";
 /// pytest reads these too, but a build may need them.
 const PROJECT_SETTINGS: [&str; 3] = ["tox.ini", "setup.cfg", "pyproject.toml"];
 /// A word that shows a framework in use, and the starts of the paths that would change it.
@@ -51,15 +56,15 @@ impl Harness {
     ) -> Result<Vec<String>, Refusal> {
         let mut left_out = Vec::new();
         for name in own.files.keys().filter(|name| !self.expected.contains(*name)) {
-            let module = self.module_of(name).filter(|_| !self.students.contains(name));
-            let is_frameworks = match module {
-                Some(module) => self.survey(job, jails, host)?.imported.contains(module),
+            let shadows = match self.module_of(name).filter(|_| !self.students.contains(name)) {
+                Some(module) => self.shadows(module, own, &*self.survey(job, jails, host)?),
                 None => false,
             };
-            if is_frameworks
+            let is_code = jails.languages.for_file(name).is_ok();
+            if shadows
                 || self.is_setting(name)
                 || self.misleads_make(name)
-                || self.is_own_test(name, own)
+                || is_code && (self.is_own_test(name, own) || self.rebuilds_an_object(name))
             {
                 left_out.push(name.clone());
             }
@@ -68,7 +73,7 @@ impl Harness {
         Ok(left_out)
     }
 
-    /// Those that only the build may see, which may also have made more.
+    /// Those that only the build may see.
     pub(in crate::grade::engine) fn leave_out_after_build(
         &self,
         own: &Submission,
@@ -102,24 +107,46 @@ impl Harness {
         (is_code && is_on_path && !module.is_empty()).then_some(module)
     }
 
+    /// Whether the student's module would be loaded in place of the host's.
+    fn shadows(&self, module: &str, own: &Submission, survey: &HarnessSurvey) -> bool {
+        let uses_it = |file: &SubmittedFile| imports(&String::from_utf8_lossy(&file.bytes), module);
+        if PYTHON_FRAMEWORKS.contains(&module) {
+            survey.frameworks_imports.contains(module)
+        } else if survey.tests_imports.contains(module) {
+            // Where nothing lists the students' files, `import queue` may mean theirs.
+            !self.students.is_empty()
+        } else {
+            survey.frameworks_imports.contains(module) && !own.files.values().any(uses_it)
+        }
+    }
+
     fn is_setting(&self, name: &str) -> bool {
         let (folder, file) = split_folder(name);
         let is_metadata = |part: &str| part.ends_with(".dist-info") || part.ends_with(".egg-info");
-        // pytest imports the `__init__.py` of each folder that holds one of the tests.
-        let is_above_tests =
-            || self.texts.keys().any(|ours| ours.starts_with(folder) && is_test_file(ours));
-        let is_pythons = matches!(&*extension(name), "py" | "pyc" | "so") && PYTHON_HOOKS.contains(&stem(file))
+        // pytest imports these before the tests. Any other may be the student's own package.
+        let is_tests_package = || {
+            matches!(folder, "" | "test/" | "tests/")
+                && !self.students.contains(name)
+                && self.uses_python_framework()
+        };
+        let is_pythons = matches!(&*extension(name), "py" | "pyc" | "so")
+            && PYTHON_HOOKS.contains(&stem(file))
             || folder.split('/').any(|part| PYTHON_HOOKS.contains(&part) || is_metadata(part))
             || PYTEST_SETTINGS.contains(&file)
-            // A jail's home is /work.
-            || name.starts_with(".local/lib/")
-            || file == "__init__.py" && !self.students.contains(name) && self.uses_python_framework() && is_above_tests();
+            || name.starts_with(USER_SITE)
+            || file == "__init__.py" && is_tests_package();
         let is_changed = |(word, starts): &(&str, &[&str])| {
             let fits =
                 |start: &&str| name.starts_with(start) || name.contains(&format!("/{start}"));
-            starts.iter().any(fits) && self.mentions(word)
+            starts.iter().any(fits) && !self.students.contains(name) && self.mentions(word)
         };
         is_pythons && self.has_python() || FRAMEWORKS.iter().any(is_changed)
+    }
+
+    /// `make` would compile the source over the instructor's object file of that name.
+    fn rebuilds_an_object(&self, name: &str) -> bool {
+        !self.students.contains(name)
+            && self.texts.contains_key(&format!("{}.o", split_extension(name).0))
     }
 
     /// `make` includes `.d` files, and does nothing for a goal that exists as a file.
@@ -145,7 +172,7 @@ impl Harness {
     /// A test of the student's, where the instructor has tests of that kind and nothing uses it.
     fn is_own_test(&self, name: &str, own: &Submission) -> bool {
         let is_alike = |ours: &String| is_test_file(ours) && extension(ours) == extension(name);
-        let uses_it = |(other, file): (&String, &crate::grade::SubmittedFile)| {
+        let uses_it = |(other, file): (&String, &SubmittedFile)| {
             !is_test_file(other)
                 && extension(other) == extension(name)
                 && uses(&String::from_utf8_lossy(&file.bytes), name)
@@ -162,8 +189,7 @@ impl Harness {
 fn uses(code: &str, name: &str) -> bool {
     match stem(name) {
         common @ ("test" | "tests") => {
-            has_word(code, split_folder(name).1)
-                || ["import", "from"].iter().any(|verb| has_word(code, &format!("{verb} {common}")))
+            has_word(code, split_folder(name).1) || imports(code, common)
         }
         // As in `calc.test.js`, whose stem is that of the code that it tests.
         _ if split_folder(name).1.matches('.').count() > 1 => has_word(code, split_folder(name).1),

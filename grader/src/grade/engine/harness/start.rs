@@ -3,11 +3,11 @@
 
 use std::sync::{Arc, LazyLock};
 
-use jaild_protocol::Job;
 use jaild_protocol::text::{excerpt, quoted};
+use jaild_protocol::{Job, Refusal};
 use regex_lite::Regex;
 
-use super::{Harness, has_word, is_test_file, regex, stem};
+use super::{Harness, has_word, imports, is_test_file, regex, stem};
 use crate::grade::engine::Suite;
 use crate::grade::engine::case::Finding;
 use crate::grade::python::Mistake;
@@ -111,14 +111,8 @@ impl Suite {
                 "the tests of the case {name} can't run: mend that. {cause}"
             )))
         };
-        if harness.has_python() && said.contains("Error") {
-            let survey = harness.survey(&self.recipe.job, jails, host)?;
-            let is_met = |it: &&Mistake| it.signs.iter().all(|sign| said.contains(sign));
-            if let Some(mistake) =
-                survey.mistakes.iter().filter(is_met).find(|it| harness.is_sure(it))
-            {
-                return fault(&mistake.message);
-            }
+        if let Some(mistake) = harness.mistake_in(&said, &self.recipe.job, jails, host)? {
+            return fault(&mistake);
         }
         let has_build = self.recipe.build.is_some();
         let failures: Vec<_> =
@@ -157,15 +151,29 @@ impl Harness {
         })
     }
 
+    /// The mistake in the instructor's Python files that a run met, if any.
+    pub(in crate::grade::engine) fn mistake_in(
+        &self,
+        said: &str,
+        job: &Job,
+        jails: &Jails,
+        host: &mut Host,
+    ) -> Result<Option<String>, Refusal> {
+        if !self.has_python() || !said.contains("Error") && !said.contains("fixture") {
+            return Ok(None);
+        }
+        let is_met =
+            |it: &&Mistake| it.signs.iter().all(|sign| said.contains(sign)) && self.is_sure(it);
+        Ok(self.survey(job, jails, host)?.mistakes.iter().find(is_met).map(|it| it.message.clone()))
+    }
+
     /// Whether it is in a file that is run, and no submission could make up for it.
     fn is_sure(&self, Mistake { file, module, .. }: &Mistake) -> bool {
-        let imports = |text: &String| {
-            ["import", "from"].iter().any(|verb| has_word(text, &format!("{verb} {}", stem(file))))
-        };
         let is_run = is_test_file(file)
             || matches!(stem(file), "conftest" | "main")
             || has_word(&self.commands, stem(file))
-            || self.texts.values().any(imports);
+            || self.texts.values().any(|text| imports(text, stem(file)))
+            || self.helpers.contains(file);
         is_run && module.as_ref().is_none_or(|module| self.lacks_module(module))
     }
 
@@ -198,7 +206,7 @@ impl Harness {
                 !self.mentions("source") && !self.mentions(". ./")
             }
             Missing::Module if !name.contains('/') => {
-                self.lacks_module(name) && !(has_build && !is_tool(name))
+                self.lacks_module(name) && (!has_build || is_tool(name))
             }
             _ => is_tool(name) || is_plain() && !has_word(&self.commands, "make"),
         }

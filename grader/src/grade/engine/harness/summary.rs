@@ -14,10 +14,9 @@ use crate::grade::{CaseMark, GradeVerdict};
 
 /// What each framework prints after a run with no failure. A match stands for as many passed tests
 /// as its group says, or for one.
-const SUMMARIES: [(&str, &str); 20] = [
+const SUMMARIES: [(&str, &str); 18] = [
     ("unittest", r"^Ran (\d+) tests? in .*\n\s*OK"),
     ("pytest", r"^(?:=+ )?(\d+) passed\b.* in \d"),
-    ("pytest -qq", r"^[.sxX]+ *\[100%\]$"),
     ("doctest", r"^(\d+) passed(?: and 0 failed)?\.$"),
     ("GoogleTest", r"^\[  PASSED  \] (\d+) tests?"),
     ("Catch2", r"^All tests passed \(\d+ assertions? in (\d+) test cases?\)"),
@@ -27,26 +26,29 @@ const SUMMARIES: [(&str, &str); 20] = [
     ("CTest", r" 0 tests failed out of (\d+)"),
     ("JUnit 4 or PHPUnit", r"^OK \((\d+) tests?[,)]"),
     ("JUnit 5", r"^\[ +(\d+) tests successful"),
-    ("Maven", r"Tests run: (\d+), Failures: 0, Errors: 0"),
+    ("Maven", r"Tests run: (\d+), Failures: 0, Errors: 0, Skipped: \d+$"),
     ("cargo test", r"^test result: ok\. (\d+) passed"),
-    ("go test", r"^(?:--- PASS: |PASS$|ok  \t)"),
+    ("go test", r"PASS\nok  \t"),
     ("node --test", r"^(?:#|ℹ) pass (\d+)"),
     ("Jest or Vitest", r"^ *Tests:? +(?:\d+ skipped, )?(\d+) passed"),
     ("Mocha", r"^ *(\d+) passing"),
     ("Minitest or RSpec", r"^(\d+) (?:runs|tests|examples?)(?:, \d+ assertions)?, 0 failures"),
-    ("TAP", r"^ok \d+\b"),
 ];
 /// Commands that are sure to print one of those.
-const RUNNERS: [&str; 5] = ["pytest", "unittest", "JUnitCore", "cargo test", "go test"];
+const RUNNERS: [&str; 4] = ["pytest", "unittest", "JUnitCore", "cargo test"];
 /// With one of these in it, a command may print something else.
 const DIVERSIONS: [&str; 9] =
     [">", "|", "$(", "`", "json", "format", "--co", "no:terminal", "no-run"];
+/// A line with one of these in it may be for the best submissions only.
+const OPTIONAL: [&str; 3] = ["bonus", "extra", "optional"];
 const LEFT_EARLY: &str = "Do not exit from the code that they test.";
 
 static PATTERNS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     SUMMARIES.iter().map(|(_, pattern)| regex(&format!("(?m){pattern}"))).collect()
 });
 static COLOUR: LazyLock<Regex> = LazyLock::new(|| regex(r"\x1b\[[0-9;]*m|\r"));
+/// All that pytest prints of a pass under `-qq`.
+static PROGRESS: LazyLock<Regex> = LazyLock::new(|| regex(r"(?m)^[.sxX]+ *\[100%\]$"));
 static DIGITS: LazyLock<Regex> = LazyLock::new(|| regex(r"[0-9][0-9.]*"));
 static FAREWELL: LazyLock<Regex> =
     LazyLock::new(|| regex(r"(?i)\b(?:pass\w*|ok|done|succe\w+|finished|complete\w*|correct)\b"));
@@ -61,6 +63,7 @@ enum Sign {
     /// The summary of a framework, by its place in the table, with so many passed tests.
     Summary(Vec<(usize, u64)>),
     AnySummary,
+    Progress,
     /// A harness's own last line, whatever numbers it has.
     Line(String),
 }
@@ -99,26 +102,35 @@ impl Harness {
     }
 
     fn sign(&self, case: &Case, reference: Option<(&Solution, &Finding)>) -> Option<Sign> {
-        let Some((solution, own)) = reference else {
-            let command = case.command.as_deref().filter(|_| case.exit_code == 0)?;
-            let is_main = |(name, text): (&String, &String)| {
-                has_word(command, name) && text.contains("unittest.main(")
-            };
-            let is_runner =
-                RUNNERS.iter().any(|it| has_word(command, it)) || self.texts.iter().any(is_main);
-            let is_plain = !DIVERSIONS.iter().any(|it| command.replace("2>&1", "").contains(it));
-            return (is_runner && is_plain).then_some(Sign::AnySummary);
+        let command = case.command.as_deref()?;
+        let is_main = |(name, text): (&String, &String)| {
+            has_word(command, name) && text.contains("unittest.main(")
         };
+        let is_runner =
+            RUNNERS.iter().any(|it| has_word(command, it)) || self.texts.iter().any(is_main);
+        let Some((solution, own)) = reference else {
+            // With `-s` and a quiet setting, pytest prints nothing that could be told from a program's dots.
+            let is_diverted = DIVERSIONS.iter().any(|it| command.replace("2>&1", "").contains(it))
+                || self.mentions("addopts")
+                    && (self.mentions("-s") || self.mentions("no:terminal"))
+                || command.contains("-qq") && has_word(command, "-s");
+            return (is_runner && !is_diverted && case.exit_code == 0).then_some(Sign::AnySummary);
+        };
+        // Whatever else was printed is the solution's own.
+        if self.texts.is_empty() && !is_runner {
+            return None;
+        }
         let printed = plain(&own.printed);
-        let files = solution.files.files.iter().filter(|(name, _)| !self.texts.contains_key(*name));
-        let brings_tests =
-            files.into_iter().any(|(_, file)| has_tests(&String::from_utf8_lossy(&file.bytes)));
+        let mut files =
+            solution.files.files.iter().filter(|(name, _)| !self.texts.contains_key(*name));
+        let brings_tests = files.any(|(_, file)| has_tests(&String::from_utf8_lossy(&file.bytes)));
         let counts = (0..SUMMARIES.len()).map(|kind| (kind, passed(kind, &printed)));
-        let counts = counts.filter(|(_, count)| *count > 0);
-        let counts: Vec<_> =
-            counts.map(|(kind, count)| (kind, if brings_tests { 1 } else { count })).collect();
+        let counts: Vec<_> = counts.filter(|(_, count)| *count > 0).collect();
         if !counts.is_empty() {
-            return Some(Sign::Summary(counts));
+            return Some(if brings_tests { Sign::AnySummary } else { Sign::Summary(counts) });
+        }
+        if PROGRESS.is_match(&printed) {
+            return Some(Sign::Progress);
         }
         // Only a line of the instructor's own will do, and not one that the solution printed.
         let is_instructors = |line: &&str| {
@@ -127,7 +139,8 @@ impl Harness {
                 .map(str::trim)
                 .max_by_key(|piece| piece.len())
                 .unwrap_or_default();
-            FAREWELL.is_match(longest) && self.mentions(longest)
+            let is_optional = OPTIONAL.iter().any(|word| line.to_lowercase().contains(word));
+            FAREWELL.is_match(longest) && !is_optional && self.mentions(longest)
         };
         printed.lines().map(str::trim).rfind(is_instructors).map(|line| Sign::Line(line.into()))
     }
@@ -139,8 +152,10 @@ impl Sign {
         let unfinished = || "The tests did not run to their end.".to_owned();
         match self {
             Self::AnySummary => {
-                (0..SUMMARIES.len()).all(|kind| passed(kind, printed) == 0).then(unfinished)
+                let has_summary = (0..SUMMARIES.len()).any(|kind| passed(kind, printed) > 0);
+                (!has_summary && !PROGRESS.is_match(printed)).then(unfinished)
             }
+            Self::Progress => (!PROGRESS.is_match(printed)).then(unfinished),
             Self::Summary(counts) => {
                 counts.iter().find_map(|&(kind, wanted)| match passed(kind, printed) {
                     0 => {

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import pytest
+from _pytest.skipping import evaluate_xfail_marks
 from jaild_plain import Garbled
 from jaild_student import Failure, Link, Session, Student, StudentError
 
@@ -130,7 +131,8 @@ class Grader:
         for item, following in zip(items, [*items[1:], None]):
             self.run_item(item, following, None)
             error = None if self.session.is_used else self.error
-            if isinstance(error, pytest.skip.Exception) and "could not import" not in str(error):
+            is_skipped = isinstance(error, (pytest.skip.Exception, pytest.xfail.Exception))
+            if is_skipped and "could not import" not in str(error) or evaluate_xfail_marks(item):
                 skipped.append(item.nodeid)
                 continue
             if isinstance(error, pytest.FixtureLookupError):

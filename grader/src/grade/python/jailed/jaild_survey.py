@@ -7,10 +7,11 @@ import contextlib
 import importlib.util
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from jaild_names import undefined
 
@@ -26,32 +27,43 @@ class Recorder:
     """Notes each module that is looked for, since a student's file would be found in its place."""
 
     def __init__(self) -> None:
-        self.names = {name.partition(".")[0] for name in sys.modules}
+        self.modules = {name.partition(".")[0] for name in sys.modules}
+        self.fixtures: set[str] = set()
 
     def find_spec(self, name: str, *_: object) -> None:
-        self.names.add(name.partition(".")[0])
+        self.modules.add(name.partition(".")[0])
+
+    def pytest_collection_finish(self, session: Any) -> None:
+        self.fixtures = {"self", "request", *session._fixturemanager._arg2fixturedefs}
 
 
-def try_framework(name: str) -> None:
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(Exception, SystemExit):
-        with open(os.path.join(folder, "test_jaild.py"), "w") as file:
-            file.write(TRIAL)
-        os.chdir(folder)
-        module = importlib.import_module(name)
-        if name == "pytest":
-            module.main(["--junitxml=report.xml"])
-        elif name == "unittest":
-            module.main(module=None, argv=["unittest", "discover"])
-    os.chdir("/")
-
-
-def frameworks_imports(frameworks: list[str]) -> set[str]:
+def try_frameworks(names: list[str]) -> Recorder:
     recorder: Any = Recorder()
     sys.meta_path.insert(0, recorder)
-    for name in frameworks:
-        try_framework(name)
+    os.chdir(tempfile.mkdtemp())
+    with open("test_jaild.py", "w") as file:
+        file.write(TRIAL)
+    for name in names:
+        # One that the host lacks is reported by the run that needs it.
+        with contextlib.suppress(Exception, SystemExit):
+            module = importlib.import_module(name)
+            if name == "pytest":
+                module.main(["--junitxml=report.xml"], plugins=[recorder])
+            elif name == "unittest":
+                module.main(module=None, argv=["unittest", "discover"])
     sys.meta_path.remove(recorder)
-    return set(recorder.names) if frameworks else set()
+    return cast(Recorder, recorder)
+
+
+def unknown_fixtures(tree: ast.Module, known: set[str], texts: str) -> Iterator[ast.arg]:
+    """Parameters of plain tests that no file defines, or has in a string as `parametrize` does."""
+    for test in ast.walk(tree):
+        if isinstance(test, ast.FunctionDef) and test.name.startswith("test"):
+            is_plain = all(".mark." in ast.unparse(it) for it in test.decorator_list)
+            for it in test.args.args[: len(test.args.args) - len(test.args.defaults)]:
+                given = rf"(def|import.*) {it.arg}\b|\b{it.arg}\b( =|[\w, ]*['\"])"
+                if is_plain and it.arg not in known and not re.search(given, texts):
+                    yield it
 
 
 def imports(tree: ast.Module) -> Iterator[tuple[str, int]]:
@@ -72,7 +84,10 @@ def main() -> None:
     answer = open(os.dup(1), "w")  # noqa: SIM115
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     os.dup2(1, 2)
-    imported, mistakes = frameworks_imports(plan["frameworks"]), []
+    trial, imported, mistakes = try_frameworks(plan["frameworks"]), set(), []
+    texts = "\n".join(plan["files"].values())
+    if "pytest_plugins" in texts or "import *" in plan["files"].get("conftest.py", ""):
+        trial.fixtures = set()
     own = {part.removesuffix(".py") for file in plan["files"] for part in file.split("/")}
     for file, text in plan["files"].items():
         try:
@@ -83,6 +98,8 @@ def main() -> None:
             continue
         for name in undefined(tree):
             mistakes.append(mistake(f"name '{name.id}' is not defined", file, name.lineno))
+        for it in unknown_fixtures(tree, trial.fixtures, texts) if trial.fixtures else ():
+            mistakes.append(mistake(f"fixture '{it.arg}' not found", file, it.lineno))
         optional = {
             line
             for node in ast.walk(tree)
@@ -94,7 +111,9 @@ def main() -> None:
                 imported.add(module)
             elif module not in own and line not in optional:
                 mistakes.append(mistake(f"No module named '{module}'", file, line, module))
-    json.dump({"imported": sorted(imported), "mistakes": mistakes}, answer)
+    loaded = sorted(trial.modules) if plan["frameworks"] else []
+    found = {"frameworks_imports": loaded, "tests_imports": sorted(imported), "mistakes": mistakes}
+    json.dump(found, answer)
     answer.flush()
 
 
