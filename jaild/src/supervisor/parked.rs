@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use jaild_protocol::Limits;
-
+use rustix::process::{Resource, getrlimit};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -67,6 +67,18 @@ pub struct Init {
 pub fn died(process: &str) -> Failure {
     Failure::new("keep the jail alive", format_args!("its {process} process was killed or crashed"))
         .cure("The host may be short of memory: run the job again")
+}
+
+/// A job inherits the daemon's RLIMIT_NPROC, and a fork that fails on it leaves no record. Init counts too.
+fn check_process_rlimit(pids: u64) -> Result<()> {
+    match getrlimit(Resource::Nproc).current {
+        Some(most) if most <= pids => Err(Failure::new(
+            format_args!("allow the job {pids} processes"),
+            format_args!("jaild inherited a hard limit of {most}"),
+        )
+        .cure("Ask for fewer pids, or start jaild under `ulimit -Hu unlimited`")),
+        _ => Ok(()),
+    }
 }
 
 impl Jail {
@@ -171,6 +183,7 @@ impl Jail {
         files: Vec<InputFile>,
         bytes: Option<BorrowedFd<'_>>,
     ) -> Result<Limits> {
+        check_process_rlimit(limits.pids)?;
         let disk = self.prepare(limits, files, bytes).await?;
         let Quota { memory, pids, millicores } = self.limit_cgroup(limits)?;
         Ok(Limits { memory, pids, cpus: millicores as f64 / 1000.0, disk, ..*limits })

@@ -109,11 +109,8 @@ impl Observed {
         };
         match self.exec_failure.as_ref().map(|failure| Errno::from_raw(failure.errno)) {
             _ if self.usage.out_of_memory == Some(Whose::Host) => short_of("memory"),
-            _ if self.usage.out_of_pids == Some(Whose::Host)
-                && self.ending.status != ExitStatus::Code(0) =>
-            {
-                short_of("processes")
-            }
+            // Whatever its status, since a script may go on after a failed fork and print less.
+            _ if self.usage.out_of_pids == Some(Whose::Host) => short_of("processes"),
             _ if self.stop == Some(Stop::Clock(Clock::Starvation)) && self.was_killed() => {
                 Err(Refusal::new(
                     RefusalCode::Starved,

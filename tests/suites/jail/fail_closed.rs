@@ -114,3 +114,23 @@ fn nothing_runs_without_cgroups() {
     let hide = r#"mount -t tmpfs none /sys/fs/cgroup; exec "$@""#;
     nothing_starts(&["unshare", "--mount", "sh", "-ec", hide, "sh"], "cgroup");
 }
+
+#[test]
+fn an_inherited_limit_on_processes_is_not_held_against_a_job() {
+    let capped = ["prlimit", "--nproc=100", "setpriv", "--bounding-set=-sys_resource"];
+    let daemon = Daemon::start_under(&capped, "parked = 1");
+    program("forks 98").options("--pids 99").on(&daemon).run().ok();
+    program("forks 150").options("--pids 200").on(&daemon).run().refused("host").says("ulimit");
+}
+
+#[test]
+fn a_job_that_the_host_refused_a_process_has_no_verdict_even_if_it_exits_0() {
+    let daemon = Daemon::start("parked = 0");
+    let holder = held("").on(&daemon).start().ready();
+    let all_jobs = holder.process().cgroup_folder("pids").with_file_name("pids.max");
+    holder.finish().ok();
+    let run = || sh("./forks 8; true").with_program("forks").on(&daemon).run();
+    run().ok();
+    std::fs::write(all_jobs, "5").unwrap();
+    run().refused("host").has("error.code", "out_of_resources").says("processes");
+}
