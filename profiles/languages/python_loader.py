@@ -95,14 +95,16 @@ def may_import(path: str) -> bool:
 
 def start_up_paths() -> list[str]:
     """The files that this start has read, and the folders in which a new one would change the next."""
-    folders = [*os.environ["PATH"].split(":"), sys.prefix, *sys.path]
+    folders = [*os.environ["PATH"].split(":"), *sys.path]
     paths = [sys.executable, f"{sys.prefix}/pyvenv.cfg", *folders]
     for folder in sys.path:
         if folder.endswith("-packages") and os.access(folder, os.R_OK):
             paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".pth")]
+    # Each path costs every job time, and the standard library changes only with the interpreter.
+    standard = getattr(sys, "stdlib_module_names", ())
     for name in COLD_MODULES:
         spec = getattr(sys.modules.get(name), "__spec__", None)
-        if spec and spec.has_location:
+        if spec and spec.has_location and name.partition(".")[0] not in standard:
             paths.append(spec.origin)
     # The job's own folders are always new.
     own = "/work/", "/tmp/", "/program/"
