@@ -22,6 +22,7 @@ mod status;
 mod target;
 mod terminal;
 mod usage;
+mod workspace;
 
 use std::path::Path;
 use std::process::ExitCode;

@@ -1,7 +1,7 @@
 //! The file of `--result`. It may lie in the job's workspace, where the job could put a link, a
 //! folder or a file of its own in its way.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
@@ -9,12 +9,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Draft, MAX_LINKS, Output, file_refusal, quoted_path};
+use jaild_protocol::client::{Draft, Output, quoted_path};
 use rustix::fs::{
     Access, AtFlags, FileType, Mode, OFlags, accessat, chmodat, mkdirat, openat, renameat, statat,
 };
 use rustix::io::Errno;
 use serde_json::Value;
+
+use crate::workspace::{Anchored, refusal, within_reach};
 
 /// No result without its text is longer.
 const MAX_RESULT: u64 = 16 << 20;
@@ -34,13 +36,11 @@ enum Place {
 impl ResultFile {
     /// Checks that it can be written, and leaves it as it is.
     pub fn open(named: &Path, workspace: Option<&Path>) -> Result<Self, Refusal> {
-        // A workspace that is not there is refused later, in its own words.
-        let workspace = workspace.and_then(|folder| folder.canonicalize().ok());
         let place = || {
-            let Some(root) = workspace else { return Output::open(named).map(Place::Outside) };
-            let Some(below) = below_workspace(named, &root)? else {
-                return Output::open(named).map(Place::Outside);
-            };
+            let Anchored { base: root, below } = Anchored::new(named, workspace)?;
+            if below.as_os_str().is_empty() {
+                return Output::open(&root).map(Place::Outside);
+            }
             let path = root.join(&below);
             match path.symlink_metadata() {
                 Ok(found) if found.is_symlink() => drop(Draft::beside(&path, None)?),
@@ -74,36 +74,6 @@ pub fn is_earlier_result(path: &Path) -> bool {
         ["verdict", "limits_hit"].iter().all(|key| json.get(key).is_some())
             || ["/error/kind", "/error/message"].iter().all(|key| json.pointer(key).is_some())
     })
-}
-
-/// Where in the workspace `named` leads, if it does. A link there may be an earlier job's, so only
-/// those outside are followed.
-fn below_workspace(named: &Path, workspace: &Path) -> io::Result<Option<PathBuf>> {
-    let parts = |path: &Path| Vec::from_iter(path.iter().rev().map(OsString::from));
-    let (mut rest, mut real, mut links) = (parts(&std::path::absolute(named)?), PathBuf::new(), 0);
-    while let Some(part) = rest.pop() {
-        if part == ".." {
-            real.pop();
-            continue;
-        }
-        let next = real.join(part);
-        // The caller's own descriptors are written through, whatever they lead to.
-        if next.starts_with("/proc") && next.ends_with("fd") && rest.len() == 1 {
-            return Ok(None);
-        }
-        match next.read_link() {
-            Ok(_) if real.starts_with(workspace) && !rest.is_empty() => {
-                return Err(within_reach(&format!("behind the link {}", quoted_path(&next))));
-            }
-            Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP.into()),
-            Ok(target) if !real.starts_with(workspace) => {
-                rest.extend(parts(&target));
-                links += 1;
-            }
-            _ => real = next,
-        }
-    }
-    Ok(real.strip_prefix(workspace).ok().map(PathBuf::from))
 }
 
 /// Undoes what the job did to the way there. Otherwise it could turn its verdict into a refusal,
@@ -150,17 +120,6 @@ fn move_aside(folder: &OwnedFd, name: &OsStr) -> io::Result<()> {
     Ok(renameat(folder, name, folder, aside)?)
 }
 
-fn within_reach(what: &str) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidInput, what)
-}
-
 fn unwritable(path: &Path, error: io::Error) -> Refusal {
-    let action = format!("write the result to {}", quoted_path(path));
-    match error.get_ref().filter(|_| error.kind() == io::ErrorKind::InvalidInput) {
-        Some(what) => Refusal::request(format!(
-            "can't {action}: it is {what} in the workspace, which a job can tamper with: name a \
-             plain file, or a place outside"
-        )),
-        None => file_refusal(&action, error),
-    }
+    refusal(&format!("write the result to {}", quoted_path(path)), error)
 }

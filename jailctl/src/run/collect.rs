@@ -7,10 +7,12 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use jaild_protocol::client::quoted_path;
 use jaild_protocol::{CollectedFile, Refusal};
 
 use self::arrival::{Arrival, open_folder};
 use crate::overwrite::{FileId, Inputs};
+use crate::workspace::{Anchored, refusal};
 
 const REPORT_IN_THE_WAY: &str = "it would replace the file that jailctl reports to";
 
@@ -20,6 +22,8 @@ pub struct Target {
     pub name: String,
     /// With none, the name is kept, in the current folder.
     pub destination: Option<PathBuf>,
+    /// Where that led before the job started.
+    anchored: Option<Anchored>,
 }
 
 pub struct Collector {
@@ -123,6 +127,19 @@ impl Collector {
 }
 
 impl Target {
+    pub fn new(name: String, destination: Option<PathBuf>) -> Self {
+        Self { name, destination, anchored: None }
+    }
+
+    /// Keeps a link that a job makes in `workspace` from leading the destination elsewhere.
+    pub fn beside(self, workspace: Option<&Path>) -> Result<Self, Refusal> {
+        let anchor = |path: &PathBuf| {
+            Anchored::new(path, workspace)
+                .map_err(|error| refusal(&format!("collect into {}", quoted_path(path)), error))
+        };
+        Ok(Self { anchored: self.destination.as_ref().map(anchor).transpose()?, ..self })
+    }
+
     /// Where it goes if the job makes it a file.
     pub fn file(&self) -> Option<PathBuf> {
         let (base, below) = self.locate(&self.name, false).filter(|_| self.name != ".")?;
@@ -141,7 +158,9 @@ impl Target {
         let asks_for_inside = base.as_os_str().as_bytes().ends_with(b"/") || base == Path::new(".");
         let goes_inside = asks_for_inside || (below.is_empty() && !is_folder && base.is_dir());
         let own_name = Path::new(&self.name).file_name().filter(|_| goes_inside);
-        Some((base.clone(), own_name.into_iter().chain(Path::new(below)).collect()))
+        let (base, way) =
+            self.anchored.as_ref().map_or((base, Path::new("")), |it| (&it.base, &it.below));
+        Some((base.clone(), way.iter().chain(own_name).chain(Path::new(below)).collect()))
     }
 }
 
@@ -158,7 +177,7 @@ mod tests {
 
     fn collector(name: &str, destination: &Path) -> Collector {
         Collector::new(
-            vec![Target { name: name.into(), destination: Some(destination.into()) }],
+            vec![Target::new(name.into(), Some(destination.into()))],
             Vec::new(),
             Inputs::default(),
         )

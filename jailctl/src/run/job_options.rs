@@ -169,6 +169,7 @@ impl JobOptions {
         workspace: Option<&Path>,
         report: &mut Report,
     ) -> Result<Collector, Refusal> {
+        let workspace = self.workspace.as_deref().or(workspace);
         let mut inputs = Inputs::default();
         if self.result.is_some() || !self.collect.is_empty() {
             inputs = self.inputs(sources);
@@ -180,9 +181,9 @@ impl JobOptions {
                     self.named_inputs(sources).iter().any(|it| FileId::of(it) == FileId::of(path));
                 if !is_named && is_earlier_result(path) { Ok(()) } else { Err(refusal) }
             })?;
-            report.result = Some(ResultFile::open(path, self.workspace.as_deref().or(workspace))?);
+            report.result = Some(ResultFile::open(path, workspace)?);
         }
-        let targets = self.collect.iter().map(|arg| paths::target(arg));
+        let targets = self.collect.iter().map(|arg| paths::target(arg)?.beside(workspace));
         let mut targets: Vec<_> = targets.collect::<Result<_, _>>()?;
         let mut seen = HashSet::new();
         targets.retain(|target| seen.insert(target.clone()));

@@ -55,7 +55,7 @@ pub fn target(arg: &OsStr) -> Result<Target, Refusal> {
         )));
     }
     let destination = destination.map(|path| path_of(path).into());
-    Ok(Target { name: plain(&name, "/work"), destination })
+    Ok(Target::new(plain(&name, "/work"), destination))
 }
 
 /// Reads `DIR:PATH`. PATH starts at the last `:/`, so a colon in DIR needs no escape.

@@ -113,6 +113,17 @@ fn a_link_or_a_pipe_that_an_earlier_job_left_is_not_written_through() {
 }
 
 #[test]
+fn a_link_that_the_job_makes_leads_no_output_out_of_the_workspace() {
+    let folder = Folder::made_by("mkdir -p w/sub safe/a/b; echo kept | tee safe/f safe/r");
+    let job = "echo new >/work/f; ln -s ../safe/f copy; ln -s ../safe all
+        rmdir sub; ln -s ../safe/a/b sub";
+    let options = "--collect f:copy --collect f:all/ --collect f:/dev/fd/3 --result sub/../../r";
+    run(&folder, &format!("cd w; $JAILCTL sh {options} '{job}' 3>../streamed")).exits(0);
+    folder.sh("cat safe/f safe/r w/copy streamed").prints("kept\nkept\nnew\nnew\n");
+    assert_eq!(verdict(&folder, "r"), "ok");
+}
+
+#[test]
 fn a_result_goes_to_a_pipe_or_a_descriptor() {
     let folder = Folder::made_by("mkdir w; mkfifo pipe; echo first >w/log");
     run(&folder, "cat pipe >got & $JAILCTL run --workspace w --result pipe -- true; wait").exits(0);
