@@ -175,3 +175,48 @@ fn make_obeys_only_the_instructors_makefile() {
         );
     }
 }
+
+#[test]
+fn other_frameworks_must_run_to_their_end_too() {
+    let node = "const c = require('./calc');\nfor (const x of [0, 2]) \
+                require('node:test')('t', () => require('assert').equal(c.twice(x), 2 * x));";
+    let rust = "mod calc;\n#[test] fn two() { assert_eq!(calc::twice(2), 4) }";
+    for (kind, steps, tests, calc, exit) in [
+        (
+            "js",
+            "'node t.js'",
+            node,
+            "exports.twice = x => { BODY; return 2 * x }",
+            "process.exit(0)",
+        ),
+        (
+            "rs",
+            "'./t'",
+            rust,
+            "pub fn twice(x: i32) -> i32 { BODY; 2 * x }",
+            "std::process::exit(0)",
+        ),
+    ] {
+        let build = if kind == "rs" { "build = 'rustc --test t.rs'" } else { "" };
+        let class = Class::new(&format!(
+            "overlay = ['t.{kind}']\n{build}\ncase = [{{name = 'u', command = {steps}}}]"
+        ));
+        class.write(&format!("a/t.{kind}"), tests);
+        for (who, body) in [("a/solution", "1"), ("ada", "2"), ("leaves", exit)] {
+            class.write(&format!("{who}/calc.{kind}"), calc.replace("BODY", body));
+        }
+        assert_eq!(class.scores(["ada", "leaves"]), [Some(1.0), Some(0.0)], "{kind}");
+    }
+}
+
+#[test]
+fn without_a_reference_only_a_test_that_the_instructor_turned_off_counts_for_nobody() {
+    let class = with_report().with(
+        "a/test_calc.py",
+        format!("import pytest\n@pytest.mark.skip\ndef test_later(): pass\n{PYTEST}"),
+    );
+    std::fs::remove_file(class.0.path("a/solution.py")).unwrap();
+    let class =
+        class.with("skips/calc.py", "import pytest\ndef double(x): return x and pytest.skip()");
+    assert_eq!(class.scores(["ada", "skips"]), [Some(10.0), Some(5.0)]);
+}

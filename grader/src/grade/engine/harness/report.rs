@@ -1,14 +1,22 @@
 //! The marks for a JUnit report. A reference solution's report says which tests there are.
 
+use std::sync::LazyLock;
+
 use jaild_protocol::text::excerpt;
+use regex_lite::Regex;
 
 use super::junit::{Status, Test};
-use super::{Harness, has_word};
+use super::{Harness, has_word, regex};
 use crate::grade::engine::case::Finding;
 use crate::grade::engine::kept::tail;
 use crate::grade::engine::{Case, Solution, Weight};
 use crate::grade::{CaseMark, GradeVerdict};
 
+/// A test that is turned off whatever it is run on, in Python, Java or GoogleTest. A group has its name.
+static DISABLED: LazyLock<Regex> = LazyLock::new(|| {
+    let marker = r"@(?:[\w.]*\.)?(?:skip|xfail|expectedFailure|Disabled|Ignore)\b";
+    regex(&format!(r"{marker}(?s:.)*?\b(?:def|void) (\w+)|\b(DISABLED_\w+)"))
+});
 const MISSING: &str = "The test did not run.";
 
 impl Harness {
@@ -22,7 +30,8 @@ impl Harness {
     ) -> Vec<CaseMark> {
         let listed =
             reference.and_then(|(solution, own)| self.listed(own.tests.as_ref()?, solution));
-        let tests = listed.map_or_else(|| reported.to_vec(), |listed| line_up(&listed, reported));
+        let tests = listed
+            .map_or_else(|| self.without_disabled(reported), |listed| line_up(&listed, reported));
         let points = case.weight.points / tests.len() as f64;
         let mark = |test: &Test| {
             let name = format!("{}/{}", case.weight.name, test.name);
@@ -68,13 +77,28 @@ impl Harness {
         })
     }
 
+    /// Without those that the instructor has turned off. A student's code can skip any other.
+    fn without_disabled(&self, reported: &[Test]) -> Vec<Test> {
+        let is_disabled = |test: &Test| {
+            let name = own_name(&test.name);
+            test.status == Status::Skipped
+                && self.texts.values().any(|text| {
+                    DISABLED
+                        .captures_iter(text)
+                        .any(|it| it.iter().skip(1).flatten().any(|it| it.as_str() == name))
+                })
+        };
+        let counted: Vec<_> = reported.iter().filter(|test| !is_disabled(test)).cloned().collect();
+        if counted.is_empty() { reported.to_vec() } else { counted }
+    }
+
     /// Without those that it skips, and those that it brought itself.
     fn listed<'a>(&self, reported: &'a [Test], solution: &Solution) -> Option<Vec<&'a Test>> {
         let files = solution.files.files.iter().filter(|(name, _)| !self.texts.contains_key(*name));
         let texts: Vec<_> = files.map(|(_, file)| String::from_utf8_lossy(&file.bytes)).collect();
         let texts: Vec<_> = texts.iter().filter(|text| super::summary::has_tests(text)).collect();
         let is_own = |test: &Test| {
-            let name = function(&test.name).rsplit(['.', ':']).next().unwrap_or_default();
+            let name = own_name(&test.name);
             texts.iter().any(|text| has_word(text, name)) && !self.mentions(name)
         };
         let counts = |test: &&Test| test.status != Status::Skipped;
@@ -103,6 +127,11 @@ fn line_up(listed: &[&Test], reported: &[Test]) -> Vec<Test> {
         })
     };
     listed.iter().zip(exact).map(result).collect()
+}
+
+/// Without its class and its parameters.
+fn own_name(name: &str) -> &str {
+    function(name).rsplit(['.', ':']).next().unwrap_or_default()
 }
 
 fn function(name: &str) -> &str {

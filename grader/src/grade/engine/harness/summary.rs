@@ -6,7 +6,7 @@ use jaild_protocol::Verdict;
 use jaild_protocol::text::excerpt;
 use regex_lite::Regex;
 
-use super::{Harness, has_word, regex};
+use super::{Harness, has_word, regex, stem};
 use crate::grade::engine::case::Finding;
 use crate::grade::engine::kept::tail;
 use crate::grade::engine::{Case, Solution};
@@ -14,7 +14,7 @@ use crate::grade::{CaseMark, GradeVerdict};
 
 /// What each framework prints after a run with no failure. A match stands for as many passed tests
 /// as its group says, or for one.
-const SUMMARIES: [(&str, &str); 18] = [
+const SUMMARIES: [(&str, &str); 17] = [
     ("unittest", r"^Ran (\d+) tests? in .*\n\s*OK"),
     ("pytest", r"^(?:=+ )?(\d+) passed\b.* in \d"),
     ("doctest", r"^(\d+) passed(?: and 0 failed)?\.$"),
@@ -23,12 +23,11 @@ const SUMMARIES: [(&str, &str); 18] = [
     ("doctest for C++", r"^\[doctest\] test cases: +\d+ \| +(\d+) passed"),
     ("Check", r"^100%: Checks: (\d+)"),
     ("Unity", r"^(\d+) Tests 0 Failures"),
-    ("CTest", r" 0 tests failed out of (\d+)"),
     ("JUnit 4 or PHPUnit", r"^OK \((\d+) tests?[,)]"),
     ("JUnit 5", r"^\[ +(\d+) tests successful"),
     ("Maven", r"Tests run: (\d+), Failures: 0, Errors: 0, Skipped: \d+$"),
     ("cargo test", r"^test result: ok\. (\d+) passed"),
-    ("go test", r"PASS\nok  \t"),
+    ("go test", r"PASS\n(?:\n|ok  \t|coverage)"),
     ("node --test", r"^(?:#|ℹ) pass (\d+)"),
     ("Jest or Vitest", r"^ *Tests:? +(?:\d+ skipped, )?(\d+) passed"),
     ("Mocha", r"^ *(\d+) passing"),
@@ -36,9 +35,31 @@ const SUMMARIES: [(&str, &str); 18] = [
 ];
 /// Commands that are sure to print one of those.
 const RUNNERS: [&str; 4] = ["pytest", "unittest", "JUnitCore", "cargo test"];
+/// So is a command that names a file with one of these in it, or the program built from that.
+const ENTRY_POINTS: [&str; 7] = [
+    "unittest.main(",
+    "pytest.main(",
+    "gtest/gtest.h",
+    "catch2/",
+    "catch.hpp",
+    "minitest/autorun",
+    "node:test",
+];
 /// With one of these in it, a command may print something else.
-const DIVERSIONS: [&str; 9] =
-    [">", "|", "$(", "`", "json", "format", "--co", "no:terminal", "no-run"];
+const DIVERSIONS: [&str; 12] = [
+    ">",
+    "|",
+    "$(",
+    "`",
+    "json",
+    "format",
+    "--co",
+    "no:terminal",
+    "no-run",
+    "-r ",
+    "report",
+    "list",
+];
 /// A line with one of these in it may be for the best submissions only.
 const OPTIONAL: [&str; 3] = ["bonus", "extra", "optional"];
 const LEFT_EARLY: &str = "Do not exit from the code that they test.";
@@ -104,7 +125,7 @@ impl Harness {
     fn sign(&self, case: &Case, reference: Option<(&Solution, &Finding)>) -> Option<Sign> {
         let command = case.command.as_deref()?;
         let is_main = |(name, text): (&String, &String)| {
-            has_word(command, name) && text.contains("unittest.main(")
+            has_word(command, stem(name)) && ENTRY_POINTS.iter().any(|it| text.contains(it))
         };
         let is_runner =
             RUNNERS.iter().any(|it| has_word(command, it)) || self.texts.iter().any(is_main);
@@ -158,9 +179,7 @@ impl Sign {
             Self::Progress => (!PROGRESS.is_match(printed)).then(unfinished),
             Self::Summary(counts) => {
                 counts.iter().find_map(|&(kind, wanted)| match passed(kind, printed) {
-                    0 => {
-                        Some(format!("{} did not report that its tests passed.", SUMMARIES[kind].0))
-                    }
+                    0 => Some(unfinished()),
                     count => {
                         (count < wanted).then(|| format!("Only {count} of {wanted} tests passed."))
                     }
