@@ -67,6 +67,8 @@ type Handshake = Result<WebSocketUpgrade, WebSocketUpgradeRejection>;
 
 pub fn routes() -> Router<Shared> {
     let host = format!("{:016x}", RandomState::new().hash_one(()));
+    // A report names a host by this, and the operator must be able to find it.
+    crate::log::note(&format!("clients know this host as {host}"));
     let sockets = Arc::new(Sockets { host, open: Mutex::default() });
     let route = |is_pair| {
         let sockets = sockets.clone();

@@ -184,7 +184,9 @@ fn a_library_that_one_host_lacks_costs_no_mark() {
     for mark in &unmarked {
         let message = mark["message"].as_str().unwrap();
         assert_eq!(mark["status"], "ungradable");
-        for part in ["fails '1' too on the host", "No module named 'numpy'"] {
+        let id = message.split_once("on the host '").unwrap().1.split('\'').next().unwrap();
+        assert!(gateways[1].log().contains(id), "{message}");
+        for part in ["fails '1' too", "No module named 'numpy'"] {
             assert!(message.contains(part), "{message}");
         }
     }
