@@ -168,11 +168,14 @@ fn one_host_with_other_keys_costs_no_mark_under_any_balancer() {
 
 #[test]
 fn a_library_that_one_host_lacks_costs_no_mark() {
-    let hide = r#"mount -t tmpfs -o mode=755 none /usr/lib/python3/dist-packages && exec "$@""#;
-    let lacking = Daemon::start_under(&["unshare", "--mount", "sh", "-c", hide, "sh"], "slots = 2");
-    let gateways = [Daemon::shared(), &lacking].map(|it| Gateway::start(it, &["--no-keys"]));
+    let library = Folder::made_by("touch course.py");
+    let show =
+        format!(r#"mount --bind {:?} /usr/lib/python3/dist-packages && exec "$@""#, library.root());
+    let sound = Daemon::start_under(&["unshare", "--mount", "sh", "-c", &show, "sh"], "slots = 2");
+    let lacking = Daemon::start("slots = 2");
+    let gateways = [&sound, &lacking].map(|it| Gateway::start(it, &["--no-keys"]));
     let balancer = Balancer::start(&gateways.each_ref().map(|it| (it.address(), 2)), &[]);
-    let right = "import numpy; print(7)";
+    let right = "import course; print(7)";
     let class = Class::new("", &[("1.in", ""), ("1.out", "7")]).handed_in(12, &[("py", right)]);
     class.0.write("a/solution.py", right);
     let mut jailctl = Command::new(binary("jailctl"));
@@ -186,7 +189,7 @@ fn a_library_that_one_host_lacks_costs_no_mark() {
         assert_eq!(mark["status"], "ungradable");
         let id = message.split_once("on the host '").unwrap().1.split('\'').next().unwrap();
         assert!(gateways[1].log().contains(id), "{message}");
-        for part in ["fails '1' too", "No module named 'numpy'"] {
+        for part in ["fails '1' too", "No module named 'course'"] {
             assert!(message.contains(part), "{message}");
         }
     }
