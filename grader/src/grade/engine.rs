@@ -19,7 +19,7 @@ mod weak_spots;
 
 use std::path::PathBuf;
 
-use jaild_protocol::{Outcome, Refusal, RefusalCode, RefusalKind};
+use jaild_protocol::{Outcome, Refusal, RefusalKind};
 
 pub use self::attempt::{Attempt, Trust, all_accepted};
 pub use self::case::{Case, Group, Weight, Worth, room_for};
@@ -118,7 +118,7 @@ pub fn blame(
     refusal: Refusal,
     control: impl FnOnce() -> Result<(), Refusal>,
 ) -> Result<String, Refusal> {
-    if refusal.kind != RefusalKind::Request && refusal.code != RefusalCode::HostRefused {
+    if refusal.kind != RefusalKind::Request {
         return Err(refusal);
     }
     control()?;

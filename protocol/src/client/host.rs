@@ -17,8 +17,8 @@ pub enum Width {
 
 /// What [`Pool::on_one_host`](super::Pool::on_one_host) lends. It tries no job twice.
 ///
-/// A `request` refusal from it is the job's own fault. One that a host of a fleet gives comes as
-/// `host_refused`, of kind `host`, since that host's key, ceiling or profile may be the odd one.
+/// A `request` refusal from it is the job's own fault. While a fleet has other hosts to try, it
+/// comes as `host_refused`, of kind `host`, since this host's ceiling or profile may be the odd one.
 #[derive(Debug)]
 pub struct Host(pub(super) Connection);
 

@@ -80,7 +80,12 @@ impl Pool {
         loop {
             let spare = (width == Width::Pair).then(|| self.take_idle()).flatten();
             let mut host = Host(Connection::new(self.take_idle(), engine.connector()));
-            host.0.pin = Some(Pin { avoided: retry.avoided.clone(), spare, blames_host: true });
+            host.0.pin = Some(Pin {
+                avoided: retry.avoided.clone(),
+                spare,
+                blames_host: true,
+                ..Pin::default()
+            });
             let done = work(&mut host);
             let (id, has_result) = (host.0.host.take(), host.0.has_result);
             lock(&self.idle).extend(host.0.into_local_wires());

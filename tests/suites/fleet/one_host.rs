@@ -68,6 +68,19 @@ fn a_lasting_fault_is_tried_once_on_each_host() {
 }
 
 #[test]
+fn a_job_is_at_fault_only_once_the_other_hosts_have_refused_it_too() {
+    let fleet = Fleet::start(&[1, 1]);
+    let mut codes = Vec::new();
+    let refused = Pool::default().with(&engine(&fleet), |connection| {
+        let mut job = Job::new(["true"]);
+        job.profile = Some("absent".into());
+        connection.capture(&Request::new(job)).inspect_err(|refusal| codes.push(refusal.code))
+    });
+    assert_eq!(refused.unwrap_err().code, RefusalCode::Invalid);
+    assert_eq!(codes, [RefusalCode::HostRefused, RefusalCode::Invalid]);
+}
+
+#[test]
 fn the_balancer_passes_over_a_host_that_lacks_the_key() {
     let (keys, outdated) = (Keys::default(), Keys::default());
     let key = keys.add("site", "");

@@ -1,5 +1,7 @@
 //! Which daemon a connection's next job goes to.
 
+use std::collections::BTreeSet;
+
 use super::Connection;
 use crate::client::connector::Connector;
 use crate::client::remote::{Purpose, open_wanted};
@@ -7,6 +9,9 @@ use crate::client::retry::Retry;
 use crate::client::wire::Wire;
 use crate::client::{Cancel, Width};
 use crate::{Refusal, RefusalCode, RefusalKind};
+
+/// What this many hosts refuse is taken to be refused by all.
+const AGREEING_HOSTS: usize = 3;
 
 /// Holds a connection to the host of its first job. Its holder makes the next try, and not it.
 #[derive(Debug, Default)]
@@ -17,6 +22,8 @@ pub(in crate::client) struct Pin {
     pub spare: Option<Wire>,
     /// Whether a `request` refusal that may not be the job's fault becomes the host's.
     pub blames_host: bool,
+    /// For a side of a pair, which has no remote to ask: [`Connection::is_last_host`].
+    pub is_last_host: bool,
 }
 
 impl Connection {
@@ -60,10 +67,11 @@ impl Connection {
             self.choose_host(Width::Pair)?;
             wires = self.take_both();
         }
+        let is_last_host = self.is_last_host();
         Ok(wires.map(|wire| Self {
             // A remote side that connected again would get a WebSocket of its own.
             connector: self.connector.clone().filter(|_| !self.is_remote),
-            pin: Some(Pin { blames_host: true, ..Pin::default() }),
+            pin: Some(Pin { blames_host: true, is_last_host, ..Pin::default() }),
             is_remote: self.is_remote,
             host: self.host.clone(),
             ..Self::new(wire, None)
@@ -162,6 +170,14 @@ impl Connection {
         first
     }
 
+    /// Whether the fleet's other hosts have refused this piece of work already.
+    fn is_last_host(&self) -> bool {
+        let (Some(pin), Some(host)) = (&self.pin, &self.host) else { return false };
+        let Some(Connector::Remote(remote)) = &self.connector else { return pin.is_last_host };
+        let tried: BTreeSet<_> = pin.avoided.iter().chain([host]).collect();
+        tried.len() >= AGREEING_HOSTS || remote.hosts().iter().all(|id| tried.contains(id))
+    }
+
     /// For a refusal that the other end gave. See [`Pin::blames_host`].
     pub(super) fn blamed(&self, refusal: Refusal) -> Refusal {
         let may_blame = self.pin.as_ref().is_some_and(|pin| pin.blames_host);
@@ -169,7 +185,7 @@ impl Connection {
             _ if !may_blame || refusal.kind != RefusalKind::Request => return refusal,
             // A slow machine or network causes these.
             RefusalCode::TooSlow | RefusalCode::NoPartner => RefusalCode::HostFault,
-            _ if self.is_remote => RefusalCode::HostRefused,
+            _ if self.is_remote && !self.is_last_host() => RefusalCode::HostRefused,
             _ => return refusal,
         };
         Refusal::new(code, refusal.message)
