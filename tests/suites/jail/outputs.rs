@@ -100,6 +100,15 @@ fn nothing_that_a_job_leaves_in_its_workspace_stands_in_for_its_result() {
 }
 
 #[test]
+fn a_job_cannot_lock_a_caller_out_of_the_results_folder() {
+    let folder = crate::folders::folder("mkdir -p w/out; chown -R 12345:12346 w");
+    let job = "echo forged >out/r; chmod 555 out .; exit 3";
+    let caller = crate::folders::as_caller().join(" ");
+    run(&folder, &format!("{caller} $JAILCTL sh --workspace w --result w/out/r '{job}'")).exits(3);
+    assert_eq!(verdict(&folder, "w/out/r"), "exit");
+}
+
+#[test]
 fn a_link_or_a_pipe_that_an_earlier_job_left_is_not_written_through() {
     let folder =
         Folder::made_by("mkdir w; echo kept >r; ln -s ../r w/r; ln -s .. w/up; mkfifo w/pipe");
