@@ -33,17 +33,18 @@ fn a_correct_program_passes_on_a_busy_host() {
 
 #[test]
 fn a_warm_runtime_is_credited_too() {
-    let host = BusyHost::start("warm = 1", LOOPS);
-    let folder = Folder::default();
-    let seconds = wall() as f64 / 2000.0;
-    let source =
-        format!("from time import process_time as t\nend = t() + {seconds}\nwhile t() < end: pass");
-    folder.write("main.py", source);
+    let profiles = Folder::default();
+    let loader = format!("printf r >&3; head -c1 <&3; printf s >&3; exec ./spin {}", wall() / 2);
+    profiles.write(
+        "default.toml",
+        format!("extends = 'default'\nwarm.command = ['sh']\nwarm.loader = ['-c', '{loader}']"),
+    );
+    let host = BusyHost::start(&format!("profile_dirs = [{:?}]", profiles.root()), LOOPS);
     let run = || {
-        let job = command(&["python3", "-E", "-s", "-B", "-u", "main.py"]).from(&folder);
-        job.options(&format!("--file main.py --wall {}ms", wall())).on(&host.daemon).run()
+        let job = command(&["sh", "missing"]).with_program("spin");
+        job.options(&format!("--wall {}ms", wall())).on(&host.daemon).run()
     };
-    run();
+    run().verdict("exit");
     host.daemon.wait_for_load("warm", 1);
     was_saved_by_the_credit(run().has("warm", true));
 }
@@ -51,8 +52,8 @@ fn a_warm_runtime_is_credited_too() {
 #[test]
 fn a_job_is_credited_while_its_partner_waits() {
     let host = BusyHost::start("", LOOPS);
-    let compute = "i=0; until [ $(cut -d' ' -f14 /proc/$$/stat) -ge $0 ]; do
-        while [ $((i += 1)) -lt 3000 ]; do :; done; i=0; done; echo";
+    let compute = "until read stat </proc/$$/stat; set -- $stat; [ $((${14} + ${15})) -ge $0 ]
+        do :; done; echo";
     let ticks = (wall() / 2 / 10).to_string();
     let [mut worker, mut reader] =
         [(compute, 10 * wall()), ("read line", wall())].map(|(script, wall)| {

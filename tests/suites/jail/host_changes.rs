@@ -97,28 +97,19 @@ fn a_cache_folder_that_is_replaced_is_shown_if_it_can_be_trusted() {
 }
 
 #[test]
-fn a_warm_python_misses_no_change_to_its_installation() {
-    let setup =
-        "/usr/bin/python3 -m venv --without-pip env; echo 'import sys; print(sys.note)' >main.py
-        ln -s env/lib/*/site-packages packages; cp -a env next
-        echo 'import sys; sys.note = 1' >packages/a.pth
-        for it in next/lib/*/site-packages; do echo 'import sys; sys.note = 4' >$it/a.pth; done";
-    let profile = "execute = ['@/env']\nwarm.command = ['@/env/bin/python', '-B']";
-    let host = Host::start(setup, profile, "warm = 1");
+fn a_warm_runtime_is_dropped_with_the_folder_that_it_started_from() {
+    let profile = "read = ['@/old']\nwarm.command = ['sh']\nwarm.loader = ['-c', \
+        'read text <@/old/d/sub/f; printf r >&3; head -c1 <&3 >/dev/null; printf s >&3; echo $text']";
+    let host = Host::start(&format!("{TWO_VERSIONS}; echo 'echo cold' >main"), profile, "warm = 1");
     let run = || {
-        let job = command(&[&host.site.path("env/bin/python"), "-B", "main.py"]).from(&host.site);
-        job.options("--file main.py").on(&host.daemon).run()
-    };
-    // A runtime distrusts files that changed in the 5 s before it, which would hide the first case.
-    std::thread::sleep(std::time::Duration::from_secs(5));
-    run().ok().prints("1\n");
-    for (change, note) in [
-        ("echo 'import sys; sys.note = 2' >packages/a.pth", "2\n"),
-        ("echo 'import sys; sys.note = 3' >packages/b.pth", "3\n"),
-        ("mv env gone; mv next env", "4\n"),
-    ] {
+        let job = command(&["sh", "main"]).from(&host.site).options("--file main");
+        let run = job.on(&host.daemon).run();
         host.daemon.wait_for_load("warm", 1);
-        host.change(change);
-        run().ok().prints(note);
-    }
+        run
+    };
+    run().prints("cold\n");
+    run().prints("old\n");
+    host.change("mv old gone; mv new old");
+    run().prints("cold\n");
+    run().prints("new\n");
 }

@@ -253,3 +253,26 @@ fn a_reload_drops_the_waiting_runtimes() {
     runtime.wait_until_gone();
     assert!(!is_warm(&hello(&both.0, "")));
 }
+
+#[test]
+fn no_change_to_its_installation_is_missed() {
+    let site = Folder::inside("/var/tmp");
+    let setup = "set -e; umask 022; chmod 755 .; /usr/bin/python3 -m venv --without-pip env
+        ln -s env/lib/*/site-packages packages; echo 'import sys; sys.note = 1' >packages/a.pth";
+    site.sh(setup).exits(0);
+    site.write("main.py", "import sys; print(sys.note)");
+    let (env, python) = (site.path("env"), site.path("env/bin/python"));
+    let profile = format!("extends = 'default'\nexecute = [{env:?}]\nwarm.command = [{python:?}]");
+    site.write("profiles/default.toml", profile);
+    let daemon = Daemon::start(&format!("warm = 1\nprofile_dirs = [{:?}]", site.path("profiles")));
+    let run =
+        || command(&[&python, "main.py"]).from(&site).options("--file main.py").on(&daemon).run();
+    // A runtime distrusts files that changed in the 5 s before it, which would hide the first case.
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    run().ok().prints("1\n");
+    for (file, note) in [("packages/a.pth", 2), ("packages/b.pth", 3)] {
+        daemon.wait_for_load("warm", 1);
+        site.write(file, format!("import sys; sys.note = {note}"));
+        run().ok().has("warm", true).prints(format!("{note}\n"));
+    }
+}
