@@ -129,7 +129,7 @@ pub enum ToInit {
     Prepare(Setup, Vec<InputFile>),
     /// The job process has parked. Its waits for a core until now are not the job's.
     NoteParked,
-    /// The same for a warm runtime that has started, and waits for its program.
+    /// The same for a warm runtime that has started. Answered with [`FromInit::Noted`].
     NoteRuntime,
     /// Keep an eye on the job, which was launched at this time. Short jobs are spared this message.
     Watch(Duration),
@@ -170,6 +170,7 @@ pub struct InputFile {
 pub enum FromInit {
     /// The bytes that the job can write, as read back.
     Prepared(u64),
+    Noted,
     Measured(Demand),
     /// Nothing of the job is running, and one of its threads is reading its empty input pipe.
     WaitingForInput,

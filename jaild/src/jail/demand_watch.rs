@@ -53,6 +53,8 @@ impl DemandWatch {
     pub fn note_parked(&mut self) {
         self.first = File::open(Path::new(FIRST_PROCESS).join("schedstat")).ok();
         let counted = self.first.as_ref().and_then(counted);
+        // On a busy host the job may have started by now, and its first waits must not be lost.
+        let counted = counted.filter(|_| procfs::is_before_exec(FIRST_PROCESS));
         self.before.extend(counted.map(|time| (FIRST_THREAD.into(), time)));
     }
 

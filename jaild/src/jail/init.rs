@@ -256,7 +256,7 @@ impl Init<'_> {
             }
             ToInit::NoteRuntime => {
                 self.demand.note_runtime();
-                Ok(())
+                self.tell(FromInit::Noted, &[])
             }
             ToInit::Watch(launched) => {
                 self.demand.start(launched);
@@ -332,8 +332,7 @@ impl Init<'_> {
 
         let died_before_exec = is_unreaped
             && status == ExitStatus::Signal(libc::SIGKILL as u8)
-            && procfs::stat_field(FIRST_PROCESS, 9)
-                .is_some_and(|flags: u64| flags & libc::PF_FORKNOEXEC as u64 != 0);
+            && procfs::is_before_exec(FIRST_PROCESS);
         kill_all()?;
         loop {
             match process::wait(WaitOptions::empty()) {

@@ -25,6 +25,11 @@ pub fn stat_field<T: std::str::FromStr>(folder: impl AsRef<Path>, field: usize) 
     stat.rsplit_once(')')?.1.split_whitespace().nth(field - 3)?.parse().ok()
 }
 
+/// Whether a process still runs the code that it was forked with.
+pub fn is_before_exec(process: &str) -> bool {
+    stat_field(process, 9).is_some_and(|flags: u64| flags & libc::PF_FORKNOEXEC as u64 != 0)
+}
+
 fn numbered(folder: &Path) -> Option<impl Iterator<Item = PathBuf> + use<>> {
     let entries = fs::read_dir(folder).ok()?.flatten();
     Some(

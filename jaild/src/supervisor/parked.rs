@@ -249,6 +249,13 @@ impl Init {
         Ok(answer)
     }
 
+    pub async fn note_runtime(&mut self) -> Result<()> {
+        match self.ask("start a warm runtime", ToInit::NoteRuntime, None).await?.message {
+            FromInit::Noted => Ok(()),
+            _ => Err(died("init")),
+        }
+    }
+
     /// What was found, and a memfd with the files' bytes.
     pub async fn collect(&mut self, names: Vec<String>) -> Result<(Collection, OwnedFd)> {
         match self.ask("collect the files", ToInit::Collect(names), None).await? {

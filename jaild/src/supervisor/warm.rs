@@ -14,7 +14,7 @@ use super::link;
 use super::parked::{Jail, Wiring};
 use crate::channel::{self, Received};
 use crate::failure::{Failure, Result, Step};
-use crate::message::{FromJob, Handed, Launch, ToInit, now};
+use crate::message::{FromJob, Handed, Launch, now};
 use crate::settings::Settings;
 
 const STEP: &str = "start a warm runtime";
@@ -100,7 +100,7 @@ impl Runtime {
                 return Err(Failure::new(STEP, "it wrote output before it had a program"));
             }
         }
-        jail.init.tell(&ToInit::NoteRuntime)?;
+        jail.init.note_runtime().await?;
         let cpu_when_ready = jail.cgroup.cpu_time()?;
         jail.runtime = Some(Self {
             socket,

@@ -39,7 +39,7 @@ fn a_warm_runtime_is_credited_too() {
         "default.toml",
         format!("extends = 'default'\nwarm.command = ['sh']\nwarm.loader = ['-c', '{loader}']"),
     );
-    let host = BusyHost::start(&format!("profile_dirs = [{:?}]", profiles.root()), LOOPS);
+    let host = BusyHost::start(&format!("warm = 1\nprofile_dirs = [{:?}]", profiles.root()), LOOPS);
     let run = || {
         let job = command(&["sh", "missing"]).with_program("spin");
         job.options(&format!("--wall {}ms", wall())).on(&host.daemon).run()

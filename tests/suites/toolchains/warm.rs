@@ -257,7 +257,8 @@ fn a_reload_drops_the_waiting_runtimes() {
 #[test]
 fn no_change_to_its_installation_is_missed() {
     let site = Folder::inside("/var/tmp");
-    let setup = "set -e; umask 022; chmod 755 .; /usr/bin/python3 -m venv --without-pip env
+    let setup = "set -e; umask 022; chmod 755 .; mkdir profiles
+        /usr/bin/python3 -m venv --without-pip env
         ln -s env/lib/*/site-packages packages; echo 'import sys; sys.note = 1' >packages/a.pth";
     site.sh(setup).exits(0);
     site.write("main.py", "import sys; print(sys.note)");
