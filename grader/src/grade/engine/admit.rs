@@ -3,7 +3,8 @@
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_size;
 
-use super::recipe::{LINKS, Recipe};
+use super::Recipe;
+use super::build::LINKS;
 use crate::grade::{Submission, check_names};
 use crate::source::{extension, with_lower_extension};
 

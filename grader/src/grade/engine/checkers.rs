@@ -4,7 +4,7 @@ use jaild_protocol::client::Connection;
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Limit, Refusal, Status, Verdict};
 
-use super::case::Finding;
+use super::finding::Finding;
 use super::{Case, Memo, Worth, on_one_host};
 use crate::grade::validator::{Breakdown, Question, Ruling, Validator};
 use crate::grade::{GradeVerdict, Host, Jails, Ungradable, Width};

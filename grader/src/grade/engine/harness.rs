@@ -15,7 +15,7 @@ use jaild_protocol::{Job, Refusal, RefusalCode};
 use regex_lite::Regex;
 
 pub use self::start::{error_lines, start_failures};
-use super::case::Finding;
+use super::finding::Finding;
 use super::{Case, Memo, Solution};
 use crate::SourceFile;
 use crate::grade::python::HarnessSurvey;

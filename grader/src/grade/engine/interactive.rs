@@ -3,7 +3,7 @@
 use jaild_protocol::client::{Cancel, Captured, Connection};
 use jaild_protocol::{Limit, Outcome, Refusal, Verdict};
 
-use super::case::Finding;
+use super::finding::Finding;
 use super::kept::Kept;
 use super::recipe::Prepared;
 use super::{Case, Checkers, blame};

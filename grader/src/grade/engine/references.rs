@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use jaild_protocol::text::{excerpt, quoted};
 
-use super::case::Finding;
+use super::finding::Finding;
 use super::harness::{error_lines, start_failures};
 use super::memo::lock;
 use super::recipe::Prepared;

@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use super::junit::{Status, Test};
 use super::{Harness, has_word, regex};
-use crate::grade::engine::case::Finding;
+use crate::grade::engine::finding::Finding;
 use crate::grade::engine::kept::tail;
 use crate::grade::engine::{Case, Solution, Weight};
 use crate::grade::{CaseMark, GradeVerdict};
@@ -54,7 +54,7 @@ impl Harness {
     }
 
     /// Why a reference solution's report does not vouch for the student's, if so.
-    pub(in crate::grade::engine) fn shared_failure(
+    pub fn shared_failure(
         &self,
         reported: &[Test],
         solution: &Solution,

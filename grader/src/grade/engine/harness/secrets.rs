@@ -96,17 +96,17 @@ impl Secrets {
 
 impl Harness {
     /// For the overlay's files, and those that the build made.
-    pub(in crate::grade::engine) fn is_secret(&self, name: &str) -> bool {
+    pub fn is_secret(&self, name: &str) -> bool {
         let Secrets { names, products, .. } = &self.secrets;
         names.contains(name) || products.contains(stem(name)) && !self.texts.contains_key(name)
     }
 
-    pub(in crate::grade::engine) fn comes_after_build(&self, name: &str) -> bool {
+    pub fn comes_after_build(&self, name: &str) -> bool {
         self.secrets.after_build.contains(name)
     }
 
     /// A build's messages, without the lines that a compiler quotes from a secret file.
-    pub(in crate::grade::engine) fn without_secrets(&self, said: &str) -> String {
+    pub fn without_secrets(&self, said: &str) -> String {
         let lines = self.secrets.names.iter().flat_map(|name| self.texts[name].lines());
         let secret: BTreeSet<_> = lines.map(str::trim).filter(|line| line.len() > 3).collect();
         let is_secret = |line: &&str| {

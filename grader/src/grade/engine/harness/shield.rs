@@ -47,7 +47,7 @@ const FRAMEWORKS: [(&str, &[&str]); 12] = [
 
 impl Harness {
     /// Takes them out of `own`, and names them.
-    pub(in crate::grade::engine) fn leave_out(
+    pub fn leave_out(
         &self,
         own: &mut Submission,
         job: &Job,
@@ -74,11 +74,7 @@ impl Harness {
     }
 
     /// Those that only the build may see.
-    pub(in crate::grade::engine) fn leave_out_after_build(
-        &self,
-        own: &Submission,
-        files: &mut Files,
-    ) -> Vec<String> {
+    pub fn leave_out_after_build(&self, own: &Submission, files: &mut Files) -> Vec<String> {
         let uses_pytest = self.mentions("pytest") || self.mentions("py.test");
         let is_settings = |name: &str| {
             uses_pytest
@@ -199,7 +195,7 @@ fn uses(code: &str, name: &str) -> bool {
 
 impl Prepared {
     /// For a student who lost a case, and may wonder why.
-    pub(in crate::grade::engine) fn left_out_note(&self) -> Option<String> {
+    pub fn left_out_note(&self) -> Option<String> {
         let names: Vec<_> = self.left_out.iter().take(5).map(|name| quoted(name)).collect();
         let more = if self.left_out.len() > names.len() { " and more" } else { "" };
         let note =

@@ -9,7 +9,7 @@ use regex_lite::Regex;
 
 use super::{Harness, has_word, imports, is_test_file, regex, stem};
 use crate::grade::engine::Suite;
-use crate::grade::engine::case::Finding;
+use crate::grade::engine::finding::Finding;
 use crate::grade::python::Mistake;
 use crate::grade::{Host, Jails, Ungradable};
 use crate::source::extension;
@@ -94,7 +94,7 @@ pub fn error_lines(said: &str) -> impl Iterator<Item = &str> {
 
 impl Suite {
     /// Fails where the harness would have cost every submission this case on this host.
-    pub(in crate::grade::engine) fn clear_harness(
+    pub fn clear_harness(
         &self,
         index: usize,
         found: &Finding,
@@ -135,7 +135,7 @@ impl Suite {
 
 impl Harness {
     /// Fails where the instructor's Python files have a mistake that a right submission would meet.
-    pub(in crate::grade::engine) fn ensure_no_mistake(
+    pub fn ensure_no_mistake(
         &self,
         job: &Job,
         jails: &Jails,
@@ -152,7 +152,7 @@ impl Harness {
     }
 
     /// The mistake in the instructor's Python files that a run met, if any.
-    pub(in crate::grade::engine) fn mistake_in(
+    pub fn mistake_in(
         &self,
         said: &str,
         job: &Job,

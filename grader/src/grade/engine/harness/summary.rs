@@ -7,7 +7,7 @@ use jaild_protocol::text::excerpt;
 use regex_lite::Regex;
 
 use super::{Harness, has_word, regex, stem};
-use crate::grade::engine::case::Finding;
+use crate::grade::engine::finding::Finding;
 use crate::grade::engine::kept::tail;
 use crate::grade::engine::{Case, Solution};
 use crate::grade::{CaseMark, GradeVerdict};
@@ -114,11 +114,7 @@ impl Harness {
     }
 
     /// Whether status 0 is all that a pass of this case takes.
-    pub(in crate::grade::engine) fn can_be_left_early(
-        &self,
-        case: &Case,
-        reference: Option<(&Solution, &Finding)>,
-    ) -> bool {
+    pub fn can_be_left_early(&self, case: &Case, reference: Option<(&Solution, &Finding)>) -> bool {
         case.rests_on_harness() && case.junit.is_none() && self.sign(case, reference).is_none()
     }
 
