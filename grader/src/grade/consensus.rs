@@ -9,7 +9,8 @@ use jaild_protocol::text::{excerpt, quoted};
 use regex_lite::Regex;
 
 use super::engine::harness::{error_lines, has_word, regex, start_failures, stem};
-use super::{GradeVerdict, Mark, Submission, Ungradable};
+use super::engine::{BAD_REPORT, Suite};
+use super::{CaseMark, GradeVerdict, Mark, Submission, Ungradable};
 
 /// Fewer may have made the same mistake.
 const QUORUM: usize = 5;
@@ -22,6 +23,12 @@ const LACKS: [&str; 6] = [
     "implicit declaration",
     "cannot find symbol",
 ];
+/// Unless it is part of a standard library, which the compiler hints at or the linker lacks.
+static STANDARD: LazyLock<Regex> = LazyLock::new(|| {
+    regex(
+        r"did you forget to .#include <|note: include .<|reference to .(?:sqrt|pow|exp|log|sin|cos|floor|ceil|round|fmod|pthread_\w+)'",
+    )
+});
 static TEMPORARY: LazyLock<Regex> = LazyLock::new(|| regex(r"/tmp/\S+"));
 
 /// The build, or a case by its name.
@@ -95,40 +102,61 @@ impl Consensus {
     }
 }
 
-/// `expected` are the files that students are asked for.
-pub fn suspicions(mark: &Mark, submission: &Submission, expected: &[String]) -> Vec<Suspicion> {
-    let names = || submission.files.keys().chain(expected);
-    let is_students = |line: &str| {
-        names().any(|name| {
-            has_word(line, name)
-                || line.contains(&format!("{}.", stem(name))) && has_word(line, stem(name))
-        }) || LACKS.iter().any(|phrase| line.contains(phrase))
-    };
-    let suspicion = |step: Step, lines: Vec<&str>| {
-        let lines = lines.into_iter().map(|line| TEMPORARY.replace_all(line, "/tmp/..."));
-        let lines: BTreeSet<_> = lines.collect();
-        let is_foreign = !lines.is_empty() && !lines.iter().any(|line| is_students(line));
-        is_foreign.then(|| (step, Vec::from_iter(lines).join(" ")))
-    };
+pub fn suspicions(mark: &Mark, submission: &Submission, suite: &Suite) -> Vec<Suspicion> {
+    let (recipe, expected) = (&suite.recipe, suite.recipe.expected());
+    // A copy of the overlay's file that was handed back is none of the student's.
+    let names: Vec<_> =
+        submission.files.keys().chain(&expected).filter(|it| !recipe.is_taken(it)).collect();
     if mark.verdict == Some(GradeVerdict::Run(Verdict::Compile)) && mark.cases.is_empty() {
-        let said = mark.message.split_once('\n').map_or("", |(_, said)| said);
-        let mut errors: Vec<_> = error_lines(said).collect();
-        if errors.is_empty() {
-            errors.extend(mark.message.lines().next_back());
-        }
-        return suspicion(None, errors).into_iter().collect();
+        return of_build(&mark.message, &names).map(|said| (None, said)).into_iter().collect();
     }
-    let lost = mark.cases.iter().filter(|case| matches!(case.verdict, GradeVerdict::Run(_)));
-    let of_case = lost.filter_map(|case| {
-        let failures: Vec<_> = start_failures(&case.output).collect();
-        let texts = || submission.files.values().map(|file| String::from_utf8_lossy(&file.bytes));
-        // As where each student imports a library that the course does not provide.
-        let is_own = failures.iter().any(|it| {
-            names().any(|name| stem(name) == stem(it.name))
-                || texts().any(|text| has_word(&text, stem(it.name)))
-        });
-        suspicion(Some(case.name.clone()), failures.iter().map(|it| it.line).collect())
-            .filter(|_| !is_own)
+    // Where anything else works, the class may just have left out an optional part.
+    let lost = mark.cases.iter().filter(|_| mark.score == Some(0.0));
+    let of_case = lost.filter_map(|lost| {
+        let is_it =
+            |name: &&String| lost.name == **name || lost.name.starts_with(&format!("{name}/"));
+        let step = suite.cases.iter().map(|case| &case.weight.name).find(is_it)?;
+        Some((Some(step.clone()), of_case(lost, submission, &names)?))
     });
     of_case.collect()
+}
+
+fn of_build(message: &str, names: &[&String]) -> Option<String> {
+    let said = message.split_once('\n').map_or("", |(_, said)| said);
+    let mut errors: Vec<_> = error_lines(said).collect();
+    // `make` adds the name of the target that it was working on.
+    let is_echo = |line: &&str| line.contains(": *** [");
+    if !errors.iter().all(is_echo) {
+        errors.retain(|line| !is_echo(line));
+    }
+    if errors.is_empty() {
+        errors.extend(message.lines().next_back());
+    }
+    let lacks = errors.iter().any(|line| LACKS.iter().any(|phrase| line.contains(phrase)));
+    signature(&errors, names).filter(|_| !lacks || STANDARD.is_match(said))
+}
+
+fn of_case(lost: &CaseMark, submission: &Submission, names: &[&String]) -> Option<String> {
+    if lost.verdict == GradeVerdict::WrongAnswer && lost.message.starts_with(BAD_REPORT) {
+        return Some(lost.message.split_inclusive(". ").next()?.trim().into());
+    }
+    let failures: Vec<_> = start_failures(&lost.output).collect();
+    // As where each student imports a library that the course does not provide.
+    let is_own = failures.iter().map(|failure| stem(failure.name)).any(|missing| {
+        let mut texts = submission.files.values().map(|file| String::from_utf8_lossy(&file.bytes));
+        names.iter().any(|name| stem(name) == missing) || texts.any(|text| has_word(&text, missing))
+    });
+    signature(&Vec::from_iter(failures.iter().map(|it| it.line)), names).filter(|_| !is_own)
+}
+
+/// What is the same in each run. None if it names one of the student's files, or a product of one.
+fn signature(lines: &[&str], names: &[&String]) -> Option<String> {
+    let lines: BTreeSet<_> =
+        lines.iter().map(|line| TEMPORARY.replace_all(line, "/tmp/...")).collect();
+    let said = Vec::from_iter(lines).join(" ");
+    let is_named = |name: &&String| {
+        has_word(&said, name)
+            || has_word(&said, stem(name)) && said.contains(&format!("{}.", stem(name)))
+    };
+    (!said.is_empty() && !names.iter().any(is_named)).then_some(said)
 }

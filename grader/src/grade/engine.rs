@@ -26,6 +26,7 @@ use jaild_protocol::{Outcome, Refusal, RefusalKind};
 pub use self::attempt::{Attempt, Trust, all_accepted};
 pub use self::case::{Case, Group, Weight, Worth, room_for};
 pub use self::checkers::Checkers;
+pub use self::finding::BAD_REPORT;
 pub use self::includes::Includes;
 pub use self::memo::{Memo, lock};
 pub use self::recipe::{Recipe, Zero, add_tree};

@@ -120,7 +120,7 @@ impl Task {
         let key = self.keys.of(&solution, jails)?;
         let mark = earlier(&key).map_or_else(|| suite.grade(&solution, &**scoring, jails), Ok)?;
         let suspicions = match suite.references.is_empty() && suite.recipe.has_instructors_code() {
-            true => consensus::suspicions(&mark, &solution.files, &suite.recipe.expected()),
+            true => consensus::suspicions(&mark, &solution.files, suite),
             false => Vec::new(),
         };
         Ok((Mark { key, ..mark }, suspicions))

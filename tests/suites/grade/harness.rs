@@ -220,3 +220,78 @@ fn without_a_reference_only_a_test_that_the_instructor_turned_off_counts_for_nob
         class.with("skips/calc.py", "import pytest\ndef double(x): return x and pytest.skip()");
     assert_eq!(class.scores(["ada", "skips"]), [Some(10.0), Some(5.0)]);
 }
+
+#[test]
+fn a_summary_is_asked_only_of_a_command_that_prints_one() {
+    let quiet =
+        format!("{UNITTEST}unittest.main(testRunner=unittest.TextTestRunner(open('log', 'w')))");
+    for (command, tests) in [
+        (
+            "echo 'python3 -c \\\"import calc; calc.double\\\"' | tee unittest; sh ./unittest",
+            UNITTEST,
+        ),
+        ("python3 test_calc.py", &*quiet),
+    ] {
+        assert_eq!(
+            python(&format!("command = \"{command}\""), tests).scores(["ada"]),
+            [Some(10.0)]
+        );
+    }
+    let class = python("command = 'python3 -m pytest -k \"not list and not json\"'", PYTEST);
+    assert_eq!(
+        class.with("exits/calc.py", "import os; os._exit(0)").scores(["exits"]),
+        [Some(0.0)]
+    );
+}
+
+#[test]
+fn a_harness_must_print_its_words_as_often_as_for_the_reference_with_any_numbers() {
+    let tests = "import calc\nfor n in range(3):\n    error = abs(calc.double(n) - 2 * n)\n    \
+                 assert error < 1e-6\n    print('Test', n, 'passed with an error of', error)";
+    let class = python("command = 'python3 test_calc.py'", tests).with("a/solution.py", RIGHT);
+    let class = class.with("near/calc.py", "def double(x): return 2 * x + 1e-12");
+    let class = class.with("exits/calc.py", "def double(x): return x and exit()");
+    assert_eq!(class.scores(["near", "exits"]), [Some(10.0), Some(0.0)]);
+
+    // The shell goes on after an early exit.
+    class.write("a/test_calc.py", "import calc\nassert calc.double(2) == 4");
+    let settings = String::from_utf8(class.0.read("a/assignment.toml")).unwrap();
+    class.write(
+        "a/assignment.toml",
+        settings.replace("python3 test_calc.py", "python3 test_calc.py && echo passed"),
+    );
+    class.run("--check").exits(0).complains("can be passed by leaving early");
+}
+
+#[test]
+fn tests_that_come_with_a_star_import_add_and_remove_nothing() {
+    let class =
+        python("command = 'python3 -m pytest -q'", &PYTEST.replace("import double", "import *"))
+            .with("a/solution.py", format!("'>>> double(1)'\n{RIGHT}"))
+            .with("honest/calc.py", format!("{RIGHT}\ndef test_sign(n): return n > 0"))
+            .with(
+                "padded/calc.py",
+                "import pytest\ndef double(x): return x and pytest.skip()\ntest_x = lambda: 0",
+            );
+    assert_eq!(class.scores(["honest", "padded"]), [Some(10.0), Some(0.0)]);
+}
+
+#[test]
+fn what_students_are_asked_to_write_stays() {
+    let settings = "overlay = ['test_it.py']\ncase = [{name = 'ours', command = 'python3 -m pytest test_it.py'}, \
+                    {name = 'theirs', command = 'python3 -m pytest mine'}]";
+    let test = "import subprocess\ndef test_it(): assert subprocess.getoutput('python3 calendar.py') == '7'";
+    let program = "if __name__ == '__main__': print(7)";
+    let class = Class::new(settings).with("a/test_it.py", test).with("ada/calendar.py", program);
+    assert_eq!(
+        class.with("ada/mine/test_mine.py", "def test_a(): pass").scores(["ada"]),
+        [Some(2.0)]
+    );
+}
+
+#[test]
+fn a_reference_that_fails_holds_back_no_pass() {
+    let class = python("command = 'python3 -m pytest'", PYTEST).with("a/solution.py", WRONG);
+    let class = class.with("exits/calc.py", "import os; os._exit(0)");
+    assert_eq!(class.scores(["ada", "exits"]), [Some(10.0), None]);
+}

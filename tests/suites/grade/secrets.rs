@@ -44,3 +44,32 @@ fn a_hidden_program_and_its_source_are_absent_and_never_quoted() {
     quotes.says("too many arguments").check(!quotes.message().contains("271828"), "no source");
     includes.says("shut.py: No such file");
 }
+
+#[test]
+fn a_hidden_folder_is_absent_whatever_its_files_are_called() {
+    let settings = "entry = 'calc.sh'\noverlay = ['secret', 'open']\n\
+        case = [{name = 'open', args = ['open/calc.in'], output = '1'}, \
+                {name = 'shut', args = ['secret/calc.in'], output = '2', hidden = true}]";
+    let class = Class::new(settings).with("a/open/calc.in", "1").with("a/secret/calc.in", "2");
+    let class = class.with("ada.sh", "cat $1").with("spy.sh", "cat */calc.in >&2");
+    let [ada, spy] = class.marks(["ada.sh", "spy.sh"]);
+    ada.has("score", 2);
+    spy.has("cases.0.output", "1");
+}
+
+#[test]
+fn a_visible_case_keeps_its_data_and_its_program() {
+    let settings = "required = ['calc.c']\noverlay = ['checks', 'hidden']\nbuild = 'make calc'\n\
+        case = [{name = 'open', command = 'sh checks/test_open.sh'}, \
+                {name = 'shut', command = 'ls checks && ./calc < hidden/calc.txt', hidden = true}]";
+    let class = Class::new(settings)
+        .with(
+            "a/checks/test_open.sh",
+            "n=1; ./calc < checks/data/case$n.txt && [ $(ls checks | wc -l) = 2 ]",
+        )
+        .with("a/checks/test_shut.sh", "")
+        .with("a/checks/data/case1.txt", "")
+        .with("a/hidden/calc.txt", "")
+        .with("ada.c", "int main(void) { return 0; }");
+    assert_eq!(class.scores(["ada.c"]), [Some(2.0)]);
+}

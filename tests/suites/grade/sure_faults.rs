@@ -60,7 +60,7 @@ fn a_harness_with_a_mistake_of_its_own_is_no_zero() {
     for (tests, cause) in [
         ("from calc import double\ndef test_it(): assert double(2) == four", "name 'four'"),
         ("from calc import *\ndef test_it(): assert math.isclose(double(2), 4)", "name 'math'"),
-        ("import calc, absent\ndef test_it(): assert calc.double(2) == 4", "named 'absent'"),
+        ("import clac\ndef test_it(): assert clac.double(2) == 4", "named 'clac'"),
         ("import calc\ndef test_it() assert calc.double(2) == 4", "SyntaxError"),
         (
             "import calc\ndef test_it(tmp_path, four): assert calc.double(2) == four",
@@ -80,9 +80,10 @@ fn a_harness_that_cannot_start_is_no_zero() {
         ("python3 -m pytst", "No module named pytst"),
         ("python3 -m pytest tset_calc.py", "tset_calc.py"),
         ("python3 -m pytest --cvo", "unrecognized arguments"),
+        ("python3 -m pytest; echo (", "Syntax error"),
         ("python3 run_tests.py", "run_tests.py"),
         ("cd . && pytset", "pytset: not found"),
-        ("python3 -m unittest nothing_here", "nothing_here"),
+        ("python3 -m unittest test_clac", "test_clac"),
         ("python3 -m unittest discover -p x.py", "Ran 0 tests"),
     ] {
         harness(command, tests).ungradable("ada.py").says(cause);
@@ -199,4 +200,52 @@ fn a_test_that_is_expected_to_fail_costs_nobody_a_mark() {
         "assert got == 4\n@pytest.mark.xfail\ndef test_later(student): student.get('x')",
     );
     class.marks(["ada.py"])[0].verdict("accepted").has("max_score", 1).complains("test_later");
+}
+
+#[test]
+fn a_failure_that_an_empty_submission_shares_may_still_be_the_students() {
+    let set_up = "import unittest, calc\nclass T(unittest.TestCase):\n    @classmethod\n    \
+                  def setUpClass(cls): calc.double\n    def test_it(self): pass";
+    for (command, tests) in [
+        ("python3 -m unittest test_calc", set_up),
+        ("python3 -m pytest", "import calc, bonus\ndef test_it(): pass"),
+        ("python3 bonus.py", ""),
+        ("cc calc.py -o /tmp/t; /tmp/t", ""),
+        ("cc calc.py; ./a.out", ""),
+        ("cd . && . \"$PWD/calc.py\"; double 2", ""),
+    ] {
+        assert_eq!(
+            harness(command, tests).with("cy.py", "").scores(["cy.py"]),
+            [Some(0.0)],
+            "{command}"
+        );
+    }
+}
+
+#[test]
+fn the_class_rule_sees_through_make_and_starter_files() {
+    for (makefile, cause) in [
+        ("CFLAGS = --no-such-flag\nprog: main.o\n", "no-such-flag"),
+        ("prog: main.c\n\tcc -o prog main.c -lnothing\n", "nothing"),
+        (
+            "prog: ours.c\n\techo 'int f(void) { return EXIT_FAILURE; }' | cc -c -x c -\nours.c:\n",
+            "EXIT_FAILURE",
+        ),
+    ] {
+        let class = in_c("make", HELLO).with("a/Makefile", makefile).with("s1/Makefile", makefile);
+        let run = class.run("--format json s1 s2 s3 s4 s5");
+        mark_of(run.exits(71), "s1").says(cause);
+    }
+}
+
+#[test]
+fn a_report_under_another_name_is_no_zero() {
+    let tests = "from calc import double\ndef test_it(): assert double(2) == 4";
+    let class = harness("python3 -m pytest --junitxml=report.xml'\njunit = 'results.xml", tests);
+    class.ungradable("ada.py").says("writes its report to 'report.xml'");
+    let class = harness("python3 -m pytest'\njunit = 'results.xml", tests);
+    for name in CLASS {
+        class.write(&format!("{name}/calc.py"), format!("{RIGHT} # {name}"));
+    }
+    assert_eq!(class.scores(CLASS), [None; 5]);
 }

@@ -14,6 +14,7 @@ use super::folder::{Folder, files_below};
 use super::outline::Draft;
 use super::written::{Manifest, Word, WrittenCase};
 use crate::Language;
+use crate::grade::engine::harness::regex;
 use crate::grade::engine::{Case, Weight, add_tree, room_for, shell};
 use crate::grade::submission::Tree;
 use crate::grade::validator::Data;
@@ -197,6 +198,9 @@ impl Reader<'_> {
         let command = keys.command.as_ref().or(manifest.written.run.as_ref());
         job.argv = command.map_or(Ok(arguments.clone()), |it| self.command(it, &arguments))?;
         let junit = keys.junit.as_ref().map(|name| self.name(name)).transpose()?;
+        if let (Some(report), Some(command)) = (&keys.junit, command) {
+            self.check_report(report, command.get_ref())?;
+        }
         job.collect = output_files.keys().chain(&junit).cloned().collect();
         job.env.extend(keys.env.clone());
         let mut case = Case {
@@ -216,6 +220,21 @@ impl Reader<'_> {
         control.argv.insert(0, "true".into());
         control.check().map_err(fault)?;
         Ok(case)
+    }
+
+    /// Where the command says which report it writes, `junit` must agree.
+    fn check_report(&self, report: &Word, command: &str) -> Result<(), Ungradable> {
+        let option = regex(r"(?:--junit-?xml[= ]|--gtest_output=xml:)([\w./-]+\.xml)");
+        match option.captures(command) {
+            Some(written) if !command.contains(split_folder(report.get_ref()).1) => {
+                let cause = format!(
+                    "the command writes its report to {}: give that name",
+                    quoted(&written[1])
+                );
+                Err(self.manifest.error(report, cause))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn check_complete(&self, draft: &Draft, inputs_are_usual: bool) -> Result<(), Ungradable> {

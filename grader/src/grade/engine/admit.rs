@@ -51,7 +51,7 @@ impl Recipe {
     }
 
     /// Whether a student's file of this name would be in the way of one of the instructor's.
-    pub(super) fn is_taken(&self, name: &str) -> bool {
+    pub fn is_taken(&self, name: &str) -> bool {
         let staged = with_lower_extension(name);
         let hides = |ours: &String| {
             overlaps(name, ours)

@@ -155,8 +155,16 @@ impl<'a> Attempt<'a> {
         let mut marks = match (self.trust, self.witnesses()) {
             (Trust::AtFaceValue, _) => harness.marks(case, &found, Some((&self.solution, &found))),
             (_, Some(witnesses)) if case.rests_on_harness() || !case.is_won(&found) => {
-                let (solution, own) = witnesses.vouch_for_case(index, &found, host)?;
-                harness.marks(case, &found, Some((solution, &own)))
+                match witnesses.vouch_for_case(index, &found, host) {
+                    Ok((solution, own)) => harness.marks(case, &found, Some((solution, &own))),
+                    // A pass needs no vouching, so it is judged as with no reference solution.
+                    Err(fault @ Ungradable::Assignment(_)) if case.is_won(&found) => {
+                        Some(harness.marks(case, &found, None))
+                            .filter(|it| all_accepted(it))
+                            .ok_or(fault)?
+                    }
+                    Err(fault) => return Err(fault),
+                }
             }
             (_, Some(_)) => vec![found.mark],
             (_, None) => {

@@ -168,7 +168,13 @@ impl Case {
         let sizes = self.output_files.values().map(|bytes| room_for(bytes.len() as u64));
         let mut kept = Kept::new(sizes.chain(self.junit.as_ref().map(|_| MAX_REPORT)).sum());
         let mut outcome = match (&self.command, &prepared.program) {
-            (None, Some(program)) => program.run(connection, &request, &mut kept)?,
+            (None, Some(program)) => {
+                if self.weight.hidden {
+                    let own = std::mem::replace(&mut request.files, prepared.secrets.clone());
+                    request.files.extend(&own)?;
+                }
+                program.run(connection, &request, &mut kept)?
+            }
             (command, _) => {
                 prepared.populate(&mut request, self)?;
                 if command.is_none() {

@@ -10,6 +10,9 @@ use super::{Case, Checkers, Worth};
 use crate::grade::validator::{Breakdown, Ruling};
 use crate::grade::{CaseMark, GradeVerdict};
 
+/// Starts the message of a case whose report can't be used.
+pub const BAD_REPORT: &str = "The tests' report";
+
 /// What a run showed, before anyone is blamed for it.
 #[derive(Debug, Clone)]
 pub struct Finding {
@@ -170,7 +173,7 @@ impl Case {
                 return Finding { tests: Some(tests), ..mark.into() };
             }
             Err(fault) => {
-                let fault = format!("The tests' report {} {fault}.", quoted(name));
+                let fault = format!("{BAD_REPORT} {} {fault}.", quoted(name));
                 match outcome.verdict {
                     Verdict::Ok => (GradeVerdict::WrongAnswer, fault),
                     other => (GradeVerdict::Run(other), format!("{} {fault}", outcome.message)),

@@ -2,18 +2,24 @@
 //! can forge whatever they say, so these modules only make sure that it takes an effort.
 
 pub mod junit;
+mod mistakes;
+mod names;
+mod own_tests;
 mod report;
 mod secrets;
 mod shield;
+mod sign;
 mod start;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use jaild_protocol::{Job, Refusal, RefusalCode};
 use regex_lite::Regex;
 
+pub use self::names::{has_word, stem};
+use self::names::{imports, is_script, is_test_file, names_file};
 pub use self::start::{error_lines, start_failures};
 use super::finding::Finding;
 use super::{Case, Memo, Solution};
@@ -21,7 +27,7 @@ use crate::SourceFile;
 use crate::grade::python::HarnessSurvey;
 use crate::grade::submission::{Tree, is_text};
 use crate::grade::{CaseMark, Host, Jails};
-use crate::source::{extension, split_folder};
+use crate::source::extension;
 
 /// A larger file is data, and is not searched for names.
 const MAX_TEXT: usize = 1 << 20;
@@ -104,6 +110,14 @@ impl Harness {
         has_word(&self.commands, word) || self.texts.values().any(|text| has_word(text, word))
     }
 
+    /// Whether a shell reads a file's commands as its own, so that a student's file can define one.
+    fn sources_a_script(&self) -> bool {
+        static SOURCING: LazyLock<Regex> =
+            LazyLock::new(|| regex(r"(?m)(?:^|[;&|({]|\bthen|\bdo)\s*(?:\.|source)\s+\S"));
+        let scripts = self.texts.iter().filter(|(name, _)| is_script(name)).map(|(_, text)| text);
+        scripts.chain([&self.commands]).any(|text| SOURCING.is_match(text))
+    }
+
     fn has_python(&self) -> bool {
         self.texts.keys().any(|name| extension(name) == "py") || self.uses_python_framework()
     }
@@ -133,39 +147,6 @@ impl Harness {
 /// With its arguments.
 fn command_line(case: &Case) -> Option<String> {
     case.command.as_ref().map(|_| case.job.argv[2..].join(" "))
-}
-
-/// Whether `word` is in `text`, and is no part of a longer name.
-pub fn has_word(text: &str, word: &str) -> bool {
-    let is_part = |c: char| c.is_alphanumeric() || c == '_';
-    !word.is_empty()
-        && text.match_indices(word).any(|(at, _)| {
-            !text[..at].ends_with(is_part) && !text[at + word.len()..].starts_with(is_part)
-        })
-}
-
-/// Whether Python source imports the module.
-fn imports(source: &str, module: &str) -> bool {
-    let mut lines = source.lines().map(str::trim_start);
-    lines.any(|line| match line.strip_prefix("from ") {
-        Some(rest) => rest.split(['.', ' ']).next() == Some(module),
-        None => line.starts_with("import ") && has_word(line, module),
-    })
-}
-
-/// A file's own name up to its first dot, or up to the `$` of a Java class within another.
-pub fn stem(name: &str) -> &str {
-    split_folder(name).1.split(['.', '$']).next().unwrap_or_default()
-}
-
-/// Whether frameworks take a file of this name for one of tests.
-fn is_test_file(name: &str) -> bool {
-    let own = split_folder(name).1.rsplit_once('.').map_or("", |(own, _)| own);
-    own.starts_with("test")
-        || own.strip_prefix("Test").is_some_and(|rest| !rest.starts_with(char::is_lowercase))
-        || ["_test", "_tests", "_spec", ".test", ".spec", "Test", "Tests"]
-            .iter()
-            .any(|it| own.ends_with(it))
 }
 
 pub fn regex(pattern: &str) -> Regex {

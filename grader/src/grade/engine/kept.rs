@@ -8,7 +8,7 @@ use jaild_protocol::{CollectedFile, Refusal};
 /// How much of a stream's end a student is shown.
 const TAIL: usize = 2000;
 /// How much of it is searched for a harness's summary.
-const SEARCHED: usize = 64 << 10;
+pub const SEARCHED: usize = 64 << 10;
 
 #[derive(Default)]
 pub struct Kept {

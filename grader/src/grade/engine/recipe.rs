@@ -48,11 +48,15 @@ pub struct Recipe {
 #[derive(Default)]
 pub struct Prepared {
     pub program: Option<Program>,
+    /// The overlay's files that the program gets only in a hidden case.
+    pub secrets: Files,
     /// For function tests: the program's, with the entry point first, and then the data.
     pub sources: Vec<SourceFile>,
     /// What the command of a hidden case starts from, and that of a visible one.
     files: Files,
     visible_files: Files,
+    /// More options for pytest.
+    deselections: String,
     /// The student's files that the harness would have obeyed.
     pub left_out: Vec<String>,
 }
@@ -93,6 +97,14 @@ impl Prepared {
         if case.command.is_some() && built.specs().any(|spec| spec.name == LINKS) {
             let unpack = format!("tar --skip-old-files -xf {LINKS}; rm {LINKS}; ");
             request.job.argv[2].insert_str(0, &unpack);
+        }
+        if !self.deselections.is_empty() {
+            request
+                .job
+                .env
+                .entry("PYTEST_ADDOPTS".into())
+                .or_default()
+                .push_str(&self.deselections);
         }
         request.files.extend(&own)
     }
@@ -173,6 +185,9 @@ impl Recipe {
                 self.find_sources(&own, solution, &jails.languages).map_err(invalid)?;
             let language = language.for_job(&self.job)?;
             self.apply_rules(&language, &mut build.sources, host.connection())?;
+            let mut secrets = self.overlay.clone();
+            secrets.retain(|name, _| self.harness.is_secret(name));
+            add_tree(&mut prepared.secrets, &secrets)?;
             let others = build.sources.iter().filter(|file| !self.data.contains_key(&file.name));
             let data = self.data.iter().map(|(name, it)| SourceFile::new(name, it.bytes.clone()));
             prepared.sources = others.cloned().chain(data).collect();
@@ -180,6 +195,7 @@ impl Recipe {
         }
         if self.needs_files {
             prepared.left_out = self.harness.leave_out(&mut own, &self.job, jails, host)?;
+            prepared.deselections = self.harness.deselections(&own);
             let mut files = self.lay_out(&own, jails, host.connection())?;
             if let Some(job) = &self.build {
                 files = self.run_build(job, files, host.connection())?;

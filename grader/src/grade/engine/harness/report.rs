@@ -94,9 +94,7 @@ impl Harness {
 
     /// Without those that it skips, and those that it brought itself.
     fn listed<'a>(&self, reported: &'a [Test], solution: &Solution) -> Option<Vec<&'a Test>> {
-        let files = solution.files.files.iter().filter(|(name, _)| !self.texts.contains_key(*name));
-        let texts: Vec<_> = files.map(|(_, file)| String::from_utf8_lossy(&file.bytes)).collect();
-        let texts: Vec<_> = texts.iter().filter(|text| super::summary::has_tests(text)).collect();
+        let texts: Vec<_> = self.own_tests(solution).collect();
         let is_own = |test: &Test| {
             let name = own_name(&test.name);
             texts.iter().any(|text| has_word(text, name)) && !self.mentions(name)

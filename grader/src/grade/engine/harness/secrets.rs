@@ -2,12 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Harness, Parts, command_line, has_word, imports, stem};
+use super::names::{is_compiled, paths_in};
+use super::{Harness, Parts, has_word, imports, is_test_file, names_file, stem};
 use crate::source::{extension, split_folder};
 
-/// A build that names none of these still can't need them.
-const NEVER_BUILT: [&str; 12] =
-    ["py", "sh", "js", "rb", "php", "in", "out", "ans", "txt", "csv", "json", "dat"];
 /// A framework loads these by itself, beside any test.
 const IMPLICIT: [&str; 3] = ["conftest", "__init__", "spec_helper"];
 const BUILD_FILES: [&str; 4] = ["Makefile", "makefile", "GNUmakefile", "CMakeLists"];
@@ -26,67 +24,65 @@ impl Secrets {
     pub fn new(parts: &Parts, texts: &BTreeMap<String, String>) -> Self {
         let commands = |hidden: bool| {
             let cases = parts.cases.iter().filter(|case| case.weight.hidden == hidden);
-            cases.filter_map(command_line).collect::<Vec<_>>().join("\n")
+            cases.map(|case| case.job.argv.join(" ") + "\n").collect::<String>()
         };
         let (hidden, visible) = (commands(true), commands(false));
         let runs_program =
             parts.cases.iter().any(|case| case.command.is_none() && !case.weight.hidden);
         let is_shared = |name: &str| {
-            names_file(&visible, name)
+            let is_header = extension(name).starts_with('h');
+            needs(&visible, name)
                 || IMPLICIT.contains(&stem(name))
                 || Some(name) == parts.entry
                 || runs_program && stem(name).eq_ignore_ascii_case("main")
-                // A header goes with the student's source of the same name.
-                || parts.expected.iter().any(|students| stem(students) == stem(name))
+                || is_header && parts.expected.iter().any(|students| stem(students) == stem(name))
         };
-        let is_hidden = |name: &&String| {
-            !hidden.is_empty()
-                && split_folder(name)
-                    .0
-                    .split('/')
-                    .any(|it| matches!(&*it.to_lowercase(), "hidden" | "secret"))
+        let is_hidden = |name: &str| {
+            // A visible test in the same folder may find the rest of it by names that it computes.
+            let is_apart = |folder: &str| {
+                !paths_in(&visible).any(|path| path == folder)
+                    && (is_test_file(name)
+                        || !paths_in(&visible).any(|path| is_within(path, folder)))
+            };
+            !hidden.is_empty() && hidden_folder(name).is_some()
                 || names_file(&hidden, name)
-                || names_folder(&hidden, name) && !names_folder(&visible, name)
+                || paths_in(&hidden).any(|path| is_within(name, path) && is_apart(path))
         };
-        let mut names: BTreeSet<_> = parts
-            .overlay
-            .keys()
-            .filter(is_hidden)
-            .filter(|name| !is_shared(name))
-            .cloned()
-            .collect();
-        // What a visible case reaches through another of the instructor's files is no secret,
-        // nor is what a right solution uses.
+        let mut names = BTreeSet::from_iter(
+            parts.overlay.keys().filter(|it| is_hidden(it) && !is_shared(it)).cloned(),
+        );
+        // What a right solution uses is no secret.
         let solutions = parts.references.iter().flat_map(|it| &it.files.files);
-        let own = solutions
-            .filter(|(name, _)| !texts.contains_key(*name) && !BUILD_FILES.contains(&stem(name)));
+        let own = solutions.filter(|(name, _)| !texts.contains_key(*name) && !is_build_file(name));
         for text in own.map(|(_, file)| String::from_utf8_lossy(&file.bytes)) {
-            names.retain(|name| !uses(&text, name));
+            let uses =
+                |name: &str| has_word(&text, split_folder(name).1) || imports(&text, stem(name));
+            names.retain(|name| !(uses(name) && needs(&text, name)));
         }
+        // Nor is what a visible case reaches through another of the instructor's files.
         let runs_build = ["make", "ctest", "cmake"].iter().any(|tool| has_word(&visible, tool));
-        loop {
-            let is_open = |name: &&String| {
-                !names.contains(*name) && (runs_build || !BUILD_FILES.contains(&stem(name)))
-            };
-            let open: Vec<_> =
-                parts.overlay.keys().filter(is_open).map(|name| &texts[name]).collect();
-            let Some(reached) =
-                names.iter().find(|name| open.iter().any(|text| names_file(text, name)))
-            else {
-                break;
-            };
-            names.remove(&reached.clone());
+        let is_open =
+            |name: &&String| !names.contains(*name) && (runs_build || !is_build_file(name));
+        let mut open: Vec<_> = parts.overlay.keys().filter(is_open).cloned().collect();
+        while let Some(file) = open.pop() {
+            let reached: Vec<_> =
+                names.iter().filter(|name| needs(&texts[&file], name)).cloned().collect();
+            names.retain(|name| !reached.contains(name));
+            open.extend(reached);
         }
+        let sources =
+            names.iter().filter(|name| is_compiled(name)).map(|name| stem(name).to_owned());
+        let is_students = |own: &String| parts.expected.iter().any(|it| stem(it) == own);
         let products =
-            names.iter().map(|name| stem(name).to_owned()).filter(|it| !it.is_empty()).collect();
+            sources.filter(|own| !has_word(&visible, own) && !is_students(own)).collect();
         names.extend(parts.hidden_data.iter().cloned());
         let may_be_built = |name: &String| {
-            let mut build_files =
-                texts.iter().filter(|(ours, _)| BUILD_FILES.contains(&stem(ours)));
+            let mut build_files = texts.iter().filter(|(ours, _)| is_build_file(ours));
+            let file = split_folder(name).1;
             parts.build.is_some_and(|build| {
-                !NEVER_BUILT.contains(&&*extension(name)) && !parts.hidden_data.contains(name)
-                    || has_word(build, split_folder(name).1)
-                    || build_files.any(|(_, text)| has_word(text, split_folder(name).1))
+                is_compiled(name)
+                    || has_word(build, file)
+                    || build_files.any(|(_, text)| has_word(text, file))
             })
         };
         let after_build = names.iter().filter(|name| !may_be_built(name)).cloned().collect();
@@ -117,36 +113,22 @@ impl Harness {
     }
 }
 
-/// By its own name, or as a module, a class or the program that is built from it.
-fn names_file(text: &str, name: &str) -> bool {
-    let (file, stem) = (split_folder(name).1, stem(name));
-    let is_bare = |(at, _): (usize, &str)| {
-        let rest = &text[at + stem.len()..];
-        let is_part = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
-        // `data.out` does not name `data.in`, but `test_a.Case` names `test_a.py`.
-        let is_other_file =
-            rest.strip_prefix('.').is_some_and(|it| it.starts_with(|c: char| c.is_lowercase()));
-        !text[..at].ends_with(is_part)
-            && !rest.starts_with(is_part)
-            && !rest.starts_with('/')
-            && !is_other_file
-    };
-    let is_data =
-        matches!(&*extension(name), "in" | "out" | "ans" | "txt" | "csv" | "json" | "dat");
-    has_word(text, file) || !is_data && !stem.is_empty() && text.match_indices(stem).any(is_bare)
+/// Whether a command or a file refers to this one. In a hidden folder, it must name that too.
+fn needs(text: &str, name: &str) -> bool {
+    names_file(text, name) && hidden_folder(name).is_none_or(|folder| has_word(text, folder))
 }
 
-/// Whether a word of the command is a folder that holds the file.
-fn names_folder(command: &str, name: &str) -> bool {
-    let words = command.split(|c: char| c.is_whitespace() || "\"'=;<>:".contains(c));
-    let mut folders = words.map(|word| word.trim_start_matches("/work/").trim_start_matches("./"));
-    folders.any(|word| {
-        let folder = word.split('*').next().unwrap_or_default().trim_end_matches('/');
-        !folder.is_empty() && name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
-    })
+fn hidden_folder(name: &str) -> Option<&str> {
+    split_folder(name)
+        .0
+        .split('/')
+        .find(|part| matches!(&*part.to_lowercase(), "hidden" | "secret"))
 }
 
-/// Whether a solution's source opens, includes or imports the file.
-fn uses(source: &str, name: &str) -> bool {
-    has_word(source, split_folder(name).1) || imports(source, stem(name))
+fn is_within(name: &str, folder: &str) -> bool {
+    name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+}
+
+fn is_build_file(name: &str) -> bool {
+    BUILD_FILES.contains(&stem(name))
 }

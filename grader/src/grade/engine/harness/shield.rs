@@ -4,7 +4,7 @@ use jaild_protocol::client::Files;
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Refusal};
 
-use super::{Harness, has_word, imports, is_test_file, stem};
+use super::{Harness, has_word, imports, stem};
 use crate::grade::engine::recipe::Prepared;
 use crate::grade::python::HarnessSurvey;
 use crate::grade::{Host, Jails, Submission, SubmittedFile};
@@ -29,6 +29,8 @@ const FRAMEWORKS: [(&str, &[&str]); 12] = [
     (
         "junit",
         &[
+            "Assert.",
+            "Assertions.",
             "org/junit/",
             "junit/",
             "org/hamcrest/",
@@ -57,6 +59,10 @@ impl Harness {
         let mut left_out = Vec::new();
         for name in own.files.keys().filter(|name| !self.expected.contains(*name)) {
             let shadows = match self.module_of(name).filter(|_| !self.students.contains(name)) {
+                // One that is run or opened by its name is the student's work.
+                Some(module) if self.mentions(name) && !PYTHON_FRAMEWORKS.contains(&module) => {
+                    false
+                }
                 Some(module) => self.shadows(module, own, &*self.survey(job, jails, host)?),
                 None => false,
             };
@@ -163,33 +169,6 @@ impl Harness {
             is_phony && !is_needed
                 || extension(name) == "d" && has_word(text, "include") && text.contains(".d")
         })
-    }
-
-    /// A test of the student's, where the instructor has tests of that kind and nothing uses it.
-    fn is_own_test(&self, name: &str, own: &Submission) -> bool {
-        let is_alike = |ours: &String| is_test_file(ours) && extension(ours) == extension(name);
-        let uses_it = |(other, file): (&String, &SubmittedFile)| {
-            !is_test_file(other)
-                && extension(other) == extension(name)
-                && uses(&String::from_utf8_lossy(&file.bytes), name)
-        };
-        is_test_file(name)
-            && self.texts.keys().any(is_alike)
-            && !has_word(&self.commands, stem(name))
-            && !self.texts.values().any(|text| uses(text, name))
-            && !own.files.iter().any(uses_it)
-    }
-}
-
-/// Whether code refers to the file. A bare `test` is too common a word to tell.
-fn uses(code: &str, name: &str) -> bool {
-    match stem(name) {
-        common @ ("test" | "tests") => {
-            has_word(code, split_folder(name).1) || imports(code, common)
-        }
-        // As in `calc.test.js`, whose stem is that of the code that it tests.
-        _ if split_folder(name).1.matches('.').count() > 1 => has_word(code, split_folder(name).1),
-        stem => has_word(code, stem),
     }
 }
 

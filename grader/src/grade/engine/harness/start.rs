@@ -4,13 +4,11 @@
 use std::sync::{Arc, LazyLock};
 
 use jaild_protocol::text::{excerpt, quoted};
-use jaild_protocol::{Job, Refusal};
 use regex_lite::Regex;
 
-use super::{Harness, has_word, imports, is_test_file, regex, stem};
+use super::{Harness, is_test_file, regex, stem};
 use crate::grade::engine::Suite;
 use crate::grade::engine::finding::Finding;
-use crate::grade::python::Mistake;
 use crate::grade::{Host, Jails, Ungradable};
 use crate::source::extension;
 
@@ -23,10 +21,12 @@ enum Missing {
     /// An option of the instructor's own command.
     Option,
     Tests,
+    /// A script that the shell can read.
+    Syntax,
 }
 
 /// How tools say that they can't start. The group names what is missing.
-const FAILURES: [(Missing, &str); 13] = [
+const FAILURES: [(Missing, &str); 14] = [
     (Missing::Command, r"([^\s:]+): (?:command )?not found$"),
     (Missing::Command, r"([^\s:]+): Permission denied$"),
     (Missing::Module, r"No module named '?([\w.]+)"),
@@ -38,11 +38,23 @@ const FAILURES: [(Missing, &str); 13] = [
     (Missing::File, r"Could not find or load main class (\S+)"),
     (Missing::File, r"No rule to make target ['`]([^']+)'"),
     (Missing::File, r"error while loading shared libraries: ([^\s:]+)"),
+    (
+        Missing::Syntax,
+        r"^([^\s:]+): (?:line )?\d+: (?:Syntax error: |syntax error near|Bad substitution|set: Illegal option)",
+    ),
     (Missing::Option, r"unrecognized arguments: (\S+)"),
     (Missing::Tests, r"(no tests ran|Ran 0 tests|No tests found)"),
 ];
 /// No student is asked to supply these.
-const TOOLS: [&str; 12] = [
+const TOOLS: [&str; 20] = [
+    "sympy",
+    "sklearn",
+    "networkx",
+    "seaborn",
+    "torch",
+    "parameterized",
+    "timeout_decorator",
+    "pexpect",
     "pytest",
     "nose",
     "nose2",
@@ -56,6 +68,7 @@ const TOOLS: [&str; 12] = [
     "gradescope_utils",
     "JUnitCore",
 ];
+const HARNESS_WORDS: [&str; 5] = ["test", "harness", "grade", "runner", "checker"];
 const SCRIPTS: [&str; 6] = ["py", "sh", "js", "rb", "php", "pl"];
 
 static PATTERNS: LazyLock<Vec<Regex>> =
@@ -114,9 +127,8 @@ impl Suite {
         if let Some(mistake) = harness.mistake_in(&said, &self.recipe.job, jails, host)? {
             return fault(&mistake);
         }
-        let has_build = self.recipe.build.is_some();
         let failures: Vec<_> =
-            start_failures(&said).filter(|it| harness.is_not_students(it, has_build)).collect();
+            start_failures(&said).filter(|it| harness.is_not_students(it, &said)).collect();
         if case.command.is_none() || failures.is_empty() {
             return Ok(());
         }
@@ -134,93 +146,57 @@ impl Suite {
 }
 
 impl Harness {
-    /// Fails where the instructor's Python files have a mistake that a right submission would meet.
-    pub fn ensure_no_mistake(
-        &self,
-        job: &Job,
-        jails: &Jails,
-        host: &mut Host,
-    ) -> Result<(), Ungradable> {
-        if !self.has_python() {
-            return Ok(());
-        }
-        let survey = self.survey(job, jails, host)?;
-        let mistake = survey.mistakes.iter().find(|it| self.is_sure(it));
-        mistake.map_or(Ok(()), |it| {
-            Err(Ungradable::Assignment(format!("the tests can't run: mend that. {}", it.message)))
-        })
-    }
-
-    /// The mistake in the instructor's Python files that a run met, if any.
-    pub fn mistake_in(
-        &self,
-        said: &str,
-        job: &Job,
-        jails: &Jails,
-        host: &mut Host,
-    ) -> Result<Option<String>, Refusal> {
-        if !self.has_python() || !said.contains("Error") && !said.contains("fixture") {
-            return Ok(None);
-        }
-        let is_met =
-            |it: &&Mistake| it.signs.iter().all(|sign| said.contains(sign)) && self.is_sure(it);
-        Ok(self.survey(job, jails, host)?.mistakes.iter().find(is_met).map(|it| it.message.clone()))
-    }
-
-    /// Whether it is in a file that is run, and no submission could make up for it.
-    fn is_sure(&self, Mistake { file, module, .. }: &Mistake) -> bool {
-        let is_run = is_test_file(file)
-            || matches!(stem(file), "conftest" | "main")
-            || has_word(&self.commands, stem(file))
-            || self.texts.values().any(|text| imports(text, stem(file)))
-            || self.helpers.contains(file);
-        is_run && module.as_ref().is_none_or(|module| self.lacks_module(module))
-    }
-
-    /// Whether no submission could have supplied what is missing.
+    /// Whether no submission could have supplied what is missing. `said` is all that the run printed.
     fn is_not_students(
         &self,
         &StartFailure { name, missing, .. }: &StartFailure,
-        has_build: bool,
+        said: &str,
     ) -> bool {
-        let own = name.trim_start_matches("/work/").trim_start_matches("./");
-        let is_hosts = name.starts_with('/') && own == name;
-        // A name that comes up again may be made on the way, from the student's files.
-        let is_plain = || {
-            let is_made = has_build && !SCRIPTS.contains(&&*extension(own));
-            let is_alone = self.commands.lines().all(|line| line.matches(stem(own)).count() <= 1);
-            self.is_unasked(stem(own))
-                && !is_made
-                && is_alone
-                && !self.texts.values().any(|it| it.contains(&format!("-o {own}")))
-        };
+        let is_hosts = ["/usr/", "/opt/", "/bin/", "/lib/", "/etc/", "/home/", "/autograder/"]
+            .iter()
+            .any(|it| name.starts_with(it));
         match missing {
-            _ if is_hosts => true,
-            Missing::Option => true,
+            Missing::Option | Missing::Syntax => true,
+            // A framework also runs no test where the student's code fails in its set-up.
             Missing::Tests => {
                 self.texts.keys().any(|it| is_test_file(it))
                     && !self.expected.iter().any(|it| is_test_file(it))
+                    && !said
+                        .lines()
+                        .any(|line| line.starts_with("FAILED") || line.starts_with("ERROR: setUp"))
             }
-            // A script that is sourced can define a command.
-            Missing::Command if !name.contains('/') => {
-                !self.mentions("source") && !self.mentions(". ./")
+            Missing::Command if !name.contains('/') => !self.sources_a_script(),
+            Missing::Module if !name.contains('/') => self.lacks_module(name),
+            // Any other file may be made on the way, from the student's.
+            _ => {
+                is_hosts
+                    || is_tool(name)
+                    || SCRIPTS.contains(&&*extension(name)) && self.is_instructors(stem(name))
             }
-            Missing::Module if !name.contains('/') => {
-                self.lacks_module(name) && (!has_build || is_tool(name))
-            }
-            _ => is_tool(name) || is_plain() && !has_word(&self.commands, "make"),
         }
     }
 
     /// Whether a module that can't be found was the host's or the instructor's to supply.
-    fn lacks_module(&self, module: &str) -> bool {
-        is_tool(module) || module.split('.').all(|part| self.is_unasked(part))
+    pub(super) fn lacks_module(&self, module: &str) -> bool {
+        is_tool(module) || module.split('.').all(|part| self.is_instructors(part))
     }
 
-    /// Only an assignment that lists the students' files tells what is not among them.
-    fn is_unasked(&self, name: &str) -> bool {
-        let is_it = |file: &String| stem(file) == name || file.split('/').any(|part| part == name);
-        !self.expected.is_empty() && !self.expected.iter().any(is_it)
+    /// Students may hand in more than is required, so the name must be that of a part of a harness,
+    /// or a slip for a name that is known.
+    fn is_instructors(&self, name: &str) -> bool {
+        let is_asked =
+            |file: &String| stem(file) == name || file.split('/').any(|part| part == name);
+        let files = self.texts.keys().chain(&self.expected).map(|file| stem(file));
+        // `part2` beside `part1` is no slip.
+        let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+        let is_slip = |known: &str| {
+            known.len() > 3 && strsim::osa_distance(&letters(known), &letters(name)) == 1
+        };
+        let lower = name.to_lowercase();
+        !self.expected.is_empty()
+            && !self.expected.iter().any(is_asked)
+            && (HARNESS_WORDS.iter().any(|word| lower.contains(word))
+                || files.chain(TOOLS).any(is_slip))
     }
 }
 
