@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+use std::time::SystemTime;
 
+use jaild_policy::Policy;
 use jaild_protocol::client::{Request, file_refusal, quoted_path};
-use jaild_protocol::{Job, Limit, Refusal, Verdict};
+use jaild_protocol::{Job, Limit, ProfileInfo, Refusal, RefusalCode, RefusalKind, Verdict};
 use sha2::{Digest, Sha256};
 
 use super::assignment::files_below;
@@ -17,9 +19,9 @@ use super::{Jails, Ungradable};
 const LIST_TOOLS: &str = r#"
 list() { find -L "$@" -name __pycache__ -prune -o -type f -printf '%p %s %Ts\n' -o -print; }
 {
-    list /usr/bin /usr/local/bin /usr/local/lib /usr/include /usr/local/include /usr/share/java \
-        /usr/lib/*-linux-gnu /usr/lib/python3*/*-packages /usr/local/lib/python3*/*-packages \
-        /usr/share/nodejs /usr/local/lib/node_modules -maxdepth 1
+    list /usr/bin /usr/local/bin /usr/local/lib /usr/include /usr/share/java \
+        /usr/lib/*-linux-gnu /usr/lib/python3*/*-packages /usr/share/nodejs -maxdepth 1
+    list /usr/local/include /usr/local/lib/python3*/*-packages /usr/local/lib/node_modules -maxdepth 2
     [ $# = 0 ] || list "$@" -maxdepth 6
 } 2>/dev/null | LC_ALL=C sort | sha256sum"#;
 const LIST_MS: u64 = 60_000;
@@ -67,7 +69,7 @@ impl Keys {
         let language = self.language.clone().or_else(|| solution.language_in(&jails.languages));
         let language = language.and_then(|name| jails.languages.named(&name).ok());
         let profile = self.job.profile.as_deref().or(language.as_ref().map(|it| it.profile()));
-        let profile = profile.unwrap_or(jaild_policy::Policy::DEFAULT_PROFILE);
+        let profile = profile.unwrap_or(Policy::DEFAULT_PROFILE);
         digest.update(self.toolchains.get(profile.into(), || self.toolchain(profile, jails))?);
         for (name, file) in &solution.files.files {
             digest.update(format!("{name}\0{} {}\0", file.executable, file.bytes.len()));
@@ -82,8 +84,7 @@ impl Keys {
         if let Some(image) = self.job.image.as_ref().or(profile.and_then(|it| it.image.as_ref())) {
             return Ok(format!("{:?}", status.images.get(&image.to_lowercase())));
         }
-        let usual =
-            status.profiles.iter().find(|it| it.name == jaild_policy::Policy::DEFAULT_PROFILE);
+        let usual = status.profiles.iter().find(|it| it.name == Policy::DEFAULT_PROFILE);
         let is_system = |path: &str| {
             ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"].contains(&path)
         };
@@ -92,20 +93,26 @@ impl Keys {
             shown.filter(|path| !is_system(path) && !path.starts_with("/etc/")).cloned().collect();
         let mut job = Job::new(shell::argv(LIST_TOOLS, &[]).into_iter().chain(own));
         // A profile that starts no process can't run the script, and mostly shows the same files.
-        let spawns =
-            |it: &&jaild_protocol::ProfileInfo| it.capabilities.iter().any(|it| it == "spawn");
+        let spawns = |it: &&ProfileInfo| it.capabilities.iter().any(|it| it == "spawn");
         job.profile = profile.filter(spawns).or(usual).map(|it| it.name.clone());
         for limit in [Limit::Wall, Limit::Cpu] {
             job.limits.set(limit, status.lowered(limit, LIST_MS));
         }
         job.limits.set(Limit::Pids, status.lowered(Limit::Pids, 16));
         job.limits.set(Limit::Memory, status.lowered(Limit::Memory, 256 << 20));
-        let listed = jails.with(|connection| connection.capture(&Request::new(job.clone())))?;
-        Ok(match listed.outcome.verdict {
-            Verdict::Ok => String::from_utf8_lossy(&listed.stdout).into(),
+        match jails.with(|connection| connection.capture(&Request::new(job.clone()))) {
+            Ok(listed) if listed.outcome.verdict == Verdict::Ok => {
+                Ok(String::from_utf8_lossy(&listed.stdout).into())
+            }
+            Err(refusal)
+                if refusal.kind != RefusalKind::Request
+                    && refusal.code != RefusalCode::HostRefused =>
+            {
+                Err(refusal)
+            }
             // Nothing shows that the tools are the same as before, so no earlier mark is kept.
-            _ => format!("{:?}", std::time::SystemTime::now()),
-        })
+            _ => Ok(format!("{:?}", SystemTime::now())),
+        }
     }
 }
 

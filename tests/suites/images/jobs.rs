@@ -2,7 +2,7 @@
 
 use jaild_tests::*;
 
-use crate::Site;
+use crate::{DEBIAN, Site};
 
 #[test]
 fn a_job_gets_the_images_variables_and_its_own_folders() {
@@ -65,4 +65,21 @@ fn a_running_job_outlives_the_removal_or_replacement_of_its_image() {
             site.stored() == left
         });
     }
+}
+
+#[test]
+fn a_resumed_mark_is_kept_only_while_the_image_is_the_same() {
+    let site = Site::with_debian();
+    let class =
+        "mkdir -p a/tests; echo \"image = 'debian'\" > a/assignment.toml; echo 1 > a/tests/1.out";
+    site.folder.sh(&format!("{class}; echo 'date +%s%N' > ada.sh")).exits(0);
+    let mark = || {
+        let mut grade = site.daemon.jailctl();
+        grade.args("grade a ada.sh --format json --resume m.jsonl".split(' '));
+        execute(grade.current_dir(site.folder.root())).exits(0).out()
+    };
+    let first = mark();
+    assert_eq!(mark(), first);
+    site.image(&format!("import debian {}", *DEBIAN)).exits(0);
+    assert_ne!(mark(), first);
 }
