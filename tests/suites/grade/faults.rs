@@ -81,3 +81,17 @@ fn a_mode_that_lets_nobody_read_is_the_students_fault_and_another_owner_is_not()
     mark_of(&run, "foreign").has("status", "ungradable");
     mark_of(&run, "fine").verdict("accepted");
 }
+
+#[test]
+fn a_program_that_the_host_kills_runs_again() {
+    let class = Class::new("").case("1", "", "woken").with("ada.sh", "sleep 300; echo woken");
+    let daemon = Daemon::start("");
+    let mut grading = Background::start(&mut class.command(&daemon, "--format json ada.sh"));
+    let sleeper =
+        || jaild_tests::wait_for("the case's start", || daemon.builder().tree_named("sleep").pop());
+    let first = sleeper();
+    daemon.builder().tree_named("bash")[0].signal(Signal::KILL);
+    first.wait_until_gone();
+    sleeper().signal(Signal::KILL);
+    mark_of(grading.finish().exits(0), "ada.sh").verdict("accepted");
+}

@@ -70,7 +70,7 @@ fn the_reference_runs_once_and_only_on_the_cases_that_are_lost() {
     for name in ["cy.sh", "dot.sh", "eve.sh"] {
         class.write(
             name,
-            format!("# {name}\nread n; [ $n = 2 ] && kill -9 $$; echo $((2 * n)); exit 3"),
+            format!("# {name}\nread n; [ $n = 2 ] && kill -SEGV $$; echo $((2 * n)); exit 3"),
         );
     }
     let daemon = Daemon::start("");

@@ -70,14 +70,15 @@ fn a_running_job_outlives_the_removal_or_replacement_of_its_image() {
 #[test]
 fn a_resumed_mark_is_kept_only_while_the_image_is_the_same() {
     let site = Site::with_debian();
-    let class =
-        "mkdir -p a/tests; echo \"image = 'debian'\" > a/assignment.toml; echo 1 > a/tests/1.out";
-    site.folder.sh(&format!("{class}; echo 'date +%s%N' > ada.sh")).exits(0);
+    let class = "mkdir -p a/tests; echo 1 > a/tests/1.out; echo 'echo 0' > ada.sh";
+    site.folder.sh(class).exits(0);
+    site.folder.write("a/assignment.toml", "image = 'debian'\nrun = 'sh ada.sh'");
     let mark = || {
         let mut grade = site.daemon.jailctl();
         grade.args("grade a ada.sh --format json --resume m.jsonl".split(' '));
         execute(grade.current_dir(site.folder.root())).exits(0).out()
     };
+    // No two runs take the same time.
     let first = mark();
     assert_eq!(mark(), first);
     site.image(&format!("import debian {}", *DEBIAN)).exits(0);

@@ -123,7 +123,15 @@ impl Case {
             return self.interact(prepared, checkers, host);
         }
         let connection = host.connection();
-        let (outcome, kept) = match self.run(prepared, connection) {
+        let mut run = self.run(prepared, connection);
+        // No limit was hit, so the kill may have come from the host, as from earlyoom.
+        let is_killed = |(it, _): &(Outcome, Kept)| {
+            it.verdict == Verdict::Signal && it.signal.as_deref() == Some("SIGKILL")
+        };
+        if run.as_ref().is_ok_and(is_killed) {
+            run = self.run(prepared, connection);
+        }
+        let (outcome, kept) = match run {
             Ok(run) => run,
             Err(refusal) => {
                 let message =
