@@ -1,6 +1,7 @@
 //! The file of `--result`. It may lie in the job's workspace, where the job could put a link, a
 //! folder or a file of its own in its way.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -11,7 +12,8 @@ use std::path::{Path, PathBuf};
 use jaild_protocol::Refusal;
 use jaild_protocol::client::{Draft, Output, quoted_path};
 use rustix::fs::{
-    Access, AtFlags, FileType, Mode, OFlags, accessat, chmodat, mkdirat, openat, renameat, statat,
+    Access, AtFlags, FileType, Mode, OFlags, Stat, accessat, chmodat, fchmod, mkdirat, openat,
+    renameat, statat, unlinkat,
 };
 use rustix::io::Errno;
 use serde_json::Value;
@@ -20,6 +22,8 @@ use crate::workspace::{Anchored, refusal, within_reach};
 
 /// No result without its text is longer.
 const MAX_RESULT: u64 = 16 << 20;
+/// More than a usual result takes.
+const RESERVE: usize = 16 << 10;
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
 pub struct ResultFile {
@@ -29,8 +33,17 @@ pub struct ResultFile {
 
 enum Place {
     Outside(Output),
+    Inside(Inside),
+}
+
+struct Inside {
     /// The workspace, and the path below it.
-    Inside(PathBuf, PathBuf),
+    root: PathBuf,
+    below: PathBuf,
+    /// The regular file that was there before the job.
+    earlier: Option<Stat>,
+    /// A nameless file that holds room for the result, since the job may fill the disk.
+    reserve: Cell<Option<File>>,
 }
 
 impl ResultFile {
@@ -49,7 +62,12 @@ impl ResultFile {
                 }
                 _ => drop(Output::open(&path)?),
             }
-            Ok(Place::Inside(root, below))
+            let earlier = rustix::fs::lstat(&path)
+                .ok()
+                .filter(|it| FileType::from_raw_mode(it.st_mode).is_file());
+            // Where there is no room to spare, the job may run all the same.
+            let reserve = Cell::new(reserve(&path).ok());
+            Ok(Place::Inside(Inside { root, below, earlier, reserve }))
         };
         Ok(Self { named: named.into(), place: place().map_err(|error| unwritable(named, error))? })
     }
@@ -59,7 +77,7 @@ impl ResultFile {
         let fill = |out: &mut dyn Write| writeln!(out, "{line}");
         let written = match &self.place {
             Place::Outside(output) => output.write(fill),
-            Place::Inside(root, below) => draft_below(root, below).and_then(|it| it.write(fill)),
+            Place::Inside(inside) => draft_below(inside).and_then(|it| it.write(fill)),
         };
         written.map_err(|error| unwritable(&self.named, error))
     }
@@ -78,7 +96,8 @@ pub fn is_earlier_result(path: &Path) -> bool {
 
 /// Undoes what the job did to the way there. Otherwise it could turn its verdict into a refusal,
 /// and leave a result of its own making for the caller to read.
-fn draft_below(root: &Path, below: &Path) -> io::Result<Draft> {
+fn draft_below(Inside { root, below, earlier, reserve }: &Inside) -> io::Result<Draft> {
+    drop(reserve.take());
     let (way, name) = below.parent().zip(below.file_name()).ok_or(Errno::ISDIR)?;
     let mut folder = enter(rustix::fs::CWD, root.as_os_str())?;
     for part in way {
@@ -93,7 +112,25 @@ fn draft_below(root: &Path, below: &Path) -> io::Result<Draft> {
     if kind_of(&folder, name)?.is_some_and(FileType::is_dir) {
         move_aside(&folder, name)?;
     }
-    Draft::create(folder, name, Some(false))
+    // A file of the job's goes first: it must not stand if the write fails, nor pass on its mode.
+    let version = |it: &Stat| (it.st_ino, it.st_ctime, it.st_ctime_nsec);
+    match statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
+        Err(Errno::NOENT) => {}
+        found if Some(version(&found?)) == earlier.as_ref().map(version) => {}
+        _ => unlinkat(&folder, name, AtFlags::empty())?,
+    }
+    let draft = Draft::create(folder, name, Some(false))?;
+    match earlier.map(|it| fchmod(draft.file(), Mode::from(it.st_mode & 0o666))) {
+        // A file system without modes refuses.
+        None | Some(Ok(()) | Err(Errno::PERM)) => Ok(draft),
+        Some(Err(errno)) => Err(errno.into()),
+    }
+}
+
+fn reserve(path: &Path) -> io::Result<File> {
+    let draft = Draft::beside(path, None)?;
+    draft.file().write_all(&[b'\n'; RESERVE])?;
+    draft.file().try_clone()
 }
 
 /// Opens a folder that is no link, and gives its owner back the rights that the job took away.

@@ -5,7 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{MAX_LINKS, file_refusal, quoted_path};
+use jaild_protocol::client::{MAX_LINKS, file_refusal, quoted_path, read_trusted_link};
 use rustix::io::Errno;
 
 /// A path in two parts: one that no job can change, and the rest.
@@ -42,8 +42,8 @@ impl Anchored {
                     return Err(within_reach(&format!("behind the link {}", quoted_path(&next))));
                 }
                 Ok(_) if links == MAX_LINKS => return Err(Errno::LOOP.into()),
-                Ok(target) if !real.starts_with(&workspace) => {
-                    rest.extend(parts(&target));
+                Ok(_) if !real.starts_with(&workspace) => {
+                    rest.extend(parts(&read_trusted_link(&next)?));
                     links += 1;
                 }
                 _ => real = next,

@@ -79,7 +79,7 @@ fn hash_path(path: &str, with_mtime: bool, hasher: &mut impl Hasher) {
     let flags = AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
     let found = statx(CWD, path, flags, StatxFlags::BASIC_STATS).map(|it| {
         let mtime = with_mtime.then_some((it.stx_mtime.tv_sec, it.stx_mtime.tv_nsec));
-        (it.stx_dev_major, it.stx_dev_minor, it.stx_ino, it.stx_mode, mtime)
+        (it.stx_dev_major, it.stx_dev_minor, it.stx_ino, it.stx_mode, it.stx_uid, mtime)
     });
     found.hash(hasher);
 }

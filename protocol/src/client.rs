@@ -49,7 +49,7 @@ pub use files::{Area, Files, Skipped};
 pub use groups::local_groups;
 pub use host::{Host, Width};
 pub use input::Input;
-pub use output::{Draft, MAX_LINKS, Output};
+pub use output::{Draft, MAX_LINKS, Output, read_trusted_link};
 pub use pool::Pool;
 pub use remote::{Opening, Purpose, Remote};
 pub use sink::{Captured, CapturedFile, Channel, Sink};

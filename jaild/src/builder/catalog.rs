@@ -107,8 +107,12 @@ impl Catalog {
         }
         let profile = &policy.profiles[grant.profile];
         check_own_paths(profile)?;
-        let caches =
-            cache_dir.as_deref().filter(|it| super::cache_dir::check(Path::new(it)).is_ok());
+        let caches = cache_dir.as_deref().filter(|it| {
+            let checked = super::cache_dir::check(Path::new(it));
+            checked
+                .inspect_err(|why| tracing::warn!("compilers get no caches, because of {why}"))
+                .is_ok()
+        });
         let mut layout = match image {
             Some(image) => Layout::of_image(&image.root, listed, profile)?,
             None => Layout::of(&listed, Some(profile))?.with_caches(caches),

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::Pid;
@@ -22,6 +23,10 @@ const FIRST_THREAD: &str = "/proc/2/task/2";
 const FEW_THREADS: usize = 4;
 /// One sample in this many also counts the runnable threads, which takes a look at them all.
 const COUNT_EVERY: u32 = 8;
+/// Long enough for a thread that only init kept from its core to do a brief piece of work.
+const STEP_ASIDE: Duration = Duration::from_micros(300);
+/// The field of `stat` with the scheduling policy.
+const POLICY: usize = 41;
 const MAX_REMEMBERED: usize = 1024;
 
 #[derive(Default)]
@@ -46,6 +51,8 @@ pub struct DemandWatch {
     counts: (u32, f64),
     /// The most that has been reported.
     reported: Duration,
+    /// A thread has asked to come last, as with `SCHED_IDLE`, so its waits are the job's own doing.
+    has_given_way: bool,
 }
 
 impl DemandWatch {
@@ -76,7 +83,8 @@ impl DemandWatch {
             None => search(),
         };
         self.extend_to(now());
-        if self.runnable.is_some() {
+        if let Some(thread) = &self.runnable {
+            self.has_given_way |= gives_way(thread);
             if self.cores > 1 && self.hits % COUNT_EVERY == 0 {
                 let threads = parallel_threads(self.cores).max(1);
                 self.counts = (self.counts.0 + 1, self.counts.1 + 1.0 / threads as f64);
@@ -90,8 +98,10 @@ impl DemandWatch {
     pub fn measure(&mut self) -> Demand {
         self.sample();
         let at = self.sampled_at.unwrap_or_else(now);
+        let counts: Vec<_> = counts().collect();
+        self.has_given_way |= counts.iter().any(|(thread, _)| gives_way(thread));
         // A wait is counted only when it ends, so one that is under way comes from the samples.
-        self.demand(at, counts().collect(), self.streak)
+        self.demand(at, counts, self.streak)
     }
 
     /// For a job whose first process has ended, and is not yet reaped.
@@ -133,6 +143,9 @@ impl DemandWatch {
             uncounted = uncounted.saturating_sub(of(&self.by_thread));
         }
         self.reported = self.reported.max(self.total.clamp(longest, sum + uncounted));
+        if self.has_given_way {
+            self.reported = Duration::ZERO;
+        }
         let (samples, shares) = self.counts;
         let threads = if samples == 0 { 1.0 } else { f64::from(samples) / shares };
         Demand { at, runnable: self.reported, threads }
@@ -150,9 +163,22 @@ fn is_runnable(thread: &Path) -> bool {
 /// A thread that is runnable.
 fn search() -> Option<PathBuf> {
     let (passed, thread) = all_threads().enumerate().find(|(_, thread)| is_runnable(thread))?;
-    // A long search would meet every brief wake-up of many threads, and take the job for busier than
-    // it is. So the thread must stay runnable for as long again.
-    (FEW_THREADS..passed).all(|_| is_runnable(&thread)).then_some(thread)
+    // A long search would meet every brief wake-up of many threads, and a thread that wakes on init's
+    // core waits for the search itself. So the thread must still be runnable once init has made room.
+    if passed > FEW_THREADS {
+        std::thread::sleep(STEP_ASIDE);
+        return is_runnable(&thread).then_some(thread);
+    }
+    Some(thread)
+}
+
+/// Whether its scheduling policy is another than the one that it inherited, which is init's.
+fn gives_way(thread: &Path) -> bool {
+    static INHERITED: LazyLock<Option<u32>> =
+        LazyLock::new(|| procfs::stat_field("/proc/1", POLICY));
+    procfs::stat_field(thread, POLICY)
+        .zip(*INHERITED)
+        .is_some_and(|(own, usual): (u32, _)| own != usual)
 }
 
 /// How many runnable threads could each have a core, up to `most`. A job may have pinned them to one.

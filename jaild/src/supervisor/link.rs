@@ -27,6 +27,15 @@ pub async fn in_time<T>(step: &str, work: impl Future<Output = Result<T>>) -> Re
     tokio::time::timeout(STEP_TIMEOUT, work).await.unwrap_or_else(|_| Err(too_slow(step)))
 }
 
+/// For a question to the builder. That must not be cancelled, so it gets a task of its own.
+pub async fn ask_in_time<T: 'static>(
+    step: &str,
+    question: impl Future<Output = Result<T>> + 'static,
+) -> Result<T> {
+    let asked = tokio::task::spawn_local(question);
+    in_time(step, async { asked.await.map_err(|error| Failure::new(step, error))? }).await
+}
+
 pub fn too_slow(step: &str) -> Failure {
     Failure::new(step, format_args!("it took over {}s", STEP_TIMEOUT.as_secs()))
         .cure("The host is overloaded or stuck: run the job again")

@@ -258,8 +258,14 @@ impl Daemon {
 
     async fn status(&self) -> Status {
         let loaded = self.loaded();
+        let (builder, generation) = (self.builder.clone(), loaded.generation);
+        let images =
+            link::ask_in_time(
+                "list the images",
+                async move { builder.list_images(generation).await },
+            );
         // Jobs without an image still run where the store can't be listed.
-        let images = self.builder.list_images(loaded.generation).await.unwrap_or_else(|failure| {
+        let images = images.await.unwrap_or_else(|failure| {
             tracing::warn!("{failure}");
             Default::default()
         });

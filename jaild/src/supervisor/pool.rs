@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_local};
 use tokio::time::Instant;
 
-use super::link::{Loaded, in_time};
+use super::link::{Loaded, ask_in_time, in_time};
 use super::parked::{Jail, Wiring};
 use super::plan::Plan;
 use super::warm::Runtime;
@@ -167,12 +167,12 @@ impl Pool {
         if jail.stamp == self.watch.stamp(&loaded.settings, grant)? {
             return Ok(true);
         }
-        // In a task of its own, since a question to the builder must not be cancelled.
         let (builder, generation) = (loaded.builder.clone(), loaded.generation);
-        let asked = spawn_local(async move { builder.stamp(generation, grant).await });
-        const STEP: &str = "check a parked jail";
         let stamp =
-            in_time(STEP, async { asked.await.map_err(|error| Failure::new(STEP, error))? });
+            ask_in_time(
+                "check a parked jail",
+                async move { builder.stamp(generation, grant).await },
+            );
         Ok(jail.stamp == stamp.await?)
     }
 

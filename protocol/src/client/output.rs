@@ -10,8 +10,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{
-    AtFlags, FileType, Gid, Mode, OFlags, Stat, Uid, fchmod, fchown, openat, renameat, statat,
-    symlinkat, unlinkat,
+    AtFlags, FallocateFlags, FileType, Gid, Mode, OFlags, Stat, Uid, fallocate, fchmod, fchown,
+    openat, renameat, statat, symlinkat, unlinkat,
 };
 use rustix::io::Errno;
 
@@ -48,7 +48,7 @@ impl Output {
                 return Ok(None);
             }
             match path.symlink_metadata() {
-                Ok(found) if found.is_symlink() => path.set_file_name(path.read_link()?),
+                Ok(found) if found.is_symlink() => path.set_file_name(read_trusted_link(&path)?),
                 Ok(found) => return Ok(found.is_file().then_some(path)),
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 Err(_) if path.as_os_str().as_bytes().ends_with(b"/") => {
@@ -67,6 +67,22 @@ impl Output {
             Self::File(path) => Draft::beside(path, None)?.write(fill),
         }
     }
+}
+
+/// A link's target, by the rule of `fs.protected_symlinks`, which `readlink` itself does not obey.
+pub fn read_trusted_link(link: &Path) -> io::Result<PathBuf> {
+    let target = link.read_link()?;
+    let folder = rustix::fs::stat(Path::new(".").join(link.parent().unwrap_or(link)))?;
+    match is_planted(&rustix::fs::lstat(link)?, &folder) {
+        true => Err(Errno::ACCESS.into()),
+        false => Ok(target),
+    }
+}
+
+/// Whether a stranger made the entry, in a folder such as `/tmp` where anyone can.
+fn is_planted(entry: &Stat, folder: &Stat) -> bool {
+    Mode::from(folder.st_mode).contains(Mode::SVTX | Mode::WOTH)
+        && ![folder.st_uid, rustix::process::geteuid().as_raw()].contains(&entry.st_uid)
 }
 
 /// Whatever file stands behind such a path, the caller has it open, so it must not be replaced.
@@ -99,6 +115,8 @@ impl Draft {
             Err(Errno::NOENT) => None,
             found => Some(found?).filter(|old| FileType::from_raw_mode(old.st_mode).is_file()),
         };
+        let (replaces, place) = (old.is_some(), rustix::fs::fstat(&folder)?);
+        let old = old.filter(|old| !is_planted(old, &place));
         let mode = match (old, executable) {
             (Some(_), _) => 0o600,
             (None, Some(true)) => 0o777,
@@ -108,7 +126,7 @@ impl Draft {
         let name = TemporaryName::new(folder, name);
         let file = openat(&name.folder, &name.temporary, flags, Mode::from(mode))?.into();
         old.map_or(Ok(()), |old| inherit(&file, &old, executable))?;
-        Ok(Self { file, name, replaces: old.is_some() })
+        Ok(Self { file, name, replaces })
     }
 
     /// A draft of `path`. Where that is a link, the link itself will be replaced.
@@ -129,13 +147,24 @@ impl Draft {
         match self.rename() {
             // A file that is mounted into a container can only be written in place.
             Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                let flags = OFlags::WRONLY | OFlags::TRUNC | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+                let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
                 let mounted = openat(&self.name.folder, &self.name.target, flags, Mode::empty())?;
-                self.file.rewind()?;
-                io::copy(&mut self.file, &mut File::from(mounted)).map(drop)
+                self.overwrite(mounted.into())
             }
             renamed => renamed,
         }
+    }
+
+    /// Takes the room first, so that a full disk leaves the earlier contents.
+    fn overwrite(&mut self, mut target: File) -> io::Result<()> {
+        let size = self.file.stream_position()?;
+        match fallocate(&target, FallocateFlags::KEEP_SIZE, 0, size.max(1)) {
+            Ok(()) | Err(Errno::OPNOTSUPP) => {}
+            Err(errno) => return Err(errno.into()),
+        }
+        self.file.rewind()?;
+        io::copy(&mut self.file, &mut target)?;
+        target.set_len(size)
     }
 
     /// Gives it its name. A link of that name, hard or symbolic, is never written through.

@@ -100,6 +100,14 @@ fn a_job_that_starves_itself_gains_nothing() {
 }
 
 #[test]
+fn a_sleeper_gains_nothing_from_threads_that_ask_to_wait() {
+    let run =
+        |ms: u64| program(&format!("doze {ms}")).options(&format!("--wall {}ms", wall() * 2)).run();
+    run(1).ok();
+    run(wall() * 3).verdict("wall_time").has("starved_ms", 0.0);
+}
+
+#[test]
 fn past_the_bound_the_host_is_blamed() {
     let host = BusyHost::start("", LOOPS);
     let run = || program("spin 300000").options("--wall 200ms").on(&host.daemon).run();

@@ -164,3 +164,29 @@ fn a_full_disk_leaves_the_earlier_result() {
         .prints("71\nr\nearlier\n")
         .complains("make room");
 }
+
+#[test]
+fn a_job_that_fills_its_workspace_or_sets_a_mode_gets_its_true_result() {
+    let folder = Folder::made_by("mkdir w");
+    let script = r#"mount -t tmpfs -o size=256k none w; cd w; umask 022
+        job='echo forged >r.json; chmod 666 r.json; head -c 1M /dev/zero >fill; exit 3'
+        $JAILCTL run -n --workspace . --result r.json -- sh -c "$job"
+        stat -c %a r.json; grep -c '"exit_code":3' r.json"#;
+    folder.write("script", script);
+    run(&folder, "unshare -m sh script").prints("644\n1\n");
+}
+
+#[test]
+fn a_strangers_link_in_a_shared_folder_is_not_followed() {
+    let folder = Folder::made_by(
+        "mkdir -m 1777 shared; mkdir w; ln -s ../mine shared/r; chown -h 65534 shared/r",
+    );
+    for options in ["", "--workspace w"] {
+        run(&folder, &format!("$JAILCTL run -n {options} --result shared/r -- true"))
+            .exits(71)
+            .complains("shared/r");
+    }
+    folder.sh("[ ! -e mine ]; chown -h 0 shared/r").exits(0);
+    run(&folder, "$JAILCTL run -n --result shared/r -- true").exits(0);
+    assert_eq!(verdict(&folder, "mine"), "ok");
+}
