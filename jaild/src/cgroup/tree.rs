@@ -19,7 +19,7 @@ const PREFIX: &str = "jaild-";
 /// How long a cgroup may take to empty once its processes have been killed.
 const REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
 
-const MAX_ANCESTORS: usize = 6;
+const MAX_ANCESTORS: usize = 7;
 
 pub struct Tree {
     pub version: Version,
@@ -101,7 +101,10 @@ impl Tree {
         } else if let Some(cpu) = self.hierarchies.iter().find(|it| it.has("cpu")) {
             v1::weigh_by_cores(cpu.jobs.as_fd())?;
         }
-        for folder in self.ancestors("pids").take(MAX_ANCESTORS).collect::<Vec<_>>() {
+        let all_jobs = self.hierarchies.iter().filter(|it| it.has("pids"));
+        let all_jobs = all_jobs.map(|it| format!("{}/{}", it.location.path, it.name));
+        for folder in all_jobs.chain(self.ancestors("pids")).take(MAX_ANCESTORS).collect::<Vec<_>>()
+        {
             // Only kernels that have this file count an ancestor's refusals there, and not in the job's cgroup.
             let events = fsutil::optional(fsutil::open(
                 CWD,
