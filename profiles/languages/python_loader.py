@@ -26,7 +26,7 @@ CHANNEL = 3
 MAX_MESSAGE = 64 * 1024
 MAX_SCANNED = 64 * 1024
 # The daemon gives a runtime no longer to start.
-START_NS = 5 * 10**9
+BEGAN = time.time() - 5
 
 
 class Function(_ctypes.CFuncPtr):
@@ -93,34 +93,13 @@ def may_import(path: str) -> bool:
     return b"import" in text or len(text) == MAX_SCANNED
 
 
-def start_up_paths() -> list[str]:
-    """The files that this start has read, and the folders in which a new one would change the next."""
-    folders = [*os.environ["PATH"].split(":"), *sys.path]
-    paths = [sys.executable, f"{sys.prefix}/pyvenv.cfg", *folders]
-    for folder in sys.path:
-        if folder.endswith("-packages") and os.access(folder, os.R_OK):
-            paths += [f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".pth")]
-    # Each path costs every job time, and the standard library changes only with the interpreter.
-    standard = getattr(sys, "stdlib_module_names", ())
-    for name in COLD_MODULES:
-        spec = getattr(sys.modules.get(name), "__spec__", None)
-        if spec and spec.has_location and name.partition(".")[0] not in standard:
-            paths.append(spec.origin)
-    # The job's own folders are always new.
-    own = "/work/", "/tmp/", "/program/"
-    return [path for path in set(paths) if path.startswith("/") and not f"{path}/".startswith(own)]
-
-
-def stamp(path: str) -> tuple[int, int]:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return 0, 0
-    return found.st_ino, found.st_ctime_ns
-
-
 def is_outdated() -> bool:
-    return CHANGED_DURING_START or any(stamp(path) != old for path, old in STAMPS.items())
+    # Every job pays for this, so it asks only the folders in which an installer replaces files.
+    for path in sys.executable, *sys.path, *os.environ["PATH"].split(":"):
+        is_jobs_own = f"{path}/".startswith(("/work/", "/tmp/", "/program/")) or path[:1] != "/"
+        if not is_jobs_own and os.access(path, os.F_OK) and os.stat(path).st_ctime > BEGAN:
+            return True
+    return False
 
 
 def start_cold(words: list[str]) -> None:
@@ -160,8 +139,6 @@ def vanish(_: object) -> int:
     return 1
 
 
-STAMPS = {path: stamp(path) for path in start_up_paths()}
-CHANGED_DURING_START = any(0 <= time.time_ns() - ctime < START_NS for _, ctime in STAMPS.values())
 cold_hook = sys.excepthook
 fopen = c_function("fopen", Pointer)
 run_file = c_function("PyRun_SimpleFileEx", Ending({-1: None}).__getitem__)

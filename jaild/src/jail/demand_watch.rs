@@ -84,7 +84,8 @@ impl DemandWatch {
         };
         self.extend_to(now());
         if let Some(thread) = &self.runnable {
-            self.has_given_way |= gives_way(thread);
+            // A short job is spared this look, and `measure` takes it for every thread.
+            self.has_given_way |= self.hits % COUNT_EVERY == COUNT_EVERY / 2 && gives_way(thread);
             if self.cores > 1 && self.hits % COUNT_EVERY == 0 {
                 let threads = parallel_threads(self.cores).max(1);
                 self.counts = (self.counts.0 + 1, self.counts.1 + 1.0 / threads as f64);

@@ -273,7 +273,7 @@ fn no_change_to_its_installation_is_missed() {
     run().ok().prints("1\n");
     for (file, note) in [("packages/a.pth", 2), ("packages/b.pth", 3)] {
         daemon.wait_for_load("warm", 1);
-        site.write(file, format!("import sys; sys.note = {note}"));
+        site.sh(&format!("echo 'import sys; sys.note = {note}' >new; mv new {file}")).exits(0);
         run().ok().has("warm", true).prints(format!("{note}\n"));
     }
 }
