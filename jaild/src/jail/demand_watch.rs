@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rustix::process::Pid;
-use rustix::thread::{CpuSet, sched_getaffinity};
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 
 use super::procfs::{self, FIRST_PROCESS};
 use crate::message::{Demand, now};
@@ -25,7 +25,8 @@ const FEW_THREADS: usize = 4;
 const COUNT_EVERY: u32 = 8;
 /// Long enough for a thread that only init kept from its core to do a brief piece of work.
 const STEP_ASIDE: Duration = Duration::from_micros(300);
-/// The field of `stat` with the scheduling policy.
+/// The fields of `stat` with a thread's core and its scheduling policy.
+const CORE: usize = 39;
 const POLICY: usize = 41;
 const MAX_REMEMBERED: usize = 1024;
 
@@ -166,7 +167,7 @@ fn search() -> Option<PathBuf> {
     let (passed, thread) = all_threads().enumerate().find(|(_, thread)| is_runnable(thread))?;
     // A long search would meet every brief wake-up of many threads, and a thread that wakes on init's
     // core waits for the search itself. So the thread must still be runnable once init has made room.
-    if passed > FEW_THREADS {
+    if passed > FEW_THREADS || procfs::stat_field(&thread, CORE) == Some(sched_getcpu()) {
         std::thread::sleep(STEP_ASIDE);
         return is_runnable(&thread).then_some(thread);
     }
