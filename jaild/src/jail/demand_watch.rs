@@ -28,6 +28,8 @@ const STEP_ASIDE: Duration = Duration::from_micros(300);
 /// The fields of `stat` with a thread's core and its scheduling policy.
 const CORE: usize = 39;
 const POLICY: usize = 41;
+/// Most jobs end sooner, and the first thread's count is all that they need.
+const FIRST_SAMPLE: Duration = Duration::from_millis(16);
 const MAX_REMEMBERED: usize = 1024;
 
 #[derive(Default)]
@@ -40,6 +42,7 @@ pub struct DemandWatch {
     before: HashMap<PathBuf, Duration>,
     /// The time of the last sample. None until sampling starts.
     sampled_at: Option<Duration>,
+    first_sample: Option<Duration>,
     /// The thread that the last sample found runnable.
     runnable: Option<PathBuf>,
     /// The time that samples found the job runnable: in all, without a break until now, and by thread.
@@ -72,11 +75,15 @@ impl DemandWatch {
     }
 
     pub fn start(&mut self, launched: Duration) {
-        self.sampled_at = Some(launched);
+        (self.sampled_at, self.first_sample) = (Some(launched), Some(launched + FIRST_SAMPLE));
     }
 
-    /// Returns whether the job is runnable now.
-    pub fn sample(&mut self) -> bool {
+    /// Samples a job that is old enough. Returns whether that found it runnable.
+    pub fn look(&mut self) -> bool {
+        self.first_sample.is_some_and(|due| now() >= due) && self.sample()
+    }
+
+    fn sample(&mut self) -> bool {
         self.runnable = match self.runnable.take() {
             Some(last) if is_runnable(&last) => Some(last),
             // Twice, since the work may pass from one thread to another behind the search's back.

@@ -216,7 +216,7 @@ impl Init<'_> {
     fn look(&mut self) -> Result<()> {
         let started = Instant::now();
         if self.job.is_some() {
-            let is_runnable = self.demand.sample();
+            let is_runnable = self.demand.look();
             self.stack.sample();
             if let (true, written) = self.scratch.fill()? {
                 self.written_when_full = Some(written);
