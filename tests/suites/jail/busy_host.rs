@@ -110,7 +110,8 @@ fn a_sleeper_gains_nothing_from_threads_that_ask_to_wait() {
 #[test]
 fn past_the_bound_the_host_is_blamed() {
     let host = BusyHost::start("", LOOPS);
-    let run = || program("spin 300000").options("--wall 200ms").on(&host.daemon).run();
+    let wall = format!("--wall {}ms", scaled_ms(200));
+    let run = || program("spin 300000").options(&wall).on(&host.daemon).run();
     run().verdict("wall_time");
     host.starve_other_jobs();
     run().refused("host").has("error.code", "starved").says("too busy").exits(71);

@@ -171,7 +171,8 @@ fn a_job_that_fills_its_workspace_or_sets_a_mode_gets_its_true_result() {
     let script = r#"mount -t tmpfs -o size=256k none w; cd w; umask 022
         job='echo forged >r.json; chmod 666 r.json; head -c 1M /dev/zero >fill; exit 3'
         $JAILCTL run -n --workspace . --result r.json -- sh -c "$job"
-        stat -c %a r.json; grep -c '"exit_code":3' r.json"#;
+        stat -c %a r.json; grep -cE '"exit_code":3|fill. back' r.json"#;
+    // Where the workspace is copied, the true result is that the copy back found no room.
     folder.write("script", script);
     run(&folder, "unshare -m sh script").prints("644\n1\n");
 }
