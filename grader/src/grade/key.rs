@@ -6,12 +6,13 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use jaild_policy::Policy;
-use jaild_protocol::client::{Request, file_refusal, quoted_path};
+use jaild_protocol::client::Request;
 use jaild_protocol::{Job, Limit, ProfileInfo, Refusal, RefusalCode, RefusalKind, Verdict};
 use sha2::{Digest, Sha256};
 
 use super::assignment::files_below;
 use super::engine::{Loaded, Memo, Solution, shell};
+use super::ungradable::unreadable;
 use super::{Jails, Ungradable};
 
 /// Lists the tools and libraries that a jail sees. A package keeps its files' sizes and times on
@@ -47,11 +48,7 @@ impl Keys {
                 common.update(
                     path.strip_prefix(&loaded.root).unwrap_or(path).as_os_str().as_encoded_bytes(),
                 );
-                let contents = digest_of(path);
-                common.update(
-                    contents
-                        .map_err(|it| file_refusal(&format!("read {}", quoted_path(path)), it))?,
-                );
+                common.update(digest_of(path).map_err(unreadable(path))?);
             }
         }
         let limits: Vec<_> = suite.cases.iter().map(|case| &case.job.limits).collect();

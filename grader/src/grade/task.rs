@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Duration;
 
-use jaild_protocol::client::{file_refusal, quoted_path};
+use jaild_protocol::client::quoted_path;
 
 use super::consensus::{self, Consensus, Suspicion};
 use super::engine::{Loaded, Sample, Solution, lock};
 use super::intake::{Pending, Unfit};
 use super::key::Keys;
+use super::ungradable::unreadable;
 use super::{GradeVerdict, Jails, Mark, Ungradable, assignment, icpc};
 
 /// An assignment or a problem package. Shared between threads.
@@ -167,7 +168,7 @@ fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Load
         }
         _ => path,
     };
-    path.metadata().map_err(|error| file_refusal(&format!("read {}", quoted_path(path)), error))?;
+    path.metadata().map_err(unreadable(path))?;
     let mistake = match (assignment::is_at(path), time_limit) {
         (true, None) => return assignment::load(path, jails),
         (true, Some(_)) => {

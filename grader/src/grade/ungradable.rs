@@ -1,5 +1,9 @@
 //! Why a submission has no mark.
 
+use std::io;
+use std::path::Path;
+
+use jaild_protocol::client::{file_refusal, quoted_path};
 use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde::{Deserialize, Serialize};
 
@@ -59,4 +63,9 @@ impl Ungradable {
             Self::Interrupted => self,
         }
     }
+}
+
+/// For `map_err`, on one of the assignment's files.
+pub fn unreadable(path: &Path) -> impl Fn(io::Error) -> Refusal {
+    move |error| file_refusal(&format!("read {}", quoted_path(path)), error)
 }

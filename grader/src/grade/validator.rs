@@ -7,15 +7,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, fs};
 
-use jaild_protocol::client::{
-    Area, Captured, Connection, Files, Input, Request, file_refusal, quoted_path,
-};
+use jaild_protocol::client::{Area, Captured, Connection, Files, Input, Request};
 use jaild_protocol::text::{decode_file, excerpt, quoted};
 use jaild_protocol::units::{GIB, MIB};
 use jaild_protocol::{FileSpec, Job, Limit, LimitSet, Outcome, Refusal, Verdict};
 
 use self::build::Runnable;
 pub(super) use self::build::{open, read_program};
+use super::ungradable::unreadable;
 use super::{Jails, Submission, Ungradable};
 
 const ACCEPTED: u8 = 42;
@@ -228,9 +227,7 @@ impl Data {
     pub fn read(&self) -> Result<Cow<'_, [u8]>, Refusal> {
         match self {
             Self::Memory(bytes) => Ok(Cow::Borrowed(bytes)),
-            Self::Disk(path) => fs::read(path)
-                .map(Cow::Owned)
-                .map_err(|error| file_refusal(&format!("read {}", quoted_path(path)), error)),
+            Self::Disk(path) => fs::read(path).map(Cow::Owned).map_err(unreadable(path)),
         }
     }
 

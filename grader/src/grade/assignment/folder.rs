@@ -6,12 +6,12 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use jaild_protocol::client::{file_refusal, quoted_path};
+use jaild_protocol::client::quoted_path;
 use jaild_protocol::name;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{GIB, format_size};
 
-use crate::grade::SubmittedFile;
+use crate::grade::{SubmittedFile, ungradable};
 
 /// All that is read is held in memory.
 const MAX_BYTES: u64 = GIB;
@@ -118,5 +118,5 @@ pub fn is_litter(name: &str) -> bool {
 }
 
 pub fn unreadable(path: &Path, error: std::io::Error) -> String {
-    file_refusal(&format!("read {}", quoted_path(path)), error).message
+    ungradable::unreadable(path)(error).message
 }

@@ -12,11 +12,12 @@ use self::settings::Settings;
 use super::flags;
 use super::limits::ProblemLimits;
 use super::manifest::Manifest;
-use super::package::{Package, unreadable};
+use super::package::Package;
 use super::scoring::{Aggregate, Group, Item};
 use super::yaml::mistake;
 use crate::grade::Ungradable;
 use crate::grade::engine::{self, Case, Weight, Worth};
+use crate::grade::ungradable::unreadable;
 use crate::grade::validator::Data;
 
 const MAX_CASES: usize = 10_000;

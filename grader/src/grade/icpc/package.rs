@@ -10,6 +10,7 @@ use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::{KIB, MIB};
 
 use crate::grade::scratch::Scratch;
+use crate::grade::ungradable::unreadable;
 use crate::grade::validator::open;
 use crate::grade::{Ungradable, intake};
 
@@ -62,10 +63,6 @@ fn names_in(folder: &Path) -> std::io::Result<Vec<String>> {
     Ok(names)
 }
 
-pub fn unreadable(path: &Path) -> impl Fn(std::io::Error) -> Ungradable {
-    move |error| file_refusal(&format!("read {}", quoted_path(path)), error).into()
-}
-
 fn unwritable(error: std::io::Error) -> Ungradable {
     file_refusal("write the package's data to the temporary folder", error).into()
 }
@@ -105,7 +102,7 @@ impl Package {
     /// The names in a folder. One that is absent has none.
     pub fn list(&self, folder: &str) -> Result<Vec<String>, Ungradable> {
         let path = self.path(folder);
-        if path.is_dir() { names_in(&path).map_err(unreadable(&path)) } else { Ok(Vec::new()) }
+        if path.is_dir() { Ok(names_in(&path).map_err(unreadable(&path))?) } else { Ok(Vec::new()) }
     }
 
     /// A file of settings, if it is there.

@@ -5,11 +5,12 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use jaild_protocol::client::{Files, Request, file_refusal, quoted_path};
+use jaild_protocol::client::{Files, Request, quoted_path};
 use jaild_protocol::text::{decode_file, excerpt};
 use jaild_protocol::{FileSpec, Job, LimitSet, Refusal, Verdict, name};
 
 use super::{how_it_ended, last_line};
+use crate::grade::ungradable::unreadable;
 use crate::grade::{Jails, Submission, SubmittedFile, Ungradable};
 use crate::source::split_extension;
 use crate::{Build, Compiled, Program, SourceFile};
@@ -119,7 +120,7 @@ fn compile(
 }
 
 pub fn open(path: &Path) -> Result<File, Refusal> {
-    File::open(path).map_err(|error| file_refusal(&format!("read {}", quoted_path(path)), error))
+    File::open(path).map_err(unreadable(path))
 }
 
 /// One of the assignment's own programs: a file, or a folder's contents.
@@ -129,7 +130,7 @@ pub fn read_program(path: &Path) -> Result<Submission, Ungradable> {
     let mut waiting = vec![(path.to_owned(), if path.is_dir() { "".into() } else { own_name })];
     let (mut room, mut seen) = (SourceFile::MAX_TOTAL, 0);
     while let Some((place, name)) = waiting.pop() {
-        let failed = |error| file_refusal(&format!("read {}", quoted_path(&place)), error);
+        let failed = &unreadable(&place);
         let found = fs::metadata(&place).map_err(failed)?;
         seen += 1;
         if found.len() > room || seen > Job::MAX_FILES || name.len() > name::MAX_LENGTH {

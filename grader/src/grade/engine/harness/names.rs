@@ -46,6 +46,10 @@ pub fn is_compiled(name: &str) -> bool {
     COMPILED.contains(&&*extension(name))
 }
 
+pub fn is_within(name: &str, folder: &str) -> bool {
+    name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
+}
+
 pub fn is_script(name: &str) -> bool {
     matches!(&*extension(name), "" | "sh" | "bash")
 }

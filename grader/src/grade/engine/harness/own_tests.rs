@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::names::paths_in;
+use super::names::{is_within, paths_in};
 use super::{Harness, has_word, imports, is_test_file, regex, stem};
 use crate::grade::engine::Solution;
 use crate::grade::{Submission, SubmittedFile};
@@ -64,8 +64,7 @@ impl Harness {
                 && uses(&String::from_utf8_lossy(&file.bytes), name)
         };
         let is_for_students = |folder: &str| {
-            let is_within = |file: &str| file.starts_with(&format!("{folder}/"));
-            is_within(name) && !self.texts.keys().any(|ours| is_within(ours))
+            is_within(name, folder) && !self.texts.keys().any(|ours| is_within(ours, folder))
         };
         is_test_file(name)
             && self.texts.keys().any(is_alike)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::names::{is_compiled, paths_in};
+use super::names::{is_compiled, is_within, paths_in};
 use super::{Harness, Parts, has_word, imports, is_test_file, names_file, stem};
 use crate::source::{extension, split_folder};
 
@@ -123,10 +123,6 @@ fn hidden_folder(name: &str) -> Option<&str> {
         .0
         .split('/')
         .find(|part| matches!(&*part.to_lowercase(), "hidden" | "secret"))
-}
-
-fn is_within(name: &str, folder: &str) -> bool {
-    name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }
 
 fn is_build_file(name: &str) -> bool {
