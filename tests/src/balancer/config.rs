@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::net::{Ipv4Addr, SocketAddrV4};
 
-const SHIPPED: &str = include_str!("../../../haproxy/haproxy.cfg");
+const SHIPPED: &str = include_str!("../../../packaging/haproxy.cfg");
 const SHIPPED_HOSTS: usize = 3;
 
 /// A random one of loopback's 16 million, so that a server can leave it and come back to it.

@@ -4,8 +4,8 @@ use std::process::Command;
 
 use jaild_tests::*;
 
-const JAILD_PAGE: &str = include_str!("../../../man/jaild.8");
-const CONFIG_PAGE: &str = include_str!("../../../man/jaild.toml.5");
+const JAILD_PAGE: &str = include_str!("../../../docs/man/jaild.8");
+const CONFIG_PAGE: &str = include_str!("../../../docs/man/jaild.toml.5");
 const SAMPLE_CONFIG: &str = include_str!("../../../systemd/jaild.toml");
 const ADMINISTRATION: &str = include_str!("../../../docs/administration.md");
 

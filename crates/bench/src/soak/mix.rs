@@ -162,7 +162,7 @@ impl Kind {
     }
 }
 
-/// One of the programs that bench/run compiles, with its arguments.
+/// One of the programs that scripts/bench compiles, with its arguments.
 fn program(line: &str) -> Result<Request<'static>> {
     let name = line.split(' ').next().unwrap_or(line);
     let mut request = Request::new(Job::new(format!("/program/{line}").split(' ')));

@@ -17,7 +17,7 @@ use crate::source::extension;
 
 macro_rules! shipped {
     ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../profiles/languages/", $name, ".toml")))),*]
+        [$(($name, include_str!(concat!("../../../../profiles/languages/", $name, ".toml")))),*]
     };
 }
 
@@ -310,7 +310,7 @@ mod tests {
 
     #[test]
     fn every_file_of_the_folder_is_shipped_whole() {
-        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../profiles/languages");
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../../profiles/languages");
         let languages = with(&[]);
         let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
         let files = paths.filter(|path| path.extension().is_some_and(|end| end == "toml"));

@@ -1,7 +1,7 @@
 //! Three hosts against one, behind HAProxy with the shipped config. The jobs sleep, so that the
 //! hosts can share this machine's cores.
 
-#[path = "../../tests/src/balancer/config.rs"]
+#[path = "../../../tests/src/balancer/config.rs"]
 mod config;
 
 use std::fs::{self, File};

@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use jaild_policy::{Capability, Guard, Policy, Rule, Table};
 
-const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../SECURITY.md");
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../SECURITY.md");
 const COMMAND: &str = "UPDATE_SECURITY_MD=1 cargo test -p jaild-policy --test security_page";
 const GENERAL_PROFILES: [&str; 4] = ["default", "strict", "debug", "jobe"];
 

@@ -16,10 +16,10 @@ use crate::{
 };
 
 const BUILT_IN: [(&str, &str); 4] = [
-    ("default.toml", include_str!("../../profiles/default.toml")),
-    ("strict.toml", include_str!("../../profiles/strict.toml")),
-    ("debug.toml", include_str!("../../profiles/debug.toml")),
-    ("jobe.toml", include_str!("../../profiles/jobe.toml")),
+    ("default.toml", include_str!("../../../profiles/default.toml")),
+    ("strict.toml", include_str!("../../../profiles/strict.toml")),
+    ("debug.toml", include_str!("../../../profiles/debug.toml")),
+    ("jobe.toml", include_str!("../../../profiles/jobe.toml")),
 ];
 
 /// What a job may see and do, with all that it extends folded in.

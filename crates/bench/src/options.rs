@@ -10,7 +10,7 @@ use crate::peers::Peer;
 
 /// Measure jaild beside no sandbox and other sandboxes, and print Markdown tables
 #[derive(Parser)]
-#[command(name = "bench/run", bin_name = "bench/run")]
+#[command(name = "scripts/bench", bin_name = "scripts/bench")]
 pub struct Options {
     /// Which to run [default: all but soak]
     pub benchmarks: Vec<Benchmark>,

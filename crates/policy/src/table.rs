@@ -9,7 +9,7 @@ use toml::Spanned;
 use crate::rule::{Constants, Rule};
 use crate::{Source, SourceError};
 
-const TEXT: &str = include_str!("../../profiles/capabilities.toml");
+const TEXT: &str = include_str!("../../../profiles/capabilities.toml");
 
 /// Everything that a job can be granted, and what happens to every other syscall.
 #[derive(Debug)]

@@ -29,7 +29,7 @@ impl Workload {
         Self { argv: vec!["/usr/bin/true".into()], file: None }
     }
 
-    /// One of the programs that bench/run compiles.
+    /// One of the programs that scripts/bench compiles.
     pub fn program(name: &'static str, argument: &str) -> Result<Self> {
         let file = File::new(name, &fs::read(crate::built(name)?)?, false)?;
         Ok(Self { argv: vec![format!("{INSIDE}/{name}"), argument.into()], file: Some(file) })

@@ -129,6 +129,6 @@ fn compare(
 
 #[test]
 fn plain_cpp_gets_the_flags_of_the_language() {
-    let language = include_str!("../../profiles/languages/cpp.toml");
+    let language = include_str!("../../../profiles/languages/cpp.toml");
     assert!(language.contains(&format!("\nflags = {CPP_FLAGS:?}\n")));
 }

@@ -5,8 +5,8 @@ use toml::Spanned;
 
 use crate::{Source, SourceError};
 
-const PYTHON: &str = include_str!("../../profiles/languages/python.toml");
-const PYTHON_LOADER: &str = include_str!("../../profiles/languages/python_loader.py");
+const PYTHON: &str = include_str!("../../../profiles/languages/python.toml");
+const PYTHON_LOADER: &str = include_str!("../../../profiles/languages/python_loader.py");
 /// The word of `loader` that stands for [`PYTHON_LOADER`].
 const PYTHON_LOADER_WORD: &str = "{python_loader}";
 
