@@ -5,10 +5,10 @@ mod background;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use jaild_grader::{Cache, CacheState, Language, Languages};
 use jaild_protocol::Refusal;
 use jaild_protocol::client::Engine;
 use jaild_protocol::units::format_size;
+use jaild_toolchain::{Cache, CacheState, Language, Languages};
 use nix::unistd::{Gid, Uid, geteuid, setgid, setgroups, setuid};
 use serde::Serialize;
 

@@ -1,9 +1,9 @@
 //! `jailctl languages`: what jails can compile and run on this host.
 
-use jaild_grader::{Languages, Survey};
 use jaild_protocol::Refusal;
 use jaild_protocol::client::Channel;
 use jaild_protocol::text::printable;
+use jaild_toolchain::{Languages, Survey};
 use serde::Serialize;
 
 use crate::report::{Report, reporting};

@@ -7,11 +7,11 @@ mod paths;
 mod relay;
 mod sources;
 
-use jaild_grader::Compiled;
 use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request, cancelled};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::KIB;
 use jaild_protocol::{Job, Outcome, Refusal, Verdict};
+use jaild_toolchain::Compiled;
 
 pub use self::job_options::JobOptions;
 pub use self::options::Options;

@@ -122,7 +122,9 @@ fn describe_host(options: &Options) -> Result<String> {
 fn built(name: &str) -> Result<PathBuf> {
     let path = std::env::current_exe()?.with_file_name(name);
     if !path.exists() {
-        return Err(format!("{} is missing: use scripts/bench, which builds it", path.display()).into());
+        return Err(
+            format!("{} is missing: use scripts/bench, which builds it", path.display()).into()
+        );
     }
     Ok(path)
 }

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use jaild_grader::{Build, Compiled, Language, Languages, SourceFile};
 use jaild_protocol::client::{Area, Connection, Request};
 use jaild_protocol::{JOB_PATH, Job, Outcome, Verdict};
+use jaild_toolchain::{Build, Compiled, Language, Languages, SourceFile};
 
 use crate::daemon::Daemon;
 use crate::workload::{INSIDE, Workload};

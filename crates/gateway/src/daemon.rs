@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use jaild_grader::Languages;
 use jaild_protocol::client::{Cancel, Captured, Connection, Engine, Pool, Request};
 use jaild_protocol::units::format_time;
 use jaild_protocol::{Job, Load, Refusal, RefusalCode, Status};
+use jaild_toolchain::Languages;
 use tokio::net::UnixStream;
 use tokio::time::{Instant as Deadline, timeout_at};
 

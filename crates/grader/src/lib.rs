@@ -21,14 +21,6 @@
 
 #![forbid(unsafe_code)]
 
-mod cache;
 pub mod grade;
-mod java;
-mod language;
-mod program;
-mod source;
 
-pub use cache::{Cache, CacheState};
-pub use language::{Language, Languages, Survey};
-pub use program::{Build, Compiled, Program};
-pub use source::SourceFile;
+pub use jaild_toolchain::{Build, Compiled, Language, Languages, Program, SourceFile};

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
-use jaild_grader::{Language, Languages};
 use jaild_protocol::Refusal;
 use jaild_protocol::client::Engine;
+use jaild_toolchain::{Language, Languages};
 use nix::errno::Errno;
 
 const LOWEST_PRIORITY: i32 = 19;

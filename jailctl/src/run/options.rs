@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use jaild_grader::grade::python::ImportRules;
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Limit, LimitSet, Refusal};
+use jaild_toolchain::ImportRules;
 
 use super::JobOptions;
 

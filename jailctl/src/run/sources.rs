@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use jaild_grader::{Build, Compiled, Language, Languages, SourceFile};
 use jaild_protocol::Refusal;
 use jaild_protocol::client::{Connection, Request, file_refusal, quoted_path};
 use jaild_protocol::units::format_size;
+use jaild_toolchain::{Build, Compiled, Language, Languages, SourceFile};
 
 use super::Options;
 

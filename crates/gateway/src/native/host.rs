@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use axum::extract::State;
 use axum::response::Response;
-use jaild_grader::Survey;
 use jaild_protocol::{Refusal, Status};
+use jaild_toolchain::Survey;
 use serde_json::{Value, json};
 
 use super::{failure, json_response};

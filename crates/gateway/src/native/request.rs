@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
-use jaild_grader::SourceFile;
 use jaild_protocol::client::Files;
 use jaild_protocol::{FileSpec, InputEnd, LimitSet, Network, OutputPolicy, Refusal};
+use jaild_toolchain::SourceFile;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};

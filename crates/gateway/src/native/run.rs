@@ -2,11 +2,11 @@
 
 use std::mem::take;
 
-use jaild_grader::grade::python::ImportRules;
-use jaild_grader::{Build, Compiled, Language, Program, SourceFile};
 use jaild_protocol::client::{Files, Input, Request, Sink};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Job, Limit, LimitSet, Limits, Network, Outcome, Refusal, RefusalCode};
+use jaild_toolchain::ImportRules;
+use jaild_toolchain::{Build, Compiled, Language, Program, SourceFile};
 
 use super::json::{self, Object};
 use super::request::{Case, File, Source, Written, read_each, tree};

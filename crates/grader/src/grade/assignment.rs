@@ -15,6 +15,7 @@ use jaild_protocol::client::{Request, quoted_path};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{GIB, KIB, MIB};
 use jaild_protocol::{Job, Limit, Verdict};
+use jaild_toolchain::{ImportRules, Language};
 use toml::Spanned;
 
 use self::folder::Folder;
@@ -25,11 +26,10 @@ use self::scoring::Points;
 use self::written::{Manifest, Word, Written};
 use super::engine::harness::{Harness, Parts};
 use super::engine::{Case, Checkers, Loaded, Recipe, References, Suite, Weight, shell, started};
-use super::python::{FunctionTests, Helpers, ImportRules, ListedTest};
+use super::python::{FunctionTests, Helpers, ListedTest};
 use super::submission::Tree;
 use super::validator::Validator;
 use super::{Jails, Ungradable};
-use crate::Language;
 
 const MANIFEST: &str = "assignment.toml";
 const BUILD_LIMITS: [(Limit, u64); 4] = [

@@ -15,6 +15,7 @@ use std::time::Duration;
 use jaild_protocol::Job;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_time;
+use jaild_toolchain::Languages;
 
 use self::data::TestData;
 use self::limits::ProblemLimits;
@@ -27,7 +28,6 @@ use self::yaml::mistake;
 use super::engine::{Checkers, Includes, Loaded, Recipe, References, Suite};
 use super::validator::Validator;
 use super::{Jails, Ungradable, check_names};
-use crate::Languages;
 
 /// What can change a mark. Results and submissions may lie beside these.
 const INPUTS: [&str; 10] = [

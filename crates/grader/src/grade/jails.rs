@@ -6,8 +6,7 @@ use std::thread;
 use jaild_protocol::client::{Connection, Engine, Pool};
 pub use jaild_protocol::client::{Host, Width};
 use jaild_protocol::{Load, Refusal, Status};
-
-use crate::Languages;
+use jaild_toolchain::Languages;
 
 const MAX_WORKERS: usize = 512;
 

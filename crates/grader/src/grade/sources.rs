@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 
 use jaild_protocol::name;
 use jaild_protocol::text::{decode_file, quoted};
+use jaild_toolchain::source::{split_extension, split_folder};
+use jaild_toolchain::{Build, Language, Languages, SourceFile};
 
 use super::Submission;
-use crate::source::{split_extension, split_folder};
-use crate::{Build, Language, Languages, SourceFile};
 
 /// These leave room in a job for what a compiler and the assignment add.
 const MAX_ENTRIES: usize = 2000;

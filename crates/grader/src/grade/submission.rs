@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use jaild_protocol::name;
 use jaild_protocol::text::decode_file;
+use jaild_toolchain::Definition;
+use jaild_toolchain::source::{normalise, split_extension, split_folder};
 
 use super::intake::is_document;
-use crate::language::definition::Definition;
-use crate::source::{normalise, split_extension, split_folder};
 
 /// Files by their names in a jail.
 pub type Tree = BTreeMap<String, SubmittedFile>;

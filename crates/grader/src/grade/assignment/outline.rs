@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
+use jaild_toolchain::source::{extension, split_extension};
 
 use super::folder::{Folder, files_below};
 use super::names::{matches, natural, no_match};
 use super::written::{Amount, Manifest, Word, WrittenCase};
 use crate::grade::Ungradable;
 use crate::grade::engine::{Group, Weight};
-use crate::source::{extension, split_extension};
 
 /// A case whose files are not read yet.
 #[derive(Default)]

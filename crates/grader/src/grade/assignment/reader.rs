@@ -8,18 +8,18 @@ use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Job, Limit, LimitSet, Limits, Refusal, Status, WrittenLimits, name};
+use jaild_toolchain::Language;
+use jaild_toolchain::source::split_folder;
 use toml::Spanned;
 
 use super::folder::{Folder, files_below};
 use super::outline::Draft;
 use super::written::{Manifest, Word, WrittenCase};
-use crate::Language;
 use crate::grade::engine::harness::regex;
 use crate::grade::engine::{Case, Weight, add_tree, room_for, shell};
 use crate::grade::submission::Tree;
 use crate::grade::validator::Data;
 use crate::grade::{Comparison, LetterCase, Spacing, Ungradable};
-use crate::source::split_folder;
 
 /// A harness prints its summary last, so what a program prints must not crowd that out.
 const HARNESS_OUTPUT: u64 = 8 * MIB;

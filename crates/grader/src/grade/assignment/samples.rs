@@ -4,12 +4,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::quoted_path;
+use jaild_toolchain::source::{extension, split_extension};
 
 use super::folder::{is_litter, unreadable};
 use crate::grade::engine::{Recipe, Sample, Solution, Trust};
 use crate::grade::intake::{self, Bulk, Unfit, is_document};
 use crate::grade::{CaseMark, GradeVerdict, Mark, Ungradable};
-use crate::source::{extension, split_extension};
 
 /// Where they are.
 pub struct Places {

@@ -2,11 +2,11 @@
 
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_size;
+use jaild_toolchain::source::{extension, with_lower_extension};
 
 use super::Recipe;
 use super::build::LINKS;
 use crate::grade::{Submission, check_names};
-use crate::source::{extension, with_lower_extension};
 
 impl Recipe {
     /// The files that the assignment asks for by name.

@@ -1,8 +1,9 @@
 //! The times of files in a jail, set so that `make` rebuilds a product that was handed in.
 
-use crate::Languages;
+use jaild_toolchain::Languages;
+use jaild_toolchain::source::extension;
+
 use crate::grade::submission::is_text;
-use crate::source::extension;
 
 const LINKED: &[&str] = &["", "out", "exe", "bin", "elf", "jar"];
 const OBJECTS: &[&str] = &["o", "obj", "a", "so", "class"];

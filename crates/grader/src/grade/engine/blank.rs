@@ -1,12 +1,12 @@
 //! An empty submission. Tests that give it every point never reach what students hand in.
 
 use jaild_protocol::text::quoted;
+use jaild_toolchain::source::extension;
 
 use super::attempt::all_accepted;
 use super::recipe::Prepared;
 use super::{Attempt, Scoring, Solution, Suite, Trust, Zero};
 use crate::grade::{Jails, Mark, Submission, SubmittedFile, Ungradable};
-use crate::source::extension;
 
 /// So that it has a file of its own, even where the overlay replaces all the others.
 const FILLER: &str = "jaild-empty.txt";

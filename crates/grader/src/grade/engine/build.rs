@@ -3,13 +3,13 @@
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{FileSpec, Job, Outcome, Verdict};
+use jaild_toolchain::source::extension;
+use jaild_toolchain::{Build, Compiled, Language, Program, SourceFile};
 
 use super::kept::Kept;
 use super::recipe::{Halt, invalid};
 use super::{Recipe, Zero, add_tree, blame, not_cancelled, started};
 use crate::grade::GradeVerdict;
-use crate::source::extension;
-use crate::{Build, Compiled, Language, Program, SourceFile};
 
 /// The most that a build may leave, which is held in memory.
 const MAX_BUILT: u64 = 256 * MIB;

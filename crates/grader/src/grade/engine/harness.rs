@@ -16,6 +16,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
 use jaild_protocol::{Job, Refusal, RefusalCode};
+use jaild_toolchain::SourceFile;
+use jaild_toolchain::source::extension;
 use regex_lite::Regex;
 
 pub use self::names::{has_word, stem};
@@ -23,11 +25,9 @@ use self::names::{imports, is_script, is_test_file, names_file};
 pub use self::start::{error_lines, start_failures};
 use super::finding::Finding;
 use super::{Case, Memo, Solution};
-use crate::SourceFile;
 use crate::grade::python::HarnessSurvey;
 use crate::grade::submission::{Tree, is_text};
 use crate::grade::{CaseMark, Host, Jails};
-use crate::source::extension;
 
 /// A larger file is data, and is not searched for names.
 const MAX_TEXT: usize = 1 << 20;

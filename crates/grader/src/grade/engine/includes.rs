@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use jaild_protocol::text::printable;
+use jaild_toolchain::source::split_extension;
+use jaild_toolchain::{Language, SourceFile};
 
 use super::admit::overlaps;
 use crate::grade::Submission;
-use crate::source::split_extension;
-use crate::{Language, SourceFile};
 
 #[derive(Debug, Default)]
 pub struct Includes {

@@ -3,16 +3,16 @@
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::text::printable;
 use jaild_protocol::{FileSpec, Job, LimitSet, Refusal};
+use jaild_toolchain::{Build, ImportRules, Language, Languages, Program, SourceFile};
 
 use super::build::LINKS;
 use super::harness::Harness;
 use super::{Case, Includes, Solution, age, blame};
-use crate::grade::python::{Helpers, ImportRules};
+use crate::grade::python::Helpers;
 use crate::grade::submission::Tree;
 use crate::grade::{
     GradeVerdict, Host, Jails, Mark, Submission, SubmittedFile, Ungradable, sources,
 };
-use crate::{Build, Language, Languages, Program, SourceFile};
 
 const NO_ENTRY: &str = "jaild_no_entry.py";
 

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use jaild_protocol::text::{excerpt, quoted};
+use jaild_toolchain::Languages;
 
 use super::finding::Finding;
 use super::harness::{error_lines, start_failures};
 use super::memo::lock;
 use super::recipe::Prepared;
 use super::{Memo, Solution, Suite, Zero};
-use crate::Languages;
 use crate::grade::python::FunctionTests;
 use crate::grade::{CaseMark, GradeVerdict, Host, Jails, Ungradable};
 

@@ -3,15 +3,15 @@
 mod expectation;
 
 use jaild_protocol::text::quoted;
+use jaild_toolchain::Language;
+use jaild_toolchain::source::extension;
 
 use self::expectation::{Expectation, Expectations};
 use super::limits;
 use super::manifest::Manifest;
 use super::package::Package;
-use crate::Language;
 use crate::grade::engine::{Memo, Sample, Scoring, Solution, Suite, Trust};
 use crate::grade::{CaseMark, Jails, Mark, Ungradable};
-use crate::source::extension;
 
 /// One of the package's own solutions.
 pub struct Reference {

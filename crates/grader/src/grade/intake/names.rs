@@ -2,9 +2,9 @@
 
 use jaild_protocol::name::MAX_PART;
 use jaild_protocol::text::quoted;
+use jaild_toolchain::source::{extension, split_folder};
 
 use super::Unfit;
-use crate::source::{extension, split_folder};
 
 /// Less than a job allows, so that a folder or an extension can be added.
 const MAX_LENGTH: usize = 512;

@@ -7,6 +7,8 @@ use std::sync::{Arc, OnceLock};
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::{KIB, MIB};
+use jaild_toolchain::Languages;
+use jaild_toolchain::source::{extension, split_folder};
 
 use super::archive::{self, Maker, is_archive};
 use super::bulk::{self, MAX_WRAPPERS};
@@ -14,11 +16,9 @@ use super::entry::Entry;
 use super::limits::{Budget, Limits};
 use super::lms::Lms;
 use super::{Bulk, Content, Pending, names};
-use crate::Languages;
 use crate::grade::assignment::files_below;
 use crate::grade::sources::{entry_points, is_called_main};
 use crate::grade::{Fault, GradeVerdict, Mark};
-use crate::source::{extension, split_folder};
 
 /// What only the top of one project holds.
 #[rustfmt::skip]

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use jaild_protocol::name::parents;
 use jaild_protocol::text::quoted;
+use jaild_toolchain::source::{extension, split_extension, split_folder};
 use rustix::fs::FileType;
 
 use super::archive::{self, Maker, is_archive};
@@ -12,7 +13,6 @@ use super::entry::{Entry, Listing};
 use super::limits::Budget;
 use super::{Unfit, names, notebook};
 use crate::grade::{Submission, SubmittedFile};
-use crate::source::{extension, split_extension, split_folder};
 
 /// Regular files, by their plain names.
 type Tree = BTreeMap<String, Entry>;

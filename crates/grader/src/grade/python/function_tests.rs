@@ -5,11 +5,11 @@ use std::path::Path;
 
 use jaild_protocol::text::{excerpt, printable};
 use jaild_protocol::{Job, Refusal, Verdict};
+use jaild_toolchain::SourceFile;
 
 use super::pair::{Bench, Collected, Ran, Record};
 use super::slack::{Slack, Timing};
 use super::{Helpers, feedback, suite};
-use crate::SourceFile;
 use crate::grade::engine::{blame, on_one_host};
 use crate::grade::{CaseMark, GradeVerdict, Host, Jails, Ungradable, Width};
 

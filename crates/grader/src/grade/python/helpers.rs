@@ -5,13 +5,13 @@ use std::path::Path;
 use jaild_protocol::Job;
 use jaild_protocol::client::Request;
 use jaild_protocol::text::{excerpt, quoted};
+use jaild_toolchain::Definition;
+use jaild_toolchain::SourceFile;
+use jaild_toolchain::imports::{ImportRules, findings, is_identifier};
+use jaild_toolchain::source::{extension, normalise, split_extension, split_folder};
 
-use super::imports::{ImportRules, findings, is_identifier};
 use super::{python_for, suite};
-use crate::SourceFile;
 use crate::grade::{Jails, Submission, Ungradable};
-use crate::language::definition::Definition;
-use crate::source::{extension, normalise, split_extension, split_folder};
 
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
     elif else except finally for from global if import in is lambda nonlocal not or pass raise \

@@ -3,13 +3,13 @@
 use jaild_protocol::client::{Cancel, Connection, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{FileSpec, Job, Limit, Limits, Outcome, Refusal, Verdict};
+use jaild_toolchain::{Language, Program, SourceFile, job_beside};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::slack::Slack;
-use super::{Helpers, job_beside, program, python_for, suite};
+use super::{Helpers, python_for, suite};
 use crate::grade::{Host, Jails};
-use crate::{Language, Program, SourceFile};
 
 macro_rules! jailed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("jailed/", $name)))),*] };
@@ -113,7 +113,7 @@ impl Bench {
         files.sort_by_key(|file| !suite::is_test(&file.name));
         let names = files.iter().map(|file| file.name.clone());
         let test_files = names.filter(|name| suite::is_test(name)).collect();
-        let tester = jails.with(|connection| program(&python, connection, files.clone()))?;
+        let tester = jails.with(|connection| python.program(connection, files.clone()))?;
         let mut limits = python.run_limits(job)?;
         limits.output = limits.output.min(MAX_PRINTED);
         let (job, setup, helpers) = (job.clone(), setup.into(), helpers.clone());
@@ -132,7 +132,7 @@ impl Bench {
         let forks = self.may_fork(jails);
         let [tester_job, student_job] = self.jobs(tests.map_or(1000, <[_]>::len), forks, jails);
         let plan = self.plan(sources, tests, slack, forks);
-        let student = program(&self.python, host.connection(), sources.to_vec())?;
+        let student = self.python.program(host.connection(), sources.to_vec())?;
         let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
         let (student, tester) = host.pair(
             |connection, pair| {

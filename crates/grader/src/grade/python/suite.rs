@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::units::format_size;
-
-use crate::SourceFile;
-use crate::source::{extension, split_extension, split_folder};
+use jaild_toolchain::SourceFile;
+use jaild_toolchain::source::{extension, split_extension, split_folder};
 
 const MAX_DEPTH: usize = 16;
 const MAX_ENTRIES: usize = 100_000;

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jaild_protocol::client::{Connection, Input, Request};
 use jaild_protocol::{Job, Limit, Refusal, RefusalCode, Verdict};
+use jaild_toolchain::source::extension;
+use jaild_toolchain::{SourceFile, job_beside};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{job_beside, program, python_for};
-use crate::SourceFile;
+use super::python_for;
 use crate::grade::Jails;
-use crate::source::extension;
 
 const SCRIPTS: [(&str, &str); 2] = [
     ("jaild_survey.py", include_str!("jailed/jaild_survey.py")),
@@ -52,7 +52,8 @@ impl HarnessSurvey {
             Request { input: Input::Bytes(plan.as_bytes()), ..Request::new(job_beside(job)) };
         request.job.limits.set(Limit::Wall, jails.status.lowered(Limit::Wall, 60_000));
         let sources = SCRIPTS.map(|(name, text)| SourceFile::new(name, text.as_bytes()));
-        let run = program(&python_for(jails, job)?, connection, sources.into())?
+        let run = python_for(jails, job)?
+            .program(connection, sources.into())?
             .capture(connection, &request)?;
         let survey = serde_json::from_slice(&run.stdout).ok();
         survey.filter(|_| run.outcome.verdict == Verdict::Ok).ok_or_else(|| {

@@ -8,12 +8,12 @@ use std::path::Path;
 use jaild_protocol::client::{Files, Request, quoted_path};
 use jaild_protocol::text::{decode_file, excerpt};
 use jaild_protocol::{FileSpec, Job, LimitSet, Refusal, Verdict, name};
+use jaild_toolchain::source::split_extension;
+use jaild_toolchain::{Build, Compiled, Program, SourceFile};
 
 use super::{how_it_ended, last_line};
 use crate::grade::ungradable::unreadable;
 use crate::grade::{Jails, Submission, SubmittedFile, Ungradable};
-use crate::source::split_extension;
-use crate::{Build, Compiled, Program, SourceFile};
 
 const SCRIPTS: [&str; 2] = ["build", "run"];
 

@@ -1,6 +1,6 @@
 //! How commands and sources refer to files.
 
-use crate::source::{extension, split_extension, split_folder};
+use jaild_toolchain::source::{extension, split_extension, split_folder};
 
 const COMPILED: [&str; 19] = [
     "c", "cc", "cpp", "cxx", "h", "hpp", "hh", "inc", "s", "o", "a", "java", "kt", "scala", "rs",

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+use jaild_toolchain::source::{extension, split_folder};
 use regex_lite::Regex;
 
 use super::names::{is_within, paths_in};
 use super::{Harness, has_word, imports, is_test_file, regex, stem};
 use crate::grade::engine::Solution;
 use crate::grade::{Submission, SubmittedFile};
-use crate::source::{extension, split_folder};
 
 const MAX_DESELECTED: usize = 200;
 /// Tests that a framework collects from the file of the code that they test.

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use jaild_toolchain::source::{extension, split_folder};
+
 use super::names::{is_compiled, is_within, paths_in};
 use super::{Harness, Parts, has_word, imports, is_test_file, names_file, stem};
-use crate::source::{extension, split_folder};
 
 /// A framework loads these by itself, beside any test.
 const IMPLICIT: [&str; 3] = ["conftest", "__init__", "spec_helper"];

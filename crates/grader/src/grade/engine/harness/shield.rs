@@ -3,12 +3,12 @@
 use jaild_protocol::client::Files;
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Refusal};
+use jaild_toolchain::source::{extension, split_extension, split_folder};
 
 use super::{Harness, has_word, imports, stem};
 use crate::grade::engine::recipe::Prepared;
 use crate::grade::python::HarnessSurvey;
 use crate::grade::{Host, Jails, Submission, SubmittedFile};
-use crate::source::{extension, split_extension, split_folder};
 
 /// Python or pytest loads these wherever it finds them.
 const PYTHON_HOOKS: [&str; 3] = ["conftest", "sitecustomize", "usercustomize"];

@@ -4,13 +4,13 @@
 use std::sync::{Arc, LazyLock};
 
 use jaild_protocol::text::{excerpt, quoted};
+use jaild_toolchain::source::extension;
 use regex_lite::Regex;
 
 use super::{Harness, is_test_file, regex, stem};
 use crate::grade::engine::Suite;
 use crate::grade::engine::finding::Finding;
 use crate::grade::{Host, Jails, Ungradable};
-use crate::source::extension;
 
 /// What could not be had.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

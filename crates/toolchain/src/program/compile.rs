@@ -60,6 +60,18 @@ impl Language {
         })
     }
 
+    /// Like [`Self::compile`], for sources whose failure to compile is the caller's mistake.
+    pub fn program(
+        &self,
+        connection: &mut Connection,
+        sources: Vec<SourceFile>,
+    ) -> Result<Program, Refusal> {
+        match self.compile(connection, &Build::new(sources))? {
+            Compiled::Program(program) => Ok(*program),
+            Compiled::Failed(outcome) => Err(Refusal::request(outcome.message)),
+        }
+    }
+
     /// Only a compile without the cache can fail a program, so a bad cache costs nothing but time.
     pub(super) fn compile_trustingly(
         &self,

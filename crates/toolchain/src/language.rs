@@ -131,7 +131,7 @@ impl Language {
         }
     }
 
-    pub(crate) fn definition(&self) -> &Definition {
+    pub fn definition(&self) -> &Definition {
         &self.0.definition
     }
 

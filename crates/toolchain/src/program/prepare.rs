@@ -4,8 +4,8 @@ use jaild_protocol::client::{Connection, Request};
 use jaild_protocol::{Outcome, Refusal, Verdict};
 
 use super::{Build, Compiled};
+use crate::ImportRules;
 use crate::Language;
-use crate::grade::python::ImportRules;
 
 impl Language {
     /// Checks the options of `run`, compiles, and checks the imports. The build takes its files,

@@ -147,7 +147,7 @@ impl Languages {
     }
 
     /// Those of a program's files that tell its language. A stray `data.m` beside `sum.py` does not.
-    pub(crate) fn telling<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+    pub fn telling<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
         let known =
             names.into_iter().map(String::as_str).filter(|name| self.for_file(name).is_ok());
         let (firm, yielding): (Vec<_>, _) = known.partition(|name| self.is_claimed_firmly(name));
@@ -155,7 +155,7 @@ impl Languages {
     }
 
     /// Whether a language that does not give way to others lists its extension.
-    pub(crate) fn is_claimed_firmly(&self, file_name: &str) -> bool {
+    pub fn is_claimed_firmly(&self, file_name: &str) -> bool {
         let wanted = extension(file_name);
         self.owners(|file| !file.yields() && file.may_list(&wanted)).contains_key(&wanted)
     }

@@ -9,7 +9,7 @@ mod stage;
 use std::sync::Arc;
 
 use jaild_protocol::client::{Captured, Connection, Request, Sink};
-use jaild_protocol::{FileSpec, Outcome, Refusal, Verdict};
+use jaild_protocol::{FileSpec, Job, Outcome, Refusal, Verdict};
 
 pub(crate) use self::compile::made_files;
 pub use self::compile::{Build, Compiled};
@@ -43,13 +43,13 @@ impl Program {
     }
 
     /// For an interpreted program: `script` runs in place of its entry point.
-    pub(crate) fn started_by(mut self, script: String) -> Self {
+    pub fn started_by(mut self, script: String) -> Self {
         self.values.entry = script;
         self
     }
 
     /// Its jobs are refused where this one's are, unless its files are the cause.
-    pub(crate) fn without_files(&self) -> Self {
+    pub fn without_files(&self) -> Self {
         Self { files: Vec::new(), ..self.clone() }
     }
 
@@ -126,4 +126,12 @@ impl Program {
 /// The name among the compiler's output, for a path in `/program`.
 fn own_file(path: &str) -> Option<&str> {
     path.strip_prefix("/program/")
+}
+
+/// A job with no arguments that sees the same toolchain as `job`, and waits in the same queue.
+pub fn job_beside(job: &Job) -> Job {
+    let mut beside = Job::new([""; 0]);
+    (beside.profile, beside.image) = (job.profile.clone(), job.image.clone());
+    (beside.queue_key, beside.priority) = (job.queue_key.clone(), job.priority);
+    beside
 }

@@ -4,11 +4,10 @@ use jaild_protocol::client::{Connection, Input, Request};
 use jaild_protocol::text::{excerpt, quoted};
 use jaild_protocol::{Refusal, Verdict};
 
-use super::{job_beside, program};
 use crate::source::{extension, normalise, split_extension};
-use crate::{Language, SourceFile};
+use crate::{Language, SourceFile, job_beside};
 
-const LISTER: &str = include_str!("jailed/jaild_imports.py");
+const LISTER: &str = include_str!("imports/jaild_imports.py");
 const MAX_SHOWN: usize = 10;
 const READY_LISTS: [(&str, &str); 2] = [
     (
@@ -32,7 +31,7 @@ pub struct ImportRules {
 }
 
 /// What the parser says of one line.
-pub(super) struct Finding {
+pub struct Finding {
     pub file: String,
     pub line: usize,
     pub kind: String,
@@ -76,11 +75,11 @@ impl ImportRules {
         self.forbid.is_empty() && self.allow.is_none()
     }
 
-    pub(super) fn forbids(&self, module: &str) -> Option<&str> {
+    pub fn forbids(&self, module: &str) -> Option<&str> {
         self.forbid.iter().map(String::as_str).find(|rule| covers(rule, module))
     }
 
-    pub(super) fn complaint(&self, found: &[Finding]) -> Option<String> {
+    pub fn complaint(&self, found: &[Finding]) -> Option<String> {
         let allows = |module: &str| {
             let listed = |allow: &Vec<String>| allow.iter().any(|rule| covers(rule, module));
             covers("__future__", module) || self.allow.as_ref().is_none_or(listed)
@@ -108,7 +107,7 @@ impl ImportRules {
 }
 
 /// The inner error is the verdict of a parser that failed, in words.
-pub(super) fn findings(
+pub fn findings(
     connection: &mut Connection,
     python: &Language,
     sources: &[SourceFile],
@@ -130,7 +129,7 @@ pub(super) fn findings(
     request.job.argv.extend(are_helpers.then(|| "helpers".into()));
     (request.input, request.cancel) = (Input::Bytes(&input), run.cancel);
     let lister = vec![SourceFile::new("jaild_imports.py", LISTER.as_bytes())];
-    let parsed = program(python, connection, lister)?.capture(connection, &request)?;
+    let parsed = python.program(connection, lister)?.capture(connection, &request)?;
     match parsed.outcome.verdict {
         Verdict::Ok if parsed.outcome.stdout.truncated => {
             return Ok(Err("It has too many imports.".into()));
@@ -156,7 +155,7 @@ pub(super) fn findings(
     Ok(found.ok_or_else(|| "Its report could not be read.".into()))
 }
 
-pub(super) fn is_identifier(name: &str) -> bool {
+pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| !c.is_numeric())
         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
