@@ -7,9 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Engine, allow_most_open_files};
+use jaild_protocol::client::{Engine, Server, allow_most_open_files};
 use jaild_protocol::units::parse_time;
-use jaild_remote::Server;
 
 /// Without a heading of their own, these are shuffled among each subcommand's options.
 const HEADING: &str = "Where jobs run";

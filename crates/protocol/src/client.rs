@@ -1,5 +1,7 @@
 //! A blocking client. It needs no thread and no runtime.
 //!
+//! The cargo feature `remote` adds `Server`, which reaches daemons through a gateway.
+//!
 //! ```no_run
 //! use jaild_protocol::Job;
 //! use jaild_protocol::client::{Engine, Input, Request};
@@ -30,6 +32,8 @@ mod private;
 mod remote;
 mod reply;
 mod retry;
+#[cfg(feature = "remote")]
+mod server;
 mod shared;
 mod sink;
 mod upload;
@@ -52,6 +56,8 @@ pub use input::Input;
 pub use output::{Draft, MAX_LINKS, Output, read_trusted_link};
 pub use pool::Pool;
 pub use remote::{Opening, Purpose, Remote};
+#[cfg(feature = "remote")]
+pub use server::Server;
 pub use sink::{Captured, CapturedFile, Channel, Sink};
 
 use crate::Refusal;

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jaild_protocol::client::{Cancel, Connection, Engine, Host, Pool, Request, Width};
+use jaild_protocol::client::{Cancel, Connection, Engine, Host, Pool, Request, Server, Width};
 use jaild_protocol::{Job, Refusal, RefusalCode};
-use jaild_remote::Server;
 use jaild_tests::*;
 
 use crate::fleet::{Fleet, job};

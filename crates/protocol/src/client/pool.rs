@@ -1,7 +1,8 @@
 //! Connections that are kept between jobs, for callers with many threads.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::connection::Pin;
 use super::retry::{Cause, Retry, RetryPolicy};
@@ -40,7 +41,7 @@ impl Pool {
             None => engine.connect()?,
         };
         let done = work(&mut connection);
-        lock(&self.idle).extend(connection.into_local_wires());
+        self.idle.lock().extend(connection.into_local_wires());
         done
     }
 
@@ -75,7 +76,7 @@ impl Pool {
     ) -> Result<T, Refusal> {
         let mut retry = match engine.remote() {
             Some(remote) => Retry::remote(remote, None),
-            None => Retry::local(lock(&self.outage).policy()?, None),
+            None => Retry::local(self.outage.lock().policy()?, None),
         };
         loop {
             let spare = (width == Width::Pair).then(|| self.take_idle()).flatten();
@@ -88,25 +89,25 @@ impl Pool {
             });
             let done = work(&mut host);
             let (id, has_result) = (host.0.host.take(), host.0.has_result);
-            lock(&self.idle).extend(host.0.into_local_wires());
+            self.idle.lock().extend(host.0.into_local_wires());
             match done {
                 Ok(done) => {
                     if has_result {
-                        *lock(&self.outage) = Outage::default();
+                        *self.outage.lock() = Outage::default();
                     }
                     return Ok(done);
                 }
                 Err(refusal) => {
                     let cause = Cause::of(&refusal);
                     let waited = retry.wait(refusal, id.as_deref());
-                    waited.inspect_err(|refusal| lock(&self.outage).note(cause, refusal))?;
+                    waited.inspect_err(|refusal| self.outage.lock().note(cause, refusal))?;
                 }
             }
         }
     }
 
     fn take_idle(&self) -> Option<Wire> {
-        std::iter::from_fn(|| lock(&self.idle).pop()).find(Wire::is_quiet)
+        std::iter::from_fn(|| self.idle.lock().pop()).find(Wire::is_quiet)
     }
 }
 
@@ -131,8 +132,4 @@ impl Outage {
             self.last = (cause == Cause::Lost).then(|| (Instant::now(), refusal.clone()));
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

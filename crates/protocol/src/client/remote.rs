@@ -13,10 +13,10 @@ const DETOUR_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A way to one of several daemons that are alike. Each opening may lead to another.
 pub trait Remote: Debug + Send + Sync {
-    /// Where it is, for a message.
+    /// Its URL, for a message.
     fn name(&self) -> &str;
 
-    /// Tries once. A thrown `cancel` must end the wait with a refusal.
+    /// Tries once. A triggered `cancel` must end the wait with a refusal.
     fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, Refusal>;
 
     /// The ids of its hosts, as far as they are known.
@@ -28,7 +28,7 @@ pub trait Remote: Debug + Send + Sync {
     /// How long a job is sent again while the answer is `busy`.
     fn retry_for(&self) -> Duration;
 
-    /// It has been down for longer than that, so no job is sent again.
+    /// Whether it has been down for longer than `retry_for`, so that no job is sent again.
     fn is_given_up(&self) -> bool;
 }
 

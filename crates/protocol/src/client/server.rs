@@ -1,53 +1,71 @@
-//! A gateway, or a balancer in front of several.
+//! Daemons behind a gateway, or behind a balancer in front of several.
+//!
+//! Each job gets a WebSocket, and a thread that joins it to a local socket. So the client runs as
+//! it does on a daemon's own socket, and gives the same results.
+
+mod address;
+mod handshake;
+mod hosts;
+mod pump;
+mod transport;
 
 use std::collections::BTreeMap;
 use std::os::unix::net::UnixStream;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use jaild_protocol::client::{Cancel, Connection, Opening, Purpose, Remote};
-use jaild_protocol::{Refusal, RefusalCode, Status};
+use parking_lot::Mutex;
 
-use crate::census::{Census, MAX_HOSTS};
-use crate::handshake::{ConnectError, Connector, Opened};
-use crate::pump::pump;
+use self::handshake::{ConnectError, Endpoint, Opened};
+use self::hosts::{KnownHosts, MAX_HOSTS};
+use self::pump::pump;
+use super::cancel::Cancel;
+use super::connection::Connection;
+use super::remote::{Opening, Purpose, Remote};
+use crate::{Refusal, RefusalCode, Status};
 
 /// A URL that has never answered is more likely mistyped than restarting.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 /// A refusal that took this long came from a queue, and so from a fleet that works.
-const QUEUED: Duration = Duration::from_secs(20);
+const QUEUE_WAIT: Duration = Duration::from_secs(20);
 /// How soon a cancelled wait is noticed.
-const TICK: Duration = Duration::from_millis(50);
+const CANCEL_POLL: Duration = Duration::from_millis(50);
 /// A survey ends once this many rounds of the known hosts have brought no new one.
 const QUIET_ROUNDS: usize = 3;
 
+/// A gateway or a balancer, reached over HTTP or HTTPS.
+///
+/// ```no_run
+/// use std::{sync::Arc, time::Duration};
+/// use jaild_protocol::client::{Engine, Server};
+///
+/// let server = Server::new("https://grader.example", Some("KEY"), Duration::from_secs(60))?;
+/// let engine = Engine::over(Arc::new(server));
+/// println!("{} slots", engine.connect()?.status()?.load.slots);
+/// # Ok::<(), jaild_protocol::Refusal>(())
+/// ```
 #[derive(Debug)]
 pub struct Server {
-    connector: Arc<Connector>,
+    endpoint: Arc<Endpoint>,
     url: String,
     retry_for: Duration,
-    census: Mutex<Census>,
+    known: Mutex<KnownHosts>,
     first_survey: Once,
-}
-
-struct Reached {
-    streams: Vec<UnixStream>,
-    host: Option<(String, usize)>,
 }
 
 impl Server {
     /// `retry_for` is how long a busy or absent fleet is waited for.
     pub fn new(url: &str, key: Option<&str>, retry_for: Duration) -> Result<Self, Refusal> {
-        let connector = Arc::new(Connector::new(url, key)?);
-        let (census, first_survey) = (Mutex::default(), Once::new());
-        Ok(Self { url: connector.address.url(), connector, retry_for, census, first_survey })
+        let endpoint = Arc::new(Endpoint::new(url, key)?);
+        let (known, first_survey) = (Mutex::default(), Once::new());
+        Ok(Self { url: endpoint.address.url(), endpoint, retry_for, known, first_survey })
     }
 
-    /// Has all of `retry_for` apply before the URL has ever answered, too.
+    /// Applies the whole of `retry_for` even to a URL that has never answered.
     pub fn expected(self) -> Self {
-        self.census().has_answered = true;
+        self.known.lock().has_answered = true;
         self
     }
 
@@ -57,16 +75,15 @@ impl Server {
         let (mut hosts, mut held, mut repeats) = (BTreeMap::new(), Vec::new(), 0);
         while repeats < QUIET_ROUNDS * hosts.len().max(1) && hosts.len() < MAX_HOSTS {
             repeats += 1;
-            let Ok(Reached { mut streams, host }) = self.reach(Purpose::Status, None) else {
+            let Ok(Opening { mut streams, host: id }) = self.connect(Purpose::Status, None) else {
                 continue;
             };
-            let id = host.map(|(id, _)| id);
             let Some(stream) = streams.pop().filter(|_| !hosts.contains_key(&id)) else { continue };
             let mut connection = Connection::from(stream);
             if let Ok(status) = connection.status() {
                 hosts.insert(id, Status { cache_dir: None, ..status });
                 repeats = 0;
-                // It steers a balancer that counts connections to the other hosts.
+                // An open connection steers a least-connections balancer to the other hosts.
                 held.push(connection);
             }
         }
@@ -74,23 +91,23 @@ impl Server {
     }
 
     /// The thread that makes the handshake goes on to carry the frames.
-    fn reach(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Reached, ConnectError> {
+    fn connect(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, ConnectError> {
         let unable =
             |error| ConnectError::Final(Refusal::host(format!("can't open a connection: {error}")));
         let sides = if purpose == Purpose::Pair { 2 } else { 1 };
         let ends = (0..sides).map(|_| UnixStream::pair()).collect::<Result<Vec<_>, _>>();
         let (streams, carried): (Vec<_>, Vec<_>) = ends.map_err(unable)?.into_iter().unzip();
-        let (connector, (tell, told)) = (self.connector.clone(), mpsc::channel());
-        let carry = move || match connector.open(purpose) {
-            // However it ends, the streams close, which their readers report.
+        let (endpoint, (sender, receiver)) = (self.endpoint.clone(), mpsc::channel());
+        let carry = move || match endpoint.open(purpose) {
+            // The pump's error is dropped: the streams close, and their readers report that.
             Ok(Opened { socket, host }) => {
-                drop(tell.send(Ok(host)).map(|()| pump(socket, carried)))
+                drop(sender.send(Ok(host)).map(|()| pump(socket, carried)))
             }
-            Err(error) => drop(tell.send(Err(error))),
+            Err(error) => drop(sender.send(Err(error))),
         };
         thread::Builder::new().spawn(carry).map_err(unable)?;
         let host = loop {
-            match told.recv_timeout(TICK) {
+            match receiver.recv_timeout(CANCEL_POLL) {
                 Ok(opened) => break opened?,
                 Err(RecvTimeoutError::Timeout) if !cancel.is_some_and(Cancel::is_cancelled) => {}
                 Err(RecvTimeoutError::Timeout) => {
@@ -101,41 +118,27 @@ impl Server {
                 }
             }
         };
-        self.census().count(host.clone());
-        Ok(Reached { streams, host })
+        self.known.lock().record(host.clone());
+        Ok(Opening { streams, host: host.map(|(id, _)| id).unwrap_or_default() })
     }
 
     /// `busy` until the fleet has been down for long enough. That time is shared by all jobs, so
     /// that a class does not wait it out for every submission.
-    fn down(&self, cause: &str, began: Instant) -> Refusal {
-        let mut census = self.census();
+    fn outage_refusal(&self, cause: &str, began: Instant) -> Refusal {
+        let mut known = self.known.lock();
         // A try that hung while others were served says little of the fleet.
-        let since = census.last_answer().map_or(began, |answered| answered.max(began));
-        let down = census.down_since.get_or_insert(since).elapsed();
+        let since = known.last_answer().map_or(began, |answered| answered.max(began));
+        let down = known.down_since.get_or_insert(since).elapsed();
         let timeout =
-            if census.has_answered { self.retry_for } else { FIRST_TIMEOUT.min(self.retry_for) };
+            if known.has_answered { self.retry_for } else { FIRST_TIMEOUT.min(self.retry_for) };
         let message = format!("can't reach a host at {}: {cause}", self.url);
         if down < timeout {
             return Refusal::busy(message);
         }
-        let cure = "check the URL, and that a gateway and its daemon run";
-        census
-            .given_up
-            .insert((
-                Instant::now(),
-                Refusal::new(RefusalCode::Unreachable, format!("{message}: {cure}")),
-            ))
-            .1
-            .clone()
-    }
-
-    fn surveyed(&self) -> MutexGuard<'_, Census> {
-        self.first_survey.call_once(|| drop(self.survey()));
-        self.census()
-    }
-
-    fn census(&self) -> MutexGuard<'_, Census> {
-        self.census.lock().unwrap_or_else(PoisonError::into_inner)
+        let hint = "check the URL, and that a gateway and its daemon run";
+        let refusal = Refusal::new(RefusalCode::Unreachable, format!("{message}: {hint}"));
+        known.given_up = Some((Instant::now(), refusal.clone()));
+        refusal
     }
 }
 
@@ -145,43 +148,41 @@ impl Remote for Server {
     }
 
     fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, Refusal> {
-        self.census().last_word().map_or(Ok(()), Err)?;
+        self.known.lock().standing_refusal().map_or(Ok(()), Err)?;
         let began = Instant::now();
-        let opening = |Reached { streams, host }| Opening {
-            streams,
-            host: host.map(|(id, _)| id).unwrap_or_default(),
-        };
-        self.reach(purpose, cancel).map(opening).map_err(|error| match error {
+        self.connect(purpose, cancel).map_err(|error| match error {
             // Where another host takes the key, this one has the wrong keys and counts as down.
             ConnectError::Final(Refusal {
                 code: RefusalCode::MissingKey | RefusalCode::UnknownKey,
                 message,
                 ..
-            }) if !self.hosts().is_empty() => self.down(&message, began),
+            }) if !self.hosts().is_empty() => self.outage_refusal(&message, began),
             ConnectError::Final(refusal) => refusal,
             ConnectError::Throttled(cause) => Refusal::busy(format!("{}: {cause}", self.url)),
-            ConnectError::NoHost(_) if began.elapsed() > QUEUED => Refusal::busy(format!(
+            ConnectError::NoHost(_) if began.elapsed() > QUEUE_WAIT => Refusal::busy(format!(
                 "all hosts at {} are busy: send the job again later, or add hosts",
                 self.url
             )),
             ConnectError::NoHost(cause) => {
-                self.census().has_answered = true;
-                self.down(&cause, began)
+                self.known.lock().has_answered = true;
+                self.outage_refusal(&cause, began)
             }
-            ConnectError::Silence(cause) => self.down(&cause, began),
+            ConnectError::NoAnswer(cause) => self.outage_refusal(&cause, began),
         })
     }
 
     fn hosts(&self) -> Vec<String> {
-        self.surveyed().ids()
+        self.first_survey.call_once(|| drop(self.survey()));
+        self.known.lock().ids()
     }
 
     fn slots(&self) -> usize {
-        self.surveyed().slots()
+        self.first_survey.call_once(|| drop(self.survey()));
+        self.known.lock().slots()
     }
 
     fn is_given_up(&self) -> bool {
-        self.census().last_word().is_some()
+        self.known.lock().standing_refusal().is_some()
     }
 
     fn retry_for(&self) -> Duration {

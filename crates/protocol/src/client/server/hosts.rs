@@ -3,16 +3,16 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use jaild_protocol::Refusal;
+use crate::Refusal;
 
 /// A gateway that restarts has a new id, so the old one must be forgotten.
-const MEMORY: Duration = Duration::from_secs(120);
+const HOST_LIFETIME: Duration = Duration::from_secs(120);
 /// How long a fleet that was given up on is left alone, since each try of it can take long.
-const REST: Duration = Duration::from_secs(5);
+const COOLDOWN: Duration = Duration::from_secs(5);
 pub const MAX_HOSTS: usize = 256;
 
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct KnownHosts {
     /// Slots, and when the host last answered, by its gateway's id.
     hosts: HashMap<String, (usize, Instant)>,
     /// Whether the URL has ever led to anything that speaks HTTP.
@@ -23,10 +23,10 @@ pub struct Census {
     pub given_up: Option<(Instant, Refusal)>,
 }
 
-impl Census {
-    pub fn count(&mut self, host: Option<(String, usize)>) {
+impl KnownHosts {
+    pub fn record(&mut self, host: Option<(String, usize)>) {
         (self.has_answered, self.down_since, self.given_up) = (true, None, None);
-        self.hosts.retain(|_, (_, seen)| seen.elapsed() < MEMORY);
+        self.hosts.retain(|_, (_, seen)| seen.elapsed() < HOST_LIFETIME);
         if let Some((id, slots)) = host {
             if self.hosts.len() < MAX_HOSTS || self.hosts.contains_key(&id) {
                 self.hosts.insert(id, (slots.min(u16::MAX.into()), Instant::now()));
@@ -34,9 +34,12 @@ impl Census {
         }
     }
 
-    /// The answer to every job, while the fleet is left alone.
-    pub fn last_word(&self) -> Option<Refusal> {
-        self.given_up.clone().filter(|(when, _)| when.elapsed() < REST).map(|(_, refusal)| refusal)
+    /// The refusal that every job gets during the [`COOLDOWN`].
+    pub fn standing_refusal(&self) -> Option<Refusal> {
+        self.given_up
+            .clone()
+            .filter(|(when, _)| when.elapsed() < COOLDOWN)
+            .map(|(_, refusal)| refusal)
     }
 
     pub fn last_answer(&self) -> Option<Instant> {

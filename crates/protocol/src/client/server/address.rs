@@ -1,7 +1,7 @@
 //! A server's URL.
 
-use jaild_protocol::Refusal;
-use jaild_protocol::text::quoted;
+use crate::Refusal;
+use crate::text::quoted;
 use tungstenite::http::Uri;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -16,31 +16,33 @@ pub struct Address {
 
 impl Address {
     pub fn parse(url: &str) -> Result<Self, Refusal> {
-        // It may be a password, so it is not repeated.
+        // The URL may hold a password, so the message does not quote it.
         if url.contains('@') {
             return Err(Refusal::request(
                 "--server takes no user or password: put the key in JAILD_KEY",
             ));
         }
-        let unfit = |problem: &str| {
+        let invalid = |problem: &str| {
             let (url, example) =
                 (quoted(url.split('?').next().unwrap_or(url)), "https://HOST:PORT");
             Refusal::request(format!("the server {url} {problem}: write it as {example}"))
         };
-        let uri: Uri = url.trim().parse().map_err(|_| unfit("is no URL"))?;
+        let uri: Uri = url.trim().parse().map_err(|_| invalid("is no URL"))?;
         let is_secure = match uri.scheme_str().map(str::to_ascii_lowercase).as_deref() {
             Some("https") => true,
             Some("http") => false,
-            _ => return Err(unfit("starts with neither http:// nor https://")),
+            _ => return Err(invalid("starts with neither http:// nor https://")),
         };
         let authority = uri.authority().filter(|it| !it.host().is_empty());
-        let authority = authority.ok_or_else(|| unfit("names no host"))?;
+        let authority = authority.ok_or_else(|| invalid("names no host"))?;
         if uri.query().is_some() {
-            return Err(unfit("has a query"));
+            return Err(invalid("has a query"));
         }
         let port = match authority.port_u16() {
             Some(port) => port,
-            None if authority.as_str() != authority.host() => return Err(unfit("has a bad port")),
+            None if authority.as_str() != authority.host() => {
+                return Err(invalid("has a bad port"));
+            }
             None if is_secure => 443,
             None => 80,
         };
@@ -53,7 +55,7 @@ impl Address {
         format!("{}://{}", if self.is_secure { "https" } else { "http" }, self.rest)
     }
 
-    /// TLS lies below the WebSocket, which knows nothing of it.
+    /// Always `ws://`, since the transport does the TLS and tungstenite does not.
     pub fn websocket(&self, path: &str) -> String {
         format!("ws://{}{path}", self.rest)
     }

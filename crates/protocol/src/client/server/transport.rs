@@ -5,14 +5,14 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jaild_protocol::Refusal;
+use crate::Refusal;
 use rustls::crypto::ring;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
-use crate::address::Address;
+use super::address::Address;
 
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// rustls's own stream won't do under `poll`: its flush can succeed with bytes unsent, and can read.
 pub struct Transport {
@@ -20,15 +20,15 @@ pub struct Transport {
     tls: Option<Box<ClientConnection>>,
 }
 
-/// How to tell that a server is the one that was named.
+/// The authorities and the name that a server's certificate is checked against.
 #[derive(Debug)]
-pub struct Trust {
+pub struct TlsSettings {
     config: Arc<ClientConfig>,
     name: ServerName<'static>,
 }
 
-impl Trust {
-    /// By the system's authorities, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+impl TlsSettings {
+    /// Trusts the system's authorities, or those of `SSL_CERT_FILE` and `SSL_CERT_DIR`.
     pub fn new(address: &Address) -> Result<Self, Refusal> {
         let found = rustls_native_certs::load_native_certs();
         let mut roots = RootCertStore::empty();
@@ -56,16 +56,18 @@ impl Trust {
 }
 
 impl Transport {
-    pub fn connect(address: &Address, trust: Option<&Trust>) -> io::Result<Self> {
+    pub fn connect(address: &Address, settings: Option<&TlsSettings>) -> io::Result<Self> {
         let mut tried = Err(io::Error::other("its name has no address"));
         for place in (address.host.as_str(), address.port).to_socket_addrs()? {
-            tried = tried.or_else(|_| TcpStream::connect_timeout(&place, CONNECT_LIMIT));
+            tried = tried.or_else(|_| TcpStream::connect_timeout(&place, CONNECT_TIMEOUT));
         }
         let mut tcp = tried?;
         tcp.set_nodelay(true)?;
-        tcp.set_write_timeout(Some(CONNECT_LIMIT))?;
-        tcp.set_read_timeout(Some(CONNECT_LIMIT))?;
-        let Some(Trust { config, name }) = trust else { return Ok(Self { tcp, tls: None }) };
+        tcp.set_write_timeout(Some(CONNECT_TIMEOUT))?;
+        tcp.set_read_timeout(Some(CONNECT_TIMEOUT))?;
+        let Some(TlsSettings { config, name }) = settings else {
+            return Ok(Self { tcp, tls: None });
+        };
         let mut tls =
             ClientConnection::new(config.clone(), name.clone()).map_err(io::Error::other)?;
         while tls.is_handshaking() {

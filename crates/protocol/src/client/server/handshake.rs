@@ -3,32 +3,32 @@
 use std::io;
 use std::time::Duration;
 
-use jaild_protocol::client::Purpose;
-use jaild_protocol::frame::MAX_PAYLOAD;
-use jaild_protocol::text::excerpt;
-use jaild_protocol::{Refusal, RefusalCode};
+use crate::client::remote::Purpose;
+use crate::frame::MAX_PAYLOAD;
+use crate::text::excerpt;
+use crate::{Refusal, RefusalCode};
 use tungstenite::client::{IntoClientRequest, client_with_config};
 use tungstenite::error::ProtocolError;
 use tungstenite::http::{HeaderName, HeaderValue, Response};
 use tungstenite::protocol::WebSocketConfig;
 use tungstenite::{Error, HandshakeError, WebSocket};
 
-use crate::address::Address;
-use crate::transport::{Transport, Trust};
+use super::address::Address;
+use super::transport::{TlsSettings, Transport};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
 const MAX_MESSAGE: usize = 2 * MAX_PAYLOAD;
 const READ_BUFFER: usize = 16 << 10;
 /// How long a balancer may keep a job in its queue.
-const JOB_ANSWER_LIMIT: Duration = Duration::from_secs(300);
-const STATUS_ANSWER_LIMIT: Duration = Duration::from_secs(30);
+const JOB_TIMEOUT: Duration = Duration::from_secs(300);
+const STATUS_TIMEOUT: Duration = Duration::from_secs(30);
 const NO_ANSWER: &str = "it did not answer";
 
 /// All that it takes to open a WebSocket.
 #[derive(Debug)]
-pub struct Connector {
+pub struct Endpoint {
     pub address: Address,
-    trust: Option<Trust>,
+    tls: Option<TlsSettings>,
     key: Option<HeaderValue>,
 }
 
@@ -39,36 +39,36 @@ pub struct Opened {
 }
 
 pub enum ConnectError {
-    /// Nothing answered. The cause has no cure attached.
-    Silence(String),
-    /// A balancer or a gateway has no host for it now.
+    /// Nothing answered. The cause has no hint attached.
+    NoAnswer(String),
+    /// A balancer or a gateway has no host that takes jobs now.
     NoHost(String),
     /// The key has used up its rate.
     Throttled(String),
     Final(Refusal),
 }
 
-impl Connector {
+impl Endpoint {
     pub fn new(url: &str, key: Option<&str>) -> Result<Self, Refusal> {
         let address = Address::parse(url)?;
-        // It is often read from a file, as an editor saved that.
+        // A key that was read from a file may have a byte-order mark and a line ending.
         let key = key.map(|key| key.trim_start_matches('\u{feff}').trim());
         let key = key.filter(|key| !key.is_empty()).map(key_header).transpose()?;
-        let trust = address.is_secure.then(|| Trust::new(&address)).transpose()?;
-        Ok(Self { address, trust, key })
+        let tls = address.is_secure.then(|| TlsSettings::new(&address)).transpose()?;
+        Ok(Self { address, tls, key })
     }
 
     pub fn open(&self, purpose: Purpose) -> Result<Opened, ConnectError> {
         let (path, limit) = match purpose {
-            // The query lets a balancer pass it by the queue of jobs.
-            Purpose::Status => ("/v1/socket?status", STATUS_ANSWER_LIMIT),
-            Purpose::Job => ("/v1/socket", JOB_ANSWER_LIMIT),
-            Purpose::Pair => ("/v1/pair", JOB_ANSWER_LIMIT),
+            // The query lets a balancer route this request past its queue of jobs.
+            Purpose::Status => ("/v1/socket?status", STATUS_TIMEOUT),
+            Purpose::Job => ("/v1/socket", JOB_TIMEOUT),
+            Purpose::Pair => ("/v1/pair", JOB_TIMEOUT),
         };
         let request = self.address.websocket(path).into_client_request();
-        let mut request = request.map_err(|error| self.stranger(&error.to_string()))?;
+        let mut request = request.map_err(|error| self.not_a_gateway(&error.to_string()))?;
         request.headers_mut().extend(self.key.clone().map(|key| (API_KEY, key)));
-        let transport = Transport::connect(&self.address, self.trust.as_ref());
+        let transport = Transport::connect(&self.address, self.tls.as_ref());
         let transport = transport.map_err(|error| self.unreachable(&error))?;
         transport.tcp().set_read_timeout(Some(limit)).map_err(|error| self.unreachable(&error))?;
         let config = WebSocketConfig::default()
@@ -85,10 +85,10 @@ impl Connector {
             Err(HandshakeError::Failure(Error::Http(answer))) => Err(self.refused(&answer)),
             Err(HandshakeError::Failure(Error::Io(error))) => Err(self.unreachable(&error)),
             Err(HandshakeError::Failure(Error::Protocol(ProtocolError::HandshakeIncomplete))) => {
-                Err(ConnectError::Silence("it closed the connection without an answer".into()))
+                Err(ConnectError::NoAnswer("it closed the connection without an answer".into()))
             }
-            Err(HandshakeError::Failure(error)) => Err(self.stranger(&error.to_string())),
-            Err(HandshakeError::Interrupted(_)) => Err(ConnectError::Silence(NO_ANSWER.into())),
+            Err(HandshakeError::Failure(error)) => Err(self.not_a_gateway(&error.to_string())),
+            Err(HandshakeError::Interrupted(_)) => Err(ConnectError::NoAnswer(NO_ANSWER.into())),
         }
     }
 
@@ -96,13 +96,13 @@ impl Connector {
         let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())
         else {
             let is_late = error.kind() == io::ErrorKind::WouldBlock;
-            return ConnectError::Silence(if is_late {
+            return ConnectError::NoAnswer(if is_late {
                 NO_ANSWER.into()
             } else {
                 error.to_string()
             });
         };
-        let cure = match tls {
+        let hint = match tls {
             rustls::Error::InvalidCertificate(_) => {
                 "check the host's name, or name its authority's PEM file in SSL_CERT_FILE"
             }
@@ -110,13 +110,13 @@ impl Connector {
         };
         ConnectError::Final(Refusal::new(
             RefusalCode::BadServer,
-            format!("can't trust {}: {tls}: {cure}", self.address.url()),
+            format!("can't trust {}: {tls}: {hint}", self.address.url()),
         ))
     }
 
     fn refused(&self, answer: &Response<Option<Vec<u8>>>) -> ConnectError {
         let (url, status) = (self.address.url(), answer.status());
-        // Only what came along with the headers is there.
+        // tungstenite keeps only the part of the body that came with the headers.
         let body = serde_json::from_slice::<Refusal>(answer.body().as_deref().unwrap_or_default());
         let cause = match &body {
             Ok(refusal) => excerpt(&refusal.message, 400),
@@ -137,12 +137,12 @@ impl Connector {
                 Ok(Refusal { code, .. }) => {
                     ConnectError::Final(Refusal::new(code, format!("{url}: {cause}")))
                 }
-                Err(_) => self.stranger(&cause),
+                Err(_) => self.not_a_gateway(&cause),
             },
         }
     }
 
-    fn stranger(&self, cause: &str) -> ConnectError {
+    fn not_a_gateway(&self, cause: &str) -> ConnectError {
         ConnectError::Final(Refusal::new(
             RefusalCode::BadServer,
             format!(
