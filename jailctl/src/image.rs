@@ -1,26 +1,18 @@
 //! `jailctl image`: the store of root file systems that jobs can run in.
 
-mod digest;
-mod import;
-mod seal;
-mod stage;
-mod store;
-mod unpack;
-
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
+use jaild_oci::{ImportOptions, Store};
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Channel, quoted_path};
+use jaild_protocol::client::{Cancel, Channel, quoted_path};
 use jaild_protocol::image::check_name;
-use jaild_protocol::units::format_size;
+use jaild_protocol::units::{format_size, parse_size};
 use serde_json::json;
 
-use crate::console::Console;
-use crate::report::Report;
-use store::Store;
-
-const MAX_ENTRIES: u64 = 2_000_000;
-const MAX_DEPTH: usize = 128;
+use crate::report::{Report, reporting};
+use crate::signals::cancel_on_signals;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -45,8 +37,15 @@ enum Action {
         name: String,
         /// An OCI layout, a `docker save` archive, or a root file system; a tar, a folder, or - for stdin
         path: PathBuf,
-        #[command(flatten)]
-        choices: unpack::Choices,
+        /// The most that the files of all its layers may come to
+        #[arg(long, value_name = "SIZE", default_value = "16G", value_parser = parse_size)]
+        max_size: u64,
+        /// Which image to take, where the archive holds several
+        #[arg(long)]
+        tag: Option<String>,
+        /// From a folder, also take what only its owner or group may read. Every job can then read it
+        #[arg(long)]
+        include_private: bool,
     },
     /// List the images
     List {
@@ -62,7 +61,7 @@ enum Action {
     },
     /// The confined half of import
     #[command(hide = true)]
-    Unpack { order: String },
+    Unpack { request: String },
 }
 
 /// The store has names in lower case, so that two spellings are never two images.
@@ -72,26 +71,34 @@ fn parse_name(name: &str) -> Result<String, String> {
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
     let json = matches!(options.action, Action::List { json: true });
-    let mut report = Report::new(Console::new(None), json);
-    let mut store = || Store::find(socket, &mut report.console);
-    let result = match &options.action {
-        Action::Unpack { order } => return unpack::main(order),
-        Action::Import { name, path, choices } => {
-            store().and_then(|store| import::run(&store, name, path, choices, &mut report.console))
+    reporting(json, |report| run(socket, &options.action, report))
+}
+
+fn run(socket: Option<&Path>, action: &Action, report: &mut Report) -> Result<u8, Refusal> {
+    let notify = &mut |note: &str| report.console.note(note);
+    let summary = match *action {
+        Action::Unpack { ref request } => return Ok(jaild_oci::unpacker_main(request)),
+        Action::List { .. } => return list(&Store::find(socket, notify)?, report).map(|()| 0),
+        Action::Import { ref name, ref path, max_size, ref tag, include_private } => {
+            let store = Store::find(socket, notify)?;
+            let options = ImportOptions { max_size, tag: tag.clone(), include_private };
+            let mut unpacker = Command::new("/proc/self/exe");
+            unpacker.arg0("jailctl").args(["image", "unpack"]);
+            let (source, cancel) = (jaild_oci::open_source(&store, path)?, Cancel::new()?);
+            cancel_on_signals(&cancel)?;
+            let info = jaild_oci::import(&store, name, source, options, unpacker, &cancel, notify)?;
+            format!("Imported {name}: {} in {} entries.", format_size(info.size), info.entries)
         }
-        Action::List { .. } => store().and_then(|store| list(&store, &mut report)),
-        Action::Remove { name } => {
-            store().and_then(|store| remove(&store, name, &mut report.console))
+        Action::Remove { ref name } => {
+            jaild_oci::remove(&Store::find(socket, notify)?, name, notify)?;
+            format!("Removed {name}.")
         }
     };
-    report.finish(result.map(|()| 0))
+    report.console.line(Channel::Stdout, &summary).map(|()| 0)
 }
 
 fn list(store: &Store, report: &mut Report) -> Result<(), Refusal> {
-    if store.check_administrator().is_ok() {
-        stage::sweep(store)?;
-    }
-    let images = store.images()?;
+    let images = jaild_oci::list(store)?;
     if report.json {
         return report
             .print_json(&json!({"store": store.path.to_string_lossy(), "images": images}));
@@ -106,19 +113,8 @@ fn list(store: &Store, report: &mut Report) -> Result<(), Refusal> {
         report.console.line(Channel::Stdout, &format!("{name:<width$}  {size:>10}  {entries:>8}"))
     };
     row("NAME", "SIZE", "ENTRIES")?;
-    images.iter().try_for_each(|image| match &image.about {
-        Some(about) => row(&image.name, &format_size(about.size), &about.entries.to_string()),
+    images.iter().try_for_each(|image| match &image.info {
+        Some(info) => row(&image.name, &format_size(info.size), &info.entries.to_string()),
         None => row(&image.name, "?", "?"),
     })
-}
-
-fn remove(store: &Store, name: &str, console: &mut Console) -> Result<(), Refusal> {
-    store.check_administrator()?;
-    stage::sweep(store)?;
-    let image = store.folder_of(name)?;
-    let stage = stage::Stage::new(store)?;
-    let withdrawn = stage.withdraw(&image);
-    stage.close(console)?;
-    withdrawn?;
-    console.line(Channel::Stdout, &format!("Removed {name}."))
 }

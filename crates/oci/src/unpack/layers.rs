@@ -14,7 +14,7 @@ use super::source::Source;
 use super::stream::{Hashed, decompress};
 
 const UMOCI: [&str; 2] = ["/usr/local/bin/umoci", "/usr/bin/umoci"];
-/// After the end of a layer's tar.
+/// The most bytes that are read after the end of a layer's tar.
 const MAX_PADDING: u64 = 16 << 20;
 
 type Blob = Hashed<BufWriter<File>>;
@@ -46,13 +46,13 @@ pub fn rewrite(source: &Source, image: &Image, cleaner: &mut Cleaner) -> io::Res
 }
 
 /// Returns only if umoci can't be started.
-pub fn become_umoci(root: &Path) -> Error {
+pub fn exec_umoci(root: &Path) -> Error {
     let mut command = match umoci() {
         Ok(program) => Command::new(program),
         Err(error) => return error,
     };
     command.args(["--log=error", "raw", "unpack", "--rootless", "--image=layout:clean"]).arg(root);
-    // It has no use for the source.
+    // Replace stdin, so that umoci does not inherit the source.
     let error = File::open("layout/oci-layout").map(|file| command.stdin(Stdio::from(file)).exec());
     Error::other(format!("can't run umoci: {}", error.unwrap_or_else(|error| error)))
 }
@@ -63,7 +63,8 @@ fn copy_layer(
     cleaner: &mut Cleaner,
     blob: &mut Blob,
 ) -> io::Result<()> {
-    // First on its own, so that damage is called damage, whatever it would have led to.
+    // Verify the digest in a pass of its own, so that damage is reported as damage and not as
+    // whatever error it would cause later.
     let mut stored = Hashed::new(source.read(&layer.file)?);
     io::copy(&mut stored, &mut io::sink())?;
     verify(&layer.file, &stored)?;
@@ -77,7 +78,7 @@ fn copy_layer(
     clean.finish()
 }
 
-/// Returns its descriptor.
+/// Writes a blob, and returns its OCI descriptor.
 fn add_blob(kind: &str, fill: impl FnOnce(&mut Blob) -> io::Result<()>) -> io::Result<Value> {
     let mut blob = Hashed::new(BufWriter::new(File::create_new("blob")?));
     fill(&mut blob)?;

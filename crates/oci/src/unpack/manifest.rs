@@ -24,14 +24,14 @@ pub struct Image {
 
 pub struct Layer {
     pub file: String,
-    /// Of its tar, once decompressed.
+    /// The digest of the decompressed tar.
     pub digest: String,
 }
 
 /// An entry of `docker save`'s manifest.json.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Saved {
+struct DockerManifest {
     config: String,
     repo_tags: Option<Vec<String>>,
     layers: Option<Vec<String>>,
@@ -85,7 +85,7 @@ impl Image {
     pub fn find(source: &Source, tag: Option<&str>) -> io::Result<Option<Self>> {
         let is_root = ["bin", "etc", "usr"].iter().any(|name| source.has(name));
         let (config, files) = if !is_root && source.has("manifest.json") {
-            let tags = |it: &Saved| it.repo_tags.clone().unwrap_or_default();
+            let tags = |it: &DockerManifest| it.repo_tags.clone().unwrap_or_default();
             let saved = choose(read(source, "manifest.json")?, tag, tags)?;
             (saved.config, saved.layers.unwrap_or_default())
         } else if !is_root && ["oci-layout", "index.json", "blobs"].iter().any(|it| source.has(it))
@@ -114,7 +114,7 @@ impl Image {
         Ok(Some(Self { layers: layers.collect(), variables }))
     }
 
-    /// As the store keeps it.
+    /// The variables in the store's format: each ends in NUL.
     pub fn environment(&self) -> io::Result<Vec<u8>> {
         let is_bad = |it: &&String| it.contains('\0') || it.find('=').is_none_or(|at| at == 0);
         if let Some(bad) = self.variables.iter().find(is_bad) {
@@ -137,13 +137,13 @@ fn follow_index(source: &Source, tag: Option<&str>) -> io::Result<(String, Vec<S
         if ours.is_empty() && !others.is_empty() {
             return Err(wrong_platform(others.iter().flat_map(|it| &it.platform)));
         }
-        // One image under several tags is no choice to make.
+        // Several tags of one image need no --tag.
         if tag.is_none() {
             ours.dedup_by(|a, b| a.digest == b.digest);
         }
         // A build for newer processors is taken only where there is no other.
-        if ours.iter().any(|it| !it.is_tuned()) {
-            ours.retain(|it| !it.is_tuned());
+        if ours.iter().any(|it| !it.needs_newer_cpu()) {
+            ours.retain(|it| !it.needs_newer_cpu());
         }
         let chosen = choose(ours, tag.filter(|_| level == 0), Descriptor::tags)?;
         document = read(source, &chosen.file()?)?;
@@ -187,7 +187,7 @@ impl Descriptor {
         TAG_KEYS.iter().filter_map(|key| self.annotations.as_ref()?.get(*key).cloned()).collect()
     }
 
-    fn is_tuned(&self) -> bool {
+    fn needs_newer_cpu(&self) -> bool {
         let variant = self.platform.as_ref().and_then(|it| it.variant.as_deref());
         variant.is_some_and(|variant| !["", "v1", "v8"].contains(&variant))
     }

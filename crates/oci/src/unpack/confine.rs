@@ -18,22 +18,22 @@ use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// Debian and systemd give this id to nobody, not even to `nobody`.
+/// A uid that neither Debian nor systemd assigns to any account.
 const ID: u32 = 65533;
 const MAX_MEMORY: u64 = 2 << 30;
 /// umoci and its libraries.
 const PROGRAMS: [&str; 3] = ["/usr", "/lib", "/lib64"];
 
-pub fn enter(input: &File, parent: u32) -> Result<()> {
+pub fn enter(input: &File, parent_pid: u32) -> Result<()> {
     let most = getrlimit(Resource::Data).maximum.map_or(MAX_MEMORY, |it| it.min(MAX_MEMORY));
     setrlimit(Resource::Data, Rlimit { current: Some(most), maximum: Some(most) })?;
     if geteuid().is_root() {
-        leave_root()?;
+        drop_root()?;
     }
     restrict_files(input)?;
-    // After the change of user, which clears it.
+    // Set the death signal only now: a change of uid clears it.
     set_parent_process_death_signal(Some(Signal::KILL))?;
-    if getppid().map(|pid| pid.as_raw_nonzero().get().unsigned_abs()) != Some(parent) {
+    if getppid().map(|pid| pid.as_raw_nonzero().get().unsigned_abs()) != Some(parent_pid) {
         return Err("its import has ended".into());
     }
     Ok(())
@@ -41,7 +41,7 @@ pub fn enter(input: &File, parent: u32) -> Result<()> {
 
 /// Landlock leaves `chmod` alone, so the unpacker must own nothing. It keeps the right to read, for
 /// a source that only root can; Landlock bounds that, and umoci does not inherit it.
-fn leave_root() -> Result<()> {
+fn drop_root() -> Result<()> {
     let (uid, gid) = (Uid::from_raw(ID), Gid::from_raw(ID));
     chown(".", Some(ID), Some(ID))?;
     thread::set_keep_capabilities(true)?;
@@ -52,8 +52,9 @@ fn leave_root() -> Result<()> {
     let sets =
         CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
     thread::set_capabilities(None, sets)?;
-    let has_left = [getuid(), geteuid()] == [uid; 2] && getegid() == gid && getgroups()?.is_empty();
-    if !has_left || thread::capabilities(None)? != sets {
+    let has_dropped =
+        [getuid(), geteuid()] == [uid; 2] && getegid() == gid && getgroups()?.is_empty();
+    if !has_dropped || thread::capabilities(None)? != sets {
         return Err("it is still privileged".into());
     }
     Ok(())
@@ -81,8 +82,8 @@ fn restrict_files(input: &File) -> Result<()> {
     }
     let status = ruleset.restrict_self()?;
     let outside = File::options().write(true).open("/dev/null");
-    let is_shut_out = outside.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
-    if status.ruleset != RulesetStatus::FullyEnforced || !status.no_new_privs || !is_shut_out {
+    let is_denied = outside.is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+    if status.ruleset != RulesetStatus::FullyEnforced || !status.no_new_privs || !is_denied {
         return Err("Landlock is not in force".into());
     }
     Ok(())

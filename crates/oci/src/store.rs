@@ -13,13 +13,14 @@ use rustix::net::sockopt::socket_peercred;
 use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
-use crate::console::Console;
+/// Shows the administrator a note that is not an error.
+pub type Notify<'a> = &'a mut dyn FnMut(&str) -> Result<(), Refusal>;
 
-/// The file in an image that holds its [`About`].
-pub const ABOUT: &str = "about.json";
+/// The file in an image that holds its [`ImageInfo`].
+pub const INFO_FILE: &str = "about.json";
 
 #[derive(Default, Serialize, Deserialize)]
-pub struct About {
+pub struct ImageInfo {
     pub size: u64,
     pub entries: u64,
     /// In seconds since 1970.
@@ -27,11 +28,11 @@ pub struct About {
 }
 
 #[derive(Serialize)]
-pub struct Listed {
+pub struct ListedImage {
     pub name: String,
     /// An image that was put there by hand has none.
     #[serde(flatten)]
-    pub about: Option<About>,
+    pub info: Option<ImageInfo>,
 }
 
 pub struct Store {
@@ -40,17 +41,16 @@ pub struct Store {
 
 impl Store {
     /// The daemon's store, or the one that a private engine would use.
-    pub fn find(named: Option<&Path>, console: &mut Console) -> Result<Self, Refusal> {
+    pub fn find(named: Option<&Path>, notify: Notify) -> Result<Self, Refusal> {
         let variable = env::var_os(FOLDER_VARIABLE).filter(|path| !path.is_empty());
         let default = variable.map_or(DEFAULT_FOLDER.into(), PathBuf::from);
         let path = match Engine::selected_socket(named) {
             None => default,
             Some(socket) => match Connection::connect(&socket) {
-                Ok(_) => ask(&socket)?,
+                Ok(_) => ask_daemon(&socket)?,
                 Err(_) if named.is_none() && socket == Path::new(DEFAULT_SOCKET) => {
                     let store = quoted_path(&default);
-                    console
-                        .note(&format!("jaild can't be asked for its store, so this is {store}"))?;
+                    notify(&format!("jaild can't be asked for its store, so this is {store}"))?;
                     default
                 }
                 Err(refusal) => return Err(refusal),
@@ -64,7 +64,7 @@ impl Store {
     }
 
     /// The administrator is root, or the user whose own store this is.
-    pub fn check_administrator(&self) -> Result<(), Refusal> {
+    pub(crate) fn check_administrator(&self) -> Result<(), Refusal> {
         let me = geteuid().as_raw();
         let nearest = self.path.ancestors().find_map(|folder| fs::canonicalize(folder).ok());
         for folder in nearest.iter().flat_map(|nearest| nearest.ancestors()) {
@@ -86,8 +86,8 @@ impl Store {
         Ok(())
     }
 
-    /// All that is in it, hidden names too.
-    pub fn names(&self) -> Result<Vec<String>, Refusal> {
+    /// Every name in the store, including hidden ones.
+    pub(crate) fn names(&self) -> Result<Vec<String>, Refusal> {
         let entries = match fs::read_dir(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.and_then(Iterator::collect::<Result<Vec<_>, _>>),
@@ -98,28 +98,29 @@ impl Store {
         Ok(names)
     }
 
-    pub fn images(&self) -> Result<Vec<Listed>, Refusal> {
+    pub(crate) fn images(&self) -> Result<Vec<ListedImage>, Refusal> {
         let names = self.names()?.into_iter().filter(|name| check_name(name).is_ok());
-        let about = |name: &str| {
-            serde_json::from_slice(&fs::read(self.path.join(name).join(ABOUT)).ok()?).ok()
+        let info = |name: &str| {
+            serde_json::from_slice(&fs::read(self.path.join(name).join(INFO_FILE)).ok()?).ok()
         };
-        Ok(names.map(|name| Listed { about: about(&name), name }).collect())
+        Ok(names.map(|name| ListedImage { info: info(&name), name }).collect())
     }
 
-    pub fn folder_of(&self, name: &str) -> Result<PathBuf, Refusal> {
+    pub(crate) fn folder_of(&self, name: &str) -> Result<PathBuf, Refusal> {
         let found = self.names()?.into_iter().find(|known| known.eq_ignore_ascii_case(name));
         found.map(|name| self.path.join(name)).ok_or_else(|| {
             Refusal::request(format!("there is no image '{name}': see `jailctl image list`"))
         })
     }
 
-    pub fn refusal(&self, verb: &str, error: impl Into<std::io::Error>) -> Refusal {
+    pub(crate) fn refusal(&self, verb: &str, error: impl Into<std::io::Error>) -> Refusal {
         file_refusal(&format!("{verb} the store {}", quoted_path(&self.path)), error)
     }
 }
 
-/// Anyone can listen on a socket, and must not get to choose where root writes and deletes.
-fn ask(socket: &Path) -> Result<PathBuf, Refusal> {
+/// Asks a daemon for its store. Its uid is checked first: anyone can listen on a socket, and must
+/// not get to choose where root writes and deletes.
+fn ask_daemon(socket: &Path) -> Result<PathBuf, Refusal> {
     let name = quoted_path(socket);
     let lost = |error| file_refusal(&format!("ask jaild at {name}"), error);
     let stream = UnixStream::connect(socket).map_err(lost)?;

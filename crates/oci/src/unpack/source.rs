@@ -10,10 +10,9 @@ use std::path::{Component, Path, PathBuf};
 use jaild_protocol::client::quoted_path;
 use rustix::fs::{Mode, OFlags};
 
-use super::check_totals;
 use super::clean::Cleaner;
-use super::stream::{Ration, damaged, decompress};
-use crate::image::MAX_ENTRIES;
+use super::stream::{ReadLimit, damaged, decompress};
+use crate::limits::{MAX_ENTRIES, check_totals};
 
 /// The folder that is open as stdin.
 const FOLDER: &str = "/proc/self/fd/0/";
@@ -64,7 +63,7 @@ impl Source {
         }
     }
 
-    /// Only the latest reader can be used.
+    /// Readers of a tar share one file offset, so only the latest can be used.
     pub fn read(&self, name: &str) -> io::Result<io::Take<File>> {
         let mut path = resolve(Path::new(name));
         let shown = quoted_path(&path);
@@ -117,14 +116,14 @@ impl Source {
 fn index(file: &File, max_size: u64) -> io::Result<HashMap<PathBuf, Member>> {
     const FORMS: &str = "it is no tar (plain, gzip, zstd or xz): name an OCI layout, a `docker save` \
         archive, or a root file system as a tar or a folder";
-    let (ration, mut members) = (Ration::default(), HashMap::new());
-    let mut archive = ration.of(file);
+    let (limit, mut members) = (ReadLimit::default(), HashMap::new());
+    let mut archive = limit.archive(file);
     for (count, entry) in (1..).zip(archive.entries_with_seek()?) {
-        let entry = entry.map_err(|error| match error.to_string() {
-            why if count == 1 && !why.contains("headers exceed") => Error::other(FORMS),
-            why => damaged(why),
+        let entry = entry.map_err(|error| match count == 1 && !limit.is_exceeded.get() {
+            true => Error::other(FORMS),
+            false => damaged(error),
         })?;
-        ration.allow(0);
+        limit.allow(0);
         check_totals(0, count, max_size)?;
         let path = resolve(Path::new(OsStr::from_bytes(&entry.path_bytes())));
         let (kind, target) = (entry.header().entry_type(), entry.link_name()?);
@@ -142,7 +141,7 @@ fn index(file: &File, max_size: u64) -> io::Result<HashMap<PathBuf, Member>> {
             members.insert(path, member);
         }
     }
-    match ration.ran_dry.get() {
+    match limit.hit_eof.get() {
         true if file.metadata()?.len() == 0 => Err(Error::other("it is empty")),
         true => Err(damaged("the tar is cut short")),
         false => Ok(members),

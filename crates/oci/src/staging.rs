@@ -15,23 +15,22 @@ use rustix::fs::{CWD, FlockOperation, Mode, OFlags, RenameFlags, flock, renameat
 use rustix::io::Errno;
 use rustix::process::umask;
 
-use super::store::Store;
-use crate::console::Console;
+use crate::store::{Notify, Store};
 
 const PREFIX: &str = ".stage-";
-/// The image's folder, in [`Stage::scratch`].
+/// The image's folder, in [`StagingDir::scratch`].
 pub const IMAGE: &str = "image";
 
-pub struct Stage {
+pub struct StagingDir {
     path: PathBuf,
-    /// Locked while a command uses it. The kernel lets go however that command ends.
+    /// Locked while a command uses it. The kernel releases the lock however that command ends.
     folder: File,
 }
 
 /// Deletes what killed commands have left, and old images whose last job has ended.
-pub fn sweep(store: &Store) -> Result<(), Refusal> {
+pub fn remove_stale(store: &Store) -> Result<(), Refusal> {
     for name in store.names()?.iter().filter(|name| name.starts_with(PREFIX)) {
-        let stage = Stage::claim(store.path.join(name));
+        let stage = StagingDir::try_lock(store.path.join(name));
         if let Some(stage) = stage.map_err(|error| store.refusal("tidy", error))? {
             stage.delete()?;
         }
@@ -39,18 +38,18 @@ pub fn sweep(store: &Store) -> Result<(), Refusal> {
     Ok(())
 }
 
-impl Stage {
+impl StagingDir {
     pub fn new(store: &Store) -> Result<Self, Refusal> {
         umask(Mode::from_raw_mode(0o022));
         let create = || {
             fs::create_dir_all(&store.path)?;
-            // Another command's sweep can take a folder before it is locked.
+            // Another command's `remove_stale` can delete the folder before it is locked.
             for _ in 0..10 {
                 let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
                 let name = format!("{PREFIX}{}-{}", std::process::id(), now.as_nanos());
                 let path = store.path.join(name);
                 DirBuilder::new().mode(0o711).create(&path)?;
-                if let Some(stage) = Self::claim(path)? {
+                if let Some(stage) = Self::try_lock(path)? {
                     DirBuilder::new().mode(0o700).create(stage.scratch())?;
                     return Ok(stage);
                 }
@@ -60,8 +59,8 @@ impl Stage {
         create().map_err(|error| store.refusal("write to", error))
     }
 
-    /// None where another command has it.
-    fn claim(path: PathBuf) -> io::Result<Option<Self>> {
+    /// None if another command holds the folder's lock, or has deleted it.
+    fn try_lock(path: PathBuf) -> io::Result<Option<Self>> {
         let folder = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             folder => folder?,
@@ -74,7 +73,7 @@ impl Stage {
         Ok(is_there.then_some(Self { path, folder }))
     }
 
-    /// All that the unpacker may write to.
+    /// The only folder that the unpacker may write to.
     pub fn scratch(&self) -> PathBuf {
         self.path.join("scratch")
     }
@@ -83,7 +82,8 @@ impl Stage {
         self.scratch().join(IMAGE)
     }
 
-    /// Puts its image at `place` in one step, and takes in the one that was there.
+    /// Renames the staged image to `place` atomically. An image that was there moves into this
+    /// folder.
     pub fn publish(&self, place: &Path) -> Result<(), Refusal> {
         let rename = |flags| renameat_with(CWD, self.image(), CWD, place, flags);
         syncfs(&self.folder)
@@ -99,16 +99,14 @@ impl Stage {
             .map_err(|error| file_refusal(&format!("remove {}", quoted_path(place)), error))
     }
 
-    pub fn close(self, console: &mut Console) -> Result<(), Refusal> {
+    pub fn close(self, notify: Notify) -> Result<(), Refusal> {
         if self.delete()? {
             return Ok(());
         }
-        console.note(
-            "the old image is still in use: a later `jailctl image` command will free its space",
-        )
+        notify("the old image is still in use: a later `jailctl image` command will free its space")
     }
 
-    /// False where a job still uses the image in it.
+    /// Returns false, and deletes nothing, if a job still uses the image in this folder.
     fn delete(self) -> Result<bool, Refusal> {
         let delete = || {
             let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;

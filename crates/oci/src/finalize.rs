@@ -1,4 +1,4 @@
-//! Takes over what the unpacker has left, and trusts none of it.
+//! Checks the tree that the unpacker left, trusting none of it, and completes the image.
 
 use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
@@ -11,23 +11,23 @@ use jaild_protocol::image::{COVERED, DIGEST, ENVIRONMENT, ROOT};
 use rustix::process::{getegid, geteuid};
 
 use super::digest;
-use super::stage::Stage;
-use super::store::{ABOUT, About};
-use super::unpack::{check_depth, check_totals, public_mode};
+use super::limits::{check_depth, check_totals, public_mode};
+use super::staging::StagingDir;
+use super::store::{INFO_FILE, ImageInfo};
 
-struct Census {
-    about: About,
+struct Walk {
+    info: ImageInfo,
     max_size: u64,
     /// The inodes with several names that have been counted.
     linked: HashSet<u64>,
 }
 
-pub fn seal(stage: &Stage, max_size: u64) -> io::Result<About> {
+pub fn finalize(stage: &StagingDir, max_size: u64) -> io::Result<ImageInfo> {
     let (image, root) = (stage.image(), stage.image().join(ROOT));
-    own(&stage.scratch())?;
+    take_ownership(&stage.scratch())?;
     set_mode(&stage.scratch(), 0o700)?;
-    let mut census = Census { about: About::default(), max_size, linked: HashSet::new() };
-    census.take(&image, 0)?;
+    let mut walk = Walk { info: ImageInfo::default(), max_size, linked: HashSet::new() };
+    walk.visit(&image, 0)?;
     let is = |path: &Path, kind: fn(&fs::Metadata) -> bool| {
         fs::symlink_metadata(path).is_ok_and(|found| kind(&found))
     };
@@ -59,28 +59,28 @@ pub fn seal(stage: &Stage, max_size: u64) -> io::Result<About> {
     let digest = digest::of_tree(&image)?;
     File::create_new(image.join(DIGEST))?.write_all(digest.as_bytes())?;
     let imported = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    let about = About { imported, ..census.about };
-    serde_json::to_writer(File::create_new(image.join(ABOUT))?, &about)?;
-    Ok(about)
+    let info = ImageInfo { imported, ..walk.info };
+    serde_json::to_writer(File::create_new(image.join(INFO_FILE))?, &info)?;
+    Ok(info)
 }
 
-impl Census {
-    /// A folder is ours before it is listed, so no name in it can change while it is used.
-    fn take(&mut self, path: &Path, level: usize) -> io::Result<()> {
-        own(path)?;
+impl Walk {
+    /// Takes ownership of a folder before listing it, so that no name in it can change meanwhile.
+    fn visit(&mut self, path: &Path, level: usize) -> io::Result<()> {
+        take_ownership(path)?;
         let found = fs::symlink_metadata(path)?;
         // The first two levels are the image's folder, and the root and variables in it.
         if let Some(depth) = level.checked_sub(1).filter(|depth| *depth > 0) {
-            self.about.entries += 1;
+            self.info.entries += 1;
             if found.is_file() && (found.nlink() == 1 || self.linked.insert(found.ino())) {
-                self.about.size = self.about.size.saturating_add(found.len());
+                self.info.size = self.info.size.saturating_add(found.len());
             }
             check_depth(depth)?;
-            check_totals(self.about.size, self.about.entries, self.max_size)?;
+            check_totals(self.info.size, self.info.entries, self.max_size)?;
         }
         if found.is_dir() {
             set_mode(path, 0o755)?;
-            fs::read_dir(path)?.try_for_each(|entry| self.take(&entry?.path(), level + 1))
+            fs::read_dir(path)?.try_for_each(|entry| self.visit(&entry?.path(), level + 1))
         } else if found.is_file() {
             set_mode(path, public_mode(found.mode()))
         } else if found.is_symlink() {
@@ -91,7 +91,7 @@ impl Census {
     }
 }
 
-fn own(path: &Path) -> io::Result<()> {
+fn take_ownership(path: &Path) -> io::Result<()> {
     lchown(path, Some(geteuid().as_raw()), Some(getegid().as_raw()))
 }
 

@@ -12,11 +12,12 @@ use jaild_protocol::text::quoted;
 use rustix::fs::{Mode, OFlags};
 use tar::{Builder, EntryType, Header};
 
-use super::stream::{Ration, damaged};
-use super::{Choices, check_depth, check_totals, public_mode};
+use super::stream::{ReadLimit, damaged};
+use crate::limits::{check_depth, check_totals, public_mode};
+use crate::options::ImportOptions;
 
-/// Every jail has its own, so what an image has in them is never seen.
-const NEVER_SHOWN: [&str; 5] = ["dev", "proc", "run", "sys", "tmp"];
+/// Every jail mounts over these, so an image's files in them are never visible.
+const MOUNT_POINTS: [&str; 5] = ["dev", "proc", "run", "sys", "tmp"];
 const MAX_PATH: usize = 3500;
 
 enum Content<'a> {
@@ -28,7 +29,7 @@ enum Content<'a> {
 }
 
 pub struct Cleaner<'a> {
-    choices: &'a Choices,
+    options: &'a ImportOptions,
     has_layers: bool,
     size: u64,
     entries: u64,
@@ -37,39 +38,39 @@ pub struct Cleaner<'a> {
     /// The first name of each file that has several, by device and inode.
     first_names: HashMap<(u64, u64), PathBuf>,
     special: HashSet<PathBuf>,
-    opened: Vec<PathBuf>,
+    made_public: Vec<PathBuf>,
     private: Vec<PathBuf>,
 }
 
 impl<'a> Cleaner<'a> {
-    pub fn new(choices: &'a Choices, has_layers: bool) -> Self {
+    pub fn new(options: &'a ImportOptions, has_layers: bool) -> Self {
         Self {
-            choices,
+            options,
             has_layers,
             size: 0,
             entries: 0,
             last_folder: PathBuf::new(),
             first_names: HashMap::new(),
             special: HashSet::new(),
-            opened: Vec::new(),
+            made_public: Vec::new(),
             private: Vec::new(),
         }
     }
 
     pub fn copy_tar(&mut self, input: impl Read, to: &mut Builder<impl Write>) -> io::Result<()> {
-        let ration = Ration::default();
-        for entry in ration.of(input).entries()? {
+        let limit = ReadLimit::default();
+        for entry in limit.archive(input).entries()? {
             let mut entry = entry.map_err(damaged)?;
             let (header, size) = (entry.header().clone(), entry.size());
-            ration.allow(size);
-            // Whatever its kind, its bytes must be read to get past it.
+            limit.allow(size);
+            // An entry of any kind counts, since its bytes must be read to get past it.
             self.count(size, 1)?;
             let kind = header.entry_type();
             if kind.is_pax_global_extensions() || kind.as_byte() == b'V' {
                 continue;
             }
             let name = entry.path_bytes().into_owned();
-            let path = inside(Path::new(OsStr::from_bytes(&name)))?;
+            let path = relative_path(Path::new(OsStr::from_bytes(&name)))?;
             let mut extensions = entry.pax_extensions()?.into_iter().flatten().flatten();
             if extensions.any(|it| it.key_bytes().starts_with(b"GNU.sparse.")) {
                 return Err(Error::other("it has PAX sparse files: pack it without --sparse"));
@@ -82,13 +83,13 @@ impl<'a> Cleaner<'a> {
                     Content::File(size, &mut entry)
                 }
                 EntryType::Symlink => Content::Symlink(target),
-                EntryType::Link => Content::HardLink(inside(&target)?),
+                EntryType::Link => Content::HardLink(relative_path(&target)?),
                 _ => Content::Special,
             };
             let is_read = matches!(content, Content::File(..));
             let mode = header.mode().map_err(damaged)?;
             self.add(&path, content, mode, header.mtime().unwrap_or(0), to)?;
-            ration.allow(if is_read { 0 } else { size });
+            limit.allow(if is_read { 0 } else { size });
         }
         Ok(())
     }
@@ -100,19 +101,19 @@ impl<'a> Cleaner<'a> {
         folder: &Path,
         to: &mut Builder<impl Write>,
     ) -> io::Result<()> {
-        let blame =
+        let unreadable =
             |path: &Path, error| Error::other(format!("can't read {}: {error}", shown(path)));
-        let names = fs::read_dir(top.join(folder)).map_err(|error| blame(folder, error))?;
+        let names = fs::read_dir(top.join(folder)).map_err(|error| unreadable(folder, error))?;
         let mut names = names.map(|it| Ok(it?.file_name())).collect::<io::Result<Vec<_>>>()?;
         names.sort();
         for path in names.into_iter().map(|name| folder.join(name)) {
             let whole = top.join(&path);
-            let found = fs::symlink_metadata(&whole).map_err(|error| blame(&path, error))?;
+            let found = fs::symlink_metadata(&whole).map_err(|error| unreadable(&path, error))?;
             self.count(0, 1)?;
-            if is_never_shown(&path) {
+            if is_under_mount_point(&path) {
                 continue;
             }
-            if is_private(found.mode(), found.is_dir()) && !self.choices.include_private {
+            if is_private(found.mode(), found.is_dir()) && !self.options.include_private {
                 self.private.push(path);
                 continue;
             }
@@ -130,7 +131,7 @@ impl<'a> Cleaner<'a> {
                 self.first_names.extend((found.nlink() > 1).then(|| (inode, path.clone())));
                 let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
                 let opened = rustix::fs::open(&whole, flags, Mode::empty());
-                let opened = File::from(opened.map_err(|errno| blame(&path, errno.into()))?);
+                let opened = File::from(opened.map_err(|errno| unreadable(&path, errno.into()))?);
                 Content::File(found.len(), file.insert(opened))
             };
             self.add(&path, content, found.mode(), found.mtime().try_into().unwrap_or(0), to)?;
@@ -144,7 +145,7 @@ impl<'a> Cleaner<'a> {
     fn count(&mut self, size: u64, entries: u64) -> io::Result<()> {
         self.size = self.size.saturating_add(size);
         self.entries += entries;
-        check_totals(self.size, self.entries, self.choices.max_size)
+        check_totals(self.size, self.entries, self.options.max_size)
     }
 
     fn add(
@@ -167,8 +168,12 @@ impl<'a> Cleaner<'a> {
             return Err(Error::other(format!("the whiteout {} names no file", shown(path))));
         }
         let has_mode = is_folder || matches!(content, Content::File(..));
-        if has_mode && whiteout.is_none() && is_private(mode, is_folder) && !is_never_shown(path) {
-            self.opened.push(path.into());
+        if has_mode
+            && whiteout.is_none()
+            && is_private(mode, is_folder)
+            && !is_under_mount_point(path)
+        {
+            self.made_public.push(path.into());
         }
         let mut header = Header::new_gnu();
         header.set_mode(if is_folder { 0o755 } else { public_mode(mode) });
@@ -208,7 +213,8 @@ impl<'a> Cleaner<'a> {
                 if !self.has_layers {
                     return Ok(());
                 }
-                // It still takes the place of what a lower layer had there.
+                // The special file is dropped, but must still hide what a lower layer has at its
+                // path.
                 let whiteout = [b".wh.", name.as_bytes()].concat();
                 to.append_data(&mut header, parent.join(OsStr::from_bytes(&whiteout)), io::empty())
             }
@@ -219,12 +225,12 @@ impl<'a> Cleaner<'a> {
         if self.size == 0 && !self.private.is_empty() {
             return Err(Error::other("all its files are private: add --include-private"));
         }
-        let special = self.special.into_iter().filter(|path| !is_never_shown(path)).collect();
+        let special = self.special.into_iter().filter(|path| !is_under_mount_point(path)).collect();
         let mut stdout = io::stdout().lock();
         for (mut paths, what) in [
             (special, "left out, as devices, sockets or FIFOs"),
             (self.private, "left out as private (--include-private takes them)"),
-            (self.opened, "private in the source, but every job can read them"),
+            (self.made_public, "private in the source, but every job can read them"),
         ] {
             paths.sort();
             paths.dedup();
@@ -243,8 +249,8 @@ fn is_private(mode: u32, is_folder: bool) -> bool {
     mode & needed != needed
 }
 
-fn is_never_shown(path: &Path) -> bool {
-    NEVER_SHOWN.iter().any(|name| path.starts_with(name))
+fn is_under_mount_point(path: &Path) -> bool {
+    MOUNT_POINTS.iter().any(|name| path.starts_with(name))
 }
 
 fn shown(path: &Path) -> String {
@@ -252,7 +258,7 @@ fn shown(path: &Path) -> String {
 }
 
 /// An entry's path from the root. A leading `/` means that root too.
-fn inside(path: &Path) -> io::Result<PathBuf> {
+fn relative_path(path: &Path) -> io::Result<PathBuf> {
     let name = || quoted(&path.to_string_lossy());
     if path.components().any(|part| part == Component::ParentDir) {
         return Err(Error::other(format!("the name {} leads out of the image", name())));

@@ -1,4 +1,4 @@
-//! Readers and writers that decompress, hash and ration.
+//! Readers and writers that decompress, hash and limit.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Error, Read, Seek, SeekFrom, Write};
@@ -10,7 +10,7 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 use sha2::{Digest, Sha256};
 
 const BUFFER: usize = 1 << 16;
-/// For all that describes one entry of a tar, which the `tar` crate holds in memory.
+/// The limit on the headers of one tar entry, which the `tar` crate holds in memory.
 const MAX_HEADERS: u64 = 1 << 20;
 
 /// What `input` holds, and whether it was compressed. Only its first bytes decide.
@@ -26,12 +26,12 @@ pub fn decompress<'a>(mut input: impl Read + 'a) -> io::Result<(Box<dyn Read + '
         }
         _ => return Ok((Box::new(whole), false)),
     };
-    Ok((Box::new(BufReader::with_capacity(BUFFER, Blamed(decoder))), true))
+    Ok((Box::new(BufReader::with_capacity(BUFFER, Decompressed(decoder))), true))
 }
 
-struct Blamed<R>(R);
+struct Decompressed<R>(R);
 
-impl<R: Read> Read for Blamed<R> {
+impl<R: Read> Read for Decompressed<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.0.read(buffer).map_err(|error| damaged(format!("can't decompress it: {error}")))
     }
@@ -120,41 +120,43 @@ impl<T: Write> Write for Hashed<T> {
 
 /// How much more of a tar may be read, and whether its end was hit.
 #[derive(Default)]
-pub struct Ration {
+pub struct ReadLimit {
     left: Cell<u64>,
-    pub ran_dry: Cell<bool>,
+    pub is_exceeded: Cell<bool>,
+    pub hit_eof: Cell<bool>,
 }
 
-impl Ration {
-    pub fn of<R: Read>(&self, input: R) -> tar::Archive<Rationed<'_, R>> {
+impl ReadLimit {
+    pub fn archive<R: Read>(&self, input: R) -> tar::Archive<LimitedReader<'_, R>> {
         self.allow(0);
-        tar::Archive::new(Rationed { input, ration: self })
+        tar::Archive::new(LimitedReader { input, limit: self })
     }
 
-    /// An entry's data, and the headers of the next.
+    /// Allows `size` bytes of an entry's data, and the headers of the next entry.
     pub fn allow(&self, size: u64) {
         self.left.set(size.saturating_add(MAX_HEADERS));
     }
 }
 
-pub struct Rationed<'a, R> {
+pub struct LimitedReader<'a, R> {
     input: R,
-    ration: &'a Ration,
+    limit: &'a ReadLimit,
 }
 
-impl<R: Read> Read for Rationed<'_, R> {
+impl<R: Read> Read for LimitedReader<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.input.read(buffer)?;
         if length == 0 && !buffer.is_empty() {
-            self.ration.ran_dry.set(true);
+            self.limit.hit_eof.set(true);
         }
-        let left = self.ration.left.get().checked_sub(length as u64);
-        self.ration.left.set(left.ok_or_else(|| Error::other("an entry's headers exceed 1 MB"))?);
+        let left = self.limit.left.get().checked_sub(length as u64);
+        self.limit.is_exceeded.set(left.is_none());
+        self.limit.left.set(left.ok_or_else(|| Error::other("an entry's headers exceed 1 MB"))?);
         Ok(length)
     }
 }
 
-impl<R: Seek> Seek for Rationed<'_, R> {
+impl<R: Seek> Seek for LimitedReader<'_, R> {
     fn seek(&mut self, position: SeekFrom) -> io::Result<u64> {
         self.input.seek(position)
     }
