@@ -14,8 +14,8 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use jaild_grader::grade::intake::{Listing, Reviewer};
-use jaild_grader::grade::{Checked, Class, Jails, Mark, SampleRun, Task, Ungradable};
+use jaild_grader::intake::{Listing, Reviewer};
+use jaild_grader::{Checked, Class, Jails, Mark, SampleRun, Task, Ungradable};
 use jaild_protocol::client::{Channel, Engine};
 use jaild_protocol::text::printable;
 use jaild_protocol::{EXIT_REFUSED, Refusal};

@@ -1,4 +1,7 @@
-//! From a student's sources to a verdict. It knows jails only through the protocol's client.
+//! Grading a class: assignments, submissions, marks and reports. It reaches jails only through the
+//! protocol's client.
+//!
+//! It also re-exports the toolchain, which compiles a program once and runs it many times:
 //!
 //! ```no_run
 //! use jaild_grader::{Build, Compiled, Languages, SourceFile};
@@ -21,6 +24,32 @@
 
 #![forbid(unsafe_code)]
 
-pub mod grade;
+mod assignment;
+pub mod compare;
+mod consensus;
+mod engine;
+mod icpc;
+pub mod intake;
+mod jails;
+mod key;
+mod marks;
+pub mod python;
+pub mod report;
+mod scratch;
+mod sources;
+mod submission;
+mod task;
+mod ungradable;
+mod validator;
+
+pub use compare::{Comparison, LetterCase, Spacing};
+pub use jails::{Host, Jails, Width};
+pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
+pub use report::{Class, Format, Report};
+pub use scratch::remove_temporary_folders;
+pub use sources::{check_names, sources};
+pub use submission::{Submission, SubmittedFile};
+pub use task::{Checked, SampleRun, Task};
+pub use ungradable::{Fault, Ungradable};
 
 pub use jaild_toolchain::{Build, Compiled, Language, Languages, Program, SourceFile};

@@ -1,6 +1,6 @@
 //! A program of its own, so that no other test adds to the peak that it measures.
 
-use jaild_grader::grade::{CaseMark, Class, Format, GradeVerdict, Mark, Report};
+use jaild_grader::{CaseMark, Class, Format, GradeVerdict, Mark, Report};
 
 fn peak_kib() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();

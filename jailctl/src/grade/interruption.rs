@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 
-use jaild_grader::grade::remove_temporary_folders;
+use jaild_grader::remove_temporary_folders;
 use signal_hook::low_level::{emulate_default_handler, pipe};
 
 use crate::signals::stop_signals;

@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use jaild_grader::grade::Mark;
-use jaild_grader::grade::intake::Earlier;
+use jaild_grader::Mark;
+use jaild_grader::intake::Earlier;
 use jaild_protocol::client::{Draft, file_refusal, quoted_path};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;

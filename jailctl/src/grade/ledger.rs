@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use jaild_grader::grade::intake::Pending;
-use jaild_grader::grade::{GradeStatus, Mark, Report};
+use jaild_grader::intake::Pending;
+use jaild_grader::{GradeStatus, Mark, Report};
 use jaild_protocol::client::{file_refusal, quoted_path};
 
 use super::journal::Journal;

@@ -4,8 +4,8 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use jaild_grader::grade::intake::Bulk;
-use jaild_grader::grade::{Class, Format, Report};
+use jaild_grader::intake::Bulk;
+use jaild_grader::{Class, Format, Report};
 use jaild_protocol::Limit;
 use jaild_protocol::client::quoted_path;
 

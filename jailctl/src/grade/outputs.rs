@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use jaild_grader::grade::Report;
-use jaild_grader::grade::intake::Pending;
+use jaild_grader::Report;
+use jaild_grader::intake::Pending;
 
 use crate::overwrite::{Inputs, Links, check_distinct};
 

@@ -3,7 +3,7 @@
 use std::io::{IsTerminal, Write, stderr};
 use std::time::Instant;
 
-use jaild_grader::grade::Mark;
+use jaild_grader::Mark;
 use jaild_protocol::text::excerpt;
 
 const BAR_WIDTH: usize = 30;

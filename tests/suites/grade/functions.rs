@@ -53,7 +53,7 @@ fn the_example_is_graded_and_its_reference_passes() {
 fn the_codec_keeps_plain_data_and_refuses_all_else() {
     let mut jailctl = Daemon::shared().jailctl();
     jailctl.args(["run", "-n", "--wall", "60s", "--file"]);
-    jailctl.arg(format!("{ROOT}/crates/grader/src/grade/python/jailed/jaild_plain.py"));
+    jailctl.arg(format!("{ROOT}/crates/grader/src/python/jailed/jaild_plain.py"));
     execute(jailctl.arg(format!("{ROOT}/tests/suites/grade/plain_data.py"))).prints("all hold\n");
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use jaild_grader::grade::intake::{self, Bulk, Pending, Unfit};
+use jaild_grader::intake::{self, Bulk, Pending, Unfit};
 use tempfile::TempDir;
 
 const PRELUDE: &str = r#"

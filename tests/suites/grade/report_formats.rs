@@ -2,9 +2,7 @@
 
 use std::process::Command;
 
-use jaild_grader::grade::{
-    CaseMark, Class, Difference, Format, GradeVerdict, Mark, Report, Ungradable,
-};
+use jaild_grader::{CaseMark, Class, Difference, Format, GradeVerdict, Mark, Report, Ungradable};
 use jaild_protocol::Verdict;
 use jaild_tests::{Folder, execute};
 

@@ -1,0 +1,181 @@
+//! The marks for a JUnit report. A reference solution's report says which tests there are.
+
+use std::sync::LazyLock;
+
+use jaild_protocol::text::excerpt;
+use regex_lite::Regex;
+
+use super::junit::{Status, Test};
+use super::{Harness, has_word, regex};
+use crate::engine::finding::Finding;
+use crate::engine::kept::tail;
+use crate::engine::{Case, Solution, Weight};
+use crate::{CaseMark, GradeVerdict};
+
+/// A test that is turned off whatever it is run on, in Python, Java or GoogleTest. A group has its name.
+static DISABLED: LazyLock<Regex> = LazyLock::new(|| {
+    let marker = r"@(?:[\w.]*\.)?(?:skip|xfail|expectedFailure|Disabled|Ignore)\b";
+    regex(&format!(r"{marker}(?s:.)*?\b(?:def|void) (\w+)|\b(DISABLED_\w+)"))
+});
+const MISSING: &str = "The test did not run.";
+
+impl Harness {
+    /// One mark for each test, unless the case is hidden.
+    pub(super) fn by_report(
+        &self,
+        case: &Case,
+        found: &Finding,
+        reported: &[Test],
+        reference: Option<(&Solution, &Finding)>,
+    ) -> Vec<CaseMark> {
+        let listed =
+            reference.and_then(|(solution, own)| self.listed(own.tests.as_ref()?, solution));
+        let tests = listed
+            .map_or_else(|| self.without_disabled(reported), |listed| line_up(&listed, reported));
+        let points = case.weight.points / tests.len() as f64;
+        let mark = |test: &Test| {
+            let name = format!("{}/{}", case.weight.name, test.name);
+            let weight = Weight { name, points, ..case.weight.clone() };
+            let mark = match test.failure() {
+                Some(message) => weight.mark(GradeVerdict::WrongAnswer, message),
+                None => weight.mark(GradeVerdict::Accepted, ""),
+            };
+            CaseMark { output: test.details.trim().into(), ..mark }
+        };
+        let mut marks = if case.weight.hidden {
+            vec![folded(case, &tests)]
+        } else {
+            tests.iter().map(mark).collect()
+        };
+        if let [only] = &mut marks[..] {
+            (only.wall_ms, only.cpu_ms) = (found.mark.wall_ms, found.mark.cpu_ms);
+        }
+        marks
+    }
+
+    /// Why a reference solution's report does not vouch for the student's, if so.
+    pub fn shared_failure(
+        &self,
+        reported: &[Test],
+        solution: &Solution,
+        found: &Finding,
+        case: &Case,
+    ) -> Option<String> {
+        // Where all the tests are its own, the students are to write theirs, and there is no list.
+        let Some(listed) = self.listed(reported, solution) else {
+            let is_sound = reported.iter().any(|it| it.failure().is_none())
+                && !reported.iter().any(Test::has_failed);
+            return (!is_sound).then(|| "Its report has a failed test, or none that ran.".into());
+        };
+        let students = line_up(&listed, found.tests.as_deref().unwrap_or_default());
+        let mut both = listed.iter().zip(students);
+        let (test, _) =
+            both.find(|(own, students)| own.has_failed() && students.failure().is_some())?;
+        Some(match case.weight.hidden {
+            true => "It fails one of the tests, and --check tells which.".into(),
+            false => excerpt(&test.to_string(), 400),
+        })
+    }
+
+    /// Without those that the instructor has turned off. A student's code can skip any other.
+    fn without_disabled(&self, reported: &[Test]) -> Vec<Test> {
+        let is_disabled = |test: &Test| {
+            let name = own_name(&test.name);
+            test.status == Status::Skipped
+                && self.texts.values().any(|text| {
+                    DISABLED
+                        .captures_iter(text)
+                        .any(|it| it.iter().skip(1).flatten().any(|it| it.as_str() == name))
+                })
+        };
+        let counted: Vec<_> = reported.iter().filter(|test| !is_disabled(test)).cloned().collect();
+        if counted.is_empty() { reported.to_vec() } else { counted }
+    }
+
+    /// Without those that it skips, and those that it brought itself.
+    fn listed<'a>(&self, reported: &'a [Test], solution: &Solution) -> Option<Vec<&'a Test>> {
+        let texts: Vec<_> = self.own_tests(solution).collect();
+        let is_own = |test: &Test| {
+            let name = own_name(&test.name);
+            texts.iter().any(|text| has_word(text, name)) && !self.mentions(name)
+        };
+        let counts = |test: &&Test| test.status != Status::Skipped;
+        let listed: Vec<_> = reported.iter().filter(counts).filter(|test| !is_own(test)).collect();
+        (!listed.is_empty()).then_some(listed)
+    }
+}
+
+/// For each listed test, its result in the student's report.
+fn line_up(listed: &[&Test], reported: &[Test]) -> Vec<Test> {
+    let mut left: Vec<_> = reported.iter().map(Some).collect();
+    let mut take = |fits: &dyn Fn(&str) -> bool| {
+        left.iter_mut().find(|test| test.is_some_and(|test| fits(&test.name)))?.take()
+    };
+    let exact: Vec<_> = listed.iter().map(|wanted| take(&|name| name == wanted.name)).collect();
+    let result = |(wanted, exact): (&&Test, Option<&Test>)| {
+        // Parameters that are drawn at random give a test another name in each run.
+        let found = exact.or_else(|| take(&|name| function(name) == function(&wanted.name)));
+        found.cloned().unwrap_or_else(|| {
+            // A file that can't be loaded is reported as one test that nobody listed.
+            let is_cause =
+                |it: &&Test| it.has_failed() && listed.iter().all(|own| own.name != it.name);
+            let details =
+                reported.iter().find(is_cause).map(|it| it.details.clone()).unwrap_or_default();
+            Test { name: wanted.name.clone(), status: Status::Failed(MISSING.into()), details }
+        })
+    };
+    listed.iter().zip(exact).map(result).collect()
+}
+
+/// Without its class and its parameters.
+fn own_name(name: &str) -> &str {
+    function(name).rsplit(['.', ':']).next().unwrap_or_default()
+}
+
+fn function(name: &str) -> &str {
+    name.split(['[', '(']).next().unwrap_or_default()
+}
+
+/// The student's code can write the report, and spell a hidden input in a row of verdicts.
+fn folded(case: &Case, tests: &[Test]) -> CaseMark {
+    let failures: Vec<_> =
+        tests.iter().filter(|it| it.failure().is_some()).map(Test::to_string).collect();
+    if failures.is_empty() {
+        return case.weight.mark(GradeVerdict::Accepted, "");
+    }
+    let (passed, all) = (tests.len() - failures.len(), tests.len());
+    let message = format!("{passed} of {all} tests passed.");
+    let mut mark = case.weight.mark(GradeVerdict::WrongAnswer, message);
+    if !case.weight.group.as_ref().is_some_and(|group| group.is_all_or_nothing) {
+        mark.score = case.weight.points * passed as f64 / all as f64;
+    }
+    CaseMark { output: tail(failures.join("\n").as_bytes()), ..mark }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn passed(name: &str) -> Test {
+        Test { name: name.into(), ..Test::default() }
+    }
+
+    proptest! {
+        #[test]
+        fn other_tests_add_and_remove_nothing(
+            listed in prop::collection::vec("[ab]{1,2}", 1..6),
+            others in prop::collection::vec("[xy]{1,2}", 0..6),
+            ran in 0..6usize,
+        ) {
+            let listed: Vec<_> = listed.iter().map(|name| passed(name)).collect();
+            let mut reported: Vec<_> = others.iter().map(|name| passed(name)).collect();
+            reported.extend(listed.iter().take(ran).rev().cloned());
+            let results = line_up(&Vec::from_iter(&listed), &reported);
+            prop_assert_eq!(results.len(), listed.len());
+            let won = results.iter().filter(|test| test.failure().is_none()).count();
+            prop_assert_eq!(won, ran.min(listed.len()));
+        }
+    }
+}

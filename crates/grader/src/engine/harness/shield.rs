@@ -1,0 +1,184 @@
+//! A student's files that the instructor's harness would obey or run, which are left out.
+
+use jaild_protocol::client::Files;
+use jaild_protocol::text::quoted;
+use jaild_protocol::{Job, Refusal};
+use jaild_toolchain::source::{extension, split_extension, split_folder};
+
+use super::{Harness, has_word, imports, stem};
+use crate::engine::recipe::Prepared;
+use crate::python::HarnessSurvey;
+use crate::{Host, Jails, Submission, SubmittedFile};
+
+/// Python or pytest loads these wherever it finds them.
+const PYTHON_HOOKS: [&str; 3] = ["conftest", "sitecustomize", "usercustomize"];
+const PYTEST_SETTINGS: [&str; 5] =
+    ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"];
+const PYTHON_FRAMEWORKS: [&str; 6] =
+    ["pytest", "_pytest", "pluggy", "unittest", "doctest", "coverage"];
+/// A jail's home is `/work`.
+const USER_SITE: &str = ".local/lib/";
+/// pytest reads these too, but a build may need them.
+const PROJECT_SETTINGS: [&str; 3] = ["tox.ini", "setup.cfg", "pyproject.toml"];
+/// A word that shows a framework in use, and the starts of the paths that would change it.
+const FRAMEWORKS: [(&str, &[&str]); 12] = [
+    ("gtest", &["gtest/", "gmock/"]),
+    ("catch2", &["catch2/"]),
+    ("assert.h", &["assert.h"]),
+    ("cassert", &["cassert", "assert.h"]),
+    (
+        "junit",
+        &[
+            "Assert.",
+            "Assertions.",
+            "org/junit/",
+            "junit/",
+            "org/hamcrest/",
+            "junit-platform.properties",
+            "META-INF/services/",
+        ],
+    ),
+    ("mvn", &[".mvn/", ".m2/"]),
+    ("cargo", &[".cargo/"]),
+    ("jest", &["jest.config.", "node_modules/jest/", "node_modules/.bin/"]),
+    ("vitest", &["vitest.config.", "node_modules/vitest/", "node_modules/.bin/"]),
+    ("mocha", &[".mocharc.", "node_modules/mocha/", "node_modules/.bin/"]),
+    ("rspec", &[".rspec"]),
+    ("phpunit", &["phpunit.xml"]),
+];
+
+impl Harness {
+    /// Takes them out of `own`, and names them.
+    pub fn leave_out(
+        &self,
+        own: &mut Submission,
+        job: &Job,
+        jails: &Jails,
+        host: &mut Host,
+    ) -> Result<Vec<String>, Refusal> {
+        let mut left_out = Vec::new();
+        for name in own.files.keys().filter(|name| !self.expected.contains(*name)) {
+            let shadows = match self.module_of(name).filter(|_| !self.students.contains(name)) {
+                // One that is run or opened by its name is the student's work.
+                Some(module) if self.mentions(name) && !PYTHON_FRAMEWORKS.contains(&module) => {
+                    false
+                }
+                Some(module) => self.shadows(module, own, &*self.survey(job, jails, host)?),
+                None => false,
+            };
+            let is_code = jails.languages.for_file(name).is_ok();
+            if shadows
+                || self.is_setting(name)
+                || self.misleads_make(name)
+                || is_code && (self.is_own_test(name, own) || self.rebuilds_an_object(name))
+            {
+                left_out.push(name.clone());
+            }
+        }
+        own.files.retain(|name, _| !left_out.contains(name));
+        Ok(left_out)
+    }
+
+    /// Those that only the build may see.
+    pub fn leave_out_after_build(&self, own: &Submission, files: &mut Files) -> Vec<String> {
+        let uses_pytest = self.mentions("pytest") || self.mentions("py.test");
+        let is_settings = |name: &str| {
+            uses_pytest
+                && PROJECT_SETTINGS.contains(&split_folder(name).1)
+                && !self.texts.contains_key(name)
+        };
+        // The others may be the student's data, and are harmless.
+        let is_for_pytest = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains("pytest");
+        let found =
+            own.files.iter().filter(|(name, file)| is_settings(name) && is_for_pytest(&file.bytes));
+        let left_out: Vec<_> = found.map(|(name, _)| name.clone()).collect();
+        files.retain(|spec| !left_out.contains(&spec.name));
+        left_out
+    }
+
+    /// The name that Python would import it by, from `/work` or from a folder of the tests.
+    fn module_of<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let is_code = matches!(&*extension(name), "py" | "pyc" | "so") && self.has_python();
+        let (folder, file) = split_folder(name);
+        let (folder, module) = match stem(file) {
+            "__init__" | "__main__" => split_folder(folder.trim_end_matches('/')),
+            module => (folder, module),
+        };
+        let has_tests = |ours: &String| split_folder(ours).0 == folder && extension(ours) == "py";
+        let is_on_path = folder.is_empty() || self.texts.keys().any(has_tests);
+        (is_code && is_on_path && !module.is_empty()).then_some(module)
+    }
+
+    /// Whether the student's module would be loaded in place of the host's.
+    fn shadows(&self, module: &str, own: &Submission, survey: &HarnessSurvey) -> bool {
+        let uses_it = |file: &SubmittedFile| imports(&String::from_utf8_lossy(&file.bytes), module);
+        if PYTHON_FRAMEWORKS.contains(&module) {
+            survey.frameworks_imports.contains(module)
+        } else if survey.tests_imports.contains(module) {
+            // Where nothing lists the students' files, `import queue` may mean theirs.
+            !self.students.is_empty()
+        } else {
+            survey.frameworks_imports.contains(module) && !own.files.values().any(uses_it)
+        }
+    }
+
+    fn is_setting(&self, name: &str) -> bool {
+        let (folder, file) = split_folder(name);
+        let is_metadata = |part: &str| part.ends_with(".dist-info") || part.ends_with(".egg-info");
+        // pytest imports these before the tests. Any other may be the student's own package.
+        let is_tests_package = || {
+            matches!(folder, "" | "test/" | "tests/")
+                && !self.students.contains(name)
+                && self.uses_python_framework()
+        };
+        let is_pythons = matches!(&*extension(name), "py" | "pyc" | "so")
+            && PYTHON_HOOKS.contains(&stem(file))
+            || folder.split('/').any(|part| PYTHON_HOOKS.contains(&part) || is_metadata(part))
+            || PYTEST_SETTINGS.contains(&file)
+            || name.starts_with(USER_SITE)
+            || file == "__init__.py" && is_tests_package();
+        let is_changed = |(word, starts): &(&str, &[&str])| {
+            let fits =
+                |start: &&str| name.starts_with(start) || name.contains(&format!("/{start}"));
+            starts.iter().any(fits) && !self.students.contains(name) && self.mentions(word)
+        };
+        is_pythons && self.has_python() || FRAMEWORKS.iter().any(is_changed)
+    }
+
+    /// `make` would compile the source over the instructor's object file of that name.
+    fn rebuilds_an_object(&self, name: &str) -> bool {
+        !self.students.contains(name)
+            && self.texts.contains_key(&format!("{}.o", split_extension(name).0))
+    }
+
+    /// `make` includes `.d` files, and does nothing for a goal that exists as a file.
+    fn misleads_make(&self, name: &str) -> bool {
+        let mut makefiles = self.texts.iter().filter(|(ours, _)| ours.ends_with("akefile"));
+        makefiles.any(|(ours, text)| {
+            let own = name.strip_prefix(split_folder(ours).0).unwrap_or(name);
+            let goal = own.split('/').next().unwrap_or_default();
+            let is_goal = text.lines().any(|line| {
+                line.strip_prefix(goal).is_some_and(|rest| rest.trim_start().starts_with(':'))
+            });
+            let is_phony = ["all", "test", "tests", "check", "run"].contains(&goal) && is_goal;
+            let is_needed = self
+                .students
+                .iter()
+                .chain(self.texts.keys())
+                .any(|it| it.split('/').next() == Some(goal));
+            is_phony && !is_needed
+                || extension(name) == "d" && has_word(text, "include") && text.contains(".d")
+        })
+    }
+}
+
+impl Prepared {
+    /// For a student who lost a case, and may wonder why.
+    pub fn left_out_note(&self) -> Option<String> {
+        let names: Vec<_> = self.left_out.iter().take(5).map(|name| quoted(name)).collect();
+        let more = if self.left_out.len() > names.len() { " and more" } else { "" };
+        let note =
+            format!(" Left out, since the tests would have loaded it: {}{more}.", names.join(", "));
+        (!names.is_empty()).then_some(note)
+    }
+}

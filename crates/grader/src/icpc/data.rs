@@ -1,0 +1,227 @@
+//! `data/`: the cases, and the tree of groups that scores them.
+
+mod settings;
+
+use jaild_protocol::client::{Area, Files};
+use jaild_protocol::name::MAX_DEPTH;
+use jaild_protocol::text::quoted;
+use jaild_protocol::units::format_size;
+use jaild_protocol::{Job, OutputPolicy};
+
+use self::settings::Settings;
+use super::flags;
+use super::limits::ProblemLimits;
+use super::manifest::Manifest;
+use super::package::Package;
+use super::scoring::{Aggregate, Group, Item};
+use super::yaml::mistake;
+use crate::Ungradable;
+use crate::engine::{self, Case, Weight, Worth};
+use crate::ungradable::unreadable;
+use crate::validator::Data;
+
+const MAX_CASES: usize = 10_000;
+/// Leaves room in a job for the largest submission.
+const MAX_CASE_FILES: usize = 1000;
+
+#[derive(Debug)]
+pub struct TestData {
+    /// In the order of judging.
+    pub cases: Vec<Case>,
+    pub root: Group,
+}
+
+struct Reader<'a> {
+    package: &'a Package,
+    manifest: &'a Manifest,
+    limits: &'a ProblemLimits,
+    cases: Vec<Case>,
+    /// The groups that have been read to their end.
+    groups: Vec<String>,
+    folders: usize,
+}
+
+impl TestData {
+    pub fn read(
+        package: &Package,
+        manifest: &Manifest,
+        limits: &ProblemLimits,
+    ) -> Result<Self, Ungradable> {
+        let (cases, groups) = (Vec::new(), Vec::new());
+        let mut reader = Reader { package, manifest, limits, cases, groups, folders: 0 };
+        let settings = Settings::default().of_folder(package, manifest, "data")?;
+        let mut root = settings.group("", manifest)?;
+        for name in ["sample", "secret"] {
+            root.items.extend(reader.group(name, &settings)?.map(Item::Group));
+        }
+        let Reader { cases, groups, .. } = reader;
+        if !groups.iter().any(|name| name == "secret") {
+            return Err(mistake("data/secret", "there is no case: add NAME.in with NAME.ans"));
+        }
+        root.settle_max_score(&cases);
+        Ok(Self { cases, root })
+    }
+}
+
+impl Reader<'_> {
+    /// None if it has no case.
+    fn group(&mut self, name: &str, parent: &Settings) -> Result<Option<Group>, Ungradable> {
+        let (folder, first) = (format!("data/{name}"), self.cases.len());
+        let settings = parent.of_folder(self.package, self.manifest, &folder)?;
+        let mut group = settings.group(name, self.manifest)?;
+        let is_known = |wanted: &&String| *wanted == "sample" || self.groups.contains(wanted);
+        if let Some(wanted) = group.requires.iter().find(|wanted| !is_known(wanted)) {
+            let what = format!("require_pass names {}, which is no earlier group", quoted(wanted));
+            return Err(mistake(&folder, what + ": write `sample`, or one like `secret/easy`"));
+        }
+        self.fill(&mut group, name, &settings)?;
+        if group.items.is_empty() {
+            return Ok(None);
+        }
+        if !self.manifest.is_legacy && self.manifest.is_scoring && name != "sample" {
+            self.share_points(&group, first)?;
+        }
+        self.groups.push(name.into());
+        Ok(Some(group))
+    }
+
+    /// Adds what is in the folder `name` of `data/`.
+    fn fill(
+        &mut self,
+        group: &mut Group,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<(), Ungradable> {
+        self.folders += 1;
+        let folder = format!("data/{name}");
+        if name.split('/').count() > MAX_DEPTH || self.folders.max(self.cases.len()) > MAX_CASES {
+            let what = format!("keep data/ within {MAX_CASES} cases and {MAX_DEPTH} levels");
+            return Err(mistake(&folder, format!("there is too much: {what}")));
+        }
+        let (mut entries, place) = (self.package.list(&folder)?, self.package.path(&folder));
+        entries.sort_by_key(|entry| stem(entry, ".in").unwrap_or(entry).to_owned());
+        let has_groups = self.manifest.is_legacy
+            || name == "secret"
+                && entries
+                    .iter()
+                    .any(|it| Settings::exist(self.package, &format!("{folder}/{it}")));
+        for entry in &entries {
+            let inner = format!("{name}/{entry}");
+            if place.join(entry).is_dir() && stem(entry, ".files").is_none() {
+                if has_groups {
+                    group.items.extend(self.group(&inner, settings)?.map(Item::Group));
+                } else {
+                    let folder = format!("data/{inner}");
+                    let settings = settings.of_folder(self.package, self.manifest, &folder)?;
+                    self.fill(group, &inner, &settings)?;
+                }
+            } else if let Some(case) = stem(&inner, ".in") {
+                group.items.push(Item::Case(self.cases.len()));
+                self.cases.push(self.case(case, &group.name, settings)?);
+            } else if let Some(case) = stem(&inner, ".ans") {
+                if !self.package.path(&format!("data/{case}.in")).exists() {
+                    let what = "it has no .in file beside it: add one, or remove this";
+                    return Err(mistake(&format!("data/{inner}"), what));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn case(&self, name: &str, group: &str, settings: &Settings) -> Result<Case, Ungradable> {
+        let Self { package, manifest, .. } = self;
+        let file = |ending: &str| format!("data/{name}.{ending}");
+        if !package.path(&file("ans")).is_file() {
+            return Err(mistake(&file("ans"), "this answer file is missing: add it"));
+        }
+        let settings = settings.of_case(package, manifest, &file("yaml"))?;
+        let validator_arguments = settings.validator_arguments(manifest);
+        let comparison =
+            manifest.validators.is_empty().then(|| flags::comparison(&validator_arguments));
+        let answer = package.data_file(&file("ans"))?;
+        let size = answer.metadata().map_err(unreadable(&answer))?.len();
+        if comparison.is_some() && size > self.limits.output() {
+            let limit = format_size(self.limits.output());
+            let what =
+                format!("it is larger than the output limit of {limit}: raise limits.output");
+            return Err(mistake(&file("ans"), what));
+        }
+        let is_sample = name.starts_with("sample/");
+        let (worth, points, reject_score) = settings.scores(manifest, is_sample);
+        let weight = Weight {
+            name: name.into(),
+            points,
+            hidden: !settings.full_feedback.unwrap_or(is_sample),
+            group: Some(engine::Group { name: group.into(), ..engine::Group::default() }),
+        };
+        let mut job = Job::new(settings.args.unwrap_or_default().0);
+        (job.limits, job.on_output_limit) = (self.limits.submission.clone(), OutputPolicy::Kill);
+        let input = Data::Disk(package.data_file(&file("in"))?);
+        Ok(Case {
+            files: self.files(&file("files"))?,
+            checker_args: validator_arguments,
+            comparison: comparison
+                .transpose()
+                .map_err(|why| mistake(&file("in"), why))?
+                .unwrap_or_default(),
+            hint: settings.hint.or(package.text(&file("hint"))?),
+            worth,
+            reject_score,
+            ..Case::new(weight, job, input, Some(Data::Disk(answer)))
+        })
+    }
+
+    fn files(&self, folder: &str) -> Result<Files, Ungradable> {
+        let mut files = Files::default();
+        // One by one, since a link is followed only where it is named.
+        for entry in self.package.list(folder)? {
+            let path = self.package.path(folder).join(&entry);
+            if let Some(skipped) = files.add_path(&path, &entry, Area::Work)?.first() {
+                return Err(mistake(folder, format!("{skipped}: put a plain file in its place")));
+            }
+        }
+        if files.specs().count() > MAX_CASE_FILES {
+            return Err(mistake(folder, format!("too many files: keep to {MAX_CASE_FILES}")));
+        }
+        Ok(files)
+    }
+
+    /// In the current format, a case's worth follows from its group, whose cases start at `first`.
+    fn share_points(&mut self, group: &Group, first: usize) -> Result<(), Ungradable> {
+        let fail = |what: &str| Err(mistake(&format!("data/{}", group.name), what));
+        let inner = group.items.iter().filter_map(Item::group);
+        let bounds: Vec<_> = inner.map(|inner| inner.max_score).collect();
+        if !bounds.is_empty() {
+            let total: Option<f64> = bounds.iter().copied().sum();
+            return match (group.max_score, total, group.aggregate) {
+                _ if bounds.len() < group.items.len() => {
+                    fail("it has both cases and groups: move the cases into a group")
+                }
+                (Some(_), None, Aggregate::Sum | Aggregate::Min) => {
+                    fail("one of its groups has no max_score: give each group one")
+                }
+                (Some(most), Some(total), Aggregate::Sum) if total > most + 1e-6 => fail(&format!(
+                    "its groups add up to {total}, above its max_score of {most}: change either"
+                )),
+                _ => Ok(()),
+            };
+        }
+        let (worth, points) = match (group.aggregate, group.max_score) {
+            (Aggregate::PassFail, None) => return fail("a pass-fail group needs a max_score"),
+            (Aggregate::PassFail, _) => (Worth::Fixed, 1.0),
+            (_, None) => (Worth::Unbounded(None), 1.0),
+            (Aggregate::Sum, Some(most)) => (Worth::AtMost, most / group.items.len() as f64),
+            (_, Some(most)) => (Worth::AtMost, most),
+        };
+        self.cases[first..]
+            .iter_mut()
+            .for_each(|case| (case.worth, case.weight.points) = (worth, points));
+        Ok(())
+    }
+}
+
+/// The name without an ending, which may be in any letter case.
+fn stem<'a>(name: &'a str, ending: &str) -> Option<&'a str> {
+    let (stem, own) = name.split_at_checked(name.len().checked_sub(ending.len())?)?;
+    own.eq_ignore_ascii_case(ending).then_some(stem)
+}

@@ -1,0 +1,174 @@
+//! From entries to files: checked, unwrapped, unpacked and read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use jaild_protocol::name::parents;
+use jaild_protocol::text::quoted;
+use jaild_toolchain::source::{extension, split_extension, split_folder};
+use rustix::fs::FileType;
+
+use super::archive::{self, Maker, is_archive};
+use super::entry::{Entry, Listing};
+use super::limits::Budget;
+use super::{Unfit, names, notebook};
+use crate::{Submission, SubmittedFile};
+
+/// Regular files, by their plain names.
+type Tree = BTreeMap<String, Entry>;
+
+/// What is directly in a folder, all that is in an archive, or else the file itself.
+pub fn open(path: &Path, budget: &mut Budget) -> Result<Vec<Entry>, Unfit> {
+    let entry = Entry::at(path)?;
+    if entry.is_folder() {
+        entry.children(budget)
+    } else if entry.is_file() && is_archive(&entry.name) {
+        budget.enter_archive(&entry.name)?;
+        archive::entries(&entry, Maker::Student, budget)
+    } else {
+        Ok(vec![entry])
+    }
+}
+
+pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission, Unfit> {
+    let mut tree = unwrapped(tree(entries, budget)?);
+    // Beside a program, an archive is its data or a backup, and stays as it is.
+    while tree.keys().all(|name| is_archive(name) || names::is_document(name)) {
+        let (archives, documents): (Tree, Tree) =
+            tree.into_iter().partition(|(name, _)| is_archive(name));
+        tree = documents;
+        let Some(first) = archives.keys().next() else { break };
+        budget.enter_archive(first)?;
+        tree.extend(contents(archives, budget)?);
+        tree = unwrapped(tree);
+    }
+    let is_notebook = |name: &str| extension(name) == "ipynb";
+    let (notebooks, others): (Tree, Tree) =
+        tree.into_iter().partition(|(name, _)| is_notebook(name));
+    let mut submission = read(others, budget)?;
+    // Beside a program, a notebook that can't be read is only a draft.
+    let mut damage = None;
+    for (name, entry) in &notebooks {
+        let script = format!("{}.py", split_extension(name).0);
+        if submission.files.contains_key(&script) {
+            continue;
+        }
+        budget.unpack(name, entry.size)?;
+        let code = notebook::code(name, &entry.read()?).map_err(|it| damage.get_or_insert(it));
+        let notebook::Code { script: text, written, .. } = code.unwrap_or_default();
+        let beside = |(file, text): (String, String)| {
+            let file = names::plain(&file).ok().filter(|file| !file.is_empty())?;
+            Some((names::plain(&format!("{}{file}", split_folder(name).0)).ok()?, text))
+        };
+        let script = Some((script, text)).filter(|(_, text)| !text.trim().is_empty());
+        for (file, text) in written.into_iter().filter_map(beside).chain(script) {
+            budget.keep(name, text.len() as u64)?;
+            let made = SubmittedFile { bytes: text.into_bytes().into(), executable: false };
+            submission.files.entry(file).or_insert(made);
+        }
+    }
+    if let Some(damage) =
+        damage.filter(|_| submission.files.keys().all(|it| names::is_document(it)))
+    {
+        return Err(damage);
+    }
+    if submission.files.is_empty() {
+        return Err(Unfit::Invalid(match notebooks.keys().next() {
+            Some(name) => format!("The notebook {} has no code. Save it again.", quoted(name)),
+            None => "The submission has no files. Submit the program's source.".into(),
+        }));
+    }
+    check_layout(&submission, budget)?;
+    Ok(submission)
+}
+
+pub fn package(path: &Path, budget: &mut Budget) -> Result<Submission, Unfit> {
+    let entries = archive::entries(&Entry::at(path)?, Maker::Student, budget)?;
+    let package = read(unwrapped(tree(entries, budget)?), budget)?;
+    check_layout(&package, budget)?;
+    Ok(package)
+}
+
+/// Walks the folders on disk, and refuses all that is not a file with a safe name.
+fn tree(mut waiting: Vec<Entry>, budget: &mut Budget) -> Result<Tree, Unfit> {
+    let mut listing = Listing::default();
+    while let Some(mut entry) = waiting.pop() {
+        if names::is_litter(&entry.name) && !names::escapes(&entry.name) {
+            continue;
+        }
+        entry.name = names::plain(&entry.name)?;
+        if entry.is_folder() {
+            for mut child in entry.children(budget)? {
+                if !entry.name.is_empty() {
+                    child.name = format!("{}/{}", entry.name, child.name);
+                }
+                waiting.push(child);
+            }
+            budget.limits.check_names(waiting.len(), 0)?;
+        }
+        listing.add(entry, budget)?;
+    }
+    let mut tree = Tree::new();
+    for entry in listing.entries {
+        let problem = match entry.kind {
+            FileType::Directory => continue,
+            FileType::Symlink => "is a link. Submit the file itself",
+            _ if !entry.is_file() => "is no ordinary file. Leave it out",
+            _ if entry.name.is_empty() => "is no name for a file. Rename it",
+            _ if tree.contains_key(&entry.name) => "is there twice. Keep one",
+            _ => {
+                tree.insert(entry.name.clone(), entry);
+                continue;
+            }
+        };
+        return Err(Unfit::Invalid(format!("{} {problem}.", quoted(&entry.name))));
+    }
+    Ok(tree)
+}
+
+/// `src` stays, since Makefiles look for it.
+fn unwrapped(mut tree: Tree) -> Tree {
+    while let Some(folder) =
+        names::wrapper(tree.keys().map(String::as_str)).filter(|folder| folder != "src/")
+    {
+        tree = tree.into_iter().map(|(name, entry)| (name[folder.len()..].into(), entry)).collect();
+    }
+    tree
+}
+
+/// What the archives hold, each unpacked where it lies.
+fn contents(archives: Tree, budget: &mut Budget) -> Result<Tree, Unfit> {
+    let is_alone = archives.len() == 1;
+    let mut listing = Listing::default();
+    for (name, archive) in &archives {
+        let folder = if is_alone { "" } else { split_folder(name).0 };
+        let entries = archive::entries(archive, Maker::Student, budget)?;
+        for (name, entry) in tree(entries, budget)? {
+            listing.add(Entry { name: format!("{folder}{name}"), ..entry }, budget)?;
+        }
+    }
+    Ok(unwrapped(tree(listing.entries, budget)?))
+}
+
+fn read(tree: Tree, budget: &mut Budget) -> Result<Submission, Unfit> {
+    // All are weighed before any is read, so that a bomb costs nothing.
+    for (name, entry) in &tree {
+        budget.keep(name, entry.size)?;
+    }
+    let read = |(name, entry): (String, Entry)| {
+        Ok((name, SubmittedFile { bytes: entry.read()?, executable: entry.executable }))
+    };
+    Ok(Submission { files: tree.into_iter().map(read).collect::<Result<_, _>>()? })
+}
+
+/// A job counts the folders that the names imply, too.
+fn check_layout(submission: &Submission, budget: &Budget) -> Result<(), Unfit> {
+    let files = &submission.files;
+    let folders: BTreeSet<&str> = files.keys().flat_map(|name| parents(name)).collect();
+    if let Some(both) = folders.iter().find(|folder| files.contains_key(**folder)) {
+        let both = quoted(both);
+        return Err(Unfit::Invalid(format!("{both} is both a file and a folder. Rename one.")));
+    }
+    let name_bytes = files.keys().map(|name| name.len() as u64).sum();
+    budget.limits.check_names(files.len() + folders.len(), name_bytes)
+}

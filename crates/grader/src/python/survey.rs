@@ -1,0 +1,68 @@
+//! What the host's Python makes of a harness, with nothing of a student's in the jail.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jaild_protocol::client::{Connection, Input, Request};
+use jaild_protocol::{Job, Limit, Refusal, RefusalCode, Verdict};
+use jaild_toolchain::source::extension;
+use jaild_toolchain::{SourceFile, job_beside};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::python_for;
+use crate::Jails;
+
+const SCRIPTS: [(&str, &str); 2] = [
+    ("jaild_survey.py", include_str!("jailed/jaild_survey.py")),
+    ("jaild_names.py", include_str!("jailed/jaild_names.py")),
+];
+
+#[derive(Debug, Default, Deserialize)]
+pub struct HarnessSurvey {
+    /// The top-level modules that the frameworks load, or look for.
+    pub frameworks_imports: BTreeSet<String>,
+    /// Those that the instructor's files import, and that the host has.
+    pub tests_imports: BTreeSet<String>,
+    pub mistakes: Vec<Mistake>,
+}
+
+/// Something in the instructor's files that fails whenever it is reached.
+#[derive(Debug, Deserialize)]
+pub struct Mistake {
+    /// What a run that reached it prints.
+    pub signs: Vec<String>,
+    pub file: String,
+    pub message: String,
+    /// For an import, which is no mistake if the student is to supply the module.
+    pub module: Option<String>,
+}
+
+impl HarnessSurvey {
+    pub fn take<'a>(
+        texts: &BTreeMap<String, String>,
+        frameworks: impl Iterator<Item = &'a str>,
+        job: &Job,
+        jails: &Jails,
+        connection: &mut Connection,
+    ) -> Result<Self, Refusal> {
+        let files: BTreeMap<_, _> =
+            texts.iter().filter(|(name, _)| extension(name) == "py").collect();
+        let plan = json!({ "files": files, "frameworks": Vec::from_iter(frameworks) }).to_string();
+        let mut request =
+            Request { input: Input::Bytes(plan.as_bytes()), ..Request::new(job_beside(job)) };
+        request.job.limits.set(Limit::Wall, jails.status.lowered(Limit::Wall, 60_000));
+        let sources = SCRIPTS.map(|(name, text)| SourceFile::new(name, text.as_bytes()));
+        let run = python_for(jails, job)?
+            .program(connection, sources.into())?
+            .capture(connection, &request)?;
+        let survey = serde_json::from_slice(&run.stdout).ok();
+        survey.filter(|_| run.outcome.verdict == Verdict::Ok).ok_or_else(|| {
+            let said = String::from_utf8_lossy(&run.stderr);
+            let (how, said) = (&run.outcome.message, said.lines().next_back().unwrap_or_default());
+            Refusal::new(
+                RefusalCode::ToolchainBroken,
+                format!("Python can't read the tests. {how} {said}"),
+            )
+        })
+    }
+}

@@ -1,0 +1,68 @@
+//! What a student may see of a mark. Every report for students passes through here.
+
+use jaild_protocol::Verdict;
+
+use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
+
+const UNGRADABLE: &str = "This submission could not be graded, because of a fault in the assignment \
+                          or the grading host. It has no mark yet. Please tell the course staff.";
+const NEEDS_REVIEW: &str = "It is not clear which of these files are your program, so there is no \
+                            mark yet. Hand in one copy of your own files, or ask the course staff.";
+
+/// Built from the fields that are known to be safe, so a new field stays out until it is named here.
+pub fn for_student(mark: Mark) -> Mark {
+    let message = if mark.status == GradeStatus::NeedsReview {
+        // The reason may name other students.
+        NEEDS_REVIEW.into()
+    } else if mark.score.is_none() {
+        // The reason may quote a checker, or the assignment's files.
+        UNGRADABLE.into()
+    } else if never_ran(&mark) || !mark.cases.iter().any(|case| case.hidden && has_failed(case)) {
+        mark.message
+    } else {
+        String::new()
+    };
+    let mut hidden = 0;
+    let cases = mark.cases.into_iter().map(|case| {
+        let bare = CaseMark::new(&case.name, case.max_score, case.verdict, "");
+        let bare = CaseMark { score: case.score, group: case.group, ..bare };
+        if case.hidden {
+            hidden += 1;
+            // A name can hold the input, as `test_add[2-3]` does, and a time can signal it.
+            return CaseMark { name: format!("Hidden case {hidden}"), hidden: true, ..bare };
+        }
+        let CaseMark { message, difference, output, wall_ms, cpu_ms, .. } = case;
+        CaseMark { message, difference, output, wall_ms, cpu_ms, ..bare }
+    });
+    Mark {
+        submission: mark.submission,
+        status: mark.status,
+        verdict: mark.verdict,
+        score: mark.score,
+        cases: cases.collect(),
+        student_name: mark.student_name,
+        student_id: mark.student_id,
+        ..Mark::failed(mark.max_score, GradeVerdict::Invalid, message)
+    }
+}
+
+/// On a platform no person looks, so what needs one is invalid, and the student can send it again.
+pub fn for_platform(mark: Mark) -> Mark {
+    let mark = for_student(mark);
+    match mark.status {
+        GradeStatus::NeedsReview => {
+            Mark::failed(mark.max_score, GradeVerdict::Invalid, mark.message)
+        }
+        _ => mark,
+    }
+}
+
+/// It is invalid or does not compile, so it saw no case.
+pub fn never_ran(mark: &Mark) -> bool {
+    matches!(mark.verdict, Some(GradeVerdict::Invalid | GradeVerdict::Run(Verdict::Compile)))
+        && mark.cases.iter().all(|case| case.verdict == GradeVerdict::Skipped)
+}
+
+pub fn has_failed(case: &CaseMark) -> bool {
+    !matches!(case.verdict, GradeVerdict::Accepted | GradeVerdict::Skipped)
+}

@@ -1,0 +1,159 @@
+//! Keeps students' text harmless, and words what several formats say alike.
+
+use std::fmt::Write as _;
+use std::io::{self, Write};
+
+use jaild_protocol::Verdict;
+use serde::Serialize;
+
+use crate::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
+
+/// How many characters of one name, and of one message or output, a report shows.
+pub const NAME_LIMIT: usize = 300;
+pub const TEXT_LIMIT: usize = 20_000;
+
+/// It would steer a terminal, turn text around, or not show at all; or XML forbids it.
+fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
+        || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
+}
+
+fn escaped(text: &str, limit: usize, kept: &[char]) -> String {
+    let mut out = String::new();
+    let mut chars = text.chars();
+    for c in chars.by_ref().take(limit) {
+        if is_active(c) && !kept.contains(&c) {
+            out.extend(c.escape_default());
+        } else {
+            out.push(c);
+        }
+    }
+    if chars.next().is_some() {
+        out.push_str("...");
+    }
+    out
+}
+
+/// At most `limit` characters on one line, with active ones written as escapes.
+pub fn line(text: &str, limit: usize) -> String {
+    escaped(text, limit, &[])
+}
+
+/// Like [`line`], but line ends and tabs stay.
+pub fn block(text: &str, limit: usize) -> String {
+    escaped(text.replace("\r\n", "\n").trim_end_matches('\n'), limit, &['\n', '\t'])
+}
+
+/// A name, for an element or an attribute of HTML or XML.
+pub fn markup_line(text: &str) -> String {
+    markup(&line(text, NAME_LIMIT))
+}
+
+pub fn markup_block(text: &str) -> String {
+    markup(&block(text, TEXT_LIMIT))
+}
+
+/// For text that has been through [`line`] or [`block`].
+pub fn markup(text: &str) -> String {
+    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace('"', "&quot;").replace('\'', "&#39;")
+}
+
+/// One line of JSON. Active characters keep their value, but as `\u` escapes.
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    let json = serde_json::to_string(value)?;
+    let mut written = 0;
+    for (at, c) in json.char_indices().filter(|(_, c)| is_active(*c)) {
+        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(c))?;
+        written = at + c.len_utf8();
+    }
+    writeln!(out, "{}", &json[written..])
+}
+
+/// Rounded, and with no needless zeros.
+pub fn number(value: f64, places: i32) -> String {
+    let scale = 10f64.powi(places);
+    ((value * scale).round() / scale + 0.0).to_string()
+}
+
+/// As in `1.5/2`. An ungradable submission has a dash.
+pub fn out_of(score: Option<f64>, max_score: f64) -> String {
+    score.map_or("-".into(), |score| format!("{}/{}", number(score, 2), number(max_score, 2)))
+}
+
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn verdict_words(verdict: Option<GradeVerdict>) -> &'static str {
+    match verdict {
+        None => "ungradable",
+        Some(GradeVerdict::WrongAnswer) => "wrong answer",
+        Some(GradeVerdict::Run(Verdict::Exit)) => "runtime error",
+        Some(GradeVerdict::Run(Verdict::Signal)) => "crashed",
+        Some(GradeVerdict::Run(Verdict::WallTime | Verdict::CpuTime)) => "time limit",
+        Some(GradeVerdict::Run(Verdict::Memory)) => "memory limit",
+        Some(GradeVerdict::Run(Verdict::Pids)) => "process limit",
+        Some(GradeVerdict::Run(Verdict::Disk)) => "disk limit",
+        Some(GradeVerdict::Run(Verdict::Output)) => "output limit",
+        Some(GradeVerdict::Run(Verdict::Input)) => "out of input",
+        Some(GradeVerdict::Run(Verdict::Denied)) => "forbidden call",
+        Some(GradeVerdict::Run(Verdict::Compile)) => "compile error",
+        Some(other) => other.name(),
+    }
+}
+
+/// A submission's verdict, or why it has none.
+pub fn outcome_words(mark: &Mark) -> &'static str {
+    if mark.status == GradeStatus::NeedsReview {
+        "needs review"
+    } else {
+        verdict_words(mark.verdict)
+    }
+}
+
+/// The student and their id where an LMS gave them, and else the submission's name.
+pub fn who(mark: &Mark) -> String {
+    match (&mark.student_name, &mark.student_id) {
+        (Some(name), Some(id)) if name != id => format!("{name} ({id})"),
+        _ => mark.submission.clone(),
+    }
+}
+
+/// The first thing that went wrong.
+pub fn first_problem(mark: &Mark) -> String {
+    let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
+    match mark.cases.iter().find(|case| case.verdict != GradeVerdict::Accepted) {
+        Some(case) if case.message.is_empty() => case.name.clone(),
+        Some(case) => format!("{}: {}", case.name, first_line(&case.message)),
+        None => first_line(&mark.message),
+    }
+}
+
+/// All that is known of a case, as harmless plain text. Each part is cut at `limit` characters.
+pub fn case_feedback(case: &CaseMark, limit: usize) -> String {
+    let excerpts = case.difference.as_ref().map(excerpts).unwrap_or_default();
+    let parts = [
+        ("", &case.message),
+        ("", &excerpts),
+        ("Output:\n", &case.output),
+        ("For staff:\n", &case.staff_note),
+    ];
+    let parts = parts.into_iter().filter(|(_, text)| !text.is_empty());
+    let parts = parts.map(|(heading, text)| format!("{heading}{}", block(text, limit)));
+    parts.collect::<Vec<_>>().join("\n")
+}
+
+fn excerpts(difference: &Difference) -> String {
+    let mut text = String::new();
+    for (heading, lines) in [("Expected:", &difference.expected), ("Got:", &difference.got)] {
+        text += heading;
+        text += if lines.is_empty() { " nothing\n" } else { "\n" };
+        for (number, line) in (difference.first_line..).zip(lines) {
+            let pointer = if number == difference.line { '>' } else { ' ' };
+            writeln!(text, "{pointer} {number:>3} | {line}").expect("a String takes any text");
+        }
+    }
+    text
+}
