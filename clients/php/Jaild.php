@@ -1,6 +1,6 @@
 <?php
 
-// A client of jaild's socket, for PHP 7.4 and later. The manual is docs/clients.md. MIT licence.
+// A client of jaild's socket, for PHP 7.4 and later. The manual is docs/api.md. MIT licence.
 
 declare(strict_types=1);
 

@@ -37,7 +37,7 @@ class Manual(Case):
             "--no-build-isolation",
             "--no-cache-dir",
         ]
-        manual = (ROOT / "docs/clients.md").read_text()
+        manual = (ROOT / "docs/api.md").read_text()
         sources = re.findall(r'^pip install "?([^"\n]+)', manual, re.MULTILINE)
         self.assertEqual(len(sources), 2)
         for name, written in zip("ab", sources):

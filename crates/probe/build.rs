@@ -21,7 +21,7 @@ fn demand_probes() -> Result<(), Box<dyn Error>> {
         if entry.get("probes").and_then(toml::Value::as_array).is_none_or(Vec::is_empty) {
             return Err(format!(
                 "the capability '{name}' has no probe: give it `probes` in \
-                 profiles/capabilities.toml, as docs/profiles.md describes"
+                 profiles/capabilities.toml, as docs/testing.md describes"
             )
             .into());
         }

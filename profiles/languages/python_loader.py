@@ -1,4 +1,4 @@
-# Waits in a warm jail for a program, and runs it as `python3 FILE ARGS` would: see docs/startup.md.
+# Waits in a warm jail for a program, and runs it as `python3 FILE ARGS` would: see docs/languages.md.
 #
 # No frame of this file may lie under the program's. So it ends by raising an exception, and the
 # sys.excepthook that the interpreter then calls is its own C function for running a file.

@@ -243,7 +243,7 @@ class Service(Case):
             return Path("/proc", unit("MainPID"), "ns/net").samefile("/proc/self/ns/net")
 
         self.assertFalse(has_the_hosts_network())
-        self.follow("network.md")
+        self.follow("profiles.md")
         self.addCleanup(shutil.rmtree, "/etc/systemd/system/jaild.service.d")
         self.assertTrue(has_the_hosts_network())
 
@@ -283,7 +283,7 @@ class Service(Case):
 
     def test_14_the_gateway_is_set_up_as_the_manual_says_and_reloads_its_keys(self):
         write("/etc/default/jaild-gateway", 'OPTIONS="--max-body 64K"\n')
-        first, said = self.follow("moodle.md").split("\n", 1)
+        first, said = self.follow("gateway.md").split("\n", 1)
         for shown in ('["python3",', '"outcome":15', '"stdout":"42\\n"'):
             self.assertIn(shown, said)
         gateway = unit("MainPID", GATEWAY)

@@ -65,7 +65,7 @@ impl ApiError {
     }
 }
 
-/// A job's refusal gets one of the codes that `docs/api.md` lists, since callers switch on those.
+/// A job's refusal gets one of the codes that `openapi.yaml` lists, since callers switch on those.
 impl From<Refusal> for ApiError {
     fn from(Refusal { kind, code, message }: Refusal) -> Self {
         Self::new(if code == RefusalCode::Starved { code } else { kind.general_code() }, message)

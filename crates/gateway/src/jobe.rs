@@ -1,4 +1,4 @@
-//! The API of a Jobe server, as Moodle CodeRunner speaks it. `docs/jobe.md` has what differs.
+//! The API of a Jobe server, as Moodle CodeRunner speaks it. `docs/lms.md` has what differs.
 //!
 //! A body becomes a [`spec::Spec`], which [`plan`] turns into jobs. [`run`] runs them, and
 //! [`outcome`] reads the result as Jobe would.

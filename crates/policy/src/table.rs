@@ -48,7 +48,7 @@ pub struct Capability {
     pub probes: Vec<Probe>,
 }
 
-/// An action that shows a capability open and shut. `docs/profiles.md` has the format.
+/// An action that shows a capability open and shut. `docs/testing.md` has the format.
 #[derive(Debug)]
 pub struct Probe {
     pub about: String,

@@ -1,4 +1,4 @@
-//! Proves each fence from inside real jails. `docs/checks.md` lists the checks.
+//! Proves each fence from inside real jails. `docs/administration.md` explains its use.
 //!
 //! A small embedded program, the payload, acts inside a jail and reports what the kernel said.
 //! All judging happens here. [`run`] is the whole probe, and [`self_test`] the part of it that the

@@ -1,4 +1,4 @@
-//! The config's `[bridge]` table. `docs/network.md` explains each key.
+//! The config's `[bridge]` table. `docs/profiles.md` explains each key.
 
 use std::net::{IpAddr, SocketAddr};
 

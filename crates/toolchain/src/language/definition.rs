@@ -42,7 +42,7 @@ pub struct Definition {
     pub cache: Option<Recipe>,
 }
 
-/// `docs/startup.md` describes each key.
+/// `docs/languages.md` describes each key.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipe {

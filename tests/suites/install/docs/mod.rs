@@ -10,6 +10,8 @@ use std::{env, fs, thread};
 use page::{Block, Page, root};
 
 const PAGES_AT_ONCE: usize = 3;
+const MAX_PAGES: usize = 20;
+const MAX_WORDS: usize = 30_000;
 
 /// Checks every page, or those whose path holds `JAILD_TEST_PAGE`.
 fn assert_no_page_has(faults: impl Fn(&Page) -> Vec<String> + Sync) {
@@ -84,6 +86,16 @@ fn the_contents_list_every_page() {
         let unlisted = name.filter(|name| !contents.iter().any(|link| *name == Path::new(link)));
         Vec::from_iter(unlisted.map(|name| format!("docs/README.md lacks {}", name.display())))
     });
+}
+
+/// Counts words as `cat docs/*.md | wc -w` does.
+#[test]
+fn the_manual_stays_short() {
+    let pages: Vec<_> = Page::all().into_iter().filter(|p| p.path.starts_with("docs")).collect();
+    let text = |page: &Page| fs::read_to_string(root().join(&page.path)).unwrap();
+    let words: usize = pages.iter().map(|page| text(page).split_whitespace().count()).sum();
+    assert!((1..=MAX_PAGES).contains(&pages.len()), "docs/ has {} pages: merge some", pages.len());
+    assert!(words <= MAX_WORDS, "docs/ has {words} words: cut repeats and what users never need");
 }
 
 /// They install packages and run this very test, so only CI can run them.
