@@ -89,6 +89,14 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage::report(&error).into(),
     };
+    // Only the gateway outlives a panic. Elsewhere, threads would wait for the one that died.
+    if !matches!(cli.command, Command::Serve(_)) {
+        let report = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            report(panic);
+            std::process::abort();
+        }));
+    }
     let target = &cli.target;
     let on_this_host = |main: &dyn Fn(Option<&Path>) -> u8| match target.local() {
         Ok(socket) => main(socket),

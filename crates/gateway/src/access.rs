@@ -1,10 +1,10 @@
 //! Who a caller is, and how much it may ask.
 
-pub mod browser;
 mod bucket;
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use axum::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
@@ -13,20 +13,25 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jaild_protocol::Refusal;
 use jaild_protocol::client::quoted_path;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
+use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
 use crate::keys::{self, Key, KeyFile};
-use crate::{Options, lock, log};
-use bucket::{Bucket, HOUR};
+use crate::{Options, log};
+use bucket::{HOUR, TokenBucket};
+
+/// So many wrong keys in an hour are taken for mistakes, and are answered at once.
+const WRONG_KEYS_PER_HOUR: u64 = 20;
+const WRONG_KEY_DELAY: Duration = Duration::from_secs(1);
 
 pub struct Access {
     /// None with `--no-keys`.
     file: Option<PathBuf>,
-    holders: Mutex<Vec<Holder>>,
+    keys: Mutex<Vec<KeyState>>,
     origins: Vec<String>,
-    pub rate_limited: Family<[(&'static str, String); 1], Counter>,
+    wrong_keys: Mutex<TokenBucket>,
+    /// Whether there is more than one key.
+    is_shared: Arc<AtomicBool>,
 }
 
 /// The holder of one key. Without keys, everybody is the same caller.
@@ -36,6 +41,19 @@ pub struct Caller {
     pub name: Arc<str>,
     /// The most bytes in its file cache.
     pub cache_size: u64,
+    is_shared: Arc<AtomicBool>,
+}
+
+impl Caller {
+    /// A caller that has no key and no file cache, and gets only a share of each resource.
+    pub fn among_others(name: &str) -> Self {
+        Self { name: name.into(), cache_size: 0, is_shared: Arc::new(true.into()) }
+    }
+
+    /// Whether the gateway has other keys now, for which this caller must leave room.
+    pub fn shares_gateway(&self) -> bool {
+        self.is_shared.load(Relaxed)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,10 +62,11 @@ pub enum Denied {
     UnknownKey,
 }
 
-struct Holder {
+struct KeyState {
     key: Key,
     name: Arc<str>,
-    bucket: Bucket,
+    bucket: TokenBucket,
+    rate_limited: u64,
 }
 
 impl Access {
@@ -61,9 +80,10 @@ impl Access {
         }
         let access = Self {
             file: options.keys.clone(),
-            holders: Mutex::default(),
+            keys: Mutex::default(),
             origins: options.allow_origin.clone(),
-            rate_limited: Family::default(),
+            wrong_keys: TokenBucket::new(Instant::now()).into(),
+            is_shared: Arc::default(),
         };
         access.load().map(|()| access)
     }
@@ -72,13 +92,14 @@ impl Access {
     pub fn load(&self) -> Result<(), Refusal> {
         let Some(path) = &self.file else { return Ok(()) };
         let file = KeyFile::read(path)?;
-        let mut holders = self.holders();
+        let mut keys = self.keys.lock();
         let renew = |key: &Key| {
-            let old = holders.iter().find(|old| old.key.name == key.name);
-            Holder {
+            let old = keys.iter().find(|old| old.key.name == key.name);
+            KeyState {
                 key: key.clone(),
                 name: key.name.as_str().into(),
-                bucket: old.map_or_else(|| Bucket::new(Instant::now()), |old| old.bucket),
+                bucket: old.map_or_else(|| TokenBucket::new(Instant::now()), |old| old.bucket),
+                rate_limited: old.map_or(0, |old| old.rate_limited),
             }
         };
         let renewed: Vec<_> = file.keys().map(renew).collect();
@@ -87,8 +108,9 @@ impl Access {
             1 => "1 key".into(),
             count => format!("{count} keys"),
         };
-        *holders = renewed;
-        drop(holders);
+        self.is_shared.store(renewed.len() > 1, Relaxed);
+        *keys = renewed;
+        drop(keys);
         log::note(&format!("read {count} from {}", quoted_path(path)));
         Ok(())
     }
@@ -103,17 +125,27 @@ impl Access {
     }
 
     pub fn identify(&self, headers: &HeaderMap) -> Result<Caller, Denied> {
+        let caller =
+            |name, cache_size| Caller { name, cache_size, is_shared: self.is_shared.clone() };
         if !self.has_keys() {
-            return Ok(Caller { name: "anonymous".into(), cache_size: keys::DEFAULT_CACHE_SIZE });
+            return Ok(caller("anonymous".into(), keys::DEFAULT_CACHE_SIZE));
         }
-        let shown = shown_hash(headers)?;
-        let holders = self.holders();
-        // Every key is compared, whichever matches.
-        let found = holders.iter().fold(None, |found, holder| {
-            if holder.key.sha256[..].ct_eq(&shown).into() { Some(holder) } else { found }
+        let presented = presented_hash(headers)?;
+        let keys = self.keys.lock();
+        // No early exit, so the time taken does not tell which key matched.
+        let found = keys.iter().fold(None, |found, state| {
+            if state.key.sha256[..].ct_eq(&presented).into() { Some(state) } else { found }
         });
-        let holder = found.ok_or(Denied::UnknownKey)?;
-        Ok(Caller { name: holder.name.clone(), cache_size: holder.key.cache_size })
+        let state = found.ok_or(Denied::UnknownKey)?;
+        Ok(caller(state.name.clone(), state.key.cache_size))
+    }
+
+    /// Gives the time by which the answer should be delayed. Wrong keys are counted together and
+    /// never affect a right one, since behind a proxy all callers have one address.
+    pub fn count_wrong_key(&self) -> Option<Duration> {
+        self.wrong_keys.lock().take(1, WRONG_KEYS_PER_HOUR, Instant::now()).err()?;
+        log::fault("many requests have wrong keys, so their answers are delayed");
+        Some(WRONG_KEY_DELAY)
     }
 
     /// Counts `runs` against the caller's rate, or says how long it must wait. A key that has
@@ -122,27 +154,28 @@ impl Access {
         if !self.has_keys() {
             return Ok(());
         }
-        let mut holders = self.holders();
-        let holder = holders.iter_mut().find(|holder| holder.name == caller.name).ok_or(HOUR)?;
-        holder.bucket.take(runs, holder.key.runs_per_hour, Instant::now()).inspect_err(|_| {
-            self.rate_limited.get_or_create(&[("key", caller.name.to_string())]).inc();
-        })
+        let mut keys = self.keys.lock();
+        let state = keys.iter_mut().find(|state| state.name == caller.name).ok_or(HOUR)?;
+        let taken = state.bucket.take(runs, state.key.runs_per_hour, Instant::now());
+        taken.inspect_err(|_| state.rate_limited += 1)
+    }
+
+    /// How many of the caller's requests were over its rate.
+    pub fn rate_limited(&self, caller: &Caller) -> u64 {
+        let keys = self.keys.lock();
+        keys.iter().find(|state| state.name == caller.name).map_or(0, |state| state.rate_limited)
     }
 
     /// The most runs that the caller can ever be charged at once. None if it has no limit.
     pub fn runs_per_hour(&self, caller: &Caller) -> Option<u64> {
-        let holders = self.holders();
-        let holder = holders.iter().find(|holder| holder.name == caller.name)?;
-        Some(holder.key.runs_per_hour).filter(|&rate| rate != 0)
-    }
-
-    fn holders(&self) -> MutexGuard<'_, Vec<Holder>> {
-        lock(&self.holders)
+        let keys = self.keys.lock();
+        let state = keys.iter().find(|state| state.name == caller.name)?;
+        Some(state.key.runs_per_hour).filter(|&rate| rate != 0)
     }
 }
 
 /// The hash of the first key in the request.
-fn shown_hash(headers: &HeaderMap) -> Result<[u8; 32], Denied> {
+fn presented_hash(headers: &HeaderMap) -> Result<[u8; 32], Denied> {
     let plain = headers.get("x-api-key").map(HeaderValue::as_bytes).filter(|key| !key.is_empty());
     let bearer = || {
         let (scheme, key) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;

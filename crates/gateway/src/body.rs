@@ -1,7 +1,5 @@
 //! Reading a request's body, within limits of size, time and memory.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -11,7 +9,8 @@ use jaild_protocol::units::{KIB, format_size, spell_size};
 use tokio::time::{Instant, timeout_at};
 
 use crate::access::Caller;
-use crate::{Options, lock};
+use crate::options::Options;
+use crate::quota::{Quota, Reservation};
 
 /// Bytes a second. A body may fall behind this pace by `--stall-timeout`.
 const SLOWEST_PACE: u64 = 16 * KIB;
@@ -19,22 +18,11 @@ const SLOWEST_PACE: u64 = 16 * KIB;
 const DEFAULT_BODIES: u64 = 16;
 
 pub struct Bodies {
-    limit: u64,
-    patience: Duration,
-    memory: Arc<Memory>,
-}
-
-struct Memory {
-    size: u64,
-    is_shared: bool,
-    used: Mutex<HashMap<Arc<str>, u64>>,
-}
-
-/// A share of the memory for bodies. Keep it for as long as anything made from the body.
-pub struct Held {
-    memory: Arc<Memory>,
-    caller: Arc<str>,
-    bytes: u64,
+    max_body: u64,
+    stall_timeout: Duration,
+    /// `--body-memory`.
+    pub capacity: u64,
+    pub memory: Quota,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -49,76 +37,49 @@ pub enum BadBody {
 
 impl Bodies {
     pub fn new(options: &Options) -> Result<Self, Refusal> {
-        let limit = options.max_body;
-        let size = options.body_memory.unwrap_or(limit.saturating_mul(DEFAULT_BODIES));
-        if size / 2 < limit {
+        let max_body = options.max_body;
+        let capacity = options.body_memory.unwrap_or(max_body.saturating_mul(DEFAULT_BODIES));
+        if capacity / 2 < max_body {
             return Err(Refusal::request(format!(
                 "--body-memory must hold two bodies of --max-body: give at least {}",
-                spell_size(limit.saturating_mul(2))
+                spell_size(max_body.saturating_mul(2))
             )));
         }
-        let memory = Memory { size, is_shared: !options.no_keys, used: Mutex::default() };
-        Ok(Self { limit, patience: options.stall_timeout, memory: Arc::new(memory) })
+        let (stall_timeout, memory) = (options.stall_timeout, Quota::default());
+        Ok(Self { max_body, stall_timeout, capacity, memory })
     }
 
-    pub async fn read(&self, caller: &Caller, body: Body) -> Result<(Vec<u8>, Held), BadBody> {
-        let mut held = Held { memory: self.memory.clone(), caller: caller.name.clone(), bytes: 0 };
-        let mut make_room = |size| {
-            if size > self.limit { Err(BadBody::TooLarge(self.limit)) } else { held.grow_to(size) }
+    /// Keep the reservation for as long as anything that is made from the body.
+    pub async fn read(
+        &self,
+        caller: &Caller,
+        body: Body,
+    ) -> Result<(Vec<u8>, Reservation), BadBody> {
+        let reservation = self.memory.reservation(caller);
+        let reserve = |size| match size > self.max_body {
+            true => Err(BadBody::TooLarge(self.max_body)),
+            false => reservation.resize(size, self.capacity).then_some(()).ok_or(BadBody::NoRoom),
         };
         let announced = body.size_hint().lower();
-        make_room(announced)?;
+        reserve(announced)?;
         let mut bytes = Vec::with_capacity(announced as usize);
         let mut chunks = body.into_data_stream();
-        let mut deadline = Instant::now() + self.patience;
+        let mut deadline = Instant::now() + self.stall_timeout;
         while let Some(chunk) =
             timeout_at(deadline, chunks.next()).await.map_err(|_| BadBody::TooSlow)?
         {
             let chunk = chunk.map_err(|_| BadBody::Broken)?;
-            make_room((bytes.len() + chunk.len()) as u64)?;
+            reserve(announced.max((bytes.len() + chunk.len()) as u64))?;
             bytes.extend_from_slice(&chunk);
             let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_PACE as f64);
-            deadline = (deadline + earned).min(Instant::now() + self.patience);
+            deadline = (deadline + earned).min(Instant::now() + self.stall_timeout);
         }
-        Ok((bytes, held))
-    }
-
-    /// The bytes of all bodies that are held now.
-    pub fn used(&self) -> u64 {
-        lock(&self.memory.used).values().sum()
-    }
-}
-
-impl Held {
-    /// A key gets at most half of what the other keys leave, so there is always some for one more.
-    fn grow_to(&mut self, bytes: u64) -> Result<(), BadBody> {
-        let more = bytes.saturating_sub(self.bytes);
-        if more == 0 {
-            return Ok(());
-        }
-        let mut used = lock(&self.memory.used);
-        let own = used.get(&self.caller).copied().unwrap_or(0);
-        let left = self.memory.size - (used.values().sum::<u64>() - own);
-        if own + more > if self.memory.is_shared { left / 2 } else { left } {
-            return Err(BadBody::NoRoom);
-        }
-        used.insert(self.caller.clone(), own + more);
-        self.bytes = bytes;
-        Ok(())
-    }
-}
-
-impl Drop for Held {
-    fn drop(&mut self) {
-        let mut used = lock(&self.memory.used);
-        if let Some(own) = used.remove(&self.caller).filter(|&own| own > self.bytes) {
-            used.insert(self.caller.clone(), own - self.bytes);
-        }
+        Ok((bytes, reservation))
     }
 }
 
 impl BadBody {
-    /// The cause, then the cure.
+    /// The cause, then what to do.
     pub fn message(self) -> String {
         match self {
             Self::TooLarge(limit) => format!(

@@ -12,8 +12,11 @@ use tokio::net::UnixStream;
 use tokio::time::{Instant as Deadline, timeout_at};
 
 use crate::access::Caller;
-use crate::lanes::Lanes;
-use crate::turns::{Room, Turns};
+use crate::blocking::blocking;
+use crate::fair_queue::{Capacity, FairQueue};
+use crate::per_key::PerKeyLimiter;
+use crate::quota::Quota;
+use crate::spool::SpoolShare;
 
 /// Two for each of the most slots that a daemon can have, and some for files and questions.
 pub const MAX_THREADS: usize = 2 * 1024 + 64;
@@ -24,8 +27,9 @@ const STATUS_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Daemon {
     link: Arc<Link>,
-    pub turns: Turns,
-    questions: Lanes,
+    pub queue: FairQueue,
+    pub spool: Quota,
+    questions: PerKeyLimiter,
     known: tokio::sync::Mutex<Option<Known>>,
 }
 
@@ -62,8 +66,9 @@ impl Daemon {
         let link = Arc::new(Link { engine, pool: Pool::default() });
         Self {
             link,
-            turns: Turns::default(),
-            questions: Lanes::default(),
+            queue: FairQueue::default(),
+            spool: Quota::default(),
+            questions: PerKeyLimiter::default(),
             known: tokio::sync::Mutex::default(),
         }
     }
@@ -143,18 +148,20 @@ impl Daemon {
             if load.draining && patience.is_none() {
                 return Err(crate::error::restarting("daemon"));
             }
-            let mut turn = self.turns.take(&caller.name, Room::of(&load)).await?;
+            let mut turn = self.queue.take(&caller.name, Capacity::of(&load)).await?;
             let guard = CancelOnDrop(Cancel::new()?.into());
             loop {
                 let (link, offer) = (self.link.clone(), offer.clone());
                 let (owner, cancel, started) =
                     (caller.clone(), guard.0.clone(), has_started.clone());
+                let spool = SpoolShare::new(&self.spool, caller, &load);
                 let answer;
                 // The thread holds the turn, as it may outlive this future.
                 (answer, step, turn) = blocking(move || {
                     let (offer, caller) = (&*offer, &owner);
                     let (cancel, has_started) = (&*cancel, &*started);
                     let answer = link.lend(|connection| {
+                        connection.limit_uploads(spool);
                         step(&mut Work { connection, offer, cancel, caller, has_started })
                     })?;
                     Ok((answer, step, turn))
@@ -234,13 +241,4 @@ async fn in_time(asked: impl Future<Output = Result<Status, Refusal>>) -> Result
             "the daemon has not answered for 5s: see jaild's log",
         ))
     })
-}
-
-/// Does what may block, or take long, away from the thread that speaks HTTP.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
-) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Refusal::host(format!("the gateway failed: {error}: see its log")))?
 }

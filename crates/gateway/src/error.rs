@@ -2,16 +2,13 @@
 
 use std::time::Duration;
 
-use axum::extract::FromRequestParts;
 use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde_json::json;
 
-use crate::Shared;
-use crate::access::{Caller, Denied};
+use crate::access::Denied;
 use crate::body::BadBody;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -119,14 +116,5 @@ impl IntoResponse for ApiError {
             headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
         response
-    }
-}
-
-/// A handler that takes a `Caller` runs only for one who may call.
-impl FromRequestParts<Shared> for Caller {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, ApiError> {
-        Ok(gateway.access.identify(&parts.headers)?)
     }
 }

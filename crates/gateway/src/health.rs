@@ -1,7 +1,8 @@
 //! `/healthz`, for a balancer. However often it is asked, the daemon gets one question at a time.
 
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Router;
@@ -10,47 +11,54 @@ use axum::http::StatusCode;
 use axum::routing::get;
 use futures_util::future::{self, BoxFuture, FutureExt};
 use jaild_protocol::{Job, RefusalKind, Status};
+use parking_lot::Mutex;
 
 use crate::access::Caller;
-use crate::{Gateway, Shared, lock, log};
+use crate::daemon::Daemon;
+use crate::log;
 
 pub const PATH: &str = "/healthz";
-const LIFETIME: Duration = Duration::from_millis(250);
+const REPORT_LIFETIME: Duration = Duration::from_millis(250);
 /// A balancer is told "broken" rather than kept waiting for longer.
-const PATIENCE: Duration = Duration::from_secs(2);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
 /// A trial job that finds no slot in this time proves nothing.
-const TRIAL_PATIENCE: Duration = Duration::from_millis(500);
+const TRIAL_TIMEOUT: Duration = Duration::from_millis(500);
 
-#[derive(Default)]
 pub struct Health {
+    daemon: Arc<Daemon>,
     is_draining: AtomicBool,
-    latest: Mutex<Option<(Instant, future::Shared<BoxFuture<'static, Finding>>)>>,
+    latest: Mutex<Option<(Instant, future::Shared<BoxFuture<'static, Report>>)>>,
     /// The daemon's count of host faults when a trial job last showed nothing wrong.
     cleared_faults: AtomicU64,
 }
 
 #[derive(Clone)]
-pub struct Finding {
+pub struct Report {
     pub status: Option<Arc<Status>>,
-    /// Anyone may read it, so the details go to the log.
+    /// /healthz needs no key, so the details go to the log.
     fault: Option<&'static str>,
 }
 
-pub fn routes() -> Router<Shared> {
-    Router::new().route(PATH, get(answer).options(answer))
+pub fn routes<S>(health: Arc<Health>) -> Router<S> {
+    Router::new().route(PATH, get(answer).options(answer)).with_state(health)
 }
 
-async fn answer(State(gateway): State<Shared>) -> (StatusCode, String) {
-    let trouble = if gateway.health.is_draining() {
+async fn answer(State(health): State<Arc<Health>>) -> (StatusCode, String) {
+    let problem = if health.is_draining() {
         Some("draining: the gateway is stopping")
     } else {
-        examine(&gateway).await.trouble()
+        health.report().await.problem()
     };
-    let status = trouble.map_or(StatusCode::OK, |_| StatusCode::SERVICE_UNAVAILABLE);
-    (status, format!("{}\n", trouble.unwrap_or("ready")))
+    let status = problem.map_or(StatusCode::OK, |_| StatusCode::SERVICE_UNAVAILABLE);
+    (status, format!("{}\n", problem.unwrap_or("ready")))
 }
 
 impl Health {
+    pub fn new(daemon: Arc<Daemon>) -> Arc<Self> {
+        let (is_draining, latest, cleared_faults) = Default::default();
+        Arc::new(Self { daemon, is_draining, latest, cleared_faults })
+    }
+
     pub fn start_draining(&self) {
         self.is_draining.store(true, Relaxed);
     }
@@ -58,60 +66,70 @@ impl Health {
     pub fn is_draining(&self) -> bool {
         self.is_draining.load(Relaxed)
     }
+
+    /// The result of the check that is under way or has just ended, or else of a new one.
+    pub async fn report(self: &Arc<Self>) -> Report {
+        let check = {
+            let mut latest = self.latest.lock();
+            latest.take_if(|(began, check)| {
+                check.peek().is_some() && began.elapsed() > REPORT_LIFETIME
+            });
+            latest.get_or_insert_with(|| (Instant::now(), self.spawn_check())).1.clone()
+        };
+        let hung = Report::broken("broken: the daemon does not answer");
+        tokio::time::timeout(CHECK_TIMEOUT, check).await.unwrap_or(hung)
+    }
+
+    fn spawn_check(self: &Arc<Self>) -> future::Shared<BoxFuture<'static, Report>> {
+        // A panic would poison the shared future, and so fail every later request.
+        let check = AssertUnwindSafe(self.clone().check()).catch_unwind();
+        let failed = |_| Report::broken("broken: the gateway failed to check the daemon");
+        let check = check.map(move |report| report.unwrap_or_else(failed)).boxed().shared();
+        // The check goes on when all who asked for it have hung up.
+        tokio::spawn(check.clone());
+        check
+    }
+
+    async fn check(self: Arc<Self>) -> Report {
+        match self.daemon.status().await {
+            Ok(status) => {
+                let runs_jobs = self.runs_jobs(&status).await;
+                let fault = (!runs_jobs).then_some("broken: the daemon can't run jobs");
+                Report { status: Some(Arc::new(status)), fault }
+            }
+            Err(refusal) => {
+                log::fault(&refusal.message);
+                Report::broken("broken: the daemon can't be reached")
+            }
+        }
+    }
+
+    /// After a host fault, a trial job tells a passing fault from a host that builds no jails.
+    async fn runs_jobs(&self, status: &Status) -> bool {
+        let faults = status.totals.refusals.get("host").copied().unwrap_or(0);
+        if faults != 0 && faults != self.cleared_faults.load(Relaxed) {
+            // No key can have this name.
+            let caller = Caller::among_others("health.check");
+            let trial = self.daemon.work(&caller, Some(TRIAL_TIMEOUT), |work| {
+                work.capture(work.request(Job::new(["true"]))).map(drop)
+            });
+            if let Some(refusal) = trial.await.err().filter(|why| why.kind == RefusalKind::Host) {
+                log::fault(&refusal.message);
+                return false;
+            }
+        }
+        self.cleared_faults.store(faults, Relaxed);
+        true
+    }
 }
 
-impl Finding {
-    pub fn trouble(&self) -> Option<&'static str> {
+impl Report {
+    fn broken(fault: &'static str) -> Self {
+        Self { status: None, fault: Some(fault) }
+    }
+
+    pub fn problem(&self) -> Option<&'static str> {
         let is_draining = self.status.as_ref().is_some_and(|status| status.load.draining);
         is_draining.then_some("draining: the daemon is stopping").or(self.fault)
     }
-}
-
-/// The check that is under way or has just ended, or else a new one.
-pub async fn examine(gateway: &Shared) -> Finding {
-    let check = {
-        let mut latest = lock(&gateway.health.latest);
-        latest.take_if(|(began, check)| check.peek().is_some() && began.elapsed() > LIFETIME);
-        let begin = || {
-            let check = check(gateway.clone()).boxed().shared();
-            // It goes on when those who asked have left.
-            tokio::spawn(check.clone());
-            (Instant::now(), check)
-        };
-        latest.get_or_insert_with(begin).1.clone()
-    };
-    let hung = Finding { status: None, fault: Some("broken: the daemon does not answer") };
-    tokio::time::timeout(PATIENCE, check).await.unwrap_or(hung)
-}
-
-async fn check(gateway: Shared) -> Finding {
-    match gateway.daemon.status().await {
-        Ok(status) => {
-            let is_fit = runs_jobs(&gateway, &status).await;
-            let fault = (!is_fit).then_some("broken: the daemon can't run jobs");
-            Finding { status: Some(Arc::new(status)), fault }
-        }
-        Err(refusal) => {
-            log::fault(&refusal.message);
-            Finding { status: None, fault: Some("broken: the daemon can't be reached") }
-        }
-    }
-}
-
-/// After a fault of the host, a trial job tells a passing one from a host that builds no jails.
-async fn runs_jobs(gateway: &Gateway, status: &Status) -> bool {
-    let faults = status.totals.refusals.get("host").copied().unwrap_or(0);
-    if faults != 0 && faults != gateway.health.cleared_faults.load(Relaxed) {
-        // No key can have this name.
-        let caller = Caller { name: "health.check".into(), cache_size: 0 };
-        let trial = gateway.daemon.work(&caller, Some(TRIAL_PATIENCE), |work| {
-            work.capture(work.request(Job::new(["true"]))).map(drop)
-        });
-        if let Some(refusal) = trial.await.err().filter(|why| why.kind == RefusalKind::Host) {
-            log::fault(&refusal.message);
-            return false;
-        }
-    }
-    gateway.health.cleared_faults.store(faults, Relaxed);
-    true
 }

@@ -17,20 +17,19 @@ mod tests;
 mod text;
 mod toolchains;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::rejection::PathRejection;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use axum::{Extension, Router};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{Limit, Refusal, RefusalCode, RefusalKind};
+use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 
 use self::cache::{FileCache, FileId};
 use self::failure::{Failure, json};
@@ -42,7 +41,7 @@ use crate::Shared;
 use crate::access::Caller;
 use crate::body::BadBody;
 use crate::daemon::Work;
-use crate::options::parse_timeout;
+use crate::options::Options;
 
 /// The second is what a client makes of a server's URL that ends in a slash.
 const PREFIXES: [&str; 4] =
@@ -52,23 +51,6 @@ const MAX_SUPPORT: u64 = 128 * MIB;
 /// The source by which a client tests its handling of an overload.
 const FORCED_OVERLOAD: &str = "!** TESTING OVERLOAD EXCEPTION **!";
 
-#[derive(Debug, Clone, clap::Args)]
-#[group(id = "jobe")]
-pub struct Options {
-    /// Where uploaded files are kept [default: $CACHE_DIRECTORY, else ~/.cache/jaild-gateway]
-    #[arg(long, value_name = "DIR")]
-    cache_dir: Option<PathBuf>,
-    /// How long a Jobe run waits for a slot before it is an overload
-    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_timeout)]
-    jobe_wait: Duration,
-    /// The largest cputime that a Jobe run may ask for
-    #[arg(long, value_name = "TIME", default_value = "120s", value_parser = parse_timeout)]
-    jobe_max_cputime: Duration,
-    /// The most memory that a Jobe run may really use [default: what its memorylimit allows]
-    #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
-    jobe_memory: Option<u64>,
-}
-
 struct Jobe {
     gateway: Shared,
     files: FileCache,
@@ -76,7 +58,7 @@ struct Jobe {
 }
 
 pub fn routes(gateway: &Shared) -> Result<Router<Shared>, Refusal> {
-    let files = FileCache::open(gateway.options.jobe.cache_dir.as_deref())?;
+    let files = FileCache::open(gateway.options.cache_dir.as_deref())?;
     let jobe = Jobe { gateway: gateway.clone(), files, toolchains: Toolchains::default() };
     let routes = [
         ("/languages", get(languages)),
@@ -106,6 +88,14 @@ pub fn serves(path: &str) -> bool {
     rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
 }
 
+/// The answer to a request that the gateway has no room for.
+pub fn busy(method: &Method, refusal: Refusal) -> Response {
+    match *method {
+        Method::POST => json(StatusCode::OK, &RunResult::overload()),
+        _ => Failure::unavailable(refusal).into_response(),
+    }
+}
+
 async fn no_route() -> Failure {
     Failure::no_route()
 }
@@ -130,7 +120,7 @@ async fn runs(
     };
     let (reader, owner) = (jobe.clone(), caller.clone());
     let accept = move || Ok((reader.accept(&owner, &body), held));
-    let (spec, held) = jobe.gateway.lanes.run(&caller, accept).await?;
+    let (spec, held) = jobe.gateway.threads.run(&caller, accept).await?;
     let spec = spec?;
     // Only now, so that a run which first had to upload its files counts once.
     jobe.gateway.access.charge(&caller, 1).map_err(Failure::over_rate)?;
@@ -163,7 +153,7 @@ async fn put_file(
         let _held = held;
         writer.files.store(&owner, &id, &spec::file_contents(&body)?)
     };
-    jobe.gateway.lanes.run(&caller, store).await?;
+    jobe.gateway.threads.run(&caller, store).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -174,13 +164,14 @@ async fn has_file(
 ) -> Result<StatusCode, Failure> {
     let id = id.ok().and_then(|id| FileId::new(&id)).ok_or_else(Failure::missing_file)?;
     let (reader, owner) = (jobe.clone(), caller.clone());
-    let is_cached = jobe.gateway.lanes.run(&caller, move || reader.files.has(&owner, &id)).await?;
+    let is_cached =
+        jobe.gateway.threads.run(&caller, move || reader.files.has(&owner, &id)).await?;
     is_cached.then_some(StatusCode::NO_CONTENT).ok_or_else(Failure::missing_file)
 }
 
 impl Jobe {
     fn options(&self) -> &Options {
-        &self.gateway.options.jobe
+        &self.gateway.options
     }
 
     fn patience(&self) -> Option<Duration> {
@@ -191,7 +182,7 @@ impl Jobe {
     fn accept(&self, caller: &Caller, body: &[u8]) -> Result<Spec, Failure> {
         let mut spec = Spec::parse(body, self.options().jobe_max_cputime.as_millis() as u64)?;
         let stream_size = &mut spec.parameters.allowance.stream_size;
-        *stream_size = (self.gateway.options.native.max_answer / 2).min(*stream_size);
+        *stream_size = (self.gateway.options.max_answer / 2).min(*stream_size);
         for (id, _) in &spec.files {
             if !self.files.has(caller, id)? {
                 return Err(Failure::missing_file());
@@ -202,7 +193,7 @@ impl Jobe {
 
     fn run(&self, work: &mut Work, spec: &Spec) -> Result<Response, Refusal> {
         let unsent = self.gateway.unsent.of(work.caller);
-        unsent.check_room(self.gateway.options.native.max_answer)?;
+        unsent.check_room(self.gateway.options.max_answer)?;
         let host = Host::new(work.offer, self.options().jobe_memory, spec.language);
         let most = work.offer.status.max_upload.min(MAX_SUPPORT);
         let Some(support) = self.files.read(work.caller, &spec.files, most)? else {

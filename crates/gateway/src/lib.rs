@@ -5,88 +5,58 @@
 
 #![forbid(unsafe_code)]
 
+// Aborting would let one request's panic end all the others.
+#[cfg(panic = "abort")]
+compile_error!("the gateway must be built with `panic = \"unwind\"`");
+
 mod access;
+mod blocking;
 mod body;
+mod browser;
+mod connection_limiter;
 mod daemon;
 mod error;
-mod front;
+mod fair_queue;
 mod health;
 mod jobe;
 pub mod keys;
-mod lanes;
 mod listen;
 mod log;
 mod metrics;
+mod middleware;
 mod native;
 mod options;
 mod page;
-mod turns;
+mod per_key;
+mod quota;
+mod request_stats;
+mod spool;
+mod state;
 mod unsent;
 mod websocket;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use axum::Router;
+use axum::middleware::from_fn_with_state;
 use jaild_protocol::Refusal;
-use jaild_protocol::client::Engine;
-use tokio::sync::watch;
 
 pub use options::Options;
+use state::{Gateway, Shared};
 
-/// What all requests share.
-struct Gateway {
-    options: Options,
-    daemon: daemon::Daemon,
-    access: access::Access,
-    bodies: body::Bodies,
-    /// For parsing bodies, and for the file cache.
-    lanes: lanes::Lanes,
-    unsent: unsent::Unsent,
-    seats: listen::Seats,
-    health: health::Health,
-    metrics: metrics::Metrics,
-    native: native::Kept,
-    /// True once it takes no new work. Whoever must finish first holds a receiver.
-    stopping: watch::Sender<bool>,
-}
-
-type Shared = Arc<Gateway>;
-
-impl Gateway {
-    fn takes_work(&self) -> Result<(), Refusal> {
-        if *self.stopping.borrow() {
-            return Err(error::restarting("gateway"));
-        }
-        Ok(())
-    }
-}
-
-/// Serves until SIGTERM or SIGINT, in front of the daemon that [`Engine::select`] picks.
+/// Serves until SIGTERM or SIGINT, in front of the daemon that `Engine::select` picks.
 pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
     let address = listen::Address::of(&options)?;
-    let gateway = Arc::new(Gateway {
-        access: access::Access::new(&options)?,
-        bodies: body::Bodies::new(&options)?,
-        seats: listen::Seats::new(listen::room_for_connections(options.max_connections)?),
-        lanes: lanes::Lanes::default(),
-        unsent: unsent::Unsent::default(),
-        health: health::Health::default(),
-        daemon: daemon::Daemon::new(Engine::select(socket)?),
-        metrics: metrics::Metrics::default(),
-        native: native::Kept::default(),
-        stopping: watch::Sender::new(false),
-        options,
-    });
+    let gateway = Gateway::new(socket, options)?;
     let routes = Router::new()
         .merge(jobe::routes(&gateway)?)
         .merge(native::routes())
         .merge(websocket::routes())
-        .merge(health::routes())
+        .merge(health::routes(gateway.health.clone()))
         .merge(metrics::routes())
         .merge(page::routes())
-        .layer(axum::middleware::from_fn_with_state(gateway.clone(), front::pass))
+        .layer(from_fn_with_state(gateway.clone(), middleware::handle))
         .with_state(gateway.clone());
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
@@ -97,9 +67,4 @@ pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
     // A thread may still be waiting for a daemon that has hung.
     runtime.shutdown_timeout(Duration::from_secs(1));
     served
-}
-
-/// One request's panic must not stop all later ones.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

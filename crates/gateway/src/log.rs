@@ -1,13 +1,11 @@
 //! The gateway's log, on stderr.
 
 use std::io::Write;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::text::excerpt;
 use jaild_protocol::{Refusal, RefusalKind};
-
-use crate::lock;
+use parking_lot::Mutex;
 
 const LONGEST_LINE: usize = 1000;
 /// A fault that meets every request is logged once in this time.
@@ -24,7 +22,7 @@ pub fn note(text: &str) {
 /// The same, for what callers can make happen again and again.
 pub fn fault(text: &str) {
     static RECENT: Mutex<Vec<(Instant, String)>> = Mutex::new(Vec::new());
-    let mut recent = lock(&RECENT);
+    let mut recent = RECENT.lock();
     recent.retain(|(logged, _)| logged.elapsed() < QUIET_TIME);
     if recent.len() < MOST_FAULTS && recent.iter().all(|(_, known)| known != text) {
         recent.push((Instant::now(), text.into()));

@@ -3,10 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jaild_protocol::units::{GIB, parse_size, parse_time};
-use jaild_protocol::{Network, Refusal};
-
-use crate::access::browser::{parse_host, parse_origin};
+use axum::http::uri::Authority;
+use jaild_protocol::units::{GIB, MIB, parse_count, parse_size, parse_time};
+use jaild_protocol::{Limit, Network, Refusal};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
@@ -59,12 +58,27 @@ pub struct Options {
     /// How long to wait after that for requests to finish
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = parse_timeout)]
     pub(crate) drain_timeout: Duration,
-    #[command(flatten)]
-    pub(crate) jobe: crate::jobe::Options,
-    #[command(flatten)]
-    pub(crate) websocket: crate::websocket::Options,
-    #[command(flatten)]
-    pub(crate) native: crate::native::Options,
+    /// Where uploaded files are kept [default: $CACHE_DIRECTORY, else ~/.cache/jaild-gateway]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) cache_dir: Option<PathBuf>,
+    /// How long a Jobe run waits for a slot before it is an overload
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = parse_timeout)]
+    pub(crate) jobe_wait: Duration,
+    /// The largest cputime that a Jobe run may ask for
+    #[arg(long, value_name = "TIME", default_value = "120s", value_parser = parse_timeout)]
+    pub(crate) jobe_max_cputime: Duration,
+    /// The most memory that a Jobe run may really use [default: what its memorylimit allows]
+    #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
+    pub(crate) jobe_memory: Option<u64>,
+    /// The most WebSockets that one key may have open. One to /v1/pair counts twice
+    #[arg(long, value_name = "N", default_value = "1024", value_parser = parse_count)]
+    pub(crate) max_sockets: u64,
+    /// How long a WebSocket may go without a job or a question
+    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_timeout)]
+    pub(crate) socket_idle: Duration,
+    /// The most output and collected files in one answer
+    #[arg(long, value_name = "SIZE", default_value = "32M", value_parser = parse_max_answer)]
+    pub(crate) max_answer: u64,
 }
 
 impl Options {
@@ -85,7 +99,7 @@ fn parse_wait(text: &str) -> Result<Duration, String> {
     if wait > LONGEST_WAIT { Err("give at most 24h".into()) } else { Ok(wait) }
 }
 
-pub(crate) fn parse_timeout(text: &str) -> Result<Duration, String> {
+fn parse_timeout(text: &str) -> Result<Duration, String> {
     Some(parse_wait(text)?).filter(|wait| !wait.is_zero()).ok_or("give a time above zero".into())
 }
 
@@ -97,4 +111,30 @@ fn parse_max_body(text: &str) -> Result<u64, String> {
 fn parse_mode(text: &str) -> Result<u32, String> {
     let mode = u32::from_str_radix(text, 8).ok().filter(|&mode| mode <= 0o777);
     mode.ok_or("write three octal digits, like 660".into())
+}
+
+/// The name in `NAME` or `NAME:PORT`.
+pub(crate) fn host_name(text: &str) -> Option<String> {
+    let authority = text.parse::<Authority>().ok().filter(|_| !text.contains(['@', '*', ',']))?;
+    Some(authority.host().trim_end_matches('.').to_ascii_lowercase())
+}
+
+fn parse_host(text: &str) -> Result<String, String> {
+    host_name(text).ok_or("write one host name, like jail.example.edu".into())
+}
+
+/// The origin as a browser sends it: in lower case, without a default port.
+fn parse_origin(text: &str) -> Result<String, String> {
+    let origin = text.trim_end_matches('/').to_ascii_lowercase();
+    let default_port = match origin.split_once("://") {
+        Some(("http", rest)) if host_name(rest).is_some() => ":80",
+        Some(("https", rest)) if host_name(rest).is_some() => ":443",
+        _ => return Err("write one origin with no path, like https://moodle.example.edu".into()),
+    };
+    Ok(origin.strip_suffix(default_port).unwrap_or(&origin).into())
+}
+
+fn parse_max_answer(text: &str) -> Result<u64, String> {
+    let size = parse_size(text).map_err(|error| error.to_string())?;
+    (MIB..=4096 * MIB).contains(&size).then_some(size).ok_or_else(|| "give 1M to 4G".into())
 }

@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
-use axum::http::header::CONTENT_LENGTH;
-use axum::response::Response;
+use axum::http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
 use jaild_protocol::Refusal;
 use jaild_protocol::units::format_size;
+use parking_lot::Mutex;
 
 use crate::access::Caller;
-use crate::lock;
-use crate::native::json_response;
 
 /// How many answers of the largest size a caller may leave unread.
 const MAX_UNREAD: u64 = 4;
@@ -33,7 +32,7 @@ struct Counted {
 
 impl Unsent {
     pub fn of(&self, caller: &Caller) -> Account {
-        let mut accounts = lock(&self.0);
+        let mut accounts = self.0.lock();
         accounts.entry(caller.name.clone()).or_default().clone()
     }
 }
@@ -64,6 +63,10 @@ impl Account {
         response.headers_mut().insert(CONTENT_LENGTH, length.into());
         response
     }
+}
+
+pub fn json_response(json: impl Into<Body>) -> Response {
+    ([(CONTENT_TYPE, "application/json")], json.into()).into_response()
 }
 
 impl AsRef<[u8]> for Counted {

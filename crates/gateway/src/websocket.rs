@@ -1,19 +1,17 @@
 //! The socket protocol's frames over a WebSocket.
 //!
-//! `carrier` moves messages, and gives each `side` its bytes. A side is one conversation: `relay`
+//! `transport` moves messages, and gives each `side` its bytes. A side is one conversation: `relay`
 //! takes its `J` and `Q` frames to the daemon, and `live` runs its `P` frames.
 
-mod carrier;
+mod client;
+mod frame_io;
 mod live;
-mod mail;
-mod policy;
 mod relay;
 mod side;
+mod transport;
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
@@ -24,56 +22,35 @@ use axum::http::header::UPGRADE;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use jaild_protocol::RefusalCode;
-use jaild_protocol::frame::MAX_PAYLOAD;
-use jaild_protocol::units::parse_count;
+use jaild_protocol::frame::MAX_MESSAGE;
 
+use crate::Shared;
 use crate::access::Caller;
 use crate::error::{ApiError, restarting};
-use crate::options::parse_timeout;
-use crate::{Shared, lock};
-use policy::Client;
+use crate::quota::Quota;
+use client::Client;
 
 const SUBPROTOCOL: &str = "jaild.v1";
-const MAX_MESSAGE: usize = 2 * MAX_PAYLOAD;
 /// What an idle socket costs. A larger message gets room as it comes.
 const READ_BUFFER: usize = 4096;
-
-#[derive(Debug, Clone, clap::Args)]
-#[group(id = "websocket")]
-pub struct Options {
-    /// The most WebSockets that one key may have open. One to /v1/pair counts twice
-    #[arg(long, value_name = "N", default_value = "1024", value_parser = parse_count)]
-    max_sockets: u64,
-    /// How long a WebSocket may go without a job or a question
-    #[arg(long, value_name = "TIME", default_value = "5m", value_parser = parse_timeout)]
-    socket_idle: Duration,
-}
 
 struct Sockets {
     /// Tells this process from the others behind a balancer.
     host: String,
-    /// Open sides, by caller.
-    open: Mutex<HashMap<Arc<str>, u64>>,
-}
-
-/// A socket's share of its key's allowance.
-struct Seat {
-    sockets: Arc<Sockets>,
-    name: Arc<str>,
-    sides: u64,
+    open_sides: Quota,
 }
 
 type Handshake = Result<WebSocketUpgrade, WebSocketUpgradeRejection>;
 
 pub fn routes() -> Router<Shared> {
     let host = format!("{:016x}", RandomState::new().hash_one(()));
-    // A report names a host by this, and the operator must be able to find it.
+    // Grading reports name a host by this id, so the operator needs it in the log.
     crate::log::note(&format!("clients know this host as {host}"));
-    let sockets = Arc::new(Sockets { host, open: Mutex::default() });
+    let sockets = Arc::new(Sockets { host, open_sides: Quota::default() });
     let route = |is_pair| {
         let sockets = sockets.clone();
         get(move |State(gateway), caller: Caller, headers: HeaderMap, handshake: Handshake| {
-            accept(sockets, gateway, caller, policy::credentials(&headers), is_pair, handshake)
+            accept(sockets, gateway, caller, client::credentials(&headers), is_pair, handshake)
         })
         .fallback(crate::native::wrong_method)
     };
@@ -103,9 +80,13 @@ async fn accept(
     }
     let (is_prepaid, busy_sides) = Default::default();
     let client = Client { gateway, caller, credentials, offer, is_pair, is_prepaid, busy_sides };
-    let sides = 1 + u64::from(is_pair);
-    let seat =
-        Seat::take(&sockets, client.caller.name.clone(), sides, client.options().max_sockets)?;
+    let (sides, most) =
+        (sockets.open_sides.reservation(&client.caller), client.gateway.options.max_sockets);
+    if !sides.resize_within(1 + u64::from(is_pair), |_| most) {
+        let message =
+            format!("this key may have {most} WebSockets open: close some, or raise --max-sockets");
+        return Err(ApiError::new(RefusalCode::TooManySockets, message));
+    }
     let accepted = handshake
         .protocols([SUBPROTOCOL])
         .read_buffer_size(READ_BUFFER)
@@ -114,41 +95,9 @@ async fn accept(
         .max_message_size(MAX_MESSAGE)
         .max_frame_size(MAX_MESSAGE)
         .on_upgrade(async move |socket| {
-            let _held = (seat, stopping);
-            carrier::carry(socket, &client).await;
+            let _held = (sides, stopping);
+            transport::serve(socket, &client).await;
         });
     let headers = [("jaild-host", sockets.host.clone()), ("jaild-slots", load.slots.to_string())];
     Ok((headers, accepted).into_response())
-}
-
-impl Sockets {
-    fn open(&self) -> MutexGuard<'_, HashMap<Arc<str>, u64>> {
-        lock(&self.open)
-    }
-}
-
-impl Seat {
-    fn take(
-        sockets: &Arc<Sockets>,
-        name: Arc<str>,
-        sides: u64,
-        most: u64,
-    ) -> Result<Self, ApiError> {
-        let mut open = sockets.open();
-        let own = open.entry(name.clone()).or_default();
-        if *own + sides > most {
-            let message = format!(
-                "this key may have {most} WebSockets open: close some, or raise --max-sockets"
-            );
-            return Err(ApiError::new(RefusalCode::TooManySockets, message));
-        }
-        *own += sides;
-        Ok(Self { sockets: sockets.clone(), name, sides })
-    }
-}
-
-impl Drop for Seat {
-    fn drop(&mut self) {
-        self.sockets.open().entry(self.name.clone()).and_modify(|own| *own -= self.sides);
-    }
 }

@@ -59,6 +59,7 @@ pub use remote::{Opening, Purpose, Remote};
 #[cfg(feature = "remote")]
 pub use server::Server;
 pub use sink::{Captured, CapturedFile, Channel, Sink};
+pub use upload::UploadLimit;
 
 use crate::Refusal;
 use crate::text::printable;

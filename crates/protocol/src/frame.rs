@@ -4,6 +4,8 @@ use serde::Serialize;
 
 /// The longest payload.
 pub const MAX_PAYLOAD: usize = 1 << 20;
+/// The longest message on a gateway's WebSocket.
+pub const MAX_MESSAGE: usize = 2 * MAX_PAYLOAD;
 /// The letter and the length.
 pub const HEADER_LEN: usize = 5;
 

@@ -4,14 +4,14 @@ use std::time::{Duration, Instant};
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 
-/// It counts what was used, not what is left, so that it outlives a change of the rate.
+/// Counts what was used and not what is left, so that the count survives a change of the rate.
 #[derive(Debug, Clone, Copy)]
-pub struct Bucket {
+pub struct TokenBucket {
     used: f64,
     as_of: Instant,
 }
 
-impl Bucket {
+impl TokenBucket {
     pub fn new(now: Instant) -> Self {
         Self { used: 0.0, as_of: now }
     }
@@ -40,7 +40,7 @@ mod tests {
     #[test]
     fn runs_come_back_evenly_and_are_not_saved_up() {
         let start = Instant::now();
-        let mut bucket = Bucket::new(start);
+        let mut bucket = TokenBucket::new(start);
         assert_eq!(bucket.take(4, 4, start), Ok(()));
         assert_eq!(bucket.take(2, 4, start), Err(HOUR / 2));
         assert_eq!(bucket.take(2, 4, start + HOUR / 4), Err(HOUR / 4));

@@ -15,28 +15,30 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::sync::watch;
 
-use super::seats::Seat;
 use super::socket::Stream;
-use super::wire::{Link, Wire};
+use super::stream::{ConnectionState, HttpStream};
 use crate::Shared;
+use crate::connection_limiter::ConnectionPermit;
 
 /// The most bytes of a request's line and headers, and so of a connection's buffer.
 const MAX_HEAD: usize = 32 * 1024;
 
-pub async fn serve(gateway: Shared, routes: Router, stream: Box<dyn Stream>, seat: Seat) {
-    let (link, options) = (Link::new(seat), &gateway.options);
-    let wire = Wire::new(stream, link.clone(), options.stall_timeout);
+pub async fn serve(
+    gateway: Shared,
+    routes: Router,
+    stream: Box<dyn Stream>,
+    permit: ConnectionPermit,
+) {
+    let (state, options) = (ConnectionState::new(permit), &gateway.options);
+    let stream = HttpStream::new(stream, state.clone(), options.stall_timeout);
     let routes = TowerToHyperService::new(routes);
-    let service = service_fn(|request: Request<Incoming>| {
-        link.has_asked.store(true, Relaxed);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        state.has_request.store(true, Relaxed);
         // TCP shows a half-close and a hang-up alike. Only a request that may run a job, or store
         // a file, is worth cancelling.
-        link.allow_half_close(request.method().is_safe());
-        let has_key = gateway.access.identify(request.headers()).is_ok();
-        if has_key {
-            link.seat.work_for_key();
-        }
-        answer(routes.call(request), link.clone(), has_key)
+        state.allow_half_close(request.method().is_safe());
+        request.extensions_mut().insert(state.clone());
+        answer(routes.call(request), state.clone())
     });
     let mut http = pin!(
         http1::Builder::new()
@@ -44,41 +46,40 @@ pub async fn serve(gateway: Shared, routes: Router, stream: Box<dyn Stream>, sea
             .header_read_timeout(options.idle_timeout)
             .max_buf_size(MAX_HEAD)
             .max_header_size(MAX_HEAD)
-            .serve_connection(TokioIo::new(wire), service)
+            .serve_connection(TokioIo::new(stream), service)
             .with_upgrades()
     );
     let mut first_headers = pin!(tokio::time::sleep(options.header_timeout));
     let mut stopping = Some(gateway.stopping.subscribe()).filter(|stopping| !*stopping.borrow());
     let mut is_closing = false;
     loop {
-        let has_asked = || link.has_asked.load(Relaxed);
+        let has_request = || state.has_request.load(Relaxed);
         tokio::select! {
             biased;
-            () = stopped(&mut stopping), if !is_closing => if !has_asked() {
-                // Nothing waits for it, and what it may yet ask is refused.
+            () = stopped(&mut stopping), if !is_closing => if !has_request() {
+                // The drain does not wait for this connection, and its first request is refused.
                 stopping = None;
                 continue;
             },
             // An error here is the caller's: a hang-up, a stall, or bytes that are not HTTP.
             _ = &mut http => return,
-            () = &mut first_headers, if !has_asked() => if has_asked() { continue } else { return },
-            () = link.seat.dismissed.notified() => if !link.seat.has_shown_key() { return },
+            () = &mut first_headers, if !has_request() => if has_request() { continue } else { return },
+            () = state.permit.evicted.notified() => if !state.permit.has_key() { return },
         }
         is_closing = true;
-        link.hurry();
+        state.skips_linger.store(true, Relaxed);
         http.as_mut().graceful_shutdown();
     }
 }
 
 async fn answer(
     routed: impl Future<Output = Result<Response, Infallible>>,
-    link: Arc<Link>,
-    has_key: bool,
+    state: Arc<ConnectionState>,
 ) -> Result<Response, Infallible> {
     let response = routed.await?;
-    link.allow_half_close(false);
-    if has_key && response.status() != StatusCode::SWITCHING_PROTOCOLS {
-        link.seat.rest();
+    state.allow_half_close(false);
+    if response.status() != StatusCode::SWITCHING_PROTOCOLS {
+        state.permit.end_request();
     }
     Ok(response)
 }

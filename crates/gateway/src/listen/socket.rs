@@ -90,14 +90,14 @@ impl Listener {
             }
         };
         opened.map_err(|error| {
-            let cure = match error.kind() {
+            let hint = match error.kind() {
                 ErrorKind::AddrInUse => "stop what listens there, or give another --listen",
                 ErrorKind::AddrNotAvailable => "give an address of this host",
                 ErrorKind::PermissionDenied => "give a port above 1023, or a folder of your own",
                 ErrorKind::NotFound => "make its folder first",
                 _ => "give another --listen",
             };
-            Refusal::request(format!("can't listen on {address}: {error}: {cure}"))
+            Refusal::request(format!("can't listen on {address}: {error}: {hint}"))
         })
     }
 
@@ -112,7 +112,7 @@ impl Listener {
 fn open_tcp(address: SocketAddr) -> io::Result<Listener> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
-    // Connections inherit these. The second finds a caller whose host has vanished.
+    // Accepted connections inherit both options. Keepalive finds a caller whose host has vanished.
     socket.set_nodelay(true)?;
     socket.set_keepalive(true)?;
     socket.bind(address)?;

@@ -1,19 +1,21 @@
 //! What the host offers, without the paths of its own files.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use axum::Extension;
 use axum::extract::State;
 use axum::response::Response;
 use jaild_protocol::{Refusal, Status};
 use jaild_toolchain::Survey;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{failure, json_response};
+use crate::Shared;
 use crate::access::Caller;
 use crate::daemon::{Offer, Work};
 use crate::error::ApiError;
-use crate::{Shared, lock};
+use crate::unsent::json_response;
 
 /// How soon a toolchain that was installed or upgraded is noticed.
 const SURVEY_LIFETIME: Duration = Duration::from_secs(60);
@@ -34,7 +36,7 @@ type Entries = Vec<(String, Mutex<Option<Value>>)>;
 pub async fn status(State(gateway): State<Shared>, caller: Caller) -> Result<Response, ApiError> {
     let status = gateway.daemon.status_for(&caller).await;
     let mut status = public_status(status.map_err(ApiError::unreachable)?);
-    status.load.waiting += gateway.daemon.turns.counts().1;
+    status.load.waiting += gateway.daemon.queue.counts().1;
     Ok(answer(&json!(status)))
 }
 
@@ -46,18 +48,19 @@ pub async fn profiles(State(gateway): State<Shared>, _: Caller) -> Result<Respon
 
 pub async fn languages(
     State(gateway): State<Shared>,
+    Extension(cache): Extension<Arc<LanguageCache>>,
     caller: Caller,
 ) -> Result<Response, ApiError> {
     let (offer, _) = gateway.daemon.offer().await.map_err(ApiError::unreachable)?;
-    let entries = gateway.native.languages.entries(offer);
+    let entries = cache.entries(offer);
     // An entry that is locked is being surveyed, which this thread must not wait for.
-    let known = entries.iter().map(|(_, entry)| entry.try_lock().ok()?.clone());
+    let known = entries.iter().map(|(_, entry)| entry.try_lock()?.clone());
     let known: Option<Vec<_>> = known.collect();
     let all = match known {
         Some(all) => all,
         None => match gateway.daemon.work_in_turns(&caller, None, surveyor(entries)).await {
             Ok(all) => all,
-            Err(refusal) => return Err(failure(&gateway, refusal).await),
+            Err(refusal) => return Err(gateway.job_error(refusal).await),
         },
     };
     Ok(answer(&json!({"languages": all})))
@@ -70,7 +73,7 @@ fn surveyor(entries: Arc<Entries>) -> impl FnMut(&mut Work) -> Result<Option<Vec
         let Some((name, entry)) = entries.get(all.len()) else {
             return Ok(Some(std::mem::take(&mut all)));
         };
-        let mut entry = lock(entry);
+        let mut entry = entry.lock();
         if entry.is_none() {
             let survey = work.offer.languages.survey(name, false, work.connection)?;
             *entry = Some(public_survey(work.offer, survey));
@@ -82,7 +85,7 @@ fn surveyor(entries: Arc<Entries>) -> impl FnMut(&mut Work) -> Result<Option<Vec
 
 impl LanguageCache {
     fn entries(&self, offer: Arc<Offer>) -> Arc<Entries> {
-        let mut last = lock(&self.0);
+        let mut last = self.0.lock();
         last.take_if(|last| {
             !Arc::ptr_eq(&last.offer, &offer) || last.begun.elapsed() > SURVEY_LIFETIME
         });

@@ -16,9 +16,8 @@ use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::mail::{End, Inbox, Outbox, fits, json_frame};
-use super::policy::Client;
-use super::side::Failure;
+use super::client::Client;
+use super::frame_io::{End, Failure, Inbox, Outbox, fits, json_frame};
 use crate::native::Run;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);

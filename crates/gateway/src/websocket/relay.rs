@@ -10,9 +10,8 @@ use jaild_protocol::{Refusal, RefusalCode};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
 
-use super::mail::{End, Inbox, Outbox, header, json_frame};
-use super::policy::Client;
-use super::side::Failure;
+use super::client::Client;
+use super::frame_io::{End, Failure, Inbox, Outbox, header, json_frame};
 use crate::native::{public_refusal, public_status};
 
 /// A daemon that is silent for this long is asked whether it lives. It may be waiting for files.

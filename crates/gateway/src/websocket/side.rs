@@ -7,11 +7,11 @@ use jaild_protocol::frame::{self, Frame};
 use jaild_protocol::{Job, Refusal, RefusalCode, RefusalKind};
 use tokio::time::{Instant, sleep_until};
 
+use super::client::Client;
+use super::frame_io::{End, Failure, Inbox, Outbox, PROGRAM, fits, json_frame};
 use super::live;
-use super::mail::{End, Inbox, Outbox, PROGRAM, fits, json_frame};
-use super::policy::Client;
 use super::relay::Relay;
-use crate::daemon::blocking;
+use crate::blocking::blocking;
 use crate::error::ApiError;
 use crate::native::Run;
 
@@ -19,13 +19,6 @@ use crate::native::Run;
 const LAST_CALL: Duration = Duration::from_millis(500);
 /// A longer payload is parsed away from the thread that speaks HTTP.
 const SHORT_PAYLOAD: usize = 16 << 10;
-
-/// Why a request got no answer.
-pub enum Failure {
-    /// The side takes another request.
-    Refused(Refusal),
-    Ended(End),
-}
 
 struct Side<'a> {
     client: &'a Client,
@@ -121,16 +114,4 @@ async fn parse<T: Send + 'static>(
         return parser(&payload);
     }
     blocking(move || parser(&payload)).await
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
-
-impl From<End> for Failure {
-    fn from(end: End) -> Self {
-        Self::Ended(end)
-    }
 }

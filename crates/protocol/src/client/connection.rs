@@ -17,6 +17,7 @@ use super::input::Replay;
 use super::remote::Purpose;
 use super::retry::{Retry, RetryPolicy};
 use super::sink::Capture;
+use super::upload::UploadLimit;
 use super::wire::{SILENCE_TIMEOUT, Wire, garbled, parse};
 use super::{Cancel, Captured, Engine, Files, Input, Sink};
 use crate::frame::{self, Frame};
@@ -55,6 +56,7 @@ pub struct Connection {
     timeout: Duration,
     /// Ends the wait for a remote's status.
     status_cancel: Option<Cancel>,
+    upload_limit: Option<Box<dyn UploadLimit>>,
 }
 
 /// Why one try gave no answer.
@@ -86,6 +88,7 @@ impl Connection {
             has_result: false,
             timeout: SILENCE_TIMEOUT,
             status_cancel: None,
+            upload_limit: None,
         }
     }
 
@@ -100,6 +103,11 @@ impl Connection {
             self.status_cancel = Some(cancel.try_clone()?);
         }
         Ok(())
+    }
+
+    /// Has `limit` approve the size of each job before it is sent.
+    pub fn limit_uploads(&mut self, limit: impl UploadLimit + 'static) {
+        self.upload_limit = Some(Box::new(limit));
     }
 
     /// Whether its jobs run on other hosts.
@@ -184,6 +192,9 @@ impl Connection {
         let mut replay = (retries && self.is_remote).then(Replay::default);
         loop {
             let mut exchange = Exchange::prepare(request, sink, retries, replay.take())?;
+            if let Some(limit) = &self.upload_limit {
+                limit.admit(exchange.upload_size)?;
+            }
             if exchange.streams_input() {
                 self.leave_pair_socket();
             }

@@ -19,6 +19,8 @@ const GRACE_BEHIND_INPUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange<'a> {
     job_frame: Vec<u8>,
+    /// The bytes of the job's frame, its files and a seekable input.
+    pub upload_size: u64,
     descriptors: Vec<Arc<OwnedFd>>,
     upload: Upload<'a>,
     feed: Feed<'a>,
@@ -63,6 +65,7 @@ impl<'a> Exchange<'a> {
         }
         Ok(Self {
             streams_input: job.stdin,
+            upload_size: job.upload_size().saturating_add(job_frame.len() as u64),
             job_frame,
             descriptors,
             upload: Upload::new(request.files.parts().chain(seekable)),

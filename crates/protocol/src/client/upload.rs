@@ -11,6 +11,12 @@ use super::wire::CHUNK;
 use super::{file_refusal, quoted_path};
 use crate::{Refusal, frame};
 
+/// Lets a server divide the daemon's spool among its own callers.
+pub trait UploadLimit: std::fmt::Debug + Send + Sync {
+    /// The connection's next job will hold `bytes` of the spool, and its last job holds none now.
+    fn admit(&self, bytes: u64) -> Result<(), Refusal>;
+}
+
 /// One file's bytes, and how many the daemon was told to expect.
 #[derive(Clone, Copy)]
 pub(super) struct Part<'a> {

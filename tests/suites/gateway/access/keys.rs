@@ -45,7 +45,8 @@ fn a_reload_changes_the_keys_but_not_what_they_have_used() {
     signal(&gateway, Signal::HUP, "read 2 keys");
     refused(&run(&gone, "true"), 401, "unknown_key", "");
     refused(&run(&slow, "true"), 429, "rate_limited", "");
-    assert_eq!(metric(&new, r#"jaild_gateway_rate_limited_total{key="slow"}"#), Some(2.0));
+    assert_eq!(metric(&slow, r#"jaild_gateway_rate_limited_total{key="slow"}"#), Some(2.0));
+    assert!(!new.get("/metrics").text().contains("slow"));
 
     std::fs::write(keys.path(), "[[key").unwrap();
     signal(&gateway, Signal::HUP, "keeping the old keys");

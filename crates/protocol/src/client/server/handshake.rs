@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use crate::client::remote::Purpose;
-use crate::frame::MAX_PAYLOAD;
+use crate::frame::MAX_MESSAGE;
 use crate::text::excerpt;
 use crate::{Refusal, RefusalCode};
 use tungstenite::client::{IntoClientRequest, client_with_config};
@@ -17,7 +17,6 @@ use super::address::Address;
 use super::transport::{TlsSettings, Transport};
 
 const API_KEY: HeaderName = HeaderName::from_static("x-api-key");
-const MAX_MESSAGE: usize = 2 * MAX_PAYLOAD;
 const READ_BUFFER: usize = 16 << 10;
 /// How long a balancer may keep a job in its queue.
 const JOB_TIMEOUT: Duration = Duration::from_secs(300);

@@ -11,56 +11,55 @@ use futures_util::task::AtomicWaker;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::seats::Seat;
 use super::socket::Stream;
+use crate::connection_limiter::ConnectionPermit;
 
 /// A caller that is silent for this long after the last answer has nothing more on its way.
 const LINGER_GAP: Duration = Duration::from_secs(2);
 
-pub struct Wire {
+pub struct HttpStream {
     stream: Box<dyn Stream>,
-    link: Arc<Link>,
-    patience: Duration,
+    state: Arc<ConnectionState>,
+    stall_timeout: Duration,
     /// Runs while a write makes no progress.
     stall: Option<Pin<Box<Sleep>>>,
-    /// The end of all lingering, and the timer for silence.
+    /// The deadline of a lingering close, and the timer for the gap between reads.
     linger: Option<(Instant, Pin<Box<Sleep>>)>,
 }
 
-/// What a connection's task and its socket share. An upgraded socket keeps it, and so its seat.
-pub struct Link {
-    pub seat: Seat,
-    pub has_asked: AtomicBool,
-    /// It is to close without lingering.
-    pub is_hurried: AtomicBool,
-    hides_end: AtomicBool,
+/// What a connection's task and its socket share. An upgraded socket keeps it, and so its permit.
+pub struct ConnectionState {
+    pub permit: ConnectionPermit,
+    pub has_request: AtomicBool,
+    pub skips_linger: AtomicBool,
+    hides_eof: AtomicBool,
     reader: AtomicWaker,
 }
 
-impl Link {
-    pub fn new(seat: Seat) -> Arc<Self> {
-        let [has_asked, is_hurried, hides_end] = [false; 3].map(AtomicBool::new);
-        Arc::new(Self { seat, has_asked, is_hurried, hides_end, reader: AtomicWaker::new() })
+impl ConnectionState {
+    pub fn new(permit: ConnectionPermit) -> Arc<Self> {
+        let [has_request, skips_linger, hides_eof] = [false; 3].map(AtomicBool::new);
+        Arc::new(Self { permit, has_request, skips_linger, hides_eof, reader: AtomicWaker::new() })
     }
 
     /// While this is on, the end of the caller's bytes is not taken for a hang-up.
     pub fn allow_half_close(&self, is_allowed: bool) {
-        self.hides_end.store(is_allowed, Relaxed);
+        self.hides_eof.store(is_allowed, Relaxed);
         self.reader.wake();
     }
+}
 
-    pub fn hurry(&self) {
-        self.is_hurried.store(true, Relaxed);
+impl HttpStream {
+    pub fn new(
+        stream: Box<dyn Stream>,
+        state: Arc<ConnectionState>,
+        stall_timeout: Duration,
+    ) -> Self {
+        Self { stream, state, stall_timeout, stall: None, linger: None }
     }
 }
 
-impl Wire {
-    pub fn new(stream: Box<dyn Stream>, link: Arc<Link>, patience: Duration) -> Self {
-        Self { stream, link, patience, stall: None, linger: None }
-    }
-}
-
-impl AsyncRead for Wire {
+impl AsyncRead for HttpStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context,
@@ -68,15 +67,15 @@ impl AsyncRead for Wire {
     ) -> Poll<io::Result<()>> {
         let room = buffer.remaining();
         ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-        if buffer.remaining() == room && self.link.hides_end.load(Relaxed) {
-            self.link.reader.register(context.waker());
+        if buffer.remaining() == room && self.state.hides_eof.load(Relaxed) {
+            self.state.reader.register(context.waker());
             return Poll::Pending;
         }
         Poll::Ready(Ok(()))
     }
 }
 
-impl AsyncWrite for Wire {
+impl AsyncWrite for HttpStream {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -91,8 +90,8 @@ impl AsyncWrite for Wire {
             self.stall = None;
             return written;
         }
-        let patience = self.patience;
-        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(patience)));
+        let stall_timeout = self.stall_timeout;
+        let stall = self.stall.get_or_insert_with(|| Box::pin(sleep(stall_timeout)));
         stall.as_mut().poll(context).map(|()| Err(io::ErrorKind::TimedOut.into()))
     }
 
@@ -107,16 +106,16 @@ impl AsyncWrite for Wire {
     /// Closing a socket with unread bytes resets it, and the caller would lose an early answer such
     /// as 413. So what still comes is read and dropped.
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        let Self { stream, link, patience, linger, .. } = self.get_mut();
+        let Self { stream, state, stall_timeout, linger, .. } = self.get_mut();
         if linger.is_none() {
             ready!(Pin::new(&mut *stream).poll_shutdown(context))?;
         }
         let (end, silence) = linger.get_or_insert_with(|| {
-            (Instant::now() + *patience, Box::pin(sleep(LINGER_GAP.min(*patience))))
+            (Instant::now() + *stall_timeout, Box::pin(sleep(LINGER_GAP.min(*stall_timeout))))
         });
-        let mut scrap = [0; 16 * 1024];
-        while !link.is_hurried.load(Relaxed) && Instant::now() < *end {
-            let mut buffer = ReadBuf::new(&mut scrap);
+        let mut discarded = [0; 16 * 1024];
+        while !state.skips_linger.load(Relaxed) && Instant::now() < *end {
+            let mut buffer = ReadBuf::new(&mut discarded);
             match Pin::new(&mut *stream).poll_read(context, &mut buffer)? {
                 Poll::Pending => return silence.as_mut().poll(context).map(Ok),
                 Poll::Ready(()) if buffer.filled().is_empty() => break,

@@ -12,10 +12,10 @@ use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use super::Options;
 use crate::Shared;
 use crate::access::{Caller, Denied};
-use crate::daemon::{Offer, blocking};
+use crate::blocking::blocking;
+use crate::daemon::Offer;
 use crate::error::ApiError;
 
 pub struct Client {
@@ -43,10 +43,6 @@ impl Drop for Busy<'_> {
 }
 
 impl Client {
-    pub fn options(&self) -> &Options {
-        &self.gateway.options.websocket
-    }
-
     pub fn busy(&self) -> Busy<'_> {
         self.busy_sides.send_modify(|sides| *sides += 1);
         Busy(&self.busy_sides)
@@ -58,7 +54,7 @@ impl Client {
         loop {
             let is_idle = *busy_sides.borrow_and_update() == 0;
             tokio::select! {
-                () = sleep(self.options().socket_idle), if is_idle => return,
+                () = sleep(self.gateway.options.socket_idle), if is_idle => return,
                 _ = busy_sides.changed() => {}
             }
         }

@@ -1,45 +1,44 @@
 //! A queue in which callers take turns, so that one with many requests does not hold up another.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use jaild_protocol::{Load, Refusal, RefusalCode};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use crate::lock;
-
 #[derive(Clone, Default)]
-pub struct Turns(Arc<Mutex<State>>);
+pub struct FairQueue(Arc<Mutex<State>>);
 
 /// How many requests may be with the daemon at once, and how many more may wait here.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Room {
+pub struct Capacity {
     admitted: usize,
     waiting: usize,
 }
 
 #[derive(Default)]
 struct State {
-    room: Room,
+    capacity: Capacity,
     admitted: usize,
     waiting: usize,
     last_ticket: u64,
-    /// The caller whose turn is next comes first. No line is empty.
-    lines: VecDeque<Line>,
+    /// The caller whose turn is next comes first. None is empty.
+    by_key: VecDeque<KeyQueue>,
 }
 
-struct Line {
+struct KeyQueue {
     caller: Arc<str>,
     tickets: BTreeMap<u64, oneshot::Sender<()>>,
 }
 
 /// A place in the queue, and then the right to use the daemon. Dropping it gives up either.
 pub struct Turn {
-    turns: Turns,
+    queue: FairQueue,
     ticket: u64,
 }
 
-impl Room {
+impl Capacity {
     /// One request waits in the daemon behind each slot, so that no slot idles. In all, as many
     /// are taken as the daemon itself would take.
     pub fn of(load: &Load) -> Self {
@@ -48,31 +47,33 @@ impl Room {
     }
 }
 
-impl Turns {
-    pub async fn take(&self, caller: &Arc<str>, room: Room) -> Result<Turn, Refusal> {
-        let (turn, called) = self.join(caller, room)?;
-        called.await.map_err(lost)?;
+impl FairQueue {
+    pub async fn take(&self, caller: &Arc<str>, capacity: Capacity) -> Result<Turn, Refusal> {
+        let (turn, woken) = self.join(caller, capacity)?;
+        woken.await.map_err(lost)?;
         Ok(turn)
     }
 
     /// How many requests are with the daemon, and how many wait here.
     pub fn counts(&self) -> (usize, usize) {
-        let state = self.lock();
+        let state = self.0.lock();
         (state.admitted, state.waiting)
     }
 
     fn join(
         &self,
         caller: &Arc<str>,
-        room: Room,
+        capacity: Capacity,
     ) -> Result<(Turn, oneshot::Receiver<()>), Refusal> {
-        let mut state = self.lock();
-        state.room = room;
+        let mut state = self.0.lock();
+        state.capacity = capacity;
         state.admit();
-        let is_waiting = state.lines.iter().any(|line| line.caller == *caller);
-        let is_full = state.admitted >= room.admitted && state.waiting >= room.waiting;
-        // A queue that others have filled still takes one request from a caller with none in it.
-        if is_full && (is_waiting || room.waiting == 0) {
+        let own = state.by_key.iter().find(|waiters| waiters.caller == *caller);
+        let own = own.map_or(0, |waiters| waiters.tickets.len());
+        let is_full = state.admitted >= capacity.admitted && state.waiting >= capacity.waiting;
+        // A queue that others have filled still takes a caller's requests up to its equal share.
+        let callers = state.by_key.len() + usize::from(own == 0);
+        if is_full && own >= capacity.waiting.div_ceil(callers) {
             return Err(Refusal::new(
                 RefusalCode::QueueFull,
                 "the host's queue is full: send the job again shortly",
@@ -80,12 +81,8 @@ impl Turns {
         }
         state.last_ticket += 1;
         let ticket = state.last_ticket;
-        let called = state.line_up(caller, ticket);
-        Ok((Turn { turns: self.clone(), ticket }, called))
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        lock(&self.0)
+        let woken = state.enqueue(caller, ticket);
+        Ok((Turn { queue: self.clone(), ticket }, woken))
     }
 }
 
@@ -97,9 +94,9 @@ impl Turn {
     }
 
     fn rejoin(&self, caller: &Arc<str>) -> oneshot::Receiver<()> {
-        let mut state = self.turns.lock();
+        let mut state = self.queue.0.lock();
         state.admitted -= 1;
-        state.line_up(caller, self.ticket)
+        state.enqueue(caller, self.ticket)
     }
 }
 
@@ -108,28 +105,30 @@ fn lost(_: oneshot::error::RecvError) -> Refusal {
 }
 
 impl State {
-    fn line_up(&mut self, caller: &Arc<str>, ticket: u64) -> oneshot::Receiver<()> {
-        let line = self.lines.iter().position(|line| line.caller == *caller).unwrap_or_else(|| {
-            self.lines.push_back(Line { caller: caller.clone(), tickets: BTreeMap::new() });
-            self.lines.len() - 1
-        });
-        let (call, called) = oneshot::channel();
-        self.lines[line].tickets.insert(ticket, call);
+    fn enqueue(&mut self, caller: &Arc<str>, ticket: u64) -> oneshot::Receiver<()> {
+        let waiters =
+            self.by_key.iter().position(|waiters| waiters.caller == *caller).unwrap_or_else(|| {
+                self.by_key
+                    .push_back(KeyQueue { caller: caller.clone(), tickets: BTreeMap::new() });
+                self.by_key.len() - 1
+            });
+        let (wake, woken) = oneshot::channel();
+        self.by_key[waiters].tickets.insert(ticket, wake);
         self.waiting += 1;
         self.admit();
-        called
+        woken
     }
 
     fn admit(&mut self) {
-        while self.admitted < self.room.admitted {
-            let Some(mut line) = self.lines.pop_front() else { return };
-            if let Some((_, call)) = line.tickets.pop_first() {
+        while self.admitted < self.capacity.admitted {
+            let Some(mut waiters) = self.by_key.pop_front() else { return };
+            if let Some((_, wake)) = waiters.tickets.pop_first() {
                 (self.waiting, self.admitted) = (self.waiting - 1, self.admitted + 1);
                 // Where nobody listens, the `Turn` is about to be dropped, which passes it on.
-                call.send(()).unwrap_or_default();
+                wake.send(()).unwrap_or_default();
             }
-            if !line.tickets.is_empty() {
-                self.lines.push_back(line);
+            if !waiters.tickets.is_empty() {
+                self.by_key.push_back(waiters);
             }
         }
     }
@@ -137,10 +136,10 @@ impl State {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut state = self.turns.lock();
-        if state.lines.iter_mut().any(|line| line.tickets.remove(&self.ticket).is_some()) {
+        let mut state = self.queue.0.lock();
+        if state.by_key.iter_mut().any(|waiters| waiters.tickets.remove(&self.ticket).is_some()) {
             state.waiting -= 1;
-            state.lines.retain(|line| !line.tickets.is_empty());
+            state.by_key.retain(|waiters| !waiters.tickets.is_empty());
         } else {
             state.admitted -= 1;
             state.admit();
@@ -154,43 +153,43 @@ mod tests {
 
     use super::*;
 
-    const ONE_AND_THREE: Room = Room { admitted: 1, waiting: 3 };
+    const ONE_AND_THREE: Capacity = Capacity { admitted: 1, waiting: 3 };
 
     #[test]
     fn a_newcomer_goes_before_the_rest_of_a_long_line() {
-        let turns = Turns::default();
+        let queue = FairQueue::default();
         let mut held: Vec<_> = ["a", "a", "a", "a", "b"]
             .into_iter()
-            .map(|name| (name, turns.join(&name.into(), ONE_AND_THREE).unwrap()))
+            .map(|name| (name, queue.join(&name.into(), ONE_AND_THREE).unwrap()))
             .collect();
         let mut order = String::new();
-        while let Some(next) = held.iter_mut().position(|(_, (_, call))| call.try_recv().is_ok()) {
+        while let Some(next) = held.iter_mut().position(|(_, (_, wake))| wake.try_recv().is_ok()) {
             order += held.remove(next).0;
         }
-        assert_eq!((order.as_str(), turns.counts()), ("aabaa", (0, 0)));
+        assert_eq!((order.as_str(), queue.counts()), ("aabaa", (0, 0)));
     }
 
     #[test]
     fn another_turn_comes_after_other_callers_and_before_the_callers_own_line() {
-        let turns = Turns::default();
-        let join = |name: &str| turns.join(&name.into(), ONE_AND_THREE).unwrap();
-        let ((long, _), (other, mut others_call), (_own, mut own_call)) =
+        let queue = FairQueue::default();
+        let join = |name: &str| queue.join(&name.into(), ONE_AND_THREE).unwrap();
+        let ((long, _), (other, mut others_wake), (_own, mut own_wake)) =
             (join("a"), join("b"), join("a"));
         let mut again = long.rejoin(&"a".into());
-        assert!(others_call.try_recv().is_ok() && again.try_recv().is_err());
+        assert!(others_wake.try_recv().is_ok() && again.try_recv().is_err());
         drop(other);
-        assert!(again.try_recv().is_ok() && own_call.try_recv().is_err());
-        assert_eq!(turns.counts(), (1, 1));
+        assert!(again.try_recv().is_ok() && own_wake.try_recv().is_err());
+        assert_eq!(queue.counts(), (1, 1));
     }
 
     #[test]
     fn a_full_line_refuses_until_a_request_leaves_it() {
-        let turns = Turns::default();
-        let join = || turns.join(&"a".into(), ONE_AND_THREE);
+        let queue = FairQueue::default();
+        let join = || queue.join(&"a".into(), ONE_AND_THREE);
         let mut held: Vec<_> = (0..4).map(|_| join().unwrap()).collect();
         assert_eq!(join().err().map(|refusal| refusal.kind), Some(RefusalKind::Busy));
         held.remove(2);
-        assert_eq!(turns.counts(), (1, 2));
+        assert_eq!(queue.counts(), (1, 2));
         assert!(join().is_ok());
     }
 }

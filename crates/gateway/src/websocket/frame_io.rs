@@ -25,6 +25,25 @@ pub enum End {
     Expelled(Refusal),
 }
 
+/// Why a request got no answer.
+pub enum Failure {
+    /// The side takes another request.
+    Refused(Refusal),
+    Ended(End),
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<End> for Failure {
+    fn from(end: End) -> Self {
+        Self::Ended(end)
+    }
+}
+
 pub struct Inbox {
     pieces: mpsc::Receiver<Bytes>,
     decoder: Decoder,

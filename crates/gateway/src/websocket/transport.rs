@@ -8,15 +8,16 @@ use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use futures_util::future::{join, join_all};
 use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
+use jaild_protocol::frame::MAX_MESSAGE;
 use jaild_protocol::text::excerpt;
 use jaild_protocol::units::format_size;
 use jaild_protocol::{Refusal, RefusalCode};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
-use super::mail::{End, Inbox, Outbox};
-use super::policy::Client;
-use super::{MAX_MESSAGE, side};
+use super::client::Client;
+use super::frame_io::{End, Inbox, Outbox};
+use super::side;
 
 /// A side gets a message in pieces of this size, so that it copies no more than it can use.
 const PIECE: usize = 64 << 10;
@@ -27,7 +28,7 @@ const PROBE_PERIOD: Duration = Duration::from_millis(500);
 /// How long the client has to answer a Close. Hanging up at once could cost it the last frames.
 const LINGER: Duration = Duration::from_secs(2);
 
-pub async fn carry(socket: WebSocket, client: &Client) {
+pub async fn serve(socket: WebSocket, client: &Client) {
     let (sink, mut stream) = socket.split();
     let (messages, outgoing) = mpsc::channel(1);
     let sides: &[_] = if client.is_pair { &[Some(0), Some(1)] } else { &[None] };
