@@ -1,41 +1,66 @@
 //! `jailctl grade`: marks and feedback for a whole class.
 
-mod interruption;
-mod journal;
-mod ledger;
 mod options;
 mod outputs;
 mod progress;
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 use std::path::Path;
 use std::slice::from_ref;
-use std::sync::mpsc;
-use std::thread;
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use jaild_grader::intake::{Listing, Reviewer};
-use jaild_grader::{Checked, Class, Jails, Mark, SampleRun, Task, Ungradable};
-use jaild_protocol::client::{Channel, Engine};
-use jaild_protocol::text::printable;
+use jaild_grader::intake::Listing;
+use jaild_grader::{Checked, Jails, Mark, Recorder, ResumeFile, SampleRun, Task, Ungradable};
+use jaild_protocol::client::{Cancel, Engine, quoted_path};
+
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
-use self::interruption::Interruption;
-use self::journal::Journal;
-use self::ledger::Ledger;
 pub use self::options::Options;
-use crate::console::Console;
+use self::progress::{Progress, print_note};
+use crate::signals;
 use crate::target::Target;
 
-/// How soon an interruption is noticed.
-const TICK: Duration = Duration::from_millis(50);
-
 pub fn main(target: &Target, options: &Options) -> u8 {
-    let watched = Interruption::watch().map_err(|error| format!("can't handle signals: {error}"));
-    status(watched.and_then(|interruption| {
+    let run = || {
+        let interruption = Interruption::watch().map_err(|refusal| refusal.message)?;
         options.check_out()?;
         if options.check { check(target, options) } else { grade(target, options, &interruption) }
-    }))
+    };
+    status(run())
+}
+
+struct Interruption {
+    cancel: Cancel,
+    /// Set once there is a report to finish. Until then, a stop signal ends the process at once.
+    is_deferred: AtomicBool,
+}
+
+impl Interruption {
+    fn watch() -> Result<Arc<Self>, Refusal> {
+        let this = Arc::new(Self { cancel: Cancel::new()?, is_deferred: false.into() });
+        let shared = this.clone();
+        signals::cancel_on_signals(&this.cancel)?;
+        signals::when_cancelled(&this.cancel, move || {
+            if !shared.is_deferred.load(SeqCst) {
+                exit_after_cleanup(|| {
+                    signals::raise_received().map_or(EXIT_REFUSED, |()| EXIT_REFUSED)
+                });
+            }
+        })?;
+        Ok(this)
+    }
+}
+
+/// Removes the temporary folders, and ends the process while other threads are still at work.
+fn exit_after_cleanup(exit_status: impl FnOnce() -> u8) -> ! {
+    jaild_grader::remove_temporary_folders(|removed| {
+        if let Err(error) = removed {
+            status(Err(format!("can't remove a temporary folder: {error}")));
+        }
+        std::process::exit(exit_status().into())
+    })
 }
 
 fn status(is_complete: Result<bool, String>) -> u8 {
@@ -43,15 +68,8 @@ fn status(is_complete: Result<bool, String>) -> u8 {
         Ok(true) => 0,
         Ok(false) => EXIT_REFUSED,
         // Where stderr fails too, only the status is left to tell.
-        Err(cause) => tell(&cause).map_or(EXIT_REFUSED, |()| EXIT_REFUSED),
+        Err(cause) => print_note(&cause).map_or(EXIT_REFUSED, |()| EXIT_REFUSED),
     }
-}
-
-/// A word from jailctl itself, which may have several lines.
-fn tell(text: &str) -> Result<(), String> {
-    let lines: Vec<_> = text.lines().map(printable).collect();
-    let told = Console::new(None).line(Channel::Stderr, &format!("jailctl: {}", lines.join("\n")));
-    told.map_err(|refusal| refusal.message)
 }
 
 fn load<'a>(
@@ -61,7 +79,7 @@ fn load<'a>(
     let engine = engine.as_ref().map_err(Refusal::clone)?;
     let jails = Jails::new(engine, options.jobs.map(Into::into))?;
     let task = Task::load(&options.assignment, &jails, options.time_limit)?;
-    task.notes().iter().try_for_each(|note| tell(note)).map_err(Refusal::host)?;
+    task.notes().iter().try_for_each(|note| print_note(note)).map_err(Refusal::host)?;
     Ok((engine, jails, task))
 }
 
@@ -69,7 +87,7 @@ fn load<'a>(
 fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let engine = target.engine();
     let (_, jails, task) = load(&engine, options).map_err(|fault| fault.to_string())?;
-    let mut report = options.report(Class { title: task.title().into() }, false)?;
+    let mut report = options.report(task.title(), false)?;
     let Checked { runs, notes, has_reference } =
         task.check(&jails).map_err(|fault| fault.to_string())?;
     let names = runs.iter().map(|run| &*run.mark.submission);
@@ -82,98 +100,71 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
     }
     for SampleRun { mark, surprise } in &runs {
         if let Some(surprise) = surprise {
-            tell(&format!("the solution {} is off: {surprise}", mark.submission))?;
+            print_note(&format!("the solution {} is off: {surprise}", mark.submission))?;
         }
     }
-    notes.iter().try_for_each(|note| tell(note))?;
+    notes.iter().try_for_each(|note| print_note(note))?;
     let is_sound = runs.iter().all(|run| run.surprise.is_none());
     let proof = match runs.iter().filter(|run| run.mark.score.is_some()).count() {
         count if has_reference => format!("Reference solutions that do as they should: {count}"),
         _ => "No reference solution proves its answers: put one in solutions/".into(),
     };
     if is_sound {
-        tell(&format!("{} is valid, and worth {}. {proof}", task.title(), task.max_score()))?;
+        print_note(&format!("{} is valid, and worth {}. {proof}", task.title(), task.max_score()))?;
     }
     Ok(is_sound)
 }
 
 /// Whether every submission was graded.
 fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Result<bool, String> {
-    let is_journal_the_report = options.resumes_into_report()?;
+    let is_resume_the_report = options.resumes_into_report()?;
     let is_resumed = options.resume.as_deref().is_some_and(Path::exists);
-    let journal = options.resume.as_deref().map(Journal::open).transpose()?;
-    let earlier = journal.as_ref().map_or_else(Vec::new, Journal::earlier);
+    let resume = options.resume.as_deref().map(ResumeFile::open).transpose()?;
+    if let Some(file) = resume.as_ref().filter(|file| !file.is_writable()) {
+        print_note(&format!(
+            "{} is read-only, so new marks are not added to it",
+            quoted_path(file.path())
+        ))?;
+    }
+    let earlier = resume.as_ref().map_or_else(Vec::new, ResumeFile::earlier);
     let (classes, submissions, bulk) = (&options.class, &options.submissions, options.bulk());
     let class = Listing { classes, submissions, bulk, earlier: &earlier }.list()?;
     let engine = target.engine();
     let loaded = load(&engine, options);
-    interruption.defer();
-    let title = loaded.as_ref().map_or("", |(.., task)| task.title()).into();
-    let mut report = options.report(Class { title }, is_journal_the_report)?;
+    interruption.is_deferred.store(true, SeqCst);
+    let title = loaded.as_ref().map_or("", |(.., task)| task.title());
+    let mut report = options.report(title, is_resume_the_report)?;
     report.expect(class.len())?;
     // Of an assignment that does not load, any file may be an input.
     let inputs = loaded.as_ref().map_or(from_ref(&options.assignment), |(.., task)| task.inputs());
-    let resume = journal.as_ref().map(|journal| outputs::Resume {
-        path: journal.path(),
-        may_be_input: is_resumed && journal.is_empty(),
+    let output = resume.as_ref().map(|resume| outputs::Resume {
+        path: resume.path(),
+        may_be_input: is_resumed && resume.is_empty(),
     });
-    outputs::check(&mut report, class.iter().map(|it| &*it.name), resume, inputs, &class)?;
-    let mut ledger = Ledger::new(&class, report, journal.as_ref(), is_journal_the_report);
+    outputs::check(&mut report, class.iter().map(|it| &*it.name), output, inputs, &class)?;
+    // A report that streams to the terminal would run into the bar, and shows the progress itself.
+    let mut progress = Progress::new(class.len(), !report.streams_to_terminal());
+    let recorder =
+        Recorder::new(&class, report, resume.as_ref(), is_resume_the_report, &mut progress);
     let (engine, jails, task) = match &loaded {
         Ok(loaded) => loaded,
-        Err(fault) => return ledger.close(None, &Mark::ungradable(0.0, fault.clone())),
+        Err(fault) => return recorder.close(None, &Mark::ungradable(0.0, fault.clone())),
     };
-    let reviewer = Reviewer::new(&class, bulk, inputs, &jails.languages);
-    // With no room in it, a worker waits until its mark is taken.
-    let (sender, marks) = mpsc::sync_channel(0);
-    let earlier = |key: &str| journal.as_ref()?.find(key);
-    thread::scope(|scope| {
-        scope.spawn(|| {
-            let sender = sender;
-            task.grade(&class, jails, earlier, |position, mark| {
-                drop(sender.send((position, reviewer.review(&class[position], mark))))
-            });
-        });
-        let mut caches = Caches { engine, jails, started: BTreeSet::new() };
-        let mut collect = || loop {
-            match marks.recv_timeout(TICK) {
-                Ok((position, mark)) => ledger.add(position, &mark)?,
-                Err(mpsc::RecvTimeoutError::Disconnected) => return Ok(()),
-                Err(mpsc::RecvTimeoutError::Timeout) => {}
-            }
-            if interruption.has_come() {
-                return Ok(());
-            }
-            caches.build_missed();
-        };
-        let collected: Result<(), String> = collect();
-        let is_cut_short = ledger.is_cut_short();
-        let rest = Mark::ungradable(task.max_score(), Ungradable::Interrupted);
-        let closed = ledger.close(collected.err(), &rest);
-        if is_cut_short {
-            // The workers are in the middle of jobs, which end with their connections.
-            let status = status(closed);
-            interruption::leave(|| std::process::exit(status.into()));
+    let mut building = BTreeSet::new();
+    let poll = || {
+        if interruption.cancel.is_cancelled() {
+            return ControlFlow::Break(());
         }
-        closed
+        // Build a toolchain's cache as soon as it is missed, so that the rest of the class gains.
+        for name in jails.languages.names() {
+            let missed = jails.languages.named(name).ok().filter(|it| it.has_missed_cache());
+            if let Some(language) = missed.filter(|_| building.insert(name)) {
+                crate::caches::build_later(engine, &language);
+            }
+        }
+        ControlFlow::Continue(())
+    };
+    jaild_grader::grade_class(task, jails, bulk, recorder, poll, |result| {
+        exit_after_cleanup(|| status(result))
     })
-}
-
-/// Starts the build of a toolchain's cache as soon as it is missed, so the rest of the class gains.
-struct Caches<'a> {
-    engine: &'a Engine,
-    jails: &'a Jails<'a>,
-    started: BTreeSet<&'a str>,
-}
-
-impl Caches<'_> {
-    fn build_missed(&mut self) {
-        let languages = &self.jails.languages;
-        for name in languages.names() {
-            let missed = languages.named(name).ok().filter(|language| language.has_missed_cache());
-            if let Some(language) = missed.filter(|_| self.started.insert(name)) {
-                crate::caches::build_later(self.engine, &language);
-            }
-        }
-    }
 }

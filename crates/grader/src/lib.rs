@@ -25,6 +25,7 @@
 #![forbid(unsafe_code)]
 
 mod assignment;
+mod class;
 pub mod compare;
 mod consensus;
 mod engine;
@@ -34,7 +35,9 @@ mod jails;
 mod key;
 mod marks;
 pub mod python;
+mod recorder;
 pub mod report;
+mod resume;
 mod scratch;
 mod sources;
 mod submission;
@@ -42,10 +45,13 @@ mod task;
 mod ungradable;
 mod validator;
 
+pub use class::grade_class;
 pub use compare::{Comparison, LetterCase, Spacing};
 pub use jails::{Host, Jails, Width};
 pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
-pub use report::{Class, Format, Report};
+pub use recorder::{Observer, Recorder};
+pub use report::{Format, Report};
+pub use resume::ResumeFile;
 pub use scratch::remove_temporary_folders;
 pub use sources::{check_names, sources};
 pub use submission::{Submission, SubmittedFile};

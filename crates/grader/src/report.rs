@@ -3,6 +3,7 @@
 mod csv;
 mod destination;
 mod feedback;
+mod format;
 mod html;
 mod junit;
 mod platforms;
@@ -12,110 +13,15 @@ mod summary;
 mod table;
 mod text;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-
-use jaild_protocol::text::quoted;
 
 use self::destination::Destination;
 use self::feedback::Feedback;
+pub use self::format::Format;
+use self::format::Layout;
 use self::spool::{Marks, Spool};
+pub(crate) use self::text::to_json;
 use super::Mark;
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub enum Format {
-    #[default]
-    Table,
-    Json,
-    Csv,
-    Junit,
-    Gradescope,
-    PrairieLearn,
-    Html,
-}
-
-impl Format {
-    pub const ALL: [Self; 7] = [
-        Self::Table,
-        Self::Json,
-        Self::Csv,
-        Self::Junit,
-        Self::Gradescope,
-        Self::PrairieLearn,
-        Self::Html,
-    ];
-
-    /// Its name on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Table => "table",
-            Self::Json => "json",
-            Self::Csv => "csv",
-            Self::Junit => "junit",
-            Self::Gradescope => "gradescope",
-            Self::PrairieLearn => "prairielearn",
-            Self::Html => "html",
-        }
-    }
-
-    /// Whether it is a platform's answer about one submission.
-    pub fn is_for_one(self) -> bool {
-        matches!(self, Self::Gradescope | Self::PrairieLearn)
-    }
-
-    fn extension(self) -> &'static str {
-        match self {
-            Self::Table => "txt",
-            Self::Junit => "xml",
-            Self::Gradescope | Self::PrairieLearn => "json",
-            Self::Json | Self::Csv | Self::Html => self.name(),
-        }
-    }
-}
-
-impl FromStr for Format {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| {
-            let names = Self::ALL.map(Self::name).join(", ");
-            format!("there is no format {}; choose one of {names}", quoted(name))
-        })
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Class {
-    pub title: String,
-}
-
-/// How marks are set out.
-#[derive(Clone)]
-struct Layout {
-    format: Format,
-    class: Class,
-    for_students: bool,
-    colour: bool,
-}
-
-impl Layout {
-    fn write(&self, out: &mut dyn Write, marks: Marks) -> io::Result<()> {
-        let title = &self.class.title;
-        let shown = if self.for_students { marks.for_students() } else { marks };
-        match self.format {
-            Format::Table => table::write(out, title, shown, self.colour),
-            Format::Json => shown.iter().try_for_each(|mark| text::write_json(out, &mark?)),
-            Format::Csv => csv::write(out, shown),
-            Format::Html => html::write(out, title, shown),
-            // Platforms show these three to students, so they never hold what is hidden.
-            Format::Junit => junit::write(out, title, marks.for_students()),
-            Format::Gradescope => platforms::gradescope(out, &marks.only()?),
-            Format::PrairieLearn => platforms::prairielearn(out, &marks.only()?),
-        }
-    }
-}
 
 pub struct Report {
     layout: Layout,
@@ -126,10 +32,14 @@ pub struct Report {
 
 impl Report {
     /// Checks that `out` can be written, and leaves it as it is. Without `out`, stdout gets the report.
-    pub fn create(format: Format, out: Option<&Path>, class: Class) -> Result<Self, String> {
+    pub fn create(format: Format, out: Option<&Path>, title: &str) -> Result<Self, String> {
         let destination = Destination::open(out)?;
-        let layout =
-            Layout { format, class, for_students: false, colour: destination.has_colour() };
+        let layout = Layout {
+            format,
+            title: title.into(),
+            for_students: false,
+            colour: destination.has_colour(),
+        };
         Ok(Self { layout, destination, spool: Spool::new()?, feedback: None })
     }
 
@@ -154,8 +64,8 @@ impl Report {
     /// Also writes a report for each student into `folder`. A new one is written as soon as its
     /// student is graded, and one that replaces a file waits for [`Self::finish`].
     pub fn feedback(&mut self, folder: &Path, format: Format) -> Result<(), String> {
-        let class = self.layout.class.clone();
-        let layout = Layout { format, class, for_students: true, colour: false };
+        let title = self.layout.title.clone();
+        let layout = Layout { format, title, for_students: true, colour: false };
         self.feedback = Some(Feedback::create(folder, layout)?);
         Ok(())
     }
@@ -214,6 +124,10 @@ impl Report {
         }
         self.expect(self.spool.marks().len())?;
         self.destination.write(|out| self.layout.write(out, self.spool.marks()))
+    }
+
+    pub fn streams_to_terminal(&self) -> bool {
+        self.is_streamed() && self.destination.is_terminal()
     }
 
     /// Whether what `add` writes is the whole report.

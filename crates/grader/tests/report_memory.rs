@@ -1,6 +1,6 @@
 //! A program of its own, so that no other test adds to the peak that it measures.
 
-use jaild_grader::{CaseMark, Class, Format, GradeVerdict, Mark, Report};
+use jaild_grader::{CaseMark, Format, GradeVerdict, Mark, Report};
 
 fn peak_kib() -> usize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
@@ -15,7 +15,7 @@ fn a_report_holds_neither_the_marks_nor_the_page_in_memory() {
     let case = CaseMark::new("01", 1.0, GradeVerdict::WrongAnswer, "x".repeat(2000));
     let mark = Mark::of_cases(10.0, vec![case; 10]);
     let peak_after = |submissions| {
-        let mut report = Report::create(Format::Html, Some(&page), Class::default()).unwrap();
+        let mut report = Report::create(Format::Html, Some(&page), "").unwrap();
         (0..submissions).for_each(|position| report.add(position, &mark).unwrap());
         report.finish().unwrap();
         peak_kib()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jaild_grader::intake::Bulk;
-use jaild_grader::{Class, Format, Report};
+use jaild_grader::{Format, Report};
 use jaild_protocol::Limit;
 use jaild_protocol::client::quoted_path;
 
@@ -131,10 +131,10 @@ impl Options {
     }
 
     /// Where the report `is_elsewhere`, this one writes only the students' own.
-    pub fn report(&self, class: Class, is_elsewhere: bool) -> Result<Report, String> {
+    pub fn report(&self, title: &str, is_elsewhere: bool) -> Result<Report, String> {
         let mut report = match is_elsewhere {
-            true => Report::create(Format::Json, Some(Path::new("/dev/null")), class)?,
-            false => Report::create(self.format(), self.out.as_deref(), class)?,
+            true => Report::create(Format::Json, Some(Path::new("/dev/null")), title)?,
+            false => Report::create(self.format(), self.out.as_deref(), title)?,
         };
         if self.for_students {
             report.for_students();

@@ -1,43 +1,36 @@
 //! What stderr says while a class is graded: a bar on a terminal, and why any mark is missing.
 
-use std::io::{IsTerminal, Write, stderr};
-use std::time::Instant;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use jaild_grader::{Mark, Observer};
+use jaild_protocol::client::Channel;
+use jaild_protocol::text::{excerpt, printable};
 
-use jaild_grader::Mark;
-use jaild_protocol::text::excerpt;
+use crate::console::Console;
 
-const BAR_WIDTH: usize = 30;
+const TEMPLATE: &str = "[{bar:30}] {pos}/{len} graded{msg}";
 const REASONS_SHOWN: usize = 10;
 const REASON_LIMIT: usize = 2000;
-const ERASE_LINE: &str = "\r\x1b[K";
 
 pub struct Progress {
-    total: usize,
-    done: usize,
+    bar: ProgressBar,
     unmarked: usize,
-    /// The first few distinct ones, each with the first submission that had it, and how many did.
+    /// The first few distinct reasons for no mark, each with its first submission and its count.
     reasons: Vec<(String, String, usize)>,
-    started: Instant,
-    has_bar: bool,
 }
 
 impl Progress {
-    pub fn new(total: usize) -> Self {
-        let has_bar =
-            stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|t| t != "dumb");
-        let (reasons, started) = (Vec::new(), Instant::now());
-        let mut progress = Self { total, done: 0, unmarked: 0, reasons, started, has_bar };
-        progress.draw();
-        progress
+    pub fn new(total: usize, shows_bar: bool) -> Self {
+        let style = ProgressStyle::with_template(TEMPLATE).expect("the template is a constant");
+        let bar = if shows_bar { ProgressBar::no_length() } else { ProgressBar::hidden() };
+        let bar = bar.with_style(style.progress_chars("#-")).with_finish(ProgressFinish::AndClear);
+        bar.set_length(total as u64);
+        Self { bar, unmarked: 0, reasons: Vec::new() }
     }
+}
 
-    /// Takes the bar away, so that something else can be printed. `advance` brings it back.
-    pub fn clear(&mut self) {
-        self.show("");
-    }
-
-    pub fn advance(&mut self, mark: &Mark) {
-        self.done += 1;
+impl Observer for Progress {
+    fn marked(&mut self, mark: &Mark) {
+        let mut message = String::new();
         if mark.score.is_none() {
             self.unmarked += 1;
             let reason = excerpt(mark.message.trim_end(), REASON_LIMIT);
@@ -49,62 +42,40 @@ impl Progress {
                 None => {}
             }
         }
-        self.draw();
+        if self.unmarked > 0 {
+            message += &format!(", {} without a mark", self.unmarked);
+        }
+        self.bar.inc(1);
+        if let left @ 2.. = self.bar.eta().as_secs() {
+            message += &format!(", {}:{:02} left", left / 60, left % 60);
+        }
+        self.bar.set_message(message);
     }
 
     /// Says why submissions have no mark, since reports for students withhold that.
-    pub fn finish(mut self) {
-        self.clear();
-        self.has_bar = false;
-        let mut untold = self.unmarked;
-        for (reason, first, count) in std::mem::take(&mut self.reasons) {
-            let others = if count > 1 { format!(" and {} more", count - 1) } else { String::new() };
-            self.print(&format!("jailctl: can't grade {first}{others}: {reason}\n"));
-            untold -= count;
+    fn all_marked(&mut self) {
+        self.bar.finish_and_clear();
+        // The report is still written if stderr is lost, so errors are dropped.
+        for (reason, first, count) in &self.reasons {
+            let others =
+                if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+            drop(print_note(&format!("can't grade {first}{others}: {reason}")));
+            self.unmarked -= count;
         }
-        if untold > 0 {
-            self.print(&format!("jailctl: can't grade {untold} more, for other reasons\n"));
-        }
-    }
-
-    fn draw(&mut self) {
-        if !self.has_bar {
-            return;
-        }
-        let Self { total, done, unmarked, .. } = *self;
-        let mut words = format!("{done}/{total} graded");
-        if unmarked > 0 {
-            words += &format!(", {unmarked} without a mark");
-        }
-        let elapsed = self.started.elapsed().as_secs() as usize;
-        if elapsed >= 2 && (1..total).contains(&done) {
-            let left = (elapsed * (total - done)).div_ceil(done);
-            words += &format!(", {}:{:02} left", left / 60, left % 60);
-        }
-        // A line that wraps could not be erased.
-        let columns = rustix::termios::tcgetwinsize(stderr()).map_or(0, |size| size.ws_col.into());
-        let columns: usize = if columns == 0 { 80 } else { columns };
-        let width = columns.saturating_sub(words.len() + 4).min(BAR_WIDTH);
-        let filled = "#".repeat(width * done.min(total) / total.max(1));
-        let mut line = format!("[{filled:-<width$}] {words}");
-        line.truncate(columns - 1);
-        self.show(&line);
-    }
-
-    fn show(&mut self, line: &str) {
-        if self.has_bar {
-            self.print(&format!("{ERASE_LINE}{line}"));
+        if self.unmarked > 0 {
+            drop(print_note(&format!("can't grade {} more, for other reasons", self.unmarked)));
         }
     }
 
-    /// Grading goes on where stderr is lost.
-    fn print(&mut self, text: &str) {
-        self.has_bar &= stderr().write_all(text.as_bytes()).is_ok();
+    fn note(&mut self, text: &str) -> Result<(), String> {
+        print_note(text)
     }
 }
 
-impl Drop for Progress {
-    fn drop(&mut self) {
-        self.clear();
-    }
+/// Prints a note from jailctl itself on stderr. It may have several lines.
+pub fn print_note(text: &str) -> Result<(), String> {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    let printed =
+        Console::new(None).line(Channel::Stderr, &format!("jailctl: {}", lines.join("\n")));
+    printed.map_err(|refusal| refusal.message)
 }

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use jaild_grader::{CaseMark, Class, Difference, Format, GradeVerdict, Mark, Report, Ungradable};
+use jaild_grader::{CaseMark, Difference, Format, GradeVerdict, Mark, Report, Ungradable};
 use jaild_protocol::Verdict;
 use jaild_tests::{Folder, execute};
 
@@ -63,8 +63,7 @@ fn class() -> [Mark; 3] {
 #[track_caller]
 fn check_with(format: Format, marks: &[Mark], set_up: impl Fn(&mut Report, &Folder), script: &str) {
     let folder = Folder::default();
-    let class = Class { title: HOSTILE.into() };
-    let mut report = Report::create(format, Some(&folder.root().join("report")), class).unwrap();
+    let mut report = Report::create(format, Some(&folder.root().join("report")), HOSTILE).unwrap();
     set_up(&mut report, &folder);
     marks.iter().enumerate().rev().for_each(|(at, mark)| report.add(at, mark).unwrap());
     report.finish().unwrap();

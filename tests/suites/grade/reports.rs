@@ -126,10 +126,12 @@ fn a_full_disk_and_a_closed_pipe_are_errors() {
 
 #[test]
 fn a_terminal_gets_a_bar_and_colour_but_none_of_a_students_escapes() {
-    let on_terminal = r#"python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' $GRADE bob.sh"#;
+    let on_terminal =
+        r#"TERM=xterm python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])' $GRADE bob.sh"#;
     let shown = run(&course(), on_terminal);
     let out = shown.out();
-    shown.check(out.contains("#] 1/1 graded\r\x1b[K"), "a full bar, which is then erased");
+    let after_bar = out.rsplit_once("#] 1/1 graded").unwrap_or_default().1.trim_start_matches(' ');
+    shown.check(after_bar.starts_with("\r\x1b[2K"), "a full bar, which is then erased");
     shown.check(out.contains("\x1b[31mwrong answer"), "a red verdict");
     shown.check(out.contains("[2J") && !out.contains("\x1b[2J"), "the escape as text");
 }

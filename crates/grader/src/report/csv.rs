@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::spool::Marks;
 use super::summary::Summary;
-use super::text::{NAME_LIMIT, line, number};
+use super::text::{self, number};
 use crate::GradeVerdict;
 
 const COLUMNS: [&str; 7] = ["submission", "name", "id", "score", "max_score", "status", "verdict"];
@@ -27,7 +27,7 @@ pub fn write(out: &mut dyn Write, marks: Marks) -> io::Result<()> {
     for mark in marks.iter() {
         let mark = mark?;
         let names = [Some(&mark.submission), mark.student_name.as_ref(), mark.student_id.as_ref()];
-        let mut row = names.map(|name| cell(&line(name.map_or("", |n| n), NAME_LIMIT))).to_vec();
+        let mut row = names.map(|name| cell(&text::name(name.map_or("", |n| n)))).to_vec();
         row.extend([
             mark.score.map(points).unwrap_or_default(),
             points(mark.max_score),

@@ -30,8 +30,12 @@ impl Destination {
         }
     }
 
-    pub fn has_colour(&self) -> bool {
+    pub fn is_terminal(&self) -> bool {
         matches!(&self.output, Output::Stream(stream) if stream.is_terminal())
+    }
+
+    pub fn has_colour(&self) -> bool {
+        self.is_terminal()
             && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
             && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
     }

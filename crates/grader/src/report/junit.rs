@@ -3,10 +3,15 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 
+use quick_xml::Writer;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+
 use super::redact::has_failed;
 use super::spool::Marks;
-use super::text::{self, TEXT_LIMIT, markup, markup_line, number, verdict_words};
+use super::text::{self, TEXT_LIMIT, number, verdict_words};
 use crate::{CaseMark, GradeVerdict, Mark};
+
+type Xml<'a> = Writer<&'a mut dyn Write>;
 
 #[derive(Default)]
 struct Counts {
@@ -28,12 +33,23 @@ impl Counts {
         }
     }
 
-    fn attributes(&self) -> String {
-        let Self { tests, failures, errors, skipped, wall_ms } = self;
-        let time = wall_ms / 1000.0;
-        format!(
-            r#"tests="{tests}" failures="{failures}" errors="{errors}" skipped="{skipped}" time="{time:.3}""#
-        )
+    /// Writes a `testsuites` or `testsuite` element with these counts.
+    fn element(
+        &self,
+        xml: &mut Xml,
+        tag: &str,
+        name: &str,
+        content: impl FnOnce(&mut Xml) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let Self { tests, failures, errors, skipped, wall_ms } = *self;
+        let counts = [tests, failures, errors, skipped].map(|count| count.to_string());
+        let counts = ["tests", "failures", "errors", "skipped"].into_iter().zip(&counts);
+        xml.create_element(tag)
+            .with_attribute(("name", name))
+            .with_attributes(counts.map(|(key, count)| (key, count.as_str())))
+            .with_attribute(("time", &*seconds(wall_ms)))
+            .write_inner_content(content)
+            .map(drop)
     }
 }
 
@@ -42,10 +58,12 @@ pub fn write(out: &mut dyn Write, title: &str, marks: Marks) -> io::Result<()> {
     for mark in marks.iter() {
         counts.add(&with_a_case(mark?));
     }
-    writeln!(out, r#"<?xml version="1.0" encoding="UTF-8"?>"#)?;
-    writeln!(out, r#"<testsuites name="{}" {}>"#, markup_line(title), counts.attributes())?;
-    marks.iter().try_for_each(|mark| suite(out, &with_a_case(mark?)))?;
-    writeln!(out, "</testsuites>")
+    let mut xml: Xml = Writer::new_with_indent(out, b' ', 2);
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    counts.element(&mut xml, "testsuites", &text::name(title), |xml| {
+        marks.iter().try_for_each(|mark| suite(xml, &with_a_case(mark?)))
+    })?;
+    writeln!(xml.into_inner())
 }
 
 /// A suite with no cases would look like a pass, so the whole submission stands in as one.
@@ -58,43 +76,59 @@ fn with_a_case(mut mark: Mark) -> Mark {
     mark
 }
 
-fn suite(out: &mut dyn Write, mark: &Mark) -> io::Result<()> {
-    let (suite, mut counts) = (markup_line(&mark.submission), Counts::default());
+fn suite(xml: &mut Xml, mark: &Mark) -> io::Result<()> {
+    let (suite, mut counts) = (text::name(&mark.submission), Counts::default());
     counts.add(mark);
-    writeln!(out, "  <testsuite name=\"{suite}\" {}>\n    <properties>", counts.attributes())?;
-    for (name, points) in [("score", mark.score), ("max_score", Some(mark.max_score))] {
-        if let Some(points) = points {
-            writeln!(out, r#"      <property name="{name}" value="{}"/>"#, number(points, 6))?;
+    counts.element(xml, "testsuite", &suite, |xml| {
+        xml.create_element("properties").write_inner_content(|xml| {
+            let score = mark.score.map(|score| ("score", score));
+            score.into_iter().chain([("max_score", mark.max_score)]).try_for_each(
+                |(name, points)| {
+                    let attributes = [("name", name), ("value", &number(points, 6))];
+                    xml.create_element("property")
+                        .with_attributes(attributes)
+                        .write_empty()
+                        .map(drop)
+                },
+            )
+        })?;
+        let mut taken = HashSet::new();
+        for (place, case) in (1..).zip(&mark.cases) {
+            let mut name = text::name(&case.name);
+            // GitLab drops a case whose name it has seen.
+            while !taken.insert(name.clone()) {
+                name = format!("{name} ({place})");
+            }
+            let attributes =
+                [("name", &*name), ("classname", &suite), ("time", &seconds(case.wall_ms))];
+            let element = xml.create_element("testcase").with_attributes(attributes);
+            match case.verdict {
+                GradeVerdict::Accepted => element.write_empty()?,
+                _ => element.write_inner_content(|xml| skip_or_failure(xml, case, mark))?,
+            };
         }
-    }
-    writeln!(out, "    </properties>")?;
-    let mut taken = HashSet::new();
-    for (place, case) in (1..).zip(&mark.cases) {
-        let mut name = markup_line(&case.name);
-        // GitLab drops a case whose name it has seen.
-        while !taken.insert(name.clone()) {
-            name = format!("{name} ({place})");
+        if !mark.message.is_empty() {
+            let message = text::block(&mark.message, TEXT_LIMIT);
+            xml.create_element("system-out").write_text_content(BytesText::new(&message))?;
         }
-        let time = case.wall_ms / 1000.0;
-        write!(out, r#"    <testcase name="{name}" classname="{suite}" time="{time:.3}">"#)?;
-        if case.verdict == GradeVerdict::Skipped {
-            write!(out, r#"<skipped message="{}"/>"#, markup_line(&case.message))?;
-        } else if has_failed(case) {
-            failure(out, case, mark)?;
-        }
-        writeln!(out, "</testcase>")?;
-    }
-    if !mark.message.is_empty() {
-        writeln!(out, "    <system-out>{}</system-out>", text::markup_block(&mark.message))?;
-    }
-    writeln!(out, "  </testsuite>")
+        Ok(())
+    })
 }
 
-fn failure(out: &mut dyn Write, case: &CaseMark, mark: &Mark) -> io::Result<()> {
+fn skip_or_failure(xml: &mut Xml, case: &CaseMark, mark: &Mark) -> io::Result<()> {
+    if case.verdict == GradeVerdict::Skipped {
+        let message = ("message", &*text::name(&case.message));
+        return xml.create_element("skipped").with_attribute(message).write_empty().map(drop);
+    }
     let verdict = mark.score.map(|_| case.verdict);
-    let (element, kind) = verdict.map_or(("error", mark.status.name()), |v| ("failure", v.name()));
-    let message = markup_line(case.message.lines().next().unwrap_or(verdict_words(verdict)));
-    let details = markup(&text::case_feedback(case, TEXT_LIMIT));
-    let details = if details.is_empty() { &message } else { &details };
-    write!(out, r#"<{element} type="{kind}" message="{message}">{details}</{element}>"#)
+    let (tag, kind) = verdict.map_or(("error", mark.status.name()), |it| ("failure", it.name()));
+    let message = text::name(case.message.lines().next().unwrap_or(verdict_words(verdict)));
+    let details = text::case_feedback(case, TEXT_LIMIT);
+    let details = BytesText::new(if details.is_empty() { &message } else { &details });
+    let element = xml.create_element(tag).with_attributes([("type", kind), ("message", &message)]);
+    element.write_text_content(details).map(drop)
+}
+
+fn seconds(ms: f64) -> String {
+    format!("{:.3}", ms / 1000.0)
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::redact::{for_platform, never_ran};
 use super::summary::fraction;
-use super::text::{NAME_LIMIT, TEXT_LIMIT, block, case_feedback, line, verdict_words, write_json};
+use super::text::{self, TEXT_LIMIT, block, case_feedback, verdict_words, write_json};
 use crate::{CaseMark, GradeVerdict, Mark};
 
 /// PrairieLearn refuses a file above 1 MiB.
@@ -25,7 +25,7 @@ pub fn gradescope(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
         // Only the staff see a hidden test here, so it keeps its name.
         let tests = mark.cases.iter().zip(&whole.cases).map(|(case, named)| {
             json!({
-                "name": line(&named.name, NAME_LIMIT),
+                "name": text::name(&named.name),
                 "name_format": "text",
                 "score": case.score,
                 "max_score": case.max_score,
@@ -71,7 +71,7 @@ pub fn prairielearn(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
 
 fn prairielearn_test(case: &CaseMark, limit: usize) -> Value {
     json!({
-        "name": line(&case.name, NAME_LIMIT),
+        "name": text::name(&case.name),
         "points": case.score,
         "max_points": case.max_score,
         "message": verdict_words(Some(case.verdict)),

@@ -5,7 +5,7 @@ use std::io;
 
 use super::redact::has_failed;
 use super::spool::Marks;
-use super::text::{self, NAME_LIMIT};
+use super::text;
 use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 /// A harness in the student's jail can invent cases, so only this many are told apart.
@@ -90,7 +90,7 @@ impl Summary {
 fn keyed(mark: &Mark) -> impl Iterator<Item = ((String, usize), &CaseMark)> {
     let mut seen = HashMap::new();
     mark.cases.iter().map(move |case| {
-        let name = text::line(&case.name, NAME_LIMIT);
+        let name = text::name(&case.name);
         let repeats = *seen.entry(name.clone()).and_modify(|count| *count += 1).or_insert(0);
         ((name, repeats), case)
     })

@@ -6,7 +6,7 @@ use textwrap::core::display_width;
 
 use super::spool::Marks;
 use super::summary::Summary;
-use super::text::{self, NAME_LIMIT, TEXT_LIMIT, counted, line, out_of, verdict_words};
+use super::text::{self, TEXT_LIMIT, counted, line, out_of, verdict_words};
 use crate::{GradeVerdict, Mark};
 
 /// A longer name pushes its own row out, and not the whole column.
@@ -16,7 +16,7 @@ const NOTE_LIMIT: usize = 60;
 
 pub fn write(out: &mut dyn Write, title: &str, marks: Marks, colour: bool) -> io::Result<()> {
     if !title.is_empty() {
-        writeln!(out, "{}\n", line(title, NAME_LIMIT))?;
+        writeln!(out, "{}\n", text::name(title))?;
     }
     let mut table = Table { out, colour, name_width: 0, score_width: 0 };
     if marks.len() == 1 { table.submission(&marks.only()?) } else { table.class(marks) }
@@ -46,7 +46,7 @@ impl Row {
             Some(_) => 31,
             None => 33,
         };
-        let (name, note) = (line(name, NAME_LIMIT), line(note, NOTE_LIMIT));
+        let (name, note) = (text::name(name), line(note, NOTE_LIMIT));
         Self { name, score, verdict: verdict_words(verdict), colour, note }
     }
 

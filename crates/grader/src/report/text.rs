@@ -1,6 +1,5 @@
 //! Keeps students' text harmless, and words what several formats say alike.
 
-use std::fmt::Write as _;
 use std::io::{self, Write};
 
 use jaild_protocol::Verdict;
@@ -9,7 +8,7 @@ use serde::Serialize;
 use crate::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 
 /// How many characters of one name, and of one message or output, a report shows.
-pub const NAME_LIMIT: usize = 300;
+const NAME_LIMIT: usize = 300;
 pub const TEXT_LIMIT: usize = 20_000;
 
 /// It would steer a terminal, turn text around, or not show at all; or XML forbids it.
@@ -40,35 +39,28 @@ pub fn line(text: &str, limit: usize) -> String {
     escaped(text, limit, &[])
 }
 
+/// A name as every report shows it.
+pub fn name(text: &str) -> String {
+    line(text, NAME_LIMIT)
+}
+
 /// Like [`line`], but line ends and tabs stay.
 pub fn block(text: &str, limit: usize) -> String {
     escaped(text.replace("\r\n", "\n").trim_end_matches('\n'), limit, &['\n', '\t'])
 }
 
-/// A name, for an element or an attribute of HTML or XML.
-pub fn markup_line(text: &str) -> String {
-    markup(&line(text, NAME_LIMIT))
-}
-
-pub fn markup_block(text: &str) -> String {
-    markup(&block(text, TEXT_LIMIT))
-}
-
-/// For text that has been through [`line`] or [`block`].
-pub fn markup(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    text.replace('"', "&quot;").replace('\'', "&#39;")
-}
-
-/// One line of JSON. Active characters keep their value, but as `\u` escapes.
-pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    let json = serde_json::to_string(value)?;
-    let mut written = 0;
+/// JSON on one line. Active characters keep their value, but as `\u` escapes.
+pub fn to_json(value: &impl Serialize) -> io::Result<String> {
+    let (json, mut safe, mut copied) = (serde_json::to_string(value)?, String::new(), 0);
     for (at, c) in json.char_indices().filter(|(_, c)| is_active(*c)) {
-        write!(out, "{}\\u{:04x}", &json[written..at], u32::from(c))?;
-        written = at + c.len_utf8();
+        safe += &format!("{}\\u{:04x}", &json[copied..at], u32::from(c));
+        copied = at + c.len_utf8();
     }
-    writeln!(out, "{}", &json[written..])
+    Ok(safe + &json[copied..])
+}
+
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
+    writeln!(out, "{}", to_json(value)?)
 }
 
 /// Rounded, and with no needless zeros.
@@ -152,7 +144,7 @@ fn excerpts(difference: &Difference) -> String {
         text += if lines.is_empty() { " nothing\n" } else { "\n" };
         for (number, line) in (difference.first_line..).zip(lines) {
             let pointer = if number == difference.line { '>' } else { ' ' };
-            writeln!(text, "{pointer} {number:>3} | {line}").expect("a String takes any text");
+            text += &format!("{pointer} {number:>3} | {line}\n");
         }
     }
     text

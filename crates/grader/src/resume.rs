@@ -3,25 +3,25 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-use std::os::fd::AsFd;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use jaild_grader::Mark;
-use jaild_grader::intake::Earlier;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+
 use jaild_protocol::client::{Draft, file_refusal, quoted_path};
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::overwrite::FileId;
+use crate::Mark;
+use crate::engine::lock;
+use crate::intake::Earlier;
 use crate::report::to_json;
 
 const MAX_LINE: u64 = 64 << 20;
 const LINE_START: &[u8] = b"{\"submission\":";
 
-pub struct Journal {
+pub struct ResumeFile {
     /// As it was named, and without links.
     path: PathBuf,
     real: PathBuf,
@@ -46,7 +46,7 @@ struct Row<'a> {
 
 /// What a row holds besides its mark. One that `--format json` wrote has none.
 #[derive(Deserialize)]
-struct Origin {
+struct RowSource {
     source: Option<PathBuf>,
 }
 
@@ -66,7 +66,7 @@ impl Line {
     }
 }
 
-impl Journal {
+impl ResumeFile {
     /// A file that does not exist is begun. One that holds anything but marks is left alone.
     pub fn open(named: &Path) -> Result<Self, String> {
         let (shown, failed) = (quoted_path(named), |error| failure("read", named, error));
@@ -83,29 +83,27 @@ impl Journal {
         let is_locked =
             flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK);
         // The lock's last holder may have replaced the file since it was opened here.
-        if is_locked || FileId::of_descriptor(file.as_fd()) != FileId::of(named) {
+        let id = |found: std::fs::Metadata| (found.dev(), found.ino());
+        if is_locked || file.metadata().map(id).ok() != named.metadata().map(id).ok() {
             return Err(format!("another `jailctl grade` is using {shown}: wait until it ends"));
         }
         let (path, real) = (named.to_owned(), named.canonicalize().map_err(failed)?);
         let (old, by_key, by_name, new) = Default::default();
-        let mut journal = Self { path, real, file, is_writable, old, by_key, by_name, new };
-        if let Some(number) = journal.index().map_err(failed)? {
+        let mut resume = Self { path, real, file, is_writable, old, by_key, by_name, new };
+        if let Some(number) = resume.index().map_err(failed)? {
             return Err(format!(
                 "line {number} of {shown} is not a mark: give --resume a file that --format json \
                  wrote, in UTF-8, or a new one"
             ));
         }
-        if !is_writable {
-            super::tell(&format!("{shown} is read-only, so new marks are not added to it"))?;
-        }
-        Ok(journal)
+        Ok(resume)
     }
 
     /// Finds the marks. Gives the number of a line that is neither a mark nor a torn one.
     fn index(&mut self) -> io::Result<Option<usize>> {
         let (mut reader, mut end) = (BufReader::new(self.file.try_clone()?), 0);
         // Scraps that a crash can leave, but that don't show this to be a file of marks.
-        let mut first_scrap = None;
+        let mut first_fragment = None;
         for number in 1.. {
             let mut bytes = Vec::new();
             if reader.by_ref().take(MAX_LINE).read_until(b'\n', &mut bytes)? == 0 {
@@ -115,9 +113,9 @@ impl Journal {
             end += bytes.len() as u64;
             // A crash can also leave zeros where the last lines were.
             let line = text.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii_end();
-            let origin = |mark| Ok((mark, serde_json::from_slice::<Origin>(line)?));
-            match serde_json::from_slice::<Mark>(line).and_then(origin) {
-                Ok((mark, Origin { source })) => {
+            let with_source = |mark| Ok((mark, serde_json::from_slice::<RowSource>(line)?));
+            match serde_json::from_slice::<Mark>(line).and_then(with_source) {
+                Ok((mark, RowSource { source })) => {
                     if mark.score.is_some() && !mark.key.is_empty() {
                         self.by_key.insert(mark.key.clone(), self.old.len());
                     }
@@ -128,16 +126,20 @@ impl Journal {
                 Err(error) if line.starts_with(LINE_START) && error.is_eof() => {}
                 Err(_) if text.trim_ascii().is_empty() => {}
                 Err(_) if LINE_START.starts_with(line) => {
-                    first_scrap = first_scrap.or(Some(number))
+                    first_fragment = first_fragment.or(Some(number))
                 }
                 Err(_) => return Ok(Some(number)),
             }
         }
-        Ok(first_scrap.filter(|_| self.old.is_empty()))
+        Ok(first_fragment.filter(|_| self.old.is_empty()))
     }
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn is_writable(&self) -> bool {
+        self.is_writable
     }
 
     pub fn is_empty(&self) -> bool {
@@ -160,14 +162,15 @@ impl Journal {
     }
 
     /// A line that can't be read again is as good as none: the submission is graded anew.
-    pub fn find(&self, key: &str) -> Option<Mark> {
+    pub(crate) fn find(&self, key: &str) -> Option<Mark> {
         serde_json::from_slice(&self.read(&self.old[*self.by_key.get(key)?]).ok()?).ok()
     }
 
     /// Writes the mark at once, unless it is already the submission's last line.
-    pub fn add(&self, position: usize, mark: &Mark, source: &Path) -> Result<(), String> {
+    pub(crate) fn add(&self, position: usize, mark: &Mark, source: &Path) -> Result<(), String> {
         let relative = source.strip_prefix(self.folder()).unwrap_or(source).to_string_lossy();
-        let text = to_json(&Row { mark, source: &relative }).map_err(|refusal| refusal.message)?;
+        let text = to_json(&Row { mark, source: &relative })
+            .map_err(|it| failure("write", &self.path, it))?;
         let last = self.by_name.get(&mark.submission).map(|&index| &self.old[index]);
         let line = match last.filter(|it| self.read(it).is_ok_and(|it| it == text.as_bytes())) {
             Some(line) => line.clone(),
@@ -177,7 +180,7 @@ impl Journal {
                 Line::of(mark, Some(source.into()), start, text.len())
             }
         };
-        self.new_lines().insert(position, line);
+        lock(&self.new).insert(position, line);
         Ok(())
     }
 
@@ -193,8 +196,8 @@ impl Journal {
     }
 
     /// Drops torn lines, and those that this run has bettered. The file is replaced in one step.
-    pub fn tidy(&self) -> Result<(), String> {
-        let new = self.new_lines();
+    pub(crate) fn compact(&self) -> Result<(), String> {
+        let new = lock(&self.new);
         let now: HashMap<_, _> = new.values().map(|line| (&line.owner.name, line)).collect();
         let is_kept = |old: &&Line| {
             now.get(&old.owner.name).is_none_or(|now| {
@@ -217,10 +220,6 @@ impl Journal {
     fn read(&self, line: &Line) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; line.length];
         self.file.read_exact_at(&mut bytes, line.start).map(|()| bytes)
-    }
-
-    fn new_lines(&self) -> MutexGuard<'_, BTreeMap<usize, Line>> {
-        self.new.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -6,76 +6,82 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use jaild_grader::intake::Pending;
-use jaild_grader::{GradeStatus, Mark, Report};
 use jaild_protocol::client::{file_refusal, quoted_path};
 
-use super::journal::Journal;
-use super::progress::Progress;
-use super::tell;
+use crate::intake::Pending;
+use crate::resume::ResumeFile;
+use crate::{GradeStatus, Mark, Report};
 
 /// How many numbered names are tried for a file beside the report.
 const MAX_SIBLINGS: usize = 10_000;
 
-pub struct Ledger<'a> {
-    class: &'a [Pending],
+/// Hears how a run goes, to tell the person who started it.
+pub trait Observer {
+    fn marked(&mut self, mark: &Mark);
+    /// Comes after the last mark, and before the report is written.
+    fn all_marked(&mut self);
+    fn note(&mut self, text: &str) -> Result<(), String>;
+}
+
+pub struct Recorder<'a> {
+    pub(crate) class: &'a [Pending],
     report: Report,
-    journal: Option<&'a Journal>,
-    is_journal_the_report: bool,
+    pub(crate) resume: Option<&'a ResumeFile>,
+    is_resume_the_report: bool,
     /// Stands in for `--resume` until the report's file has been written.
-    unfinished: Option<Journal>,
-    progress: Progress,
+    unfinished: Option<ResumeFile>,
+    observer: &'a mut dyn Observer,
     unmarked: BTreeSet<usize>,
     is_complete: bool,
     needs_review: bool,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> Recorder<'a> {
     pub fn new(
         class: &'a [Pending],
         report: Report,
-        journal: Option<&'a Journal>,
-        is_journal_the_report: bool,
+        resume: Option<&'a ResumeFile>,
+        is_resume_the_report: bool,
+        observer: &'a mut dyn Observer,
     ) -> Self {
         Self {
             class,
             report,
-            journal,
-            is_journal_the_report,
+            resume,
+            is_resume_the_report,
             unfinished: None,
-            progress: Progress::new(class.len()),
+            observer,
             unmarked: (0..class.len()).collect(),
             is_complete: true,
             needs_review: false,
         }
     }
 
-    pub fn is_cut_short(&self) -> bool {
+    pub(crate) fn is_cut_short(&self) -> bool {
         !self.unmarked.is_empty()
     }
 
-    pub fn add(&mut self, position: usize, mark: &Mark) -> Result<(), String> {
-        self.progress.clear();
-        if mark.score.is_some() || self.is_journal_the_report {
+    pub(crate) fn add(&mut self, position: usize, mark: &Mark) -> Result<(), String> {
+        if mark.score.is_some() || self.is_resume_the_report {
             let source = &self.class[position].source;
-            self.journal()?.map_or(Ok(()), |journal| journal.add(position, mark, source))?;
+            self.resume()?.map_or(Ok(()), |resume| resume.add(position, mark, source))?;
         }
         self.report.add(position, mark)?;
-        self.progress.advance(mark);
+        self.observer.marked(mark);
         self.unmarked.remove(&position);
         self.is_complete &= mark.status != GradeStatus::Ungradable;
         self.needs_review |= mark.status == GradeStatus::NeedsReview;
         Ok(())
     }
 
-    fn journal(&mut self) -> Result<Option<&Journal>, String> {
-        let is_wanted = self.journal.is_none() && self.unfinished.is_none() && self.class.len() > 1;
+    fn resume(&mut self) -> Result<Option<&ResumeFile>, String> {
+        let is_wanted = self.resume.is_none() && self.unfinished.is_none() && self.class.len() > 1;
         if let Some(report) = self.report.file().filter(|_| is_wanted) {
             let (path, _) = create_beside(&report.with_extension("jsonl"), "unfinished")
                 .map_err(|error| unwritable("the marks", report, error))?;
-            self.unfinished = Some(Journal::open(&path)?);
+            self.unfinished = Some(ResumeFile::open(&path)?);
         }
-        Ok(self.journal.or(self.unfinished.as_ref()))
+        Ok(self.resume.or(self.unfinished.as_ref()))
     }
 
     /// Gives `rest` to all who have no mark yet, and finishes the report unless `failure` has come
@@ -85,9 +91,15 @@ impl<'a> Ledger<'a> {
         while let Some(position) = self.unmarked.pop_first().filter(|_| closed.is_ok()) {
             closed = self.add(position, &self.class[position].label(rest.clone()));
         }
-        let unfinished = self.unfinished.take();
-        let closed = closed.and_then(|()| self.finish());
-        let Some(path) = unfinished.as_ref().map(Journal::path) else { return closed };
+        let Self { report, resume, unfinished, observer, .. } = self;
+        observer.all_marked();
+        let closed = closed.and_then(|()| {
+            // Write the files before any note, since stderr may have gone with the terminal.
+            resume.filter(|_| self.is_resume_the_report).map_or(Ok(()), ResumeFile::compact)?;
+            let notes = finish_report(report, self.is_complete, self.needs_review)?;
+            notes.iter().try_for_each(|note| observer.note(note)).map(|()| self.is_complete)
+        });
+        let Some(path) = unfinished.as_ref().map(ResumeFile::path) else { return closed };
         if closed == Ok(true) {
             return fs::remove_file(path).map(|()| true).map_err(|error| {
                 file_refusal(&format!("remove {}", quoted_path(path)), error).message
@@ -96,31 +108,29 @@ impl<'a> Ledger<'a> {
         let hint =
             format!("the finished marks are kept: to go on, add --resume {}", quoted_path(path));
         match closed {
-            Ok(_) => tell(&hint).map(|()| false),
+            Ok(_) => observer.note(&hint).map(|()| false),
             Err(cause) => Err(format!("{cause}\n{hint}")),
         }
     }
+}
 
-    /// The files come first, since stderr may have gone with the terminal.
-    fn finish(self) -> Result<bool, String> {
-        self.progress.finish();
-        self.journal.filter(|_| self.is_journal_the_report).map_or(Ok(()), Journal::tidy)?;
-        if !self.is_complete {
-            let kept = self.report.finish_incomplete()?;
-            let hint = "to see the marks as they stand, write them somewhere else";
-            let tell =
-                |it| tell(&format!("not all were graded, so what was in {it} is kept: {hint}"));
-            return kept.iter().map(|path| quoted_path(path)).try_for_each(tell).map(|()| false);
-        }
-        // One row without a mark may stand for a whole class that the earlier report had marks for.
-        let earlier = self.report.earlier_file().filter(|_| self.needs_review);
-        let copy = |path| copy_beside(path).map_err(|error| unwritable("a copy", path, error));
-        let copy = earlier.map(copy).transpose()?;
-        self.report.finish()?;
-        let told =
-            copy.map(|path| tell(&format!("the earlier report is now {}", quoted_path(&path))));
-        told.transpose().map(|_| true)
+/// Writes the report, and returns notes on what became of an earlier one.
+fn finish_report(
+    report: Report,
+    is_complete: bool,
+    needs_review: bool,
+) -> Result<Vec<String>, String> {
+    if !is_complete {
+        let hint = "to see the marks as they stand, write them somewhere else";
+        let note = |it| format!("not all were graded, so what was in {it} is kept: {hint}");
+        return Ok(report.finish_incomplete()?.iter().map(|it| note(quoted_path(it))).collect());
     }
+    // One row without a mark may stand for a whole class that the earlier report had marks for.
+    let earlier = report.earlier_file().filter(|_| needs_review);
+    let copy = |path| copy_beside(path).map_err(|error| unwritable("a copy", path, error));
+    let copy = earlier.map(copy).transpose()?;
+    report.finish()?;
+    Ok(copy.iter().map(|it| format!("the earlier report is now {}", quoted_path(it))).collect())
 }
 
 /// A new and private file, such as `marks.WORD.csv` or `marks.WORD-2.csv` beside `marks.csv`.
