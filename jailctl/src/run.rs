@@ -9,13 +9,13 @@ mod sources;
 
 use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request, cancelled};
 use jaild_protocol::text::quoted;
-use jaild_protocol::units::KIB;
-use jaild_protocol::{Job, Outcome, Refusal, Verdict};
-use jaild_toolchain::Compiled;
+use jaild_protocol::{Outcome, Refusal, Verdict};
+use jaild_toolchain::{Language, Languages, Prepared, Sources, Submission};
 
 pub use self::job_options::JobOptions;
 pub use self::options::Options;
 pub use self::relay::Relay;
+use self::relay::truncation_marker;
 use crate::console::Console;
 use crate::report::Report;
 use crate::signals::cancel_on_signals;
@@ -25,7 +25,7 @@ pub fn main(target: &Target, options: &Options) -> u8 {
     reported(options.json, |cancel, report| run(target, options, cancel, report))
 }
 
-/// The exit status of `run`, whose refusal goes wherever its result would.
+/// Calls `run` and gives its exit status. A refusal is reported wherever a result would be.
 pub fn reported(json: bool, run: impl FnOnce(&Cancel, &mut Report) -> Result<u8, Refusal>) -> u8 {
     let cancel = Cancel::new();
     let mut report = Report::new(Console::new(cancel.as_ref().ok()), json);
@@ -45,8 +45,11 @@ fn run(
     }
     let mut job = options.job()?;
     job.collect = collector.names();
-    let sources = sources::read(&options.sources)?;
-    check(&job, options)?;
+    let sources = options.read_sources()?;
+    match &sources {
+        Some(sources) => sources.check(job.clone())?,
+        None => job.check()?,
+    }
     let files = options.job.files(None, &mut report.console)?;
     let input_file = options.job.input_file()?;
     let input = match &input_file {
@@ -61,16 +64,13 @@ fn run(
     connection.stop_asking_on(cancel)?;
     let mut relay = Relay::new(&mut report.console, report.json, collector);
     let request = Request { job, files, input, cancel: Some(cancel) };
-    let (language, mut outcome) = if sources.is_empty() {
-        (None, connection.run(&request, &mut relay)?)
-    } else {
-        match sources::compile(sources, options, &request, &mut connection) {
-            Ok((language, compiled)) => {
-                (Some(language), run_compiled(compiled, &request, &mut connection, &mut relay)?)
-            }
-            Err(_) if target.is_remote() && cancel.is_cancelled() => (None, cancelled()),
-            Err(refusal) => return Err(refusal),
+    let (language, mut outcome) = match prepare(sources, &request, &mut connection) {
+        Ok((language, prepared)) => {
+            relay.show_compiler_output(prepared.compiler())?;
+            (language, prepared.run_once(&mut connection, &request, &mut relay)?)
         }
+        Err(_) if target.is_remote() && cancel.is_cancelled() => (None, cancelled()),
+        Err(refusal) => return Err(refusal),
     };
 
     relay.note_skipped(&mut outcome);
@@ -82,7 +82,7 @@ fn run(
             report.print_json(&outcome)?;
         }
         None => {
-            mark_cuts(&outcome, &mut report.console)?;
+            mark_truncations(&outcome, &mut report.console)?;
             explain(&outcome, &mut report.console)?;
         }
     }
@@ -92,35 +92,17 @@ fn run(
     Ok(outcome.exit_status())
 }
 
-/// Finds what the daemon would refuse, before anything is started or compiled.
-fn check(job: &Job, options: &Options) -> Result<(), Refusal> {
-    let mut whole = job.clone();
-    if !options.sources.is_empty() {
-        whole.argv.insert(0, "program".into());
-    }
-    whole.check()
-}
-
-fn run_compiled(
-    compiled: Compiled,
+/// Compiles the sources, if there are any. Also gives their language.
+fn prepare(
+    sources: Option<Sources>,
     request: &Request,
     connection: &mut Connection,
-    relay: &mut Relay,
-) -> Result<Outcome, Refusal> {
-    let program = match compiled {
-        Compiled::Failed(outcome) => {
-            relay.compiler_said(outcome.compile.as_deref())?;
-            return Ok(*outcome);
-        }
-        Compiled::Program(program) => match request.input {
-            Input::Stream(input) if rustix::termios::isatty(input) => program.at_terminal(),
-            _ => *program,
-        },
-    };
-    relay.compiler_said(program.compile_outcome())?;
-    let mut outcome = program.run(connection, request, relay)?;
-    outcome.compile = program.compile_outcome().cloned().map(Box::new).or(outcome.compile);
-    Ok(outcome)
+) -> Result<(Option<Language>, Prepared<'static>), Refusal> {
+    let Some(sources) = sources else { return Ok((None, Prepared::Command)) };
+    let language = Languages::fetch_one(connection, |all| sources.language(all, "--language"))?;
+    let prepared = Submission::Sources(language.clone(), sources).prepare(connection, request)?;
+    let is_typed = matches!(request.input, Input::Stream(input) if rustix::termios::isatty(input));
+    Ok((Some(language), if is_typed { prepared.at_terminal() } else { prepared }))
 }
 
 fn without_text(outcome: &Outcome) -> Outcome {
@@ -130,7 +112,7 @@ fn without_text(outcome: &Outcome) -> Outcome {
     bare
 }
 
-fn mark_cuts(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> {
+fn mark_truncations(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> {
     console.flush()?;
     if console.is_closed() {
         return Ok(());
@@ -142,7 +124,7 @@ fn mark_cuts(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Says what the job's own output and exit status can't.
+/// Prints notes on whatever the job's own output and exit status don't show.
 pub fn explain(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> {
     console.flush()?;
     if console.is_closed() {
@@ -169,12 +151,4 @@ pub fn explain(outcome: &Outcome, console: &mut Console) -> Result<(), Refusal> 
         _ => false,
     };
     if speaks_for_itself { Ok(()) } else { console.note(&outcome.message) }
-}
-
-fn truncation_marker(cap: u64) -> String {
-    match cap {
-        1 => "[output truncated at 1 byte]".into(),
-        _ if cap % KIB == 0 => format!("[output truncated at {} KB]", cap / KIB),
-        _ => format!("[output truncated at {cap} bytes]"),
-    }
 }

@@ -56,7 +56,7 @@ pub struct Work<'a> {
     /// Thrown when the caller hangs up.
     pub cancel: &'a Cancel,
     pub caller: &'a Caller,
-    has_started: &'a AtomicBool,
+    pub has_started: &'a AtomicBool,
 }
 
 struct CancelOnDrop(Arc<Cancel>);

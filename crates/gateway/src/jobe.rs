@@ -1,21 +1,21 @@
 //! The API of a Jobe server, as Moodle CodeRunner speaks it. `docs/lms.md` has what differs.
 //!
-//! A body becomes a [`spec::Spec`], which [`plan`] turns into jobs. [`run`] runs them, and
-//! [`outcome`] reads the result as Jobe would.
+//! A body becomes a [`spec::Spec`], which [`plan`] turns into jobs. The toolchain runs them
+//! through [`steps`], and [`outcome`] judges the result as Jobe would.
 
-mod admit;
 mod cache;
 mod failure;
 mod language;
+mod middleware;
 mod outcome;
 mod parameters;
 mod plan;
-mod run;
 mod spec;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod text;
-mod toolchains;
+mod versions;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,15 +28,18 @@ use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post, put};
 use axum::{Extension, Router};
+use jaild_protocol::client::{Input, Request};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
+use jaild_protocol::{Job, Refusal, RefusalCode, RefusalKind};
+use jaild_toolchain::{Discard, Submission};
 
 use self::cache::{FileCache, FileId};
 use self::failure::{Failure, json};
 use self::outcome::RunResult;
-use self::plan::Host;
+use self::plan::{Host, PROFILE};
 use self::spec::Spec;
-use self::toolchains::Toolchains;
+use self::steps::Steps;
+use self::versions::{SHIPPED, VersionCache};
 use crate::Shared;
 use crate::access::Caller;
 use crate::body::BadBody;
@@ -46,7 +49,7 @@ use crate::options::Options;
 /// The second is what a client makes of a server's URL that ends in a slash.
 const PREFIXES: [&str; 4] =
     ["/jobe/index.php/restapi", "//jobe/index.php/restapi", "/jobe/restapi", "/restapi"];
-/// Of one run's `file_list`, which is held in memory so that no eviction can spoil the run.
+/// The most bytes in one run's `file_list`. They are held in memory so that no eviction can spoil the run.
 const MAX_SUPPORT: u64 = 128 * MIB;
 /// The source by which a client tests its handling of an overload.
 const FORCED_OVERLOAD: &str = "!** TESTING OVERLOAD EXCEPTION **!";
@@ -54,12 +57,12 @@ const FORCED_OVERLOAD: &str = "!** TESTING OVERLOAD EXCEPTION **!";
 struct Jobe {
     gateway: Shared,
     files: FileCache,
-    toolchains: Toolchains,
+    versions: VersionCache,
 }
 
 pub fn routes(gateway: &Shared) -> Result<Router<Shared>, Refusal> {
     let files = FileCache::open(gateway.options.cache_dir.as_deref())?;
-    let jobe = Jobe { gateway: gateway.clone(), files, toolchains: Toolchains::default() };
+    let jobe = Jobe { gateway: gateway.clone(), files, versions: VersionCache::default() };
     let routes = [
         ("/languages", get(languages)),
         ("/languages/", get(languages)),
@@ -78,7 +81,7 @@ pub fn routes(gateway: &Shared) -> Result<Router<Shared>, Refusal> {
     }
     Ok(router
         .method_not_allowed_fallback(async || Failure::wrong_method())
-        .route_layer(from_fn_with_state(gateway.clone(), admit::admit))
+        .route_layer(from_fn_with_state(gateway.clone(), middleware::authorize))
         .with_state(Arc::new(jobe)))
 }
 
@@ -104,8 +107,8 @@ async fn languages(
     State(jobe): State<Arc<Jobe>>,
     Extension(caller): Extension<Caller>,
 ) -> Result<Response, Failure> {
-    let ask = jobe.gateway.daemon.work(&caller, jobe.patience(), toolchains::versions);
-    Ok(json(StatusCode::OK, &jobe.toolchains.installed(ask).await?))
+    let ask = jobe.gateway.daemon.work(&caller, jobe.slot_timeout(), versions::ask);
+    Ok(json(StatusCode::OK, &jobe.versions.get(ask).await?))
 }
 
 async fn runs(
@@ -122,7 +125,7 @@ async fn runs(
     let accept = move || Ok((reader.accept(&owner, &body), held));
     let (spec, held) = jobe.gateway.threads.run(&caller, accept).await?;
     let spec = spec?;
-    // Only now, so that a run which first had to upload its files counts once.
+    // Charge only now, so that a run that is sent again after uploading its files counts once.
     jobe.gateway.access.charge(&caller, 1).map_err(Failure::over_rate)?;
     if spec.source == FORCED_OVERLOAD {
         return overload();
@@ -130,9 +133,9 @@ async fn runs(
     let runner = jobe.clone();
     let run = move |work: &mut Work| {
         let _held = held;
-        runner.run(work, &spec)
+        runner.run(work, spec)
     };
-    match jobe.gateway.daemon.work(&caller, jobe.patience(), run).await {
+    match jobe.gateway.daemon.work(&caller, jobe.slot_timeout(), run).await {
         Err(refusal) if refusal.kind == RefusalKind::Busy => overload(),
         Err(refusal) if refusal.code == RefusalCode::Starved => overload(),
         answer => Ok(answer?),
@@ -174,11 +177,11 @@ impl Jobe {
         &self.gateway.options
     }
 
-    fn patience(&self) -> Option<Duration> {
+    fn slot_timeout(&self) -> Option<Duration> {
         Some(self.options().jobe_wait)
     }
 
-    /// All that can be refused without waiting for a slot.
+    /// Parses a run, and makes every check that needs no slot.
     fn accept(&self, caller: &Caller, body: &[u8]) -> Result<Spec, Failure> {
         let mut spec = Spec::parse(body, self.options().jobe_max_cputime.as_millis() as u64)?;
         let stream_size = &mut spec.parameters.allowance.stream_size;
@@ -191,7 +194,7 @@ impl Jobe {
         Ok(spec)
     }
 
-    fn run(&self, work: &mut Work, spec: &Spec) -> Result<Response, Refusal> {
+    fn run(&self, work: &mut Work, mut spec: Spec) -> Result<Response, Refusal> {
         let unsent = self.gateway.unsent.of(work.caller);
         unsent.check_room(self.gateway.options.max_answer)?;
         let host = Host::new(work.offer, self.options().jobe_memory, spec.language);
@@ -199,8 +202,18 @@ impl Jobe {
         let Some(support) = self.files.read(work.caller, &spec.files, most)? else {
             return Ok(Failure::missing_file().into_response());
         };
-        let result = run::run(work, &host, spec, support)?;
-        toolchains::vouch_for(work, &host, spec.language, &result)?;
+        if !host.status.profiles.iter().any(|profile| profile.name == PROFILE) {
+            return Err(Refusal::host(format!(
+                "the daemon has no profile {PROFILE}: upgrade jaild"
+            )));
+        }
+        let (files, input) = (plan::files(&spec, support)?, std::mem::take(&mut spec.input));
+        let input = Input::SeekableBytes(input.as_bytes());
+        let request = Request { files, input, ..work.request(Job::new([""; 0])) };
+        let language = SHIPPED.named(spec.language.id)?;
+        let steps = Steps { spec, host: &host, has_started: work.has_started };
+        let prepared = Submission::Script(language, &steps).prepare(work.connection, &request)?;
+        let result = RunResult::from(prepared.run_once(work.connection, &request, &mut Discard)?);
         let answer = serde_json::to_vec(&result)
             .map_err(|error| Refusal::host(format!("can't write the answer: {error}")))?;
         Ok(unsent.response(answer))

@@ -1,8 +1,9 @@
-//! What a compiler would otherwise work out anew for every program, made once from the toolchain.
+//! Compiler caches, such as a precompiled header, which are built once from the host's toolchain.
 //!
 //! A cache's folder is named after its recipe and its toolchain, so a stale one is never found.
+//! That name differs from host to host, so a remote client uses the alias `@LANGUAGE-HASH@`. Its
+//! hash is the recipe's, so a client of another release never gets a cache made for other flags.
 
-mod alias;
 mod build;
 mod stamp;
 mod store;
@@ -11,22 +12,22 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 
-use jaild_protocol::{CACHES_PATH, Job};
+use jaild_protocol::{CACHES_PATH, Job, Refusal};
 
 pub use self::store::CacheState;
 use self::store::Store;
-use crate::Language;
-use crate::language::definition::Recipe;
-use crate::language::template::{self, Values};
+use crate::definition::Recipe;
+use crate::template::{self, Values};
+use crate::{Language, Languages};
 
 /// One language's cache, for the toolchain as it was when this was made.
 #[derive(Debug, Clone)]
 pub struct Cache {
     language: Language,
     store: Store,
-    /// Of its folder.
+    /// The name of the cache's folder.
     name: String,
-    /// The job that makes it.
+    /// The job that builds the cache.
     job: Job,
 }
 
@@ -39,7 +40,7 @@ impl Language {
     /// None if it has no recipe, the daemon has no `cache_dir`, or the toolchain is missing.
     pub fn cache(&self) -> Option<Cache> {
         let (recipe, definition) = (self.recipe()?, self.definition());
-        let store = Store::new(self.host().cache_dir.as_ref()?);
+        let store = Store::new(self.0.host.cache_dir.as_ref()?);
         let mut hasher = DefaultHasher::new();
         stamp::hash(&definition.tool, &recipe.stamp, &mut hasher)?;
         let job = self.hash_recipe(&mut hasher)?;
@@ -56,9 +57,33 @@ impl Language {
         Some(job)
     }
 
-    /// Whether a compile has had to do without its cache, which [`Cache::build`] might cure.
+    /// Whether a compile has had to do without its cache, which [`Cache::build`] might fix.
     pub fn has_missed_cache(&self) -> bool {
-        self.missed_cache().load(Ordering::Relaxed)
+        self.0.missed_cache.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_missed_cache(&self) {
+        self.0.missed_cache.store(true, Ordering::Relaxed);
+    }
+
+    /// The cache's folder as a jail sees it, if the cache has been built.
+    pub fn cache_folder(&self) -> Option<String> {
+        self.built_cache().map(|name| format!("{CACHES_PATH}/{name}"))
+    }
+
+    fn built_cache(&self) -> Option<String> {
+        let cache = self.cache()?;
+        if !cache.store.has(&cache.name) {
+            self.note_missed_cache();
+            return None;
+        }
+        Some(cache.name)
+    }
+
+    fn cache_alias(&self) -> Option<String> {
+        let mut hasher = DefaultHasher::new();
+        self.hash_recipe(&mut hasher)?;
+        Some(format!("@{}@", store::folder_name(self.name(), hasher.finish())))
     }
 
     /// The name of the folder that a compile with the caller's `flags` may use.
@@ -70,12 +95,7 @@ impl Language {
         if is_remote {
             return self.cache_alias().filter(|_| !self.has_missed_cache());
         }
-        let cache = self.cache()?;
-        if !cache.store.has(&cache.name) {
-            self.missed_cache().store(true, Ordering::Relaxed);
-            return None;
-        }
-        Some(cache.name)
+        self.built_cache()
     }
 
     pub(crate) fn recipe(&self) -> Option<&Recipe> {
@@ -84,6 +104,35 @@ impl Language {
         definition.compile.as_ref().filter(|_| self.image().is_none())?;
         definition.cache.as_ref().filter(|recipe| !recipe.command.is_empty())
     }
+}
+
+impl Languages {
+    /// Whether [`Self::resolve_cache_alias`] has work to do, which means looking at many files.
+    pub fn has_cache_alias(job: &Job) -> bool {
+        alias_in(job).is_some()
+    }
+
+    /// Puts this host's folder in the place of the alias in a job's command and environment.
+    /// Where it has no such cache the job is refused, and its client compiles without.
+    pub fn resolve_cache_alias(&self, job: &mut Job) -> Result<(), Refusal> {
+        let Some(inside) = alias_in(job) else { return Ok(()) };
+        let alias = format!("@{inside}@");
+        let cache = (inside.rsplit_once('-').and_then(|(name, _)| self.named(name).ok()))
+            .filter(|language| language.cache_alias().as_ref() == Some(&alias))
+            .and_then(|language| language.built_cache())
+            .ok_or_else(|| Refusal::request("this host has no such cache: compile without it"))?;
+        for text in job.argv.iter_mut().chain(job.env.values_mut()) {
+            *text = text.replace(&alias, &cache);
+        }
+        Ok(())
+    }
+}
+
+/// The alias without its `@`s.
+fn alias_in(job: &Job) -> Option<&str> {
+    let start = format!("{CACHES_PATH}/@");
+    let mut texts = job.argv.iter().chain(job.env.values());
+    texts.find_map(|text| Some(text.split_once(&start)?.1.split_once('@')?.0))
 }
 
 impl Recipe {
@@ -102,18 +151,18 @@ impl Cache {
         self.store.path(&self.name)
     }
 
-    /// Looks at all of its files.
+    /// Reads the size of every file in the cache.
     pub fn state(&self) -> CacheState {
         self.store.state(&self.name)
     }
 
-    /// Whether to build it unasked: this user may, no build is under way, and none failed lately.
+    /// Whether to build it in the background: this user may, no build is under way, and none failed lately.
     pub fn is_due(&self) -> bool {
         self.store.is_due(&self.name)
     }
 
     /// Removes the caches in `cache_dir` whose names are not among those to `keep`.
-    pub fn prune(cache_dir: &Path, keep: &[Self]) -> Result<(), jaild_protocol::Refusal> {
+    pub fn prune(cache_dir: &Path, keep: &[Self]) -> Result<(), Refusal> {
         let store = Store::new(cache_dir);
         store.lock()?.prune(|_, name| keep.iter().all(|cache| cache.name != name))
     }

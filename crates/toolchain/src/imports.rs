@@ -1,4 +1,4 @@
-//! A course's rules on what Python sources may import. They teach, and are no fence.
+//! A course's rules on what Python sources may import. They guide students, and are no fence.
 
 use jaild_protocol::client::{Connection, Input, Request};
 use jaild_protocol::text::{excerpt, quoted};
@@ -9,7 +9,7 @@ use crate::{Language, SourceFile, job_beside};
 
 const LISTER: &str = include_str!("imports/jaild_imports.py");
 const MAX_SHOWN: usize = 10;
-const READY_LISTS: [(&str, &str); 2] = [
+const NAMED_LISTS: [(&str, &str); 2] = [
     (
         "network",
         "socket _socket ssl _ssl socketserver http urllib.request urllib.robotparser ftplib \
@@ -23,7 +23,7 @@ const READY_LISTS: [(&str, &str); 2] = [
     ),
 ];
 
-/// A name covers its submodules. What is forbidden stays so, even if it is also allowed.
+/// A name covers its submodules. `forbid` overrides `allow`.
 #[derive(Debug, Clone, Default)]
 pub struct ImportRules {
     forbid: Vec<String>,
@@ -53,7 +53,7 @@ impl ImportRules {
         sources: &[SourceFile],
         run: &Request,
     ) -> Result<Option<String>, Refusal> {
-        if self.is_empty() || !language.is_source("main.py") {
+        if self.is_empty() || !Self::apply_to(language) {
             return Ok(None);
         }
         let mut parse = |sources| findings(connection, language, sources, run, false);
@@ -61,7 +61,7 @@ impl ImportRules {
             Ok(found) => return Ok(self.complaint(&found)),
             Err(why) => why,
         };
-        // Only a parser that works without the sources can blame them.
+        // The sources are at fault only if the parser works without them.
         if let Err(why) = parse(&[])? {
             return Err(Refusal::host(format!("Python can't check imports on this host. {why}")));
         }
@@ -69,6 +69,10 @@ impl ImportRules {
             "The program's imports could not be checked, because its source is too large or too \
              deeply nested for Python's parser. {why}"
         )))
+    }
+
+    pub(crate) fn apply_to(language: &Language) -> bool {
+        language.is_source("main.py")
     }
 
     pub fn is_empty(&self) -> bool {
@@ -106,7 +110,7 @@ impl ImportRules {
     }
 }
 
-/// The inner error is the verdict of a parser that failed, in words.
+/// Lists the imports of `sources`. The inner error explains why the parser failed.
 pub fn findings(
     connection: &mut Connection,
     python: &Language,
@@ -163,7 +167,7 @@ pub fn is_identifier(name: &str) -> bool {
 fn modules(names: &[String]) -> Result<Vec<String>, String> {
     let mut modules = Vec::new();
     for name in names.iter().map(|name| name.trim()) {
-        if let Some((_, list)) = READY_LISTS.iter().find(|it| it.0.eq_ignore_ascii_case(name)) {
+        if let Some((_, list)) = NAMED_LISTS.iter().find(|it| it.0.eq_ignore_ascii_case(name)) {
             modules.extend(list.split(' ').map(String::from));
         } else if name.split('.').all(is_identifier) && extension(name) != "py" {
             modules.push(name.into());

@@ -24,18 +24,18 @@ pub fn main_class(
         let class = ClassFile::parse(&file.bytes)?;
         let name = path.strip_suffix(".class")?;
         let simple = split_folder(name).1;
-        let merits = [
-            class.main?.is_public_static,
+        let score = [
+            class.main?,
             class.source_file() == Some(entry)
                 && split_folder(name).0.trim_end_matches('/') == package,
             simple == split_extension(entry).0,
             simple == "Main",
             !simple.contains('$'),
         ];
-        Some((merits, name.replace('/', ".")))
+        Some((score, name.replace('/', ".")))
     };
     // Reversed, so that of equals the first by name wins.
-    files.iter().rev().filter_map(rank).max_by_key(|(merits, _)| *merits).map(|(_, name)| name)
+    files.iter().rev().filter_map(rank).max_by_key(|(score, _)| *score).map(|(_, name)| name)
 }
 
 /// Makes stack traces name the student's file, where it was compiled under another name.

@@ -1,15 +1,10 @@
 //! A language on one host: its definition, and the jobs that follow from it.
 
-mod catalog;
-pub(crate) mod definition;
-mod survey;
-pub(crate) mod template;
-
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use jaild_policy::Policy;
-use jaild_protocol::client::{Connection, Request};
+use jaild_protocol::client::{Captured, Connection, Request};
 use jaild_protocol::text::{excerpt, quoted};
 use jaild_protocol::units::{KIB, MIB};
 use jaild_protocol::{
@@ -17,26 +12,24 @@ use jaild_protocol::{
     WrittenLimits,
 };
 
-pub use self::catalog::Languages;
-use self::definition::{Definition, Recipe, Step};
-pub use self::survey::Survey;
-use self::template::Values;
+use crate::definition::{Definition, Recipe, Step};
 use crate::source::extension;
+use crate::template::{self, Values};
 
 /// Cheap to clone, and shared between threads.
 #[derive(Debug, Clone)]
-pub struct Language(Arc<Inner>);
+pub struct Language(pub(crate) Arc<Inner>);
 
-#[derive(Debug)]
-struct Inner {
-    name: String,
+#[derive(Debug, Clone)]
+pub(crate) struct Inner {
+    pub name: String,
     /// The administrator's file, which is also a profile of the same name.
-    file: Option<String>,
-    definition: Arc<Definition>,
-    host: Arc<Status>,
-    /// The image whose toolchain it uses, whatever its profiles say.
-    image: Option<String>,
-    missed_cache: AtomicBool,
+    pub file: Option<String>,
+    pub definition: Arc<Definition>,
+    pub host: Arc<Status>,
+    /// Overrides the image of the language's profiles.
+    pub image: Option<String>,
+    pub missed_cache: Arc<AtomicBool>,
 }
 
 impl Language {
@@ -46,11 +39,6 @@ impl Language {
 
     pub fn about(&self) -> &str {
         &self.0.definition.about
-    }
-
-    /// The Debian packages of its toolchain.
-    pub fn package(&self) -> Option<&str> {
-        self.0.definition.package.as_deref()
     }
 
     /// The administrator's file that defines it. A shipped language has none.
@@ -79,48 +67,53 @@ impl Language {
             return Ok(self);
         };
         Ok(Self(Arc::new(Inner {
-            name: self.0.name.clone(),
-            file: self.0.file.clone(),
-            definition: self.0.definition.clone(),
-            host: self.0.host.clone(),
             image: Some(image),
-            missed_cache: AtomicBool::new(false),
+            missed_cache: Arc::default(),
+            ..Inner::clone(&self.0)
         })))
     }
 
-    /// The image that its toolchain is in. None for the host's.
+    /// The image that holds the toolchain. None for the host's own.
     pub(crate) fn image(&self) -> Option<&str> {
-        let step = self.definition().compile.as_ref().unwrap_or(&self.definition().run);
-        let of_profile = || self.find_profile(self.profile_of(step)).ok()?.image.as_deref();
+        let of_profile = || self.find_profile(self.toolchain_profile()).ok()?.image.as_deref();
         self.0.image.as_deref().or_else(of_profile)
     }
 
-    /// The version of the toolchain that a jail sees. None if it is not installed.
+    /// The toolchain's version, or None if it is not installed.
     pub fn version(&self, connection: &mut Connection) -> Result<Option<String>, Refusal> {
-        let definition = self.definition();
-        let step = definition.compile.as_ref().unwrap_or(&definition.run);
-        let mut job = Job::new(template::expand(&definition.version, &self.values()));
-        (job.profile, job.image) = (Some(self.profile_of(step).into()), self.0.image.clone());
-        let asked = connection.capture(&Request::new(job))?;
-        if asked.outcome.not_started.is_some() {
-            return Ok(None);
+        self.version_with(connection, Request::new(Job::new([""; 0])))
+    }
+
+    /// Like [`Self::version`]. `request` has no command, but may choose the profile and the queue.
+    pub fn version_with(
+        &self,
+        connection: &mut Connection,
+        mut request: Request,
+    ) -> Result<Option<String>, Refusal> {
+        request.job.argv = template::expand(&self.definition().version, &self.values());
+        request.job.profile.get_or_insert_with(|| self.toolchain_profile().into());
+        request.job.image.clone_from(&self.0.image);
+        let Captured { outcome, stdout, stderr, .. } = connection.capture(&request)?;
+        match outcome.verdict {
+            _ if outcome.not_started.is_some() => Ok(None),
+            Verdict::Ok => Ok(Some(excerpt(
+                version_in(&String::from_utf8_lossy(&[stdout, stderr].concat())),
+                40,
+            ))),
+            Verdict::Cancelled => Err(Refusal::busy(outcome.message)),
+            _ => Err(self.broken("tell its version", &outcome)),
         }
-        if asked.outcome.verdict != Verdict::Ok {
-            return Err(self.broken("tell its version", &asked.outcome));
-        }
-        let said = String::from_utf8_lossy(&[asked.stdout, asked.stderr].concat()).into_owned();
-        Ok(Some(excerpt(version_in(&said), 40)))
     }
 
     /// The limits that a run of `job` gets, or the reason why it will be refused.
     pub fn run_limits(&self, job: &Job) -> Result<Limits, Refusal> {
         let mut job = job.clone();
-        let limits = self.settle(&self.definition().run, &mut job)?;
+        let limits = self.apply_defaults(&self.definition().run, &mut job)?;
         let profile = self.find_profile(job.profile.as_deref().unwrap_or_default())?;
         let offered = [&profile.capabilities[..], &profile.optional].concat();
         let known: Vec<_> = self.0.host.capabilities.iter().map(|it| it.name.clone()).collect();
-        let unknown = job.deny.iter().find(|name| !lists(&known, name));
-        match job.allow.iter().find(|name| !lists(&offered, name)).or(unknown) {
+        let unknown = job.deny.iter().find(|name| !has_capability(&known, name));
+        match job.allow.iter().find(|name| !has_capability(&offered, name)).or(unknown) {
             None => Ok(limits),
             Some(name) => Err(Refusal::request(format!(
                 "the profile {} does not offer the capability {}: it offers {}",
@@ -133,14 +126,6 @@ impl Language {
 
     pub fn definition(&self) -> &Definition {
         &self.0.definition
-    }
-
-    pub(crate) fn missed_cache(&self) -> &AtomicBool {
-        &self.0.missed_cache
-    }
-
-    pub(crate) fn host(&self) -> &Status {
-        &self.0.host
     }
 
     /// The job that makes a cache: the compiler's, with the recipe's command and limits.
@@ -157,19 +142,20 @@ impl Language {
         Values { tool: self.0.definition.tool.clone(), ..Values::default() }
     }
 
-    /// Turns `job`, whose `argv` holds only arguments, into one of `step`. What it sets is kept.
+    /// Turns `job`, whose `argv` holds only arguments, into a job of `step`. Whatever `job`
+    /// already sets is kept.
     pub(crate) fn complete(
         &self,
         step: &Step,
         values: &Values,
         job: &mut Job,
     ) -> Result<(), Refusal> {
-        let limits = self.settle(step, job)?;
-        let spare = step.reserve.map_or(0, |size| size.0) + limits.memory / 16;
+        let limits = self.apply_defaults(step, job)?;
+        let reserved = step.reserve.map_or(0, |size| size.0) + limits.memory / 16;
         let values = Values {
             memory_mb: limits.memory / MIB,
-            heap_mb: (limits.memory.saturating_sub(spare).max(limits.memory / 4) / MIB).max(4),
-            // A runtime must meet its own limit, which it can explain, before one of the jail's.
+            heap_mb: (limits.memory.saturating_sub(reserved).max(limits.memory / 4) / MIB).max(4),
+            // A runtime can explain an overflow of its own stack limit, so that must be the lowest.
             stack_kb: (limits.stack / 8 * 7).min(limits.memory / 2).clamp(256 * KIB, 1024 * MIB)
                 / KIB,
             cpus: (limits.cpus.ceil() as usize).clamp(1, self.0.host.host.cores.max(1)),
@@ -180,8 +166,10 @@ impl Language {
             [values.before.clone(), template::expand(&step.command, &values)].concat(),
         );
         let granted = &self.find_profile(job.profile.as_deref().unwrap_or_default())?.capabilities;
-        let lacks =
-            |name| lists(&job.deny, name) || !(lists(granted, name) || lists(&job.allow, name));
+        let lacks = |name| {
+            has_capability(&job.deny, name)
+                || !(has_capability(granted, name) || has_capability(&job.allow, name))
+        };
         let conditional = step.env_without.iter().filter(|(capability, _)| lacks(capability));
         for (key, word) in conditional.flat_map(|(_, env)| env).chain(&step.env) {
             job.env.entry(key.clone()).or_insert_with(|| word.fill(&values));
@@ -193,7 +181,7 @@ impl Language {
     pub(crate) fn missing(&self, job: &Job, outcome: &Outcome) -> Refusal {
         let command = job.argv.first().map_or("", String::as_str);
         let profile = quoted(job.profile.as_deref().unwrap_or_default());
-        let cure = match (self.image(), self.package()) {
+        let hint = match (self.image(), &self.definition().package) {
             (Some(image), _) => format!("Add it to the image {}, or use another", quoted(image)),
             (_, Some(package)) if !command.starts_with('/') => {
                 format!("Install it with `sudo apt-get install {package}`")
@@ -206,36 +194,36 @@ impl Language {
         let (name, cause) = (self.name(), &outcome.message);
         Refusal::new(
             RefusalCode::ToolchainMissing,
-            format!("the toolchain for {name} is missing. {cause} {cure}"),
+            format!("the toolchain for {name} is missing. {cause} {hint}"),
         )
     }
 
-    /// The refusal for a toolchain that failed at a `task` that has nothing of a student's in it.
+    /// The refusal for a toolchain that failed at a `task` that involves no student's code.
     pub(crate) fn broken(&self, task: &str, outcome: &Outcome) -> Refusal {
-        let said = [&outcome.stderr, &outcome.stdout].map(|stream| stream.text.as_deref());
-        let said: Vec<_> = said.into_iter().flatten().flat_map(str::split_whitespace).collect();
-        let cure = match (self.image(), self.file(), self.package()) {
+        let output = [&outcome.stderr, &outcome.stdout].map(|stream| stream.text.as_deref());
+        let output: Vec<_> = output.into_iter().flatten().flat_map(str::split_whitespace).collect();
+        let hint = match (self.image(), self.file(), &self.definition().package) {
             (Some(image), ..) => format!("Check the toolchain in the image {}", quoted(image)),
             (_, Some(file), _) => format!("Check the toolchain, and {}", quoted(file)),
             (_, None, package) => format!(
                 "Install all of `{}`, and check the host's ceilings",
-                package.unwrap_or_default()
+                package.as_deref().unwrap_or_default()
             ),
         };
         Refusal::new(
             RefusalCode::ToolchainBroken,
             format!(
-                "the toolchain for {} can't {task}. {} It said: \"{}\". {cure}",
+                "the toolchain for {} can't {task}. {} It said: \"{}\". {hint}",
                 self.name(),
                 outcome.message,
-                excerpt(&said.join(" "), 400),
+                excerpt(&output.join(" "), 400),
             ),
         )
     }
 
     /// Gives `job` the step's profile and limits where it has none. Those are defaults, so they
     /// are lowered to what the host allows.
-    fn settle(&self, step: &Step, job: &mut Job) -> Result<Limits, Refusal> {
+    fn apply_defaults(&self, step: &Step, job: &mut Job) -> Result<Limits, Refusal> {
         let ceilings = &self.0.host.ceilings;
         job.image = job.image.take().or_else(|| self.0.image.clone());
         let profile = job.profile.get_or_insert_with(|| self.profile_of(step).into());
@@ -243,6 +231,10 @@ impl Language {
         let lower = |(limit, amount)| (limit, self.0.host.lowered(limit, amount));
         job.limits = job.limits.or(&step.limits.0.iter().map(lower).collect::<LimitSet>());
         Limits::resolve(&job.limits, &profile.limits, ceilings).map_err(Refusal::request)
+    }
+
+    fn toolchain_profile(&self) -> &str {
+        self.profile_of(self.definition().compile.as_ref().unwrap_or(&self.definition().run))
     }
 
     fn profile_of<'a>(&'a self, step: &'a Step) -> &'a str {
@@ -260,13 +252,14 @@ impl Language {
     }
 }
 
-fn lists(capabilities: &[String], name: &str) -> bool {
+fn has_capability(capabilities: &[String], name: &str) -> bool {
     capabilities.iter().any(|listed| listed.eq_ignore_ascii_case(name))
 }
 
 /// The first number with a dot in it, or else the first line.
-fn version_in(said: &str) -> &str {
-    let mut numbers = said.split(|c: char| !c.is_ascii_digit() && c != '.');
+fn version_in(output: &str) -> &str {
+    let mut numbers = output.split(|c: char| !c.is_ascii_digit() && c != '.');
     let dotted = numbers.find(|word| word.trim_matches('.').contains('.'));
-    dotted.map_or_else(|| said.trim().lines().next().unwrap_or("?"), |word| word.trim_matches('.'))
+    dotted
+        .map_or_else(|| output.trim().lines().next().unwrap_or("?"), |word| word.trim_matches('.'))
 }

@@ -6,12 +6,12 @@ use encoding_rs::WINDOWS_1252;
 use jaild_protocol::text::decode_file;
 use jaild_protocol::units::MIB;
 
-use crate::language::definition::Definition;
+use crate::definition::Definition;
 
 /// One file of a program, as it was handed in.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SourceFile {
-    /// Its path in `/work`, such as `src/main.c`.
+    /// The file's path in `/work`, such as `src/main.c`.
     pub name: String,
     pub bytes: Arc<[u8]>,
 }
@@ -30,7 +30,7 @@ pub fn split_folder(name: &str) -> (&str, &str) {
     name.split_at(name.rfind('/').map_or(0, |slash| slash + 1))
 }
 
-/// All before the dot, and all after it.
+/// The name without its extension, and the extension without its dot.
 pub fn split_extension(name: &str) -> (&str, &str) {
     name.rsplit_once('.').filter(|(_, after)| !after.contains('/')).unwrap_or((name, ""))
 }

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Limit, LimitSet, Refusal};
-use jaild_toolchain::ImportRules;
+use jaild_toolchain::{ImportRules, Sources};
 
-use super::JobOptions;
+use super::{JobOptions, sources};
 
 const USAGE: &str = "jailctl run [OPTIONS] SOURCE... [-- ARG...]
        jailctl run [OPTIONS] -- COMMAND [ARG...]";
@@ -39,10 +39,10 @@ pub struct Options {
     pub json: bool,
     /// The language, where the first source's extension doesn't tell; see `jailctl languages`
     #[arg(long, value_name = "NAME", help_heading = "Sources")]
-    pub language: Option<String>,
+    language: Option<String>,
     /// One more flag for the compiler, such as -Wall; repeatable
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true, help_heading = "Sources")]
-    pub compile_flag: Vec<String>,
+    compile_flag: Vec<String>,
     /// A limit for the compiler, such as wall=60s; repeatable [default: the language's]
     #[arg(long, value_name = "LIMIT=AMOUNT", help_heading = "Sources")]
     compile_limit: Vec<String>,
@@ -69,17 +69,31 @@ impl Options {
         if self.sources.is_empty() {
             self.check_command()?;
         }
-        self.import_rules().map(|_| job)
+        Ok(job)
     }
 
-    pub fn import_rules(&self) -> Result<ImportRules, Refusal> {
+    /// None for a command.
+    pub fn read_sources(&self) -> Result<Option<Sources>, Refusal> {
+        if self.sources.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Sources {
+            imports: self.import_rules()?,
+            compile_limits: self.compile_limits()?,
+            compile_flags: self.compile_flag.clone(),
+            language: self.language.clone(),
+            files: sources::read(&self.sources)?,
+        }))
+    }
+
+    fn import_rules(&self) -> Result<ImportRules, Refusal> {
         let names = self.forbid_imports.iter().flat_map(|list| list.split([',', ' ']));
         let names: Vec<_> = names.filter(|name| !name.is_empty()).map(String::from).collect();
         ImportRules::new(&names, None)
             .map_err(|why| Refusal::request(format!("--forbid-imports: {why}")))
     }
 
-    pub fn compile_limits(&self) -> Result<LimitSet, Refusal> {
+    fn compile_limits(&self) -> Result<LimitSet, Refusal> {
         let read = |pair: &String| {
             let (name, amount) = pair.split_once('=').unwrap_or((pair, ""));
             let limit =

@@ -1,10 +1,10 @@
 //! Passes what a job sends back to the console and the disk.
 
 use jaild_protocol::client::{Channel, Sink};
+use jaild_protocol::units::KIB;
 use jaild_protocol::{CollectedFile, Outcome, Refusal};
 
 use super::collect::Collector;
-use super::truncation_marker;
 use crate::console::Console;
 
 pub struct Relay<'a, 'b> {
@@ -21,7 +21,7 @@ impl<'a, 'b> Relay<'a, 'b> {
     }
 
     /// Shows a compiler's errors or warnings on stderr, unless they go into the result.
-    pub fn compiler_said(&mut self, compiler: Option<&Outcome>) -> Result<(), Refusal> {
+    pub fn show_compiler_output(&mut self, compiler: Option<&Outcome>) -> Result<(), Refusal> {
         let Some(compiler) = compiler.filter(|_| self.kept.is_none()) else { return Ok(()) };
         for stream in [&compiler.stdout, &compiler.stderr] {
             self.console.write(Channel::Stderr, stream.text.as_deref().unwrap_or("").as_bytes())?;
@@ -32,7 +32,7 @@ impl<'a, 'b> Relay<'a, 'b> {
         Ok(())
     }
 
-    /// Adds what came from the jail and could not be written to what the daemon left out.
+    /// Adds the files that could not be written to the outcome's `not_collected`.
     pub fn note_skipped(&mut self, outcome: &mut Outcome) {
         outcome.not_collected.extend(self.collector.skipped.keys().cloned());
         outcome.not_collected_reasons.append(&mut self.collector.skipped);
@@ -70,5 +70,13 @@ impl Sink for Relay<'_, '_> {
 
     fn end_file(&mut self) -> Result<(), Refusal> {
         self.collector.end_file()
+    }
+}
+
+pub fn truncation_marker(cap: u64) -> String {
+    match cap {
+        1 => "[output truncated at 1 byte]".into(),
+        _ if cap % KIB == 0 => format!("[output truncated at {} KB]", cap / KIB),
+        _ => format!("[output truncated at {cap} bytes]"),
     }
 }

@@ -1,28 +1,26 @@
-//! Reads the SOURCE arguments, and turns them into a program.
+//! Reads the SOURCE arguments.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::{Connection, Request, file_refusal, quoted_path};
+use jaild_protocol::client::{file_refusal, quoted_path};
 use jaild_protocol::units::format_size;
-use jaild_toolchain::{Build, Compiled, Language, Languages, SourceFile};
+use jaild_toolchain::SourceFile;
 
-use super::Options;
-
-/// Each is named by its path from the deepest folder that holds them all.
+/// Each file is named by its path from the deepest folder that holds them all.
 pub fn read(paths: &[PathBuf]) -> Result<Vec<SourceFile>, Refusal> {
-    let places: Vec<_> = paths.iter().map(|path| place(path)).collect::<Result<_, _>>()?;
-    let holds_all = |folder: &&Path| places.iter().all(|place| place.starts_with(folder));
-    let Some(root) = places.first().and_then(|first| first.ancestors().skip(1).find(holds_all))
+    let absolutes: Vec<_> = paths.iter().map(|path| absolute(path)).collect::<Result<_, _>>()?;
+    let holds_all = |folder: &&Path| absolutes.iter().all(|absolute| absolute.starts_with(folder));
+    let Some(root) = absolutes.first().and_then(|first| first.ancestors().skip(1).find(holds_all))
     else {
         return Ok(Vec::new());
     };
     let mut sources: Vec<SourceFile> = Vec::new();
     let mut room = SourceFile::MAX_TOTAL;
-    for (path, place) in paths.iter().zip(&places) {
-        let name = place.strip_prefix(root).unwrap_or(place).to_string_lossy();
+    for (path, absolute) in paths.iter().zip(&absolutes) {
+        let name = absolute.strip_prefix(root).unwrap_or(absolute).to_string_lossy();
         // As in `jailctl run main.c *.c`.
         if sources.iter().all(|earlier| earlier.name != name) {
             let bytes = contents(path, room)?;
@@ -33,26 +31,8 @@ pub fn read(paths: &[PathBuf]) -> Result<Vec<SourceFile>, Refusal> {
     Ok(sources)
 }
 
-/// `run` is the request that the program is for.
-pub fn compile(
-    sources: Vec<SourceFile>,
-    options: &Options,
-    run: &Request,
-    connection: &mut Connection,
-) -> Result<(Language, Compiled), Refusal> {
-    let language = Languages::fetch_one(connection, |languages| match &options.language {
-        Some(name) => languages.named(name),
-        None => languages.for_file(&sources[0].name),
-    })?;
-    let language = language.for_job(&run.job)?;
-    let (flags, limits) = (options.compile_flag.clone(), options.compile_limits()?);
-    let build = Build { flags, limits, ..Build::new(sources) };
-    let compiled = language.prepare(connection, build, &options.import_rules()?, run)?;
-    Ok((language, compiled))
-}
-
 /// The absolute path, with no `..` in it. A link keeps the name that the caller knows it by.
-fn place(path: &Path) -> Result<PathBuf, Refusal> {
+fn absolute(path: &Path) -> Result<PathBuf, Refusal> {
     let found = path.metadata().map_err(|error| match path.extension() {
         None => Refusal::request(format!(
             "there is no source file {}: to run a command, put `--` before it, as in \
@@ -67,14 +47,14 @@ fn place(path: &Path) -> Result<PathBuf, Refusal> {
             quoted_path(path)
         )));
     }
-    let mut place = PathBuf::new();
+    let mut absolute = PathBuf::new();
     for part in std::path::absolute(path).map_err(|error| unreadable(path, error))?.components() {
         match part {
-            Component::ParentDir => drop(place.pop()),
-            _ => place.push(part),
+            Component::ParentDir => drop(absolute.pop()),
+            _ => absolute.push(part),
         }
     }
-    Ok(place)
+    Ok(absolute)
 }
 
 fn contents(path: &Path, room: u64) -> Result<Vec<u8>, Refusal> {

@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 
 use crate::access::Caller;
 
-/// For each key. All the files of the largest job fit.
+/// The most files that one key may cache: enough for the largest job.
 const MAX_FILES: usize = Job::MAX_FILES;
 
 /// Letters and digits only, so it names a file inside its folder.
@@ -56,9 +56,9 @@ impl FileCache {
         Ok(Self { root })
     }
 
-    /// Asking counts as a use.
+    /// A check counts as a use of the file, so it delays its eviction.
     pub fn has(&self, caller: &Caller, id: &FileId) -> Result<bool, Refusal> {
-        Ok(self.take_up(caller, id)?.is_some())
+        Ok(self.open_and_touch(caller, id)?.is_some())
     }
 
     /// None if any of them is missing. Together they may have `most` bytes.
@@ -70,9 +70,10 @@ impl FileCache {
     ) -> Result<Option<Contents>, Refusal> {
         let (mut contents, mut room) = (Vec::new(), most);
         for (id, name) in files {
-            let Some(file) = self.take_up(caller, id)? else { return Ok(None) };
+            let Some(file) = self.open_and_touch(caller, id)? else { return Ok(None) };
             let mut bytes = Vec::new();
-            let size = file.take(room.saturating_add(1)).read_to_end(&mut bytes).map_err(broken)?;
+            let size =
+                file.take(room.saturating_add(1)).read_to_end(&mut bytes).map_err(cache_failure)?;
             room = room.checked_sub(size as u64).ok_or_else(|| {
                 Refusal::request(format!(
                     "The files of file_list are over {} together: send fewer or smaller ones",
@@ -95,7 +96,7 @@ impl FileCache {
         let folder = self.root.join(&*caller.name);
         let write = || {
             make_folder(&folder)?;
-            // Also against another gateway with the same folder.
+            // A file lock, since another gateway may share the folder.
             let lock = File::open(&folder)?;
             flock(&lock, FlockOperation::LockExclusive)?;
             let path = folder.join(&id.0);
@@ -103,22 +104,22 @@ impl FileCache {
             let mut file = NamedTempFile::new_in(&folder)?;
             file.write_all(bytes)?;
             file.as_file().set_modified(SystemTime::now())?;
-            // Or a power cut could leave an empty file, which runs would then be marked with.
+            // Without the sync, a power cut could leave an empty file that later runs would use.
             file.as_file().sync_data()?;
             file.persist(path).map(drop).map_err(io::Error::from)
         };
-        write().map_err(broken)
+        write().map_err(cache_failure)
     }
 
-    fn take_up(&self, caller: &Caller, id: &FileId) -> Result<Option<File>, Refusal> {
+    fn open_and_touch(&self, caller: &Caller, id: &FileId) -> Result<Option<File>, Refusal> {
         let file = if_present(File::open(self.root.join(&*caller.name).join(&id.0)));
         let touch = |file: File| file.set_modified(SystemTime::now()).map(|()| file);
-        file.and_then(|file| file.map(touch).transpose()).map_err(broken)
+        file.and_then(|file| file.map(touch).transpose()).map_err(cache_failure)
     }
 }
 
 /// Leaves the most recently used files that fit, not counting the one about to be `replaced`.
-/// What a crash left half written ages out like any other file.
+/// A temporary file that a crash left behind is evicted like any other.
 fn evict(folder: &Path, replaced: &Path, mut room: u64, count: usize) -> io::Result<()> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
@@ -149,8 +150,8 @@ fn if_present<T>(found: io::Result<T>) -> io::Result<Option<T>> {
     }
 }
 
-/// Only the kind of error, as its text may hold a path of the host.
-fn broken(error: io::Error) -> Refusal {
+/// Names only the error's kind, since its text may hold a path of the host.
+fn cache_failure(error: io::Error) -> Refusal {
     Refusal::host(format!(
         "the file cache failed: {}: check the gateway's --cache-dir",
         error.kind()

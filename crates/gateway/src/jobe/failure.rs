@@ -85,7 +85,8 @@ impl From<Refusal> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        // CodeRunner does not show this body. Other failures may quote `parameters`.
+        // Log a 500, since CodeRunner does not show its body. Other failures may quote the
+        // caller's `parameters`, and stay out of the log.
         if self.status == StatusCode::INTERNAL_SERVER_ERROR {
             crate::log::fault(&self.text);
         }

@@ -1,8 +1,8 @@
-//! A run's `parameters`. Whatever makes no sense there silently gives the default.
+//! A run's `parameters`. As in Jobe, an invalid value gives the default and no error.
 
 use serde_json::Value;
 
-use super::language::Language;
+use super::language::{JAVA, Language};
 
 /// Jobe's megabyte.
 pub const MB: u64 = 1_024_000;
@@ -32,16 +32,10 @@ impl Parameters {
     pub fn read(given: &Value, language: Language) -> Self {
         let positive = |name: &str| number(&given[name]).filter(|&amount| amount > 0.0);
         let bytes = |megabytes: f64| (megabytes * MB as f64).ceil() as u64;
-        let default_memory = match language {
-            // V8 reserves more than the usual 400 before it runs anything.
-            Language::Python3 | Language::Nodejs => 1000.0,
-            Language::Octave => 500.0,
-            _ => 400.0,
-        };
         let memory = number(&given["memorylimit"]).filter(|&amount| amount >= 0.0);
-        let memory = memory.unwrap_or(default_memory);
+        let memory = memory.unwrap_or(language.memory_mb.into());
         let disk = number(&given["disklimit"]).unwrap_or(20.0);
-        let is_java = language == Language::Java;
+        let is_java = language == JAVA;
         let processes = positive("numprocs").unwrap_or(30.0) as u64;
         Self {
             allowance: Allowance {
@@ -61,7 +55,7 @@ impl Parameters {
 }
 
 impl Allowance {
-    /// Raised to what any compiler needs.
+    /// The same limits, raised to the minimum that a compiler needs.
     pub fn for_compiling(self) -> Self {
         Self {
             cpu_ms: self.cpu_ms.max(2000),
@@ -73,7 +67,7 @@ impl Allowance {
     }
 }
 
-/// A string, or a number as PHP would take it for one.
+/// A string, or a number converted to one as PHP would.
 pub fn text(value: Value) -> Option<String> {
     match value {
         Value::String(text) => Some(text),

@@ -1,9 +1,11 @@
 //! From a `run_spec` to the jobs that carry it out.
 
+use jaild_protocol::client::Files;
 use jaild_protocol::units::{GIB, MIB};
-use jaild_protocol::{CACHES_PATH, Job, Limit, Status};
+use jaild_protocol::{Job, Limit, Refusal, Status};
 
-use super::language::Language;
+use super::cache::Contents;
+use super::language::{Command, JAVA, Language, OCTAVE};
 use super::parameters::Allowance;
 use super::spec::Spec;
 use crate::daemon::Offer;
@@ -11,51 +13,49 @@ use crate::daemon::Offer;
 pub const PROFILE: &str = "jobe";
 /// The working folder, in `/work`. No program prints its path by chance, so that can be stripped.
 pub const FOLDER: &str = "jobe_run";
-/// The shell prints this first, once it is set up. Nothing that runs later can take it back.
+/// The shell prints this once it is set up, so that a program can't pose as a failure of the host.
 pub const READY: &str = "+";
 
-/// Of one slot's share of the memory.
-const LEAST_MEMORY_CAP: u64 = 512 * MIB;
+/// A short run ends before a better garbage collector or the second JIT would pay.
+const JAVA_TUNING: &str = "-XX:+UseSerialGC -XX:-UsePerfData";
+const JAVAC_TUNING: &str = "-J-XX:+UseSerialGC -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1";
+
+const MIN_MEMORY_SHARE: u64 = 512 * MIB;
 /// The shell itself must fit.
-const LEAST_ADDRESS_SPACE: u64 = 8 * MIB;
+const MIN_ADDRESS_SPACE: u64 = 8 * MIB;
 /// Jobe limits each file, and not their sum.
-const LEAST_DISK: u64 = 256 * MIB;
-/// Each thread takes this much of the address space too.
+const MIN_DISK: u64 = 256 * MIB;
+/// Each thread's stack also counts against the address space.
 const STACK: u64 = 8 * MIB;
 /// One core, in the unit of [`Limit::Cpus`].
 const CORE: u64 = 1000;
 /// The unit of `ulimit -f`.
 const BLOCK: u64 = 512;
-/// No file in memory gets there, and every shell can count that far.
+/// Larger than any file in a tmpfs, and small enough for every shell's `ulimit`.
 const MAX_FILE_SIZE: u64 = 512 * GIB;
 
 /// What a plan needs to know of the host.
-#[derive(Clone)]
 pub struct Host<'a> {
     pub status: &'a Status,
     /// The most memory that one job may really use.
     pub memory_cap: u64,
-    /// The same for the second try of a job that needed more.
-    pub raised_memory_cap: u64,
-    /// As a jail sees it.
+    /// One slot's share of the memory. Jobs within it never wait for memory while a slot is free.
+    pub memory_share: u64,
+    /// The path, in a jail, of the archive of javac's parsed classes.
     pub javac_archive: Option<String>,
-}
-
-pub struct Plan {
-    pub compile: Option<Job>,
-    pub run: Job,
 }
 
 impl<'a> Host<'a> {
     pub fn new(offer: &'a Offer, memory_cap: Option<u64>, language: Language) -> Self {
         let load = &offer.status.load;
-        // With no more than this each, jobs never wait for memory while a slot is free.
-        let share = (load.memory / load.slots.max(1) as u64).max(LEAST_MEMORY_CAP);
+        let share = (load.memory / load.slots.max(1) as u64).max(MIN_MEMORY_SHARE);
+        let java_cache = || offer.languages.named("java").ok()?.cache_folder();
+        let java_cache = (language == JAVA).then(java_cache).flatten();
         Self {
             status: &offer.status,
-            memory_cap: memory_cap.unwrap_or(share),
-            raised_memory_cap: memory_cap.unwrap_or(u64::MAX),
-            javac_archive: (language == Language::Java).then(|| javac_archive(offer)).flatten(),
+            memory_cap: memory_cap.unwrap_or(u64::MAX),
+            memory_share: memory_cap.unwrap_or(share),
+            javac_archive: java_cache.map(|folder| format!("{folder}/javac.jsa")),
         }
     }
 
@@ -66,16 +66,12 @@ impl<'a> Host<'a> {
         self.status.lowered(Limit::Cpus, asked.unwrap_or(CORE)).clamp(1, CORE)
     }
 
-    pub fn with_raised_memory_cap(&self) -> Self {
-        Self { memory_cap: self.raised_memory_cap, ..self.clone() }
-    }
-
-    /// `command` in the working folder, if `tool` is installed.
+    /// The job that runs `command` in the working folder, if `tool` is installed.
     fn job(&self, tool: &str, command: &str, allowance: Allowance) -> Job {
         let blocks = allowance.file_size.map(|bytes| bytes.min(MAX_FILE_SIZE).div_ceil(BLOCK));
         let blocks = blocks.map_or("unlimited".into(), |blocks| blocks.to_string());
-        // The first line runs even if the second can't be parsed. The third keeps the shell from
-        // giving way to the command, so that it is there to name a fatal signal.
+        // The first line runs even if the second can't be parsed. The third stops the shell from
+        // exec'ing the command, so that the shell survives to report a fatal signal.
         let script = format!(
             "cd {FOLDER} && unset OLDPWD && ulimit -f {blocks} && command -v {tool} >/dev/null \
              && printf {READY} || exit\n{command} \nexit"
@@ -85,11 +81,11 @@ impl<'a> Host<'a> {
         job.env.insert("MPLCONFIGDIR".into(), "/work".into());
         job.env.insert("OPENBLAS_NUM_THREADS".into(), "4".into());
         let disk = allowance.file_size.map_or(u64::MAX, |bytes| bytes.saturating_mul(2));
-        let disk = disk.max(LEAST_DISK);
+        let disk = disk.max(MIN_DISK);
         // Jobe's limit is for each process, and files take no memory there.
         let memory = allowance.address_space.map(|bytes| bytes.saturating_mul(2));
         let memory = memory.map_or(u64::MAX, |bytes| bytes.saturating_add(disk));
-        let address_space = allowance.address_space.map(|bytes| bytes.max(LEAST_ADDRESS_SPACE));
+        let address_space = allowance.address_space.map(|bytes| bytes.max(MIN_ADDRESS_SPACE));
         job.limits = [
             (Limit::Cpu, allowance.cpu_ms),
             (Limit::Wall, allowance.cpu_ms.saturating_mul(2 * CORE) / self.millicores()),
@@ -107,26 +103,55 @@ impl<'a> Host<'a> {
     }
 }
 
-impl Plan {
-    pub fn new(spec: &Spec, host: &Host) -> Self {
-        let Spec { language, file_name, parameters, .. } = spec;
-        let (tool, allowance) = (language.facts().tool, parameters.allowance);
-        let archive = host.javac_archive.as_deref();
-        let compile = language.compile_command(file_name, parameters, archive).map(|command| {
-            let mut job = host.job(tool, &command, allowance.for_compiling());
-            // What it writes passes through the gateway's memory.
-            job.limits.set(Limit::Disk, host.status.lowered(Limit::Disk, LEAST_DISK));
-            job.collect.extend(language.is_compiled().then(|| FOLDER.into()));
-            job
-        });
-        let run = host.job(tool, &language.run_command(file_name, parameters), allowance);
-        Self { compile, run }
-    }
+/// None for a language that has no compile step.
+pub fn compile(spec: &Spec, host: &Host) -> Option<Job> {
+    let Spec { language, parameters, .. } = spec;
+    let line = command_line(language.compile?, parameters.compileargs.as_deref(), spec, host);
+    let mut job = host.job(language.tool, &line, parameters.allowance.for_compiling());
+    // The compiler's files pass through the gateway's memory, so their size is capped.
+    job.limits.set(Limit::Disk, host.status.lowered(Limit::Disk, MIN_DISK));
+    job.collect.extend(language.is_compiled.then(|| FOLDER.into()));
+    Some(job)
 }
 
-fn javac_archive(offer: &Offer) -> Option<String> {
-    const FILE: &str = "javac.jsa";
-    let folder = offer.languages.named("java").ok()?.cache()?.path();
-    let name = folder.file_name()?.to_str()?;
-    folder.join(FILE).is_file().then(|| format!("{CACHES_PATH}/{name}/{FILE}"))
+pub fn run(spec: &Spec, host: &Host) -> Job {
+    let Spec { language, parameters, .. } = spec;
+    let line = command_line(language.run, parameters.interpreterargs.as_deref(), spec, host);
+    host.job(language.tool, &format!("{line} {}", parameters.runargs), parameters.allowance)
+}
+
+/// The working folder, with the source and the `support` files.
+pub fn files(spec: &Spec, support: Contents) -> Result<Files, Refusal> {
+    let (mut files, name) = (Files::default(), &spec.file_name);
+    files.add_bytes(&format!("{FOLDER}/{name}"), spec.source.as_bytes())?;
+    if spec.language == OCTAVE {
+        files.add_bytes(&format!("{FOLDER}/{name}.m"), spec.source.as_bytes())?;
+    }
+    for (name, bytes) in support {
+        files.add_bytes(&format!("{FOLDER}/{name}"), bytes)?;
+    }
+    Ok(files)
+}
+
+/// Fills in a command's placeholders. The caller's `flags` replace the default ones.
+fn command_line((line, default): Command, flags: Option<&str>, spec: &Spec, host: &Host) -> String {
+    let (flags, given) = (flags.unwrap_or(default), &spec.parameters);
+    let stem = spec.file_name.split('.').next().unwrap_or_default();
+    let fill = |word| match word {
+        "{flags}" => flags.into(),
+        "{link}" => given.linkargs.clone(),
+        "{class}" => given.main_class.as_deref().unwrap_or(stem).into(),
+        // The question's own options for the JVM might clash with the tuning.
+        "{java_tuning}" if flags.contains("-XX") || flags.contains('@') => String::new(),
+        "{javac_tuning}" if flags.contains("-J") => String::new(),
+        "{java_tuning}" => JAVA_TUNING.into(),
+        "{javac_tuning}" => match &host.javac_archive {
+            Some(path) => {
+                format!("{JAVAC_TUNING} -J-XX:SharedArchiveFile={path} '-J-Xlog:cds*=off'")
+            }
+            None => JAVAC_TUNING.into(),
+        },
+        _ => word.replace("{file}", &spec.file_name),
+    };
+    line.split(' ').map(fill).collect::<Vec<String>>().join(" ")
 }

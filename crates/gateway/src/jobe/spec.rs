@@ -14,9 +14,9 @@ use super::parameters::{Parameters, text};
 /// A parsed value takes many times the memory of its text.
 const MAX_VALUES: usize = 100_000;
 const MIN_LISTED_ID: usize = 8;
-/// With room for `.exe`.
+/// Leaves room for the suffix `.exe`.
 const MAX_SOURCE_NAME: usize = name::MAX_PART - 4;
-/// The name goes to the shell unquoted.
+/// The source's name goes to the shell unquoted, so it may hold none of these.
 const NOT_IN_SOURCE_NAME: &str = "|`<>:\"/?*#[]@!$&'()+,;={}^~ \\";
 
 /// A `run_spec`.
@@ -73,21 +73,14 @@ impl Spec {
         Ok(Self { language, source, file_name, input, files, parameters })
     }
 
-    /// The language's own small program, with every default.
-    pub fn hello(language: Language) -> Self {
-        let source = language.facts().hello;
-        Self {
-            language,
-            source: source.into(),
-            file_name: language.default_file_name(source),
-            input: String::new(),
-            files: Vec::new(),
-            parameters: Parameters::read(&Value::Null, language),
-        }
+    /// A spec with no input, no files and the default parameters.
+    pub fn with_defaults(language: Language, file_name: String, source: String) -> Self {
+        let parameters = Parameters::read(&Value::Null, language);
+        Self { language, source, file_name, input: String::new(), files: Vec::new(), parameters }
     }
 }
 
-/// The bytes in the body of a PUT. Like PHP, it passes over line breaks and missing padding.
+/// Decodes the body of a PUT. Like PHP, this ignores line breaks and missing padding.
 pub fn file_contents(body: &[u8]) -> Result<Vec<u8>, Refusal> {
     const LENIENT: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)
@@ -112,7 +105,7 @@ fn read_json(body: &[u8]) -> Result<Value, Refusal> {
         .map_err(|_| Refusal::request("Non-JSON post data received"))
 }
 
-/// No fewer than there are, since each but the first follows a comma or an opening bracket.
+/// An upper bound on the number of values: each but the first follows a comma or an opening bracket.
 fn count_values(json: &[u8]) -> usize {
     let (mut count, mut is_quoted, mut bytes) = (1, false, json.iter());
     while let Some(byte) = bytes.next() {

@@ -7,12 +7,13 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde_json::{Value, json};
 
-use super::language::Language;
-use super::outcome::{of_compile, of_run};
+use super::language::{ALL, C, Language, OCTAVE};
+use super::outcome::{RunResult, of_compile, of_run};
 use super::parameters::MB;
-use super::plan::{Host, Plan};
+use super::plan::{self, Host};
 use super::spec::{Spec, file_contents};
 use super::text::{of_stream, tidied};
+use super::versions::SHIPPED;
 
 const VERDICTS: [Verdict; 9] = [
     Verdict::Ok,
@@ -31,17 +32,19 @@ fn parse(run_spec: Value) -> Result<Spec, String> {
     Spec::parse(body.as_bytes(), 120_000).map_err(|refusal| refusal.message)
 }
 
+fn empty_spec(language: Language) -> Spec {
+    Spec::with_defaults(language, language.default_file_name(""), String::new())
+}
+
+struct Plan {
+    compile: Option<Job>,
+    run: Job,
+}
+
 fn plan_of(spec: &Spec) -> Plan {
-    let status = Status { ceilings: LimitSet::built_in_ceilings(), ..Status::default() };
-    Plan::new(
-        spec,
-        &Host {
-            status: &status,
-            memory_cap: 2 * GIB,
-            raised_memory_cap: 2 * GIB,
-            javac_archive: None,
-        },
-    )
+    let status = &Status { ceilings: LimitSet::built_in_ceilings(), ..Status::default() };
+    let host = Host { status, memory_cap: 2 * GIB, memory_share: GIB, javac_archive: None };
+    Plan { compile: plan::compile(spec, &host), run: plan::run(spec, &host) }
 }
 
 fn plan(language: &str, parameters: Value) -> Plan {
@@ -76,6 +79,19 @@ fn the_default_commands_are_jobes() {
         assert!(plan.compile.is_none_or(|job| command(&job).ends_with(compile)), "{language}");
         assert!(command(&plan.run).ends_with(run), "{}", command(&plan.run));
     }
+}
+
+#[test]
+fn every_language_has_a_shipped_hello() {
+    for language in ALL {
+        assert_ne!(SHIPPED.named(language.id).unwrap().definition().hello, "");
+    }
+}
+
+#[test]
+fn flags_are_never_read_as_placeholders() {
+    let job = plan("c", json!({"compileargs": ["{file}", "{link}"], "linkargs": "-lm"})).compile;
+    assert_eq!(command(&job.unwrap()), "gcc {file} {link} -o prog.c.exe prog.c -lm");
 }
 
 #[test]
@@ -164,24 +180,26 @@ fn the_folder_is_stripped_only_before_a_name() {
 }
 
 #[test]
-fn octaves_last_words_are_dropped() {
+fn octaves_noise_at_exit_is_dropped() {
     let noise =
         "error: No such file or directory\r\nerror: ignoring octave_execution_exception x\n\n";
-    assert_eq!(tidied(noise.into(), Language::Octave), "");
-    assert_eq!(tidied(format!("error: real\n{noise}"), Language::Octave), "error: real\n");
-    assert_eq!(tidied(noise.into(), Language::C), noise);
+    assert_eq!(tidied(noise.into(), OCTAVE), "");
+    assert_eq!(tidied(format!("error: real\n{noise}"), OCTAVE), "error: real\n");
+    assert_eq!(tidied(noise.into(), C), noise);
 }
 
 #[test]
 fn what_is_not_the_programs_doing_has_no_outcome() {
-    let spec = Spec::hello(Language::C);
+    let spec = empty_spec(C);
     for (job, kind, cause) in [
         (ended(Verdict::Cancelled, b"+", b""), RefusalKind::Busy, "cancelled"),
         (ended(Verdict::WallTime, b"", b""), RefusalKind::Busy, "too slow"),
         (ended(Verdict::Exit, b"", b""), RefusalKind::Host, "no gcc"),
         (ended(Verdict::Exit, b"", b"sh: ulimit: error"), RefusalKind::Host, "the shell"),
     ] {
-        for refusal in [of_run(&spec, &job).unwrap_err(), of_compile(&spec, &job).unwrap_err()] {
+        for refusal in
+            [of_run(&spec, job.clone()).unwrap_err(), of_compile(&spec, job).unwrap_err()]
+        {
             assert_eq!(refusal.kind, kind);
             assert!(refusal.message.contains(cause), "{refusal}");
         }
@@ -190,8 +208,11 @@ fn what_is_not_the_programs_doing_has_no_outcome() {
 
 #[test]
 fn a_compiler_that_was_stopped_in_silence_still_fails() {
-    let result = of_compile(&Spec::hello(Language::C), &ended(Verdict::CpuTime, b"+", b""));
-    assert!(result.unwrap().unwrap().cmpinfo.contains("did not finish"));
+    let result = of_compile(&empty_spec(C), ended(Verdict::CpuTime, b"+", b"")).unwrap().outcome;
+    assert!(
+        result.verdict == Verdict::Compile
+            && result.stderr.text.unwrap().contains("did not finish")
+    );
 }
 
 fn any_amount() -> impl Strategy<Value = Value> {
@@ -212,14 +233,14 @@ fn any_amount() -> impl Strategy<Value = Value> {
 proptest! {
     #[test]
     fn the_daemon_takes_every_plan(
-        language in select(Language::ALL.to_vec()),
+        language in select(ALL.to_vec()),
         [cputime, memorylimit, numprocs, disklimit, streamsize] in proptest::array::uniform5(any_amount()),
     ) {
         let parameters = json!({
             "cputime": cputime, "memorylimit": memorylimit, "numprocs": numprocs,
             "disklimit": disklimit, "streamsize": streamsize,
         });
-        match parse(json!({"language_id": language.facts().id, "sourcecode": "", "parameters": parameters})) {
+        match parse(json!({"language_id": language.id, "sourcecode": "", "parameters": parameters})) {
             Err(text) => prop_assert!(text.starts_with("cputime exceeds")),
             Ok(spec) => {
                 let Plan { compile, run } = plan_of(&spec);
@@ -249,11 +270,12 @@ proptest! {
 
     #[test]
     fn stderr_comes_with_a_runtime_error_and_nothing_else(
-        language in select(Language::ALL.to_vec()),
+        language in select(ALL.to_vec()),
         verdict in select(VERDICTS.to_vec()),
         stderr in proptest::collection::vec(any::<u8>(), 0..4),
     ) {
-        let result = of_run(&Spec::hello(language), &ended(verdict, b"+out", &stderr)).unwrap();
+        let result = of_run(&empty_spec(language), ended(verdict, b"+out", &stderr));
+        let result = RunResult::from(result.unwrap());
         prop_assert_eq!(result.outcome == 12, !result.stderr.is_empty());
         prop_assert_eq!((&*result.stdout, &*result.cmpinfo), ("out", ""));
     }

@@ -1,13 +1,13 @@
 //! From a stream's bytes to the text that Jobe would give.
 
-use super::language::Language;
+use super::language::{JAVA, Language, OCTAVE};
 use super::plan::FOLDER;
 
 /// The first `limit` bytes as text. `was_cut` says that the stream went on after `bytes`.
 pub fn of_stream(bytes: &[u8], limit: u64, was_cut: bool) -> String {
     let mut kept = &bytes[..(bytes.len() as u64).min(limit) as usize];
     if was_cut || kept.len() < bytes.len() {
-        // Half a character would have the whole text escaped.
+        // Drop a character that the cut split, or the whole text would be escaped.
         if let Some(error) = std::str::from_utf8(kept).err().filter(|e| e.error_len().is_none()) {
             kept = &kept[..error.valid_up_to()];
         }
@@ -30,7 +30,7 @@ fn escaped(bytes: &[u8]) -> String {
     text
 }
 
-/// CodeRunner does this to the folder that Jobe runs in, wherever a file's name follows.
+/// Strips the working folder from paths, as CodeRunner does with Jobe's.
 fn without_folder(text: &str) -> String {
     let folder = format!("/work/{FOLDER}/");
     let mut pieces = text.split(&folder);
@@ -47,8 +47,8 @@ fn without_folder(text: &str) -> String {
 /// A run's stderr, as Jobe tidies it for the language.
 pub fn tidied(stderr: String, language: Language) -> String {
     match language {
-        Language::Java => stderr.replace("\n\t", "\n        "),
-        Language::Octave => without_octave_noise(&stderr.replace('\r', "")),
+        JAVA => stderr.replace("\n\t", "\n        "),
+        OCTAVE => without_octave_noise(&stderr.replace('\r', "")),
         _ => stderr,
     }
 }
@@ -58,7 +58,7 @@ fn without_octave_noise(stderr: &str) -> String {
     while lines.last().is_some_and(|line| line.trim().is_empty()) {
         lines.pop();
     }
-    // Octave 6 and 7 say the second at every exit.
+    // Octave 6 and 7 print the second line at every exit.
     let at_exit = [
         "error: ignoring octave_execution_exception",
         "error: ignoring const execution_exception& while preparing to exit",

@@ -6,10 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jaild_protocol::client::{Channel, Sink};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{CollectedFile, Limit, Outcome, Refusal};
+use jaild_toolchain::Prepared;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::run::{Ready, Run};
+use super::run::Run;
 use crate::daemon::Work;
 
 /// What a collected file or folder counts for, beside its name and bytes.
@@ -22,7 +23,7 @@ const MAX_GROWTH: u64 = 8;
 pub struct Answer {
     run: Run,
     /// None until the sources are compiled.
-    ready: Option<Ready>,
+    prepared: Option<Prepared<'static>>,
     done: usize,
     max_size: u64,
     json: Vec<u8>,
@@ -30,10 +31,10 @@ pub struct Answer {
 
 /// What one run sends back.
 #[derive(Default)]
-struct Gathered {
+struct Collected {
     output: [Vec<u8>; 2],
     files: Vec<Value>,
-    /// None while a file that does not fit goes by.
+    /// The file that is being received. None while one that does not fit is skipped.
     arriving: Option<(CollectedFile, Vec<u8>)>,
     room: u64,
     left_out: Vec<String>,
@@ -41,7 +42,7 @@ struct Gathered {
 
 impl Answer {
     pub fn new(run: Run, max_size: u64) -> Result<Self, Refusal> {
-        let answer = Self { run, ready: None, done: 0, max_size, json: Vec::new() };
+        let answer = Self { run, prepared: None, done: 0, max_size, json: Vec::new() };
         if answer.run.job.limits.get(Limit::Output) <= Some(answer.max_output()) {
             return Ok(answer);
         }
@@ -59,30 +60,29 @@ impl Answer {
     }
 
     pub fn is_blank(&self) -> bool {
-        self.ready.is_none()
+        self.prepared.is_none()
     }
 
     /// Runs the next input. After the last, it gives the JSON.
     pub fn advance(&mut self, work: &mut Work) -> Result<Option<Vec<u8>>, Refusal> {
-        let ready = match self.ready.take() {
-            Some(ready) => ready,
+        let prepared = match self.prepared.take() {
+            Some(prepared) => prepared,
             None => self.begin(work)?,
         };
-        let mut gathered = Gathered { room: self.share(), ..Gathered::default() };
-        let mut outcome = ready.run(work, &self.run.request(work, self.done), &mut gathered)?;
-        if !self.run.has_inputs() {
-            outcome.compile = ready.compiler().cloned().map(Box::new).or(outcome.compile);
-        }
-        let result = gathered.into_result(outcome, !self.run.job.collect.is_empty());
+        let mut collected = Collected { room: self.share(), ..Collected::default() };
+        let request = self.run.request(work, self.done);
+        let run = if self.run.has_inputs() { Prepared::run } else { Prepared::run_once };
+        let outcome = run(&prepared, work.connection, &request, &mut collected)?;
+        let result = collected.into_result(outcome, !self.run.job.collect.is_empty());
         self.write(if self.done == 0 { "" } else { "," }, &result)?;
         self.done += 1;
         if self.done < self.runs() {
-            self.ready = Some(ready);
+            self.prepared = Some(prepared);
             return Ok(None);
         }
         if self.run.has_inputs() {
             self.json.push(b']');
-            ready.compiler().map_or(Ok(()), |compiler| self.write(",\"compile\":", compiler))?;
+            prepared.compiler().map_or(Ok(()), |compiler| self.write(",\"compile\":", compiler))?;
             self.json.push(b'}');
         }
         self.json.push(b'\n');
@@ -90,8 +90,8 @@ impl Answer {
         Ok(Some(std::mem::take(&mut self.json)))
     }
 
-    fn begin(&mut self, work: &mut Work) -> Result<Ready, Refusal> {
-        // Only a default can be too high by now, and a default is lowered.
+    fn begin(&mut self, work: &mut Work) -> Result<Prepared<'static>, Refusal> {
+        // `new` refused an explicit output limit that is too high. A default one is lowered.
         let most = self.max_output();
         if self.run.limits(work.offer)?.is_some_and(|limits| limits.output > most) {
             self.run.job.limits.set(Limit::Output, most);
@@ -106,7 +106,7 @@ impl Answer {
         self.json.extend(before.bytes());
         serde_json::to_writer(&mut self.json, value)
             .map_err(|error| Refusal::host(format!("can't write the answer: {error}")))?;
-        // Only long lists of names that were not collected can bring it this far.
+        // Only long lists of uncollected names can make the answer this large.
         let most = MAX_GROWTH * (self.max_size + 2 * MIB);
         if self.json.len() as u64 > most {
             return Err(Refusal::request(format!(
@@ -126,7 +126,7 @@ impl Answer {
     }
 }
 
-impl Gathered {
+impl Collected {
     fn into_result(self, mut outcome: Outcome, has_files: bool) -> Value {
         for name in self.left_out {
             let what = if name == "." { "further files do" } else { "it does" };
@@ -163,8 +163,8 @@ impl Gathered {
     }
 }
 
-impl Sink for Gathered {
-    /// It always fits, under the job's own limit, and comes before any file.
+impl Sink for Collected {
+    /// Output always fits: the job's own limit caps it, and it arrives before any file.
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         self.room = self.room.saturating_sub(bytes.len() as u64);
         self.output[channel as usize].extend_from_slice(bytes);

@@ -1,12 +1,9 @@
 //! A command or a program, checked, with the inputs to run it on.
 
-use std::mem::take;
-
 use jaild_protocol::client::{Files, Input, Request, Sink};
 use jaild_protocol::units::{MIB, format_size};
-use jaild_protocol::{Job, Limit, LimitSet, Limits, Network, Outcome, Refusal, RefusalCode};
-use jaild_toolchain::ImportRules;
-use jaild_toolchain::{Build, Compiled, Language, Program, SourceFile};
+use jaild_protocol::{Job, Limit, Limits, Network, Outcome, Refusal, RefusalCode};
+use jaild_toolchain::{ImportRules, Language, Prepared, Sources, Submission};
 
 use super::json::{self, Object};
 use super::request::{Case, File, Source, Written, read_each, tree};
@@ -14,7 +11,7 @@ use crate::daemon::{Offer, Work};
 use crate::error::ApiError;
 
 const MAX_INPUTS: usize = 256;
-/// What a compiler makes and says is held in the gateway's memory.
+/// A compiler's files and messages are held in the gateway's memory.
 const COMPILE_CEILINGS: [(Limit, u64); 2] = [(Limit::Disk, 512 * MIB), (Limit::Output, MIB)];
 
 pub struct Run {
@@ -27,34 +24,22 @@ pub struct Run {
     sources: Option<Sources>,
 }
 
-struct Sources {
-    files: Vec<SourceFile>,
-    language: Option<String>,
-    flags: Vec<String>,
-    limits: LimitSet,
-    forbidden: Vec<String>,
-}
-
-/// What each input is given to.
-pub(super) enum Ready {
-    Command,
-    Program(Box<Program>),
-    /// The result of every input.
-    Failed(Box<Outcome>),
-}
-
 impl Run {
-    /// Finds all that is wrong on any host, before anything waits or is compiled.
+    /// Refuses whatever any host would refuse, before anything waits or is compiled.
     pub fn parse(body: &[u8]) -> Result<Self, ApiError> {
         let malformed = |why| {
             let message = format!("the body is not a valid run: {why}");
             ApiError::new(RefusalCode::Malformed, message)
         };
         let mut written: Written = json::parse(body).map_err(malformed)?;
-        let sources = Sources::take(&mut written).map_err(malformed)?;
+        let mut sources = take_sources(&mut written).map_err(malformed)?;
         let files = read_each("files", written.files, File::read).map_err(malformed)?;
         if written.inputs.as_ref().is_some_and(|all| !(1..=MAX_INPUTS).contains(&all.len())) {
             return Err(malformed(format!("inputs: give 1 to {MAX_INPUTS} in one request")));
+        }
+        if let Some((sources, forbidden)) = sources.as_mut().zip(written.forbid_imports) {
+            sources.imports = ImportRules::new(&forbidden, None)
+                .map_err(|why| Refusal::request(format!("forbid_imports: {why}")))?;
         }
         let mut job = Job::new(written.argv.or(written.args).unwrap_or_default());
         (job.profile, job.image) = (written.profile, written.image);
@@ -91,17 +76,13 @@ impl Run {
         let typed = typed.filter(|_| self.stdin.is_empty());
         let offer = work.offer;
         let public = |refusal| super::host::public_refusal(offer, refusal);
-        let ready = match self.prepare(work).map_err(public)? {
-            Ready::Program(program) if typed.is_some() => {
-                Ready::Program(program.at_terminal().into())
-            }
-            ready => ready,
-        };
+        let mut prepared = self.prepare(work).map_err(public)?;
+        if typed.is_some() {
+            prepared = prepared.at_terminal();
+        }
         let mut request = self.request(work, 0);
         (request.input, request.job.announce_start) = (typed.unwrap_or(request.input), true);
-        let mut outcome = ready.run(work, &request, sink).map_err(public)?;
-        outcome.compile = ready.compiler().cloned().map(Box::new).or(outcome.compile);
-        Ok(outcome)
+        prepared.run_once(work.connection, &request, sink).map_err(public)
     }
 
     pub(super) fn has_inputs(&self) -> bool {
@@ -111,7 +92,7 @@ impl Run {
     /// The limits that each run gets. None for an unknown profile, which the daemon will explain.
     pub(super) fn limits(&self, offer: &Offer) -> Result<Option<Limits>, Refusal> {
         if let Some(sources) = &self.sources {
-            return sources.language(offer, &self.job)?.run_limits(&self.job).map(Some);
+            return language(sources, offer)?.run_limits(&self.job).map(Some);
         }
         let (status, name) = (&offer.status, self.job.profile.as_deref().unwrap_or("default"));
         let profile = status.profiles.iter().find(|known| known.name.eq_ignore_ascii_case(name));
@@ -121,16 +102,13 @@ impl Run {
     }
 
     /// Compiles, if there are sources. Call it once.
-    pub(super) fn prepare(&mut self, work: &mut Work) -> Result<Ready, Refusal> {
-        let Some(sources) = self.sources.take() else { return Ok(Ready::Command) };
-        let language = sources.language(work.offer, &self.job)?;
-        let rules = sources.rules()?;
-        let Sources { files, flags, limits, .. } = sources;
-        let (build, run) = (Build { flags, limits, ..Build::new(files) }, self.request(work, 0));
-        Ok(match language.prepare(work.connection, build, &rules, &run)? {
-            Compiled::Program(program) => Ready::Program(program),
-            Compiled::Failed(outcome) => Ready::Failed(outcome),
-        })
+    pub(super) fn prepare(&mut self, work: &mut Work) -> Result<Prepared<'static>, Refusal> {
+        let submission = match self.sources.take() {
+            Some(sources) => Submission::Sources(language(&sources, work.offer)?, sources),
+            None => Submission::Command,
+        };
+        let request = self.request(work, 0);
+        submission.prepare(work.connection, &request)
     }
 
     /// The request for the input at `index`.
@@ -143,59 +121,51 @@ impl Run {
         Request { files: self.files.clone(), input, ..request }
     }
 
-    /// As one job that has every word and file in it.
+    /// Checks one job that holds the arguments of every input, and every file.
     fn check(&self) -> Result<(), Refusal> {
         let mut whole = self.job.clone();
-        if let Some(sources) = &self.sources {
-            sources.rules()?;
-            whole.argv.splice(..0, ["program".into()].into_iter().chain(sources.flags.clone()));
-        }
         whole.argv.extend(self.cases.iter().flatten().flat_map(|case| case.args.clone()));
         whole.files = self.files.specs().cloned().collect();
-        whole.check()
+        match &self.sources {
+            Some(sources) => sources.check(whole),
+            None => whole.check(),
+        }
     }
 }
 
-impl Sources {
-    /// None for a command.
-    fn take(written: &mut Written) -> Result<Option<Self>, String> {
-        let files = match (&written.argv, written.sources.take()) {
-            (Some(_), Some(_)) => {
-                return Err("it has both argv and sources: keep one. A program's arguments go in \
-                            args, and a command's files in files"
-                    .into());
-            }
-            (Some(argv), None) if !argv.is_empty() => return only_command(written).map(|()| None),
-            (None, Some(files)) if !files.is_empty() => read_each("sources", files, Source::read)?,
-            _ => {
-                return Err("it has nothing to run: give argv, such as [\"echo\", \"hi\"], or \
-                            sources, such as [{\"name\": \"main.py\", \"text\": \"print(1)\"}]"
-                    .into());
-            }
-        };
-        let limits = take(&mut written.compile_limits).unwrap_or_default();
-        let is_above = |&(limit, most): &(Limit, u64)| limits.get(limit) > Some(most);
-        if let Some((limit, most)) = COMPILE_CEILINGS.into_iter().find(is_above) {
-            let (name, most) = (limit.wire_name(), format_size(most));
-            return Err(format!("compile_limits.{name}: the gateway allows {most}: ask for less"));
+/// None for a command.
+fn take_sources(written: &mut Written) -> Result<Option<Sources>, String> {
+    let files = match (&written.argv, written.sources.take()) {
+        (Some(_), Some(_)) => {
+            return Err("it has both argv and sources: keep one. A program's arguments go in \
+                        args, and a command's files in files"
+                .into());
         }
-        let forbidden = take(&mut written.forbid_imports).unwrap_or_default();
-        let flags = take(&mut written.compile_flags).unwrap_or_default();
-        Ok(Some(Self { files, language: written.language.take(), flags, limits, forbidden }))
+        (Some(argv), None) if !argv.is_empty() => return only_command(written).map(|()| None),
+        (None, Some(files)) if !files.is_empty() => read_each("sources", files, Source::read)?,
+        _ => {
+            return Err("it has nothing to run: give argv, such as [\"echo\", \"hi\"], or \
+                        sources, such as [{\"name\": \"main.py\", \"text\": \"print(1)\"}]"
+                .into());
+        }
+    };
+    let compile_limits = written.compile_limits.take().unwrap_or_default();
+    let is_above = |&(limit, most): &(Limit, u64)| compile_limits.get(limit) > Some(most);
+    if let Some((limit, most)) = COMPILE_CEILINGS.into_iter().find(is_above) {
+        let (name, most) = (limit.wire_name(), format_size(most));
+        return Err(format!("compile_limits.{name}: the gateway allows {most}: ask for less"));
     }
+    Ok(Some(Sources {
+        files,
+        language: written.language.take(),
+        compile_flags: written.compile_flags.take().unwrap_or_default(),
+        compile_limits,
+        imports: ImportRules::default(),
+    }))
+}
 
-    fn rules(&self) -> Result<ImportRules, Refusal> {
-        ImportRules::new(&self.forbidden, None)
-            .map_err(|why| Refusal::request(format!("forbid_imports: {why}")))
-    }
-
-    fn language(&self, offer: &Offer, job: &Job) -> Result<Language, Refusal> {
-        let language = match &self.language {
-            Some(name) => offer.languages.named(name),
-            None => offer.languages.for_file_or_suggest(&self.files[0].name, "`language`"),
-        };
-        language?.for_job(job)
-    }
+fn language(sources: &Sources, offer: &Offer) -> Result<Language, Refusal> {
+    sources.language(&offer.languages, "`language`")
 }
 
 fn only_command(written: &Written) -> Result<(), String> {
@@ -209,33 +179,5 @@ fn only_command(written: &Written) -> Result<(), String> {
     match given.into_iter().find(|&(_, is_given)| is_given) {
         Some((key, _)) => Err(format!("{key}: this goes with sources, not argv: leave it out")),
         None => Ok(()),
-    }
-}
-
-impl Ready {
-    pub fn compiler(&self) -> Option<&Outcome> {
-        match self {
-            Self::Command => None,
-            Self::Program(program) => program.compile_outcome(),
-            Self::Failed(outcome) => outcome.compile.as_deref(),
-        }
-    }
-
-    /// The result leaves out [`Self::compiler`].
-    pub fn run(
-        &self,
-        work: &mut Work,
-        request: &Request,
-        sink: &mut dyn Sink,
-    ) -> Result<Outcome, Refusal> {
-        match self {
-            Self::Command => work.connection.run(request, sink),
-            Self::Program(program) => program.run(work.connection, request, sink),
-            Self::Failed(outcome) => {
-                let mut outcome = Outcome::clone(outcome);
-                outcome.compile = None;
-                Ok(outcome)
-            }
-        }
     }
 }

@@ -8,20 +8,21 @@ use jaild_protocol::{CACHES_PATH, FileSpec, Job, Refusal, Verdict};
 
 use super::store::{Locked, SIZE_FILE};
 use super::{Cache, CacheState};
-use crate::language::template::OUT;
-use crate::program::made_files;
+use crate::compile::made_files;
+use crate::template::OUT;
+use crate::{Build, Compiled};
 
 const MAX_BYTES: u64 = 512 * MIB;
 const MAX_FILES: usize = 10_000;
 
 impl Cache {
-    /// Builds it unless it is ready, and removes the language's older ones. It waits for any other
-    /// build. Only the owner of the daemon's `cache_dir` can do this.
+    /// Builds the cache unless it is ready, and removes the language's older ones. Waits for any
+    /// other build. Only the owner of the daemon's `cache_dir` can do this.
     pub fn build(&self, connection: &mut Connection) -> Result<(), Refusal> {
         self.build_locked(&self.store.lock()?, connection)
     }
 
-    /// The same, but it does nothing unless it [is due](Self::is_due).
+    /// Like [`Self::build`], but only if a build [is due](Self::is_due).
     pub fn build_if_due(&self, connection: &mut Connection) -> Result<(), Refusal> {
         match self.is_due().then(|| self.store.try_lock()).transpose()?.flatten() {
             Some(locked) => self.build_locked(&locked, connection),
@@ -38,7 +39,7 @@ impl Cache {
         locked.note_attempt(&self.name, "")?;
         self.make(connection)
             .and_then(|files| locked.stage(&self.name, &files))
-            .and_then(|staged| self.prove(connection, &staged))
+            .and_then(|staged| self.verify(connection, &staged))
             .and_then(|()| locked.publish(&self.name))
             .or_else(|failure| {
                 clear()?;
@@ -64,7 +65,7 @@ impl Cache {
         if !is_whole || !(1..=MAX_FILES).contains(&files.len()) || bytes > MAX_BYTES {
             return Err(Refusal::host(format!(
                 "the cache's command must leave 1 to {MAX_FILES} regular files, of at most {}, in \
-                 {{out}}: mend the recipe of {}",
+                 {{out}}: fix the recipe of {}",
                 format_size(MAX_BYTES),
                 self.language.name()
             )));
@@ -72,8 +73,8 @@ impl Cache {
         Ok(files)
     }
 
-    /// Jails see the staged files, the compiler works with them, and it is still the same compiler.
-    fn prove(&self, connection: &mut Connection, staged: &str) -> Result<(), Refusal> {
+    /// Checks that jails see the staged files, and that the compiler is unchanged and can use them.
+    fn verify(&self, connection: &mut Connection, staged: &str) -> Result<(), Refusal> {
         let mut look = Job::new(["test", "-r", &format!("{CACHES_PATH}/{staged}/{SIZE_FILE}")]);
         look.profile.clone_from(&self.job.profile);
         if connection.capture(&Request::new(look))?.outcome.verdict != Verdict::Ok {
@@ -81,7 +82,16 @@ impl Cache {
                 "jails don't see the folder of caches: reload jaild, and see its log",
             ));
         }
-        self.language.prove_cache(connection, staged)?;
+        // A cache with which the hello does not compile would make every compile take two.
+        if let Some(hello) = self.language.hello() {
+            let build = Build::new(vec![hello]);
+            if let Compiled::Failed(failed) =
+                self.language.compile_once(connection, &build, Some(staged))?
+            {
+                let compiler = failed.compile.as_deref().unwrap_or(&failed);
+                return Err(self.language.broken("use its cache", compiler));
+            }
+        }
         if self.language.cache().is_none_or(|now| now.name != self.name) {
             return Err(Refusal::host("the toolchain changed during the build: build it again"));
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use jaild_protocol::JOB_PATH;
 
-use crate::language::definition::StampPath;
+use crate::definition::StampPath;
 
 /// Hashes the size and times of the `tool` that a jail finds, and of each path. None without a tool.
 pub fn hash(tool: &str, patterns: &[StampPath], hasher: &mut impl Hasher) -> Option<()> {

@@ -14,15 +14,16 @@ use jaild_protocol::text::excerpt;
 use rustix::fs::{FlockOperation, flock, syncfs};
 use rustix::process::geteuid;
 
-/// In each cache, what the sizes of its other files add up to.
+/// A file in each cache that holds the total size of the others.
 pub const SIZE_FILE: &str = ".size";
 const LOCK_FILE: &str = ".lock";
-/// Beside a cache's place: the files of a build, and why it failed. The second is empty until then.
+/// The suffix of the folder that a build writes to.
 const PARTIAL: &str = ".partial";
+/// The suffix of a file that is empty during a build, and then holds the reason for a failure.
 const ATTEMPT: &str = ".attempt";
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(15 * 60);
-const REST_AFTER_FAILURE: Duration = Duration::from_secs(60 * 60);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+const RETRY_DELAY: Duration = Duration::from_secs(60 * 60);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum CacheState {
@@ -84,8 +85,7 @@ impl Store {
 
     pub fn is_due(&self, name: &str) -> bool {
         let tried = fs::metadata(self.attempt(name)).and_then(|file| file.modified());
-        let is_recent =
-            tried.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < REST_AFTER_FAILURE));
+        let is_recent = tried.is_ok_and(|at| at.elapsed().is_ok_and(|age| age < RETRY_DELAY));
         !is_recent
             && self.try_lock().is_ok_and(|locked| locked.is_some())
             && !matches!(self.state(name), CacheState::Ready(_))
@@ -94,7 +94,7 @@ impl Store {
     /// Waits for any other build.
     pub fn lock(&self) -> Result<Locked<'_>, Refusal> {
         let start = Instant::now();
-        while start.elapsed() < LOCK_PATIENCE {
+        while start.elapsed() < LOCK_TIMEOUT {
             match self.try_lock()? {
                 Some(locked) => return Ok(locked),
                 None => sleep(Duration::from_millis(100)),
@@ -104,19 +104,19 @@ impl Store {
         Err(Refusal::host(format!("another build has held {lock} for 15 minutes: end it")))
     }
 
-    /// None while another process has it.
+    /// None while another process has the lock.
     pub fn try_lock(&self) -> Result<Option<Locked<'_>>, Refusal> {
         let folder = quoted_path(&self.0);
         let owner = fs::metadata(&self.0).map(|found| found.uid()).map_err(|error| {
             Refusal::host(format!("can't use {folder}: {error}. Create it, and reload jaild"))
         })?;
-        // Not even root, whom the owner could lead astray with a link.
+        // Root is refused too, since the owner could redirect root's writes with a symlink.
         if owner != geteuid().as_raw() {
             return Err(Refusal::host(format!(
                 "only uid {owner}, who owns {folder}, builds caches: run `sudo jailctl caches build`"
             )));
         }
-        // A job could hold the lock on a file that it can open.
+        // Jobs see this folder, and could take the lock if they could open the file.
         let mut options = File::options();
         let lock = options.append(true).create(true).mode(0o200).open(self.path(LOCK_FILE));
         let lock = lock.map_err(|error| self.unwritable(error))?;
@@ -164,7 +164,7 @@ impl Locked<'_> {
                 write(&path, &file.bytes)?;
             }
             write(&root.join(SIZE_FILE), size_of(&root)?.to_string().as_bytes())?;
-            // Or a power cut could leave the name with half of the contents.
+            // Without this, a power cut could leave a published cache half written.
             Ok(syncfs(&self.lock)?)
         };
         write_all().map(|()| partial).map_err(|error| self.store.unwritable(error))
@@ -199,7 +199,7 @@ fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
-/// Jobs can read it, whatever the umask.
+/// Writes a file that jobs can read, whatever the umask.
 fn write(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(0o644).open(path)?;

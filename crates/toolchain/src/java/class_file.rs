@@ -8,18 +8,14 @@ const PUBLIC_STATIC: u16 = 0x0009;
 
 pub struct ClassFile<'a> {
     bytes: &'a [u8],
-    /// By index. Only the texts are filled in.
+    /// The constant pool, by index. Only UTF-8 constants are filled in.
     pool: Vec<&'a [u8]>,
     pool_end: usize,
     /// Where the pool index of the source file's name stands.
     source_file_at: Option<usize>,
-    pub main: Option<Main>,
-}
-
-/// Newer JVMs start other kinds of `main` too, and older ones explain what is wrong with them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Main {
-    pub is_public_static: bool,
+    /// If there is a `main`, whether it is `public static` and takes arguments. Newer JVMs start
+    /// other kinds too, and older ones explain what is wrong with them.
+    pub main: Option<bool>,
 }
 
 struct Reader<'a> {
@@ -45,7 +41,7 @@ impl<'a> ClassFile<'a> {
                 if text(name)? == b"main" && (takes_arguments || text(kind)? == b"()V") {
                     let is_public_static =
                         takes_arguments && flags & PUBLIC_STATIC == PUBLIC_STATIC;
-                    main = main.max(Some(Main { is_public_static }));
+                    main = main.max(Some(is_public_static));
                 }
                 reader.attributes()?;
             }
@@ -135,7 +131,7 @@ mod tests {
         let renamed = class.with_source_file("é 1.JAVA").unwrap();
         let class = ClassFile::parse(&renamed).unwrap();
         assert_eq!(class.source_file(), Some("é 1.JAVA"));
-        assert!(class.main.unwrap().is_public_static);
+        assert_eq!(class.main, Some(true));
     }
 
     proptest! {

@@ -8,7 +8,7 @@ use jaild_protocol::{WrittenLimits, units};
 use regex_lite::Regex;
 use serde::Deserialize;
 
-use super::template::{Text, Word};
+use crate::template::{Text, Word};
 
 /// `docs/languages.md` describes each key.
 #[derive(Debug, Default, Deserialize)]
@@ -42,7 +42,7 @@ pub struct Definition {
     pub cache: Option<Recipe>,
 }
 
-/// `docs/languages.md` describes each key.
+/// How to build and use a compiler's cache.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipe {
@@ -66,7 +66,7 @@ pub struct StampPath(pub PathBuf);
 pub struct Step {
     pub command: Vec<Word>,
     pub env: BTreeMap<String, Text>,
-    /// By the capability that the job must lack.
+    /// Further variables, keyed by the capability that the job must lack.
     pub env_without: BTreeMap<String, BTreeMap<String, Text>>,
     pub limits: WrittenLimits,
     pub profile: Option<String>,
@@ -80,7 +80,7 @@ pub struct Step {
 pub enum Naming {
     #[default]
     Any,
-    /// It is named after its public class.
+    /// The file is named after its public class.
     Java,
 }
 
@@ -98,7 +98,7 @@ pub struct Pattern(pub Regex);
 pub struct Size(pub u64);
 
 impl Definition {
-    /// Says what it lacks, once all that it extends is folded in.
+    /// Finds a missing key. Call this after the languages that it extends are merged in.
     pub fn check(&self) -> Result<(), String> {
         let commands = [&self.version, &self.run.command].into_iter();
         let mut words = commands.chain(self.compile.as_ref().map(|step| &step.command)).flatten();

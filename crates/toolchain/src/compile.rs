@@ -1,16 +1,14 @@
 //! From sources to a program, with the compiler in a jail of its own.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::Ordering;
 
 use jaild_protocol::client::{Cancel, CapturedFile, Connection, Files, Request};
 use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalCode, Verdict, explain};
 
-use super::stage::Stage;
-use super::{Program, own_file};
-use crate::language::definition::Step;
-use crate::language::template::{self, OUT, Values};
-use crate::{Language, SourceFile, java};
+use crate::definition::Step;
+use crate::stage::Stage;
+use crate::template::{self, OUT, Values};
+use crate::{Language, Program, SourceFile, java};
 
 /// What the compiler makes must fit in the job that runs it.
 const MAX_MADE_FILES: usize = 2000;
@@ -19,14 +17,14 @@ const MAX_MADE_NAME_BYTES: usize = 128 << 10;
 /// What a program is made from.
 #[derive(Debug, Clone, Default)]
 pub struct Build<'a> {
-    /// The entry point first. Those that are not code go along untouched.
+    /// The entry point first. Files that are not code are copied unchanged.
     pub sources: Vec<SourceFile>,
     /// More files for the compiler's `/work`, such as a course's headers. Runs don't get them.
     /// The compiler sees their mounts too, but not their workspace.
     pub files: Files,
-    /// They follow the language's own flags.
+    /// Compiler flags, which follow the language's own.
     pub flags: Vec<String>,
-    /// The compiler's, where they should differ from the language's.
+    /// The compiler's limits, where they should differ from the language's.
     pub limits: LimitSet,
     pub queue_key: Option<String>,
     pub priority: i32,
@@ -47,42 +45,17 @@ impl Build<'_> {
 }
 
 impl Language {
-    /// Makes a program. For a language without a compiler, no job runs.
-    ///
-    /// A toolchain that is missing, or that can't even compile its own hello, is a refusal.
-    pub fn compile(&self, connection: &mut Connection, build: &Build) -> Result<Compiled, Refusal> {
-        connection.on_one_host(build.cancel, |connection| {
-            let compiled = self.compile_trustingly(connection, build)?;
-            if matches!(&compiled, Compiled::Failed(failed) if failed.verdict == Verdict::Compile) {
-                self.prove_compiler(connection, build)?;
-            }
-            Ok(compiled)
-        })
-    }
-
-    /// Like [`Self::compile`], for sources whose failure to compile is the caller's mistake.
-    pub fn program(
-        &self,
-        connection: &mut Connection,
-        sources: Vec<SourceFile>,
-    ) -> Result<Program, Refusal> {
-        match self.compile(connection, &Build::new(sources))? {
-            Compiled::Program(program) => Ok(*program),
-            Compiled::Failed(outcome) => Err(Refusal::request(outcome.message)),
-        }
-    }
-
-    /// Only a compile without the cache can fail a program, so a bad cache costs nothing but time.
-    pub(super) fn compile_trustingly(
+    /// Compiles with the cache, and after a failure again without, so a bad cache costs only time.
+    pub(crate) fn compile_cached(
         &self,
         connection: &mut Connection,
         build: &Build,
     ) -> Result<Compiled, Refusal> {
         let is_remote = connection.is_remote();
         let Some(cache) = self.usable_cache(&build.flags, is_remote) else {
-            return self.compile_with(connection, build, None);
+            return self.compile_once(connection, build, None);
         };
-        match self.compile_with(connection, build, Some(&cache)) {
+        match self.compile_once(connection, build, Some(&cache)) {
             Ok(Compiled::Failed(failed)) if failed.verdict == Verdict::Compile => {}
             // A gateway refuses the alias of a cache that its host lacks.
             Err(Refusal { code: RefusalCode::Invalid | RefusalCode::HostRefused, .. })
@@ -91,15 +64,15 @@ impl Language {
             Err(Refusal { code: RefusalCode::ToolchainMissing, .. }) => {}
             done => return done,
         }
-        let compiled = self.compile_with(connection, build, None)?;
+        let compiled = self.compile_once(connection, build, None)?;
         if matches!(compiled, Compiled::Program(_)) {
-            self.missed_cache().store(true, Ordering::Relaxed);
+            self.note_missed_cache();
         }
         Ok(compiled)
     }
 
-    /// `cache` names a folder among the daemon's caches.
-    pub(super) fn compile_with(
+    /// Runs at most one job. `cache` names a folder among the daemon's caches.
+    pub(crate) fn compile_once(
         &self,
         connection: &mut Connection,
         build: &Build,
@@ -121,7 +94,7 @@ impl Language {
             is_at_terminal: false,
         };
         for (name, text) in &definition.files {
-            program.add_own_file(name, text.as_bytes());
+            program.add_program_file(name, text.as_bytes());
         }
         let Some(step) = &definition.compile else {
             if !build.flags.is_empty() || !build.limits.is_empty() {
@@ -134,17 +107,13 @@ impl Language {
         };
         let (compiler, made) = program.run_compiler(connection, step, build, &stage, cache)?;
         let problem = match compiler.verdict {
-            Verdict::Ok => program.adopt(made, &compiler, &stage).err(),
+            Verdict::Ok => program.add_compiled_files(made, &compiler, &stage).err(),
             _ => Some(explain::compile(&compiler)),
         };
         let Some(message) = problem else {
             return Ok(Compiled::Program(Program { compile: Some(compiler), ..program }.into()));
         };
-        let mut failed = Outcome::default();
-        let was_cancelled = compiler.verdict == Verdict::Cancelled;
-        failed.verdict = if was_cancelled { Verdict::Cancelled } else { Verdict::Compile };
-        (failed.message, failed.compile) = (message, Some(compiler.into()));
-        Ok(Compiled::Failed(failed.into()))
+        Ok(Compiled::Failed(compile_error(message, Some(compiler))))
     }
 }
 
@@ -169,10 +138,10 @@ impl Program {
         let mut request =
             Request { files: build.files.clone(), cancel: build.cancel, ..Request::new(job) };
         request.files.remove_workspace();
-        for (spec, bytes) in self.files.iter().chain(&stage.stand_ins) {
+        for (spec, bytes) in self.files.iter().chain(&stage.copies) {
             request.files.add(spec.clone(), bytes.clone())?;
         }
-        // The file sweeps away whatever came under this name, so the folder starts empty.
+        // Adding a file drops all that the caller sent under this name, so the folder starts empty.
         request.files.add_bytes(OUT, [])?;
         request.files.add(FileSpec::folder(OUT), [])?;
 
@@ -187,8 +156,8 @@ impl Program {
         Ok((outcome, made_files(run.files)))
     }
 
-    /// Takes the compiler's files as the program, or says why they are none.
-    fn adopt(
+    /// Adds the compiler's files to the program, or says why they can't be run.
+    fn add_compiled_files(
         &mut self,
         made: BTreeMap<String, CapturedFile>,
         compiler: &Outcome,
@@ -208,7 +177,7 @@ impl Program {
         let is_absent = |name: &str| {
             !made.contains_key(name) && !self.language.definition().files.contains_key(name)
         };
-        let started = argv.first().and_then(|path| own_file(path));
+        let started = argv.first().and_then(|path| path.strip_prefix("/program/"));
         if started.is_some_and(is_absent) || !compiler.not_collected.is_empty() {
             return Err(explain::no_program());
         }
@@ -216,16 +185,19 @@ impl Program {
             if !stage.renamed.is_empty() {
                 java::restore_file_name(&mut file, &stage.renamed);
             }
-            self.add_own_file(&name, &file.bytes);
+            self.add_program_file(&name, &file.bytes);
         }
         Ok(())
     }
+}
 
-    fn add_own_file(&mut self, name: &str, bytes: &[u8]) {
-        let mut spec = FileSpec::file(name, 0);
-        spec.program = true;
-        self.files.push((spec, bytes.into()));
-    }
+/// The result of a run whose program was not built.
+pub(crate) fn compile_error(message: String, compiler: Option<Outcome>) -> Box<Outcome> {
+    let was_cancelled = compiler.as_ref().is_some_and(|it| it.verdict == Verdict::Cancelled);
+    let mut failed = Outcome::default();
+    failed.verdict = if was_cancelled { Verdict::Cancelled } else { Verdict::Compile };
+    (failed.message, failed.compile) = (message, compiler.map(Box::new));
+    failed.into()
 }
 
 /// The files that were collected from `{out}`, by their names within it.

@@ -1,4 +1,4 @@
-//! Commands with placeholders. A value is put in once and never read again, by us or by a shell.
+//! Commands with placeholders. A substituted value is never scanned for placeholders itself.
 
 use jaild_protocol::text::quoted;
 use serde::Deserialize;
@@ -33,8 +33,9 @@ pub struct Values {
     pub heap_mb: u64,
     pub stack_kb: u64,
     pub cpus: usize,
-    /// The cache's folder in a jail, and the words that it needs before the command.
+    /// The cache's folder in a jail.
     pub cache: String,
+    /// The words that the cache needs before the command.
     pub before: Vec<String>,
 }
 

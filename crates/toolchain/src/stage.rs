@@ -2,23 +2,25 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jaild_protocol::text::quoted;
 use jaild_protocol::{FileSpec, Refusal, name};
 
-use super::File;
-use crate::language::definition::{Definition, Naming};
-use crate::language::template::Values;
+use crate::definition::{Definition, Naming};
 use crate::source::{extension, normalise, split_extension, split_folder, with_lower_extension};
+use crate::template::Values;
 use crate::{SourceFile, java};
+
+pub type File = (FileSpec, Arc<[u8]>);
 
 #[derive(Default)]
 pub struct Stage {
-    /// Under the student's own names.
+    /// The sources, under the student's own names.
     pub files: Vec<File>,
     /// Copies for the compiler, of files whose own names it would refuse or misread.
-    pub stand_ins: Vec<File>,
-    /// The student's name for each stand-in.
+    pub copies: Vec<File>,
+    /// The student's name for each copy.
     pub renamed: BTreeMap<String, String>,
     /// What the toolchain is given, the entry point first.
     pub arguments: Vec<String>,
@@ -52,31 +54,30 @@ impl Stage {
             let file = (FileSpec::file(name, 0), text.into());
             let lower = with_lower_extension(name);
             if name != entry && language.compile.is_none() && taken.insert(lower.clone()) {
-                stage.files.push((FileSpec::file(lower, 0), std::sync::Arc::clone(&file.1)));
+                stage.files.push((FileSpec::file(lower, 0), Arc::clone(&file.1)));
             }
             stage.files.push(file);
         }
         Ok(stage)
     }
 
-    /// A compiler's messages, with the student's names in place of the stand-ins'.
+    /// A compiler's messages, with the student's names in place of the copies'.
     pub fn restore_names(&self, text: &str) -> String {
-        self.renamed.iter().fold(text.into(), |text, (stand_in, own)| text.replace(stand_in, own))
+        self.renamed.iter().fold(text.into(), |text, (copy, own)| text.replace(copy, own))
     }
 
     fn add_argument(&mut self, name: &str, text: &[u8], language: &Definition) {
-        let Some((stand_in, head)) = stand_in(name, text, self.renamed.len(), language) else {
+        let Some((copy, head)) = renamed_copy(name, text, self.renamed.len(), language) else {
             return self.arguments.push(as_argument(name));
         };
-        self.arguments.push(as_argument(&stand_in));
-        self.stand_ins
-            .push((FileSpec::file(&stand_in, 0), [head.as_bytes(), text].concat().into()));
-        self.renamed.insert(stand_in, name.into());
+        self.arguments.push(as_argument(&copy));
+        self.copies.push((FileSpec::file(&copy, 0), [head.as_bytes(), text].concat().into()));
+        self.renamed.insert(copy, name.into());
     }
 }
 
 /// The name of the copy that a file needs, if any, and what goes before its text.
-fn stand_in(
+fn renamed_copy(
     name: &str,
     text: &[u8],
     number: usize,
@@ -88,8 +89,8 @@ fn stand_in(
         let text = String::from_utf8_lossy(text);
         let wanted = format!("{}.java", java::public_type(&text).unwrap_or(stem));
         let is_possible = wanted.len() <= name::MAX_PART;
-        let stand_in = format!(".jaild-source-{number}/{wanted}");
-        return (wanted != own && is_possible).then_some((stand_in, String::new()));
+        let copy = format!(".jaild-source-{number}/{wanted}");
+        return (wanted != own && is_possible).then_some((copy, String::new()));
     }
     // Compilers read meaning into names: gcc into `@x.c` and `x.C`, Go into `x_test.go`.
     let directive = language.line_directive.as_ref()?;

@@ -12,8 +12,12 @@ const CORS_METHODS: &str = "GET, POST, OPTIONS, PUT, HEAD, DELETE";
 const CORS_HEADERS: &str =
     "X-API-KEY, Origin, X-Requested-With, Content-Type, Accept, Access-Control-Request-Method";
 
-/// Answers preflights, checks the key and that the gateway takes work, and puts the CORS headers on whatever goes back.
-pub async fn admit(State(gateway): State<Shared>, mut request: Request, next: Next) -> Response {
+/// Answers a preflight, or checks the key and that the gateway takes work. Adds the CORS headers.
+pub async fn authorize(
+    State(gateway): State<Shared>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let access = &gateway.access;
     let anyone = access.has_keys().then(|| HeaderValue::from_static("*"));
     let origin = anyone.or_else(|| access.cors_origin(request.headers()));

@@ -1,30 +1,28 @@
-//! What a runtime says as it gives up, and the verdict that follows. A program can imitate it,
-//! but only to trade one failure for another.
+//! Refines a failed run's verdict from the runtime's error on stderr. A program can imitate such
+//! an error, but only to trade one failure for another.
 
 use jaild_protocol::client::{Channel, Sink};
 use jaild_protocol::{CollectedFile, Outcome, Refusal, Verdict, explain};
 
-use crate::language::definition::{Definition, Pattern};
+use crate::definition::{Definition, Pattern};
 
 /// How much of the end of stderr is searched. A Java stack trace has up to 1024 lines.
-const WINDOW: usize = 128 << 10;
+const TAIL_BYTES: usize = 128 << 10;
 
 /// Passes everything on, and keeps the end of stderr.
-pub struct LastWords<'a> {
-    sink: &'a mut dyn Sink,
-    stderr: Vec<u8>,
+pub struct StderrTail<'a> {
+    pub sink: &'a mut dyn Sink,
+    pub stderr: Vec<u8>,
 }
 
-pub fn relabel(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> Outcome {
-    if !matches!(outcome.verdict, Verdict::Exit | Verdict::Signal) {
-        return outcome;
-    }
-    let said = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(WINDOW)..]);
-    let find = |pattern: &Option<Pattern>| pattern.as_ref()?.0.captures(&said);
+/// For an outcome whose verdict is `exit` or `signal`.
+pub fn diagnose(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> Outcome {
+    let tail = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(TAIL_BYTES)..]);
+    let find = |pattern: &Option<Pattern>| pattern.as_ref()?.0.captures(&tail);
     if let Some(error) = find(&language.syntax_error).filter(|_| outcome.stdout.bytes == 0) {
         let part = |name| error.name(name).map_or("", |found| found.as_str());
         let mut parser = outcome.clone();
-        (parser.stdout.text, parser.stderr.text) = (Some(String::new()), Some(said.to_string()));
+        (parser.stdout.text, parser.stderr.text) = (Some(String::new()), Some(tail.to_string()));
         outcome.message = explain::syntax_error(part("file"), part("line"), part("cause"));
         (outcome.verdict, outcome.compile) = (Verdict::Compile, Some(parser.into()));
     } else if find(&language.out_of_memory).is_some() {
@@ -39,21 +37,11 @@ pub fn relabel(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> Ou
     outcome
 }
 
-impl<'a> LastWords<'a> {
-    pub fn new(sink: &'a mut dyn Sink) -> Self {
-        Self { sink, stderr: Vec::new() }
-    }
-
-    pub fn into_stderr(self) -> Vec<u8> {
-        self.stderr
-    }
-}
-
-impl Sink for LastWords<'_> {
+impl Sink for StderrTail<'_> {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         if channel == Channel::Stderr {
-            if self.stderr.len() > 2 * WINDOW {
-                self.stderr.drain(..self.stderr.len() - WINDOW);
+            if self.stderr.len() > 2 * TAIL_BYTES {
+                self.stderr.drain(..self.stderr.len() - TAIL_BYTES);
             }
             self.stderr.extend_from_slice(bytes);
         }

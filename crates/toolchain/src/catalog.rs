@@ -10,14 +10,14 @@ use jaild_protocol::{Refusal, RefusalCode, Status};
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
-use super::definition::{Definition, Extension};
-use super::template::Word;
-use super::{Inner, Language};
+use crate::definition::{Definition, Extension};
+use crate::language::{Inner, Language};
 use crate::source::extension;
+use crate::template::Word;
 
 macro_rules! shipped {
     ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../../profiles/languages/", $name, ".toml")))),*]
+        [$(($name, include_str!(concat!("../../../profiles/languages/", $name, ".toml")))),*]
     };
 }
 
@@ -36,9 +36,9 @@ const SHIPPED: [(&str, &str); 12] = shipped!(
     "rust"
 );
 
-/// These give way to any other claim. Their extensions are also those of Objective-C, Puppet and
-/// data files, and a host may have its own language that answers to their names.
-const YIELDING: [&str; 2] = ["octave", "pascal"];
+/// Shipped languages that lose to any other claim on their names or extensions. Objective-C, Puppet
+/// and data files use those extensions too, and a host may have its own language with such an alias.
+const FALLBACKS: [&str; 2] = ["octave", "pascal"];
 
 /// The languages that one daemon offers.
 #[derive(Debug)]
@@ -53,7 +53,7 @@ struct File {
     name: String,
     source: Source,
     is_shipped: bool,
-    /// Its `[language]` table, unchecked. Both are made when first asked for: a run needs only one.
+    /// The unchecked `[language]` table. Files are parsed lazily, since a run needs only one.
     table: OnceLock<Table>,
     language: OnceLock<Result<Language, Refusal>>,
 }
@@ -83,15 +83,19 @@ impl Languages {
         Self { files: files.collect(), host: Arc::new(host) }
     }
 
-    /// The language that `choose` picks from a daemon's. It is read while the daemon answers, and
-    /// read again if the administrator has files that could change it.
+    /// The shipped languages, whatever a host has made of them.
+    pub fn shipped() -> Self {
+        Self::new(Status::default())
+    }
+
+    /// The language that `choose` picks. To save time, the shipped file is parsed while the daemon
+    /// answers. The choice is made again if the administrator has language files.
     pub fn fetch_one(
         connection: &mut Connection,
         choose: impl Fn(&Self) -> Result<Language, Refusal>,
     ) -> Result<Language, Refusal> {
         let mut shipped = None;
-        let host =
-            connection.status_while(|| shipped = choose(&Self::new(Status::default())).ok())?;
+        let host = connection.status_while(|| shipped = choose(&Self::shipped()).ok())?;
         match shipped.and_then(|language| Arc::into_inner(language.0)) {
             Some(inner) if host.language_files.is_empty() => {
                 Ok(Language(Arc::new(Inner { host: Arc::new(host), ..inner })))
@@ -113,7 +117,7 @@ impl Languages {
         };
         let known = self.files.iter().rev().find(|file| file.name == wanted);
         let by_alias = || self.files.iter().rev().find(has_alias);
-        let found = known.filter(|file| !file.yields()).or_else(by_alias).or(known);
+        let found = known.filter(|file| !file.is_fallback()).or_else(by_alias).or(known);
         let file = found.ok_or_else(|| {
             let (name, known) = (quoted(name), self.names().join(", "));
             Refusal::request(format!("unknown language {name}: the languages are {known}"))
@@ -146,18 +150,18 @@ impl Languages {
         }
     }
 
-    /// Those of a program's files that tell its language. A stray `data.m` beside `sum.py` does not.
+    /// The files that identify a program's language. A stray `data.m` beside `sum.py` does not.
     pub fn telling<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
         let known =
             names.into_iter().map(String::as_str).filter(|name| self.for_file(name).is_ok());
-        let (firm, yielding): (Vec<_>, _) = known.partition(|name| self.is_claimed_firmly(name));
-        if firm.is_empty() { yielding } else { firm }
+        let (primary, fallback): (Vec<_>, _) = known.partition(|name| self.is_claimed_firmly(name));
+        if primary.is_empty() { fallback } else { primary }
     }
 
-    /// Whether a language that does not give way to others lists its extension.
+    /// Whether a language other than Octave or Pascal, which are only fallbacks, lists the file's extension.
     pub fn is_claimed_firmly(&self, file_name: &str) -> bool {
         let wanted = extension(file_name);
-        self.owners(|file| !file.yields() && file.may_list(&wanted)).contains_key(&wanted)
+        self.owners(|file| !file.is_fallback() && file.may_list(&wanted)).contains_key(&wanted)
     }
 
     /// The extensions that select the language of this name.
@@ -167,7 +171,7 @@ impl Languages {
     }
 
     /// Only an extension that a file itself lists selects it, so a variant of Python does not take
-    /// `.py` by the way. The administrator's claim beats a shipped one.
+    /// `.py` by inheritance. The administrator's files override the shipped ones.
     fn owners(&self, among: impl Fn(&File) -> bool) -> BTreeMap<String, Vec<&str>> {
         let (mut shipped, mut own) = (BTreeMap::new(), BTreeMap::new());
         for file in self.files.iter().filter(|file| among(file)) {
@@ -191,7 +195,7 @@ impl Languages {
     fn load(&self, index: usize) -> Result<Language, Refusal> {
         let File { name, source, is_shipped, .. } = &self.files[index];
         let in_file = |why: String| format!("{}: {}", printable(&source.path), printable(&why));
-        let definition = self.fold(index, &[]).map_err(first_line).and_then(|table| {
+        let definition = self.merged_table(index, &[]).map_err(first_line).and_then(|table| {
             let mut definition: Definition =
                 table.try_into().map_err(|error| in_file(error.message().into()))?;
             if definition.version.is_empty() {
@@ -208,14 +212,14 @@ impl Languages {
                 .into(),
             host: self.host.clone(),
             image: None,
-            missed_cache: false.into(),
+            missed_cache: Arc::default(),
         })))
     }
 
     /// A file's table on top of those that it extends. `children` led here through `extends`.
-    fn fold(&self, index: usize, children: &[usize]) -> Result<Table, SourceError> {
+    fn merged_table(&self, index: usize, children: &[usize]) -> Result<Table, SourceError> {
         let file @ File { name, source, .. } = &self.files[index];
-        // Only the text can tell a mistake's line, and a shipped file has no mistake.
+        // Parsing the text, and not the merged table, gives an error its line number.
         if !file.is_shipped {
             source.parse::<Only<Definition>>()?;
         }
@@ -229,13 +233,13 @@ impl Languages {
         let before = if wanted == *name { index } else { self.files.len() };
         let problem = match self.latest(&wanted, before) {
             Some(found) if !children.contains(&found) => {
-                let mut folded = self.fold(found, &[children, &[index]].concat())?;
-                // A recipe suits only the command that it was written beside.
+                let mut merged = self.merged_table(found, &[children, &[index]].concat())?;
+                // A cache recipe fits only the compile command that it was written for.
                 if table.get("compile").is_some_and(|step| step.get("command").is_some()) {
-                    folded.remove("cache");
+                    merged.remove("cache");
                 }
-                overlay(&mut folded, table);
-                return Ok(folded);
+                overlay(&mut merged, table);
+                return Ok(merged);
             }
             Some(_) => "languages extend each other in a cycle: remove one `extends`".into(),
             None => {
@@ -249,8 +253,8 @@ impl Languages {
 }
 
 impl File {
-    fn yields(&self) -> bool {
-        self.is_shipped && YIELDING.contains(&&*self.name)
+    fn is_fallback(&self) -> bool {
+        self.is_shipped && FALLBACKS.contains(&&*self.name)
     }
 
     fn table(&self) -> &Table {
@@ -258,7 +262,7 @@ impl File {
         self.table.get_or_init(|| parse().unwrap_or_default())
     }
 
-    /// Spares parsing the shipped files, which write each alias and extension in one way.
+    /// Avoids parsing a shipped file, where every alias and extension is in double quotes.
     fn may_list(&self, word: &str) -> bool {
         !self.is_shipped || self.source.text.contains(&format!("\"{word}\""))
     }
@@ -266,7 +270,7 @@ impl File {
     fn list(&self, key: &str) -> impl Iterator<Item = &str> {
         let written = match self.table().get(key) {
             Some(Value::Array(items)) => items.as_slice(),
-            // A mistake, which must be reported to whoever means this language.
+            // A lone value is an error, but must still select this file so that it is reported.
             other => other.map_or(&[][..], std::slice::from_ref),
         };
         written.iter().filter_map(Value::as_str)
@@ -317,7 +321,9 @@ mod tests {
         assert_eq!(files.count(), languages.names().len());
         for name in languages.names() {
             let language = languages.named(name).unwrap();
-            assert!(language.package().is_some() && !language.definition().hello.is_empty());
+            assert!(
+                language.definition().package.is_some() && !language.definition().hello.is_empty()
+            );
         }
     }
 

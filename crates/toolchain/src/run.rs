@@ -1,0 +1,86 @@
+//! Compiles and runs, and checks each failure against the language's hello.
+
+use jaild_protocol::client::{Captured, Connection, Request, Sink};
+use jaild_protocol::{Outcome, Refusal, Verdict};
+
+use crate::diagnosis::{StderrTail, diagnose};
+use crate::{Build, Compiled, Language, Program, SourceFile};
+
+impl Language {
+    /// Makes a program. For a language without a compiler, no job runs.
+    ///
+    /// A toolchain that is missing, or that can't even compile its own hello, is a refusal.
+    pub fn compile(&self, connection: &mut Connection, build: &Build) -> Result<Compiled, Refusal> {
+        connection.on_one_host(build.cancel, |connection| {
+            let compiled = self.compile_cached(connection, build)?;
+            if matches!(&compiled, Compiled::Failed(failed) if failed.verdict == Verdict::Compile) {
+                self.compile_hello(connection, build)?;
+            }
+            Ok(compiled)
+        })
+    }
+
+    /// Like [`Self::compile`], for sources whose failure to compile is the caller's mistake.
+    pub fn program(
+        &self,
+        connection: &mut Connection,
+        sources: Vec<SourceFile>,
+    ) -> Result<Program, Refusal> {
+        match self.compile(connection, &Build::new(sources))? {
+            Compiled::Program(program) => Ok(*program),
+            Compiled::Failed(outcome) => Err(Refusal::request(outcome.message)),
+        }
+    }
+}
+
+impl Program {
+    /// Runs the program once. The job's `argv` holds only the program's arguments, and may be
+    /// empty. The job's profile, limits and environment override the language's.
+    ///
+    /// An interpreter that can't even run its own hello is a refusal.
+    pub fn run(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        sink: &mut dyn Sink,
+    ) -> Result<Outcome, Refusal> {
+        let request = self.request(request)?;
+        let mut tail = StderrTail { sink, stderr: Vec::new() };
+        let outcome = connection.run(&request, &mut tail)?;
+        self.judge(connection, &request, outcome, &tail.stderr)
+    }
+
+    /// Like [`Self::run`], but keeps the output and the collected files in memory.
+    pub fn capture(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+    ) -> Result<Captured, Refusal> {
+        let request = self.request(request)?;
+        let run = connection.capture(&request)?;
+        let outcome = self.judge(connection, &request, run.outcome, &run.stderr)?;
+        Ok(Captured { outcome, ..run })
+    }
+
+    fn judge(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        outcome: Outcome,
+        stderr: &[u8],
+    ) -> Result<Outcome, Refusal> {
+        let job = &request.job;
+        if outcome.not_started.is_some() && !job.argv[0].starts_with("/program/") {
+            return Err(self.language.missing(job, &outcome));
+        }
+        if !matches!(outcome.verdict, Verdict::Exit | Verdict::Signal) {
+            return Ok(outcome);
+        }
+        // An interpreter that can't start looks just like a program that fails at once. A pair
+        // skips the check, since its other job may still hold the only slot.
+        if !self.language.is_compiled() && outcome.stdout.bytes == 0 && job.pair.is_none() {
+            self.language.verify_interpreter(connection, request)?;
+        }
+        Ok(diagnose(outcome, stderr, self.language.definition()))
+    }
+}
