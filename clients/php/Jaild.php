@@ -30,7 +30,7 @@ final class Client
     private const MAX_FRAME = 1 << 20;
     private const CHUNK = 1 << 16;
     /** Seconds that the daemon may be silent. */
-    private const PATIENCE = 30;
+    private const SILENCE_TIMEOUT = 30;
     private const TIMES = ['ms' => 1, '' => 1000, 's' => 1000, 'm' => 60000, 'min' => 60000, 'h' => 3600000];
     private const SIZES = ['' => 1, 'k' => 1 << 10, 'm' => 1 << 20, 'g' => 1 << 30];
     private const AS_GIVEN = [
@@ -113,7 +113,7 @@ final class Client
     {
         [$cause, $losses, $deadline] = [null, 0, 0.0];
         while (true) {
-            $stream = @stream_socket_client("unix://$this->socket", $errno, $why, self::PATIENCE);
+            $stream = @stream_socket_client("unix://$this->socket", $errno, $why, self::SILENCE_TIMEOUT);
             if ($stream) {
                 try {
                     $answer = $this->exchange($stream, $request, $losses);
@@ -162,7 +162,7 @@ final class Client
             } elseif ($letter === 'R') {
                 $result = self::parse($payload, 'verdict', 'stdout', 'stderr');
                 if (array_map('strlen', $files) !== $sizes) {
-                    throw self::garbled('only part of a collected file');
+                    throw self::protocolError('only part of a collected file');
                 }
                 foreach (['stdout' => $output['O'], 'stderr' => $output['E']] as $key => $data) {
                     $result[$key] += ['data' => $data, 'text' => self::text($data)];
@@ -189,14 +189,14 @@ final class Client
     {
         stream_set_blocking($stream, false);
         stream_set_read_buffer($stream, 0);
-        [$sent, $inbox, $heard] = [0, '', self::now()];
+        [$sent, $inbox, $lastHeardAt] = [0, '', self::now()];
         while (!feof($stream)) {
-            if (self::now() - $heard > self::PATIENCE) {
-                $message = 'jaild was silent for ' . self::PATIENCE . 's: see its log, and restart it';
+            if (self::now() - $lastHeardAt > self::SILENCE_TIMEOUT) {
+                $message = 'jaild was silent for ' . self::SILENCE_TIMEOUT . 's: see its log, and restart it';
                 throw new Refusal('host', $message, 'connection_lost');
             }
             [$read, $write, $except] = [[$stream], $sent < strlen($request) ? [$stream] : [], []];
-            // It fails on a signal, and for a descriptor above 1023. Trying both ways is always safe.
+            // stream_select fails on a signal, and for a descriptor above 1023. The I/O below never blocks.
             if (@stream_select($read, $write, $except, 1) === false) {
                 usleep(1000);
             }
@@ -204,19 +204,19 @@ final class Client
                 $count = @fwrite($stream, substr($request, $sent, self::CHUNK));
                 // After a failed write, a refusal may be waiting to be read.
                 $sent = $count === false ? strlen($request) : $sent + $count;
-                $heard = $count ? self::now() : $heard;
+                $lastHeardAt = $count ? self::now() : $lastHeardAt;
             }
             $inbox .= (string) @fread($stream, self::CHUNK);
             while (strlen($inbox) >= 5) {
                 $length = unpack('N', $inbox, 1)[1];
                 if ($length > self::MAX_FRAME) {
-                    throw self::garbled('something that is not a frame');
+                    throw self::protocolError('something that is not a frame');
                 }
                 if (strlen($inbox) < 5 + $length) {
                     break;
                 }
                 yield [$inbox[0], (string) substr($inbox, 5, $length)];
-                [$inbox, $heard] = [(string) substr($inbox, 5 + $length), self::now()];
+                [$inbox, $lastHeardAt] = [(string) substr($inbox, 5 + $length), self::now()];
             }
         }
     }
@@ -279,7 +279,7 @@ final class Client
     {
         $value = json_decode($json, true);
         if (!is_array($value) || array_diff($needed, array_keys($value))) {
-            throw self::garbled('an unreadable frame');
+            throw self::protocolError('an unreadable frame');
         }
         return $value;
     }
@@ -289,7 +289,7 @@ final class Client
         return preg_match('//u', $bytes) ? $bytes : json_decode((string) json_encode($bytes, JSON_INVALID_UTF8_SUBSTITUTE));
     }
 
-    private static function garbled(string $what): Refusal
+    private static function protocolError(string $what): Refusal
     {
         return new Refusal('host', "the daemon sent $what: check that the socket is jaild's");
     }

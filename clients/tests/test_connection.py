@@ -8,7 +8,7 @@ from unittest import mock
 
 import jaild
 from harness import Case, Daemon, Impostor, eventually, frame, sh
-from jaild import _dial, _link
+from jaild import _address, _connection
 from test_php import php_run
 
 OK = frame(b"R", b'{"verdict": "ok", "message": "", "new": 1}')
@@ -23,7 +23,7 @@ class Connection(Case):
         self.refused("host", "not a socket", jaild.status, __file__)
         with (
             mock.patch.dict(os.environ, JAILD_SOCKET=""),
-            mock.patch.object(_dial, "DEFAULT_SOCKET", f"{self.folder}/default"),
+            mock.patch.object(_address, "DEFAULT_SOCKET", f"{self.folder}/default"),
         ):
             self.refused("host", "systemctl start jaild", jaild.status)
 
@@ -74,11 +74,11 @@ class Connection(Case):
             b"X", b'{"error": {"kind": "busy", "message": "stopping", "restarting": true}}'
         )
         for limit, replies, kind, words in [
-            ("PATIENCE", [None], "host", "silent"),
+            ("SILENCE_TIMEOUT", [None], "host", "silent"),
             ("ABSENCE_LIMIT", [draining], "busy", "stopping"),
             ("DRAIN_LIMIT", [draining] * 50 + [OK], "busy", "stopping"),
         ]:
-            with self.subTest(limit), mock.patch.object(_link, limit, 0.1):
+            with self.subTest(limit), mock.patch.object(_connection, limit, 0.1):
                 self.refused(kind, words, sh, "true", socket=Impostor(*replies).socket)
 
     def test_a_refusal_has_a_code(self):

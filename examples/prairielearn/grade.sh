@@ -4,7 +4,7 @@
 set -euo pipefail
 results=/grade/results/results.json
 
-# This stands unless jailctl replaces it. It costs the student no attempt.
+# A fallback, which jailctl replaces. It costs the student no attempt.
 mkdir -p /grade/results
 cat >"$results" <<'END'
 {"gradable": false,

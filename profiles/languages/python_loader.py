@@ -1,16 +1,16 @@
 # Waits in a warm jail for a program, and runs it as `python3 FILE ARGS` would: see docs/languages.md.
 #
-# No frame of this file may lie under the program's. So it ends by raising an exception, and the
-# sys.excepthook that the interpreter then calls is its own C function for running a file.
+# No frame of this file may be on the stack while the program runs. So the file ends by raising an
+# exception, with sys.excepthook set to the interpreter's own C function for running a file.
 
 import sys
 
 MAIN_GLOBALS = {name: value for name, value in globals().items() if name != "sys"}
 COLD_MODULES = list(sys.modules)
-# Since 3.13, -c imports this to keep its source in.
+# Since 3.13, -c imports linecache, which a cold start does not.
 if COLD_MODULES[-1] == "linecache":
     COLD_MODULES.pop()
-# Not so under -P or -I.
+# False under -P or -I.
 SEARCHES_BESIDE_SCRIPT = sys.path[0] == ""
 if SEARCHES_BESIDE_SCRIPT:
     del sys.path[0]
@@ -25,7 +25,7 @@ import time
 CHANNEL = 3
 MAX_MESSAGE = 64 * 1024
 MAX_SCANNED = 64 * 1024
-# The daemon gives a runtime no longer to start.
+# The earliest that this process can have started: the daemon allows a runtime 5 s.
 BEGAN = time.time() - 5
 
 
@@ -37,18 +37,18 @@ class Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "P"
 
 
-class Ending(dict[int, None]):
-    # Success, 0, is missing and exits. After a failure the hook returns, so the interpreter exits
-    # with 1 or dies of the SIGINT. A tracer that the program left on would see a Python function.
+class ExitOnSuccess(dict[int, None]):
+    # Handles the run's status without a Python frame, which a tracer left on would see. Status 0
+    # is no key, so it exits. On -1 the hook returns, and Python exits with 1 or dies of the SIGINT.
     __missing__ = sys.exit
 
 
-def having(**attributes: object) -> object:
+def namespace(**attributes: object) -> object:
     return type(sys.implementation)(**attributes)
 
 
 def c_function(name: str, returns: object) -> Function:
-    function = Function((name, having(_handle=_ctypes.dlopen(None))))  # type: ignore[arg-type]
+    function = Function((name, namespace(_handle=_ctypes.dlopen(None))))  # type: ignore[arg-type]
     function.restype = returns  # type: ignore[assignment]
     return function
 
@@ -94,7 +94,7 @@ def may_import(path: str) -> bool:
 
 
 def is_outdated() -> bool:
-    # Every job pays for this, so it asks only the folders in which an installer replaces files.
+    # Every job pays for this, so it checks only the folders in which an installer replaces files.
     for path in sys.executable, *sys.path, *os.environ["PATH"].split(":"):
         is_jobs_own = f"{path}/".startswith(("/work/", "/tmp/", "/program/")) or path[:1] != "/"
         if not is_jobs_own and os.access(path, os.F_OK) and os.stat(path).st_ctime > BEGAN:
@@ -126,11 +126,11 @@ def prepare(words: list[str]) -> None:
     main = sys.modules["__main__"] = type(sys)("__main__")
     vars(main).update(MAIN_GLOBALS)
     # These turn the hook's three arguments into a FILE *, its name, and "close it".
-    converters = lambda _: script, lambda _: name, vanish
-    run_file.argtypes = [having(from_param=each) for each in converters]  # type: ignore[misc]
+    converters = lambda _: script, lambda _: name, remove_loader
+    run_file.argtypes = [namespace(from_param=each) for each in converters]  # type: ignore[misc]
 
 
-def vanish(_: object) -> int:
+def remove_loader(_: object) -> int:
     sys.excepthook = cold_hook
     for name in "last_exc", "last_type", "last_value", "last_traceback":
         vars(sys).pop(name, None)
@@ -141,14 +141,14 @@ def vanish(_: object) -> int:
 
 cold_hook = sys.excepthook
 fopen = c_function("fopen", Pointer)
-run_file = c_function("PyRun_SimpleFileEx", Ending({-1: None}).__getitem__)
+run_file = c_function("PyRun_SimpleFileEx", ExitOnSuccess({-1: None}).__getitem__)
 # The call of the hook will count as one level of recursion.
 c_function("Py_LeaveRecursiveCall", None)()
 for module in sys.modules.keys() - COLD_MODULES:
     del sys.modules[module]
 sys.path_importer_cache.pop(os.getcwd(), None)
-# Exit is quicker by half if it skips what exists now. That would also skip the finalizers of
-# whatever a program attaches to these modules, so it is undone for one that may import.
+# Freezing the existing objects halves the time to exit. It would also skip the finalizers of
+# whatever a program attaches to these modules, so `prepare` undoes it if the program may import.
 gc.freeze()
 
 prepare(receive())

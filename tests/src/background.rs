@@ -1,18 +1,19 @@
 //! A child process whose output is kept and whose every wait has a deadline.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ChildStdin, Command, Stdio};
 
 use rustix::process::{Pid, kill_process};
+use tempfile::TempDir;
 
 use crate::time::poll;
-use crate::{Folder, Run, Signal, Value};
+use crate::{Run, Signal, Value};
 
 /// Killed when dropped.
 pub struct Background {
     child: Child,
-    streams: Folder,
+    streams: TempDir,
 }
 
 /// Runs a command on the host to its end, with no input.
@@ -32,12 +33,12 @@ pub fn under(wrapper: &[impl AsRef<str>], path: &str) -> Command {
 impl Background {
     /// Starts it with its input held open.
     pub fn start(command: &mut Command) -> Self {
-        // Whatever daemon this leads to leaves the host's caches alone, unless the test says otherwise.
+        // Keep any daemon that this starts away from the host's caches, unless the test names some.
         if command.get_envs().all(|(name, _)| name != "JAILD_CACHE_DIR") {
             command.env("JAILD_CACHE_DIR", "off");
         }
-        let streams = Folder::default();
-        let file = |name| File::create(streams.path(name)).unwrap();
+        let streams = TempDir::with_prefix("jaild-test-").unwrap();
+        let file = |name| File::create(streams.path().join(name)).unwrap();
         let child =
             command.stdin(Stdio::piped()).stdout(file("stdout")).stderr(file("stderr")).spawn();
         Self { child: child.unwrap_or_else(|error| panic!("{command:?}: {error}")), streams }
@@ -66,10 +67,11 @@ impl Background {
     /// What it has printed until now, and its status if it has one. Signal N is status -N.
     pub fn so_far(&mut self) -> Run {
         let status = self.child.try_wait().unwrap();
+        let read = |name| fs::read(self.streams.path().join(name)).unwrap();
         Run {
             status: status.and_then(|status| status.code().or(status.signal().map(|n| -n))),
-            stdout: self.streams.read("stdout"),
-            stderr: self.streams.read("stderr"),
+            stdout: read("stdout"),
+            stderr: read("stderr"),
             result: Value::Null,
         }
     }

@@ -21,7 +21,7 @@ impl Default for Folder {
 impl Folder {
     pub fn inside(parent: impl AsRef<Path>) -> Self {
         let folder = TempDir::with_prefix_in("jaild-test-", parent).unwrap();
-        // Whatever the umask, so that a test can act as another user.
+        // Override the umask, so that a test can act as another user.
         fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
         Self(folder)
     }

@@ -1,4 +1,4 @@
-//! Clients that never pause, so that building and destroying sandboxes is paid for in full.
+//! Clients that never pause, so that the figures include building and destroying sandboxes.
 
 use std::ops::AddAssign;
 use std::sync::Barrier;
@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::Result;
 use crate::daemon::Daemon;
-use crate::machine::{Machine, Reading, thread_cpu};
+use crate::error::Result;
+use crate::machine::{CpuSnapshot, Machine, thread_cpu};
 use crate::memory::supervisor;
 use crate::runners::Runner;
 
@@ -40,7 +40,7 @@ impl Cost {
             None => Vec::new(),
         };
         let threads = || pids.iter().map(|pid| thread_cpu(*pid)).collect::<Result<Vec<_>>>();
-        let (before, start) = (threads()?, Reading::now()?);
+        let (before, start) = (threads()?, CpuSnapshot::now()?);
         let (runs, elapsed) = burst(clients, length)?;
         let machine = machine.used_since(&start)?;
         let mut cost = Self { runs, elapsed: elapsed.as_secs_f64(), machine, threads: [0.0; 2] };
@@ -100,11 +100,18 @@ pub fn burst(clients: &mut [Box<dyn Runner>], length: Length) -> Result<(usize, 
         }
         Ok((runs, began))
     };
-    let counts = thread::scope(|scope| {
-        let threads = Vec::from_iter(clients.iter_mut().map(|it| scope.spawn(|| count_runs(it))));
-        let counts = threads.into_iter().map(|it| it.join().map_err(|_| "a client panicked")?);
-        counts.collect::<Result<Vec<_>>>()
-    })?;
+    let counts = in_parallel(clients, count_runs)?;
     let began = counts.iter().map(|(_, began)| began).min().ok_or("there is no client")?;
     Ok((counts.iter().map(|(runs, _)| runs).sum(), began.elapsed()))
+}
+
+/// Does `work` on each item, in a thread of its own.
+pub fn in_parallel<I: Send, T: Send>(
+    items: impl IntoIterator<Item = I>,
+    work: impl Fn(I) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(items.into_iter().map(|item| scope.spawn(|| work(item))));
+        threads.into_iter().map(|it| it.join().map_err(|_| "a thread panicked")?).collect()
+    })
 }

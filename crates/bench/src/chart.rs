@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::field::{Field, Way};
+use crate::comparison::{Comparison, Method};
 
 const WIDTH: f64 = 760.0;
 /// The ends of the axis. The rest is for names and figures.
@@ -10,7 +10,7 @@ const AXIS: [f64; 2] = [290.0, 700.0];
 const TOP: f64 = 76.0;
 const ROW: f64 = 20.0;
 const GROUP_GAP: f64 = 12.0;
-/// It brings its own background, since a page's theme need not be the reader's colour scheme.
+/// The chart has its own background, since a page's theme may differ from the browser's.
 const STYLE: &str = "
 text { font: 13px sans-serif; fill: #1f2328 }
 .head { font-weight: bold } .page { fill: #fff } .grid { stroke: #d8dee4 } .one { stroke: #57606a }
@@ -32,13 +32,19 @@ struct Bar {
 }
 
 impl Chart {
-    /// `ratios` has one figure for each entrant.
-    pub fn add(&mut self, workload: &str, field: &Field, ratios: impl IntoIterator<Item = f64>) {
-        let entrants = field.0.iter().zip(ratios).filter(|(entrant, _)| !entrant.is_baseline());
-        let mut bars = Vec::from_iter(entrants.map(|(entrant, ratio)| Bar {
-            name: plain(&entrant.name),
+    /// `ratios` has one figure for each candidate.
+    pub fn add(
+        &mut self,
+        workload: &str,
+        comparison: &Comparison,
+        ratios: impl IntoIterator<Item = f64>,
+    ) {
+        let candidates =
+            comparison.0.iter().zip(ratios).filter(|(candidate, _)| !candidate.is_baseline());
+        let mut bars = Vec::from_iter(candidates.map(|(candidate, ratio)| Bar {
+            name: plain(&candidate.name),
             ratio,
-            is_peer: matches!(entrant.way, Way::Peer(_)),
+            is_peer: matches!(candidate.method, Method::Peer(_)),
         }));
         bars.sort_by_key(|bar| bar.is_peer);
         self.groups.push((plain(workload), bars));

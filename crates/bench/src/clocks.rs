@@ -6,9 +6,10 @@ use jaild_protocol::client::{Connection, Request};
 use jaild_protocol::{Job, Limit, Verdict};
 
 use crate::daemon::Daemon;
+use crate::error::Result;
+use crate::options::Options;
 use crate::samples::Samples;
-use crate::table::{Table, milliseconds};
-use crate::{Options, Result};
+use crate::table::Table;
 
 const RUNS: u64 = 20;
 const SCRIPTS: [(&str, &str); 2] = [
@@ -26,7 +27,7 @@ pub fn measure(options: &Options) -> Result<Table> {
             // Uneven limits keep the runs out of step with the scheduler's periods.
             let runs = (0..RUNS).map(|n| lateness(&mut connection, script, clock, 100 + 7 * n));
             let late: Samples = runs.collect::<Result<_>>()?;
-            let [median, worst] = [50, 100].map(|percent| milliseconds(late.percentile(percent)));
+            let [median, worst] = late.cells([50, 100]);
             table.row([name.into(), job.into(), median, worst]);
         }
     }

@@ -12,11 +12,12 @@ use jaild_protocol::client::Engine;
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use crate::runners::command;
-use crate::{Options, Result, built};
+use crate::error::Result;
+use crate::options::Options;
+use crate::process::{built, command, run_checked};
 
 const START_LIMIT: Duration = Duration::from_secs(60);
-const GLANCE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Daemon {
     pub engine: Engine,
@@ -32,7 +33,7 @@ impl Daemon {
         Self::with(options, &[])
     }
 
-    /// With lines for its config, which go before those of `--set` that have the same key.
+    /// `lines` go into its config, and override those of `--set` that have the same key.
     pub fn with(options: &Options, lines: &[&str]) -> Result<Self> {
         let key = |line: &str| line.split('=').next().map(|key| key.trim().to_owned());
         let asked = options.set.iter().map(String::as_str);
@@ -56,45 +57,35 @@ impl Daemon {
         let mut file = File::options().write(true).create_new(true).mode(0o600).open(&config)?;
         file.write_all(settings.as_bytes())?;
         command.arg("--config").arg(config).arg("--socket").arg(&socket);
-        // Nor do the host's caches come into them. Jobs can't be shown a folder in /tmp.
+        // The daemon gets its own caches too, outside /tmp, which jobs can't be shown.
         let caches = tempfile::Builder::new().prefix("jaild-bench-").tempdir_in("/var/cache")?;
         command.env("JAILD_CACHE_DIR", caches.path().join("caches"));
         let process = command.stdin(Stdio::null()).stderr(File::create(log)?).spawn()?;
         let engine = Engine::at(&socket);
         let mut daemon = Self { engine, socket, jailctl, process, folder, _caches: caches };
-        daemon.settle()?;
+        daemon.wait_until_parked()?;
         Ok(daemon)
     }
 
-    /// The jailctl of the same build, aimed at this daemon.
+    /// The jailctl of the same build, with this daemon's socket.
     pub fn jailctl(&self) -> Command {
-        let mut jailctl = self.unaimed_jailctl();
+        let mut jailctl = self.jailctl_without_socket();
         jailctl.arg("--socket").arg(&self.socket);
         jailctl
     }
 
-    pub fn unaimed_jailctl(&self) -> Command {
+    pub fn jailctl_without_socket(&self) -> Command {
         command(&self.jailctl)
     }
 
-    /// Waits for the caches of one language. A build that has no such command has no caches.
     pub fn build_caches(&self, language: &str) -> Result<()> {
-        if !self.jailctl().args(["caches", "--help"]).output()?.status.success() {
-            eprintln!("bench: {:?} has no toolchain caches", self.jailctl);
-            return Ok(());
-        }
-        let built = self.jailctl().args(["caches", "build", language]).output()?;
-        if !built.status.success() {
-            let said = String::from_utf8_lossy(&[built.stdout, built.stderr].concat()).into_owned();
-            return Err(format!("can't build the caches of {language}: {}", said.trim()).into());
-        }
-        Ok(())
+        run_checked(self.jailctl().args(["caches", "build", language]))
     }
 
-    fn settle(&mut self) -> Result<()> {
+    fn wait_until_parked(&mut self) -> Result<()> {
         let (began, mut parked) = (Instant::now(), 0);
         while began.elapsed() < START_LIMIT && self.process.try_wait()?.is_none() {
-            sleep(GLANCE);
+            sleep(POLL_INTERVAL);
             if self.socket.exists() {
                 let before = std::mem::replace(&mut parked, self.parked()?);
                 if parked > 0 && parked == before {
@@ -131,14 +122,14 @@ pub fn stop(name: &str, process: &mut Child) {
     }
 }
 
-/// Looks until `found` has something.
+/// Polls `found` until it gives a value.
 pub fn wait_for<T>(what: &str, mut found: impl FnMut() -> Result<Option<T>>) -> Result<T> {
     let began = Instant::now();
     while began.elapsed() < START_LIMIT {
         if let Some(found) = found()? {
             return Ok(found);
         }
-        sleep(GLANCE);
+        sleep(POLL_INTERVAL);
     }
     Err(format!("gave up waiting for {what}").into())
 }

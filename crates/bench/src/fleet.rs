@@ -12,15 +12,14 @@ use std::time::Duration;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::Result;
 use crate::burst::{Length, burst};
 use crate::daemon::{Daemon, stop, wait_for};
-use crate::findings::{Bound::AtLeast, Findings};
+use crate::error::Result;
 use crate::grading::Class;
-use crate::http::{Gateway, KEY, Poster};
+use crate::http::{Gateway, HttpClient, KEY};
 use crate::machine::process_cpu;
 use crate::options::Options;
-use crate::runners::Runner;
+use crate::summary::{Bound::AtLeast, Summary};
 use crate::table::{Table, milliseconds};
 
 const SLOTS: usize = 4;
@@ -38,17 +37,17 @@ struct Fleet {
 
 struct Figures {
     rate: f64,
-    /// CPU a job.
+    /// HAProxy's CPU time for each job.
     balancer_ms: f64,
     sender_ms: f64,
 }
 
-pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
+pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
     let seconds = options.seconds.map_or(SECONDS, |seconds| seconds.get());
     let figures = |hosts: usize| -> Result<[Figures; 2]> {
         let fleet = Fleet::start(options, hosts)?;
         let jobs = hosts * SLOTS * (seconds as f64 / SLEEP.as_secs_f64()) as usize;
-        Ok([fleet.watch(jobs, Fleet::post)?, fleet.watch(jobs, Fleet::grade)?])
+        Ok([fleet.measure(jobs, Fleet::post)?, fleet.measure(jobs, Fleet::grade)?])
     };
     let (one, three) = (figures(1)?, figures(3)?);
     let title = format!("Jobs that sleep for {SLEEP:?}, through HAProxy: {SLOTS} slots a host");
@@ -72,7 +71,7 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
             milliseconds(three.balancer_ms),
             milliseconds(three.sender_ms),
         ]);
-        findings.judge(&format!("three hosts, by {sender}"), Some(ratio), AtLeast(2.7), " × one");
+        summary.judge(&format!("three hosts, by {sender}"), Some(ratio), AtLeast(2.7), " × one");
     }
     Ok(table)
 }
@@ -99,7 +98,7 @@ impl Fleet {
         Ok(fleet)
     }
 
-    fn watch(&self, jobs: usize, send: fn(&Self, usize) -> Result<f64>) -> Result<Figures> {
+    fn measure(&self, jobs: usize, send: fn(&Self, usize) -> Result<f64>) -> Result<Figures> {
         let (balancer, sender) = (self.haproxy.id(), std::process::id());
         let before = (process_cpu(balancer)?, process_cpu(sender)?);
         let rate = send(self, jobs)?;
@@ -115,19 +114,17 @@ impl Fleet {
     /// Jobs a second, from two clients for each slot.
     fn post(&self, jobs: usize) -> Result<f64> {
         let body = json!({"argv": ["sleep", SLEEP.as_secs_f64().to_string()]});
-        let client = |_| -> Result<Box<dyn Runner>> {
-            Ok(Box::new(Poster::new(&self.address, "/v1/runs", &body)?))
-        };
-        let clients = (0..2 * SLOTS * self.daemons.len()).map(client);
-        let (runs, took) = burst(&mut clients.collect::<Result<Vec<_>>>()?, Length::Runs(jobs))?;
+        let mut clients =
+            HttpClient::many(2 * SLOTS * self.daemons.len(), &self.address, "/v1/runs", &body)?;
+        let (runs, took) = burst(&mut clients, Length::Runs(jobs))?;
         Ok(runs as f64 / took.as_secs_f64())
     }
 
     /// Cases a second. jailctl finds out by itself how many slots there are.
     fn grade(&self, jobs: usize) -> Result<f64> {
         let source = format!("sleep {}; read n; echo $((2 * n))", SLEEP.as_secs_f64());
-        let class = Class::answering("sh", &source, jobs / CASES, CASES)?;
-        let mut jailctl = self.daemons[0].unaimed_jailctl();
+        let class = Class::with_source("sh", &source, jobs / CASES, CASES)?;
+        let mut jailctl = self.daemons[0].jailctl_without_socket();
         jailctl.args(["--server", &format!("http://{}", self.address)]).env("JAILD_KEY", KEY);
         Ok(jobs as f64 / class.grade(jailctl, &class.submissions)?.0)
     }

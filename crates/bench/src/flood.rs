@@ -5,13 +5,14 @@ use jaild_protocol::units::{GIB, MIB};
 use jaild_protocol::{Job, Limit};
 
 use crate::daemon::Daemon;
-use crate::findings::{Bound::AtLeast, Findings};
+use crate::error::Result;
 use crate::memory::supervisor_peak;
+use crate::options::Options;
 use crate::runners::expect_ok;
+use crate::summary::{Bound::AtLeast, Summary};
 use crate::table::{Table, megabytes};
-use crate::{Options, Result};
 
-pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
+pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
     let daemon = Daemon::start(options)?;
     let count = format!("count={}", options.flood_mb);
     let mut job = Job::new(["dd", "if=/dev/zero", "bs=1M", &count, "status=none"]);
@@ -32,6 +33,6 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
         megabytes(supervisor_peak(&daemon)?),
     ]);
     let rate = bytes / seconds / GIB as f64;
-    findings.judge("dropping output past the cap", Some(rate), AtLeast(1.0), " GB/s");
+    summary.judge("dropping output past the cap", Some(rate), AtLeast(1.0), " GB/s");
     Ok(table)
 }

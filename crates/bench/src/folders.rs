@@ -3,42 +3,40 @@
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::time::Duration;
 
-use crate::Result;
+use crate::comparison::{JAILCTL, Schedule, interleave};
 use crate::daemon::Daemon;
-use crate::field::{JAILCTL, Turns, take_turns};
-use crate::findings::{Bound::AtMost, Findings};
+use crate::error::Result;
 use crate::options::Options;
 use crate::peers::{Peer, bubblewrap_in};
-use crate::runners::{Processes, Runner};
-use crate::samples::Samples;
-use crate::table::{Table, milliseconds};
+use crate::process::run_checked;
+use crate::runners::{process, times};
+use crate::summary::{Bound::AtMost, Summary};
+use crate::table::Table;
 
 const TRUE: &str = "/usr/bin/true";
 const FILE_SIZE: usize = 4096;
 const FILES: [usize; 2] = [10, 20_000];
 
-pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
-    let Options { samples, gap_ms, .. } = options;
+pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
     // Jobs can't be shown a store in /tmp.
     let site = tempfile::Builder::new().prefix("jaild-bench-").tempdir_in("/var/tmp")?;
-    succeed(Command::new("chmod").arg("755").arg(site.path()))?;
+    run_checked(Command::new("chmod").arg("755").arg(site.path()))?;
     let store = site.path().join("store");
     let daemon = Daemon::with(options, &[&format!("image_dir = {store:?}")])?;
-    let turns = Turns { warm_up: 10, rounds: samples.get(), gap: Duration::from_millis(*gap_ms) };
-    let title = format!("`true` in an image and a workspace: {samples} runs each");
+    let schedule = Schedule::for_latency(options);
+    let title = format!("`true` in an image and a workspace: {} runs each", options.samples);
     let mut table = Table::new(title, &["files in each", "run by", "median", "p99"]);
     for files in FILES {
         let (name, workspace) = (files.to_string(), site.path().join(files.to_string()));
         fill(&workspace, files)?;
         let mut import = daemon.jailctl();
-        succeed(import.args(["image", "import", "--include-private", &name]).arg(&workspace))?;
+        run_checked(import.args(["image", "import", "--include-private", &name]).arg(&workspace))?;
 
         let mut jailctl = daemon.jailctl();
         jailctl.args(["run", "--image", &name, "--workspace"]).arg(&workspace);
         let mut commands = vec![(JAILCTL, jailctl)];
-        if Peer::Bubblewrap.absence(options).is_none() {
+        if Peer::Bubblewrap.absence(&options.without).is_none() {
             let root = store.join(&name).join(jaild_protocol::image::ROOT);
             for mount_point in ["dev", "proc", "tmp", "workspace"] {
                 fs::create_dir(root.join(mount_point))?;
@@ -47,23 +45,23 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
         }
         let mut runners = Vec::from_iter(commands.into_iter().map(|(name, mut command)| {
             command.args(["--", TRUE]);
-            (name, Box::new(Processes { steps: vec![command], main: 0 }) as Box<dyn Runner>)
+            (name, process(command))
         }));
         let mut medians = Vec::new();
-        for (runs, (runner, _)) in take_turns(&mut runners, &turns)?.iter().zip(&runners) {
-            let times: Samples = runs.iter().map(|run| run.took).collect();
-            let [median, p99] = [50, 99].map(|percent| milliseconds(times.percentile(percent)));
+        for (runs, (runner, _)) in interleave(&mut runners, &schedule)?.iter().zip(&runners) {
+            let times = times(runs);
+            let [median, p99] = times.cells([50, 99]);
             table.row([name.clone(), runner.to_string(), median, p99]);
             medians.push(times.median());
         }
         let ratio = medians.get(1).map(|bubblewrap| medians[0] / bubblewrap);
         let work = format!("an image and a workspace of {files} files each");
-        findings.judge(&work, ratio, AtMost(1.5), " × bubblewrap");
+        summary.judge(&work, ratio, AtMost(1.5), " × bubblewrap");
     }
     Ok(table)
 }
 
-/// Makes a tree that serves as both: `true`, its libraries, and data.
+/// Makes a tree that serves as both image and workspace: `true`, its libraries, and data.
 fn fill(root: &Path, files: usize) -> Result<()> {
     for number in 0..files {
         let folder = root.join(format!("usr/share/{}", number / 100));
@@ -71,14 +69,5 @@ fn fill(root: &Path, files: usize) -> Result<()> {
         fs::write(folder.join(number.to_string()), [b'x'; FILE_SIZE])?;
     }
     let script = r"cp -L --parents $0 $(ldd $0 | grep -o '/[^ ]*') .";
-    succeed(Command::new("sh").args(["-ec", script, TRUE]).current_dir(root))
-}
-
-fn succeed(command: &mut Command) -> Result<()> {
-    let output = command.output()?;
-    if !output.status.success() {
-        let said = String::from_utf8_lossy(&output.stderr);
-        return Err(format!("{command:?} failed: {}", said.trim()).into());
-    }
-    Ok(())
+    run_checked(Command::new("sh").args(["-ec", script, TRUE]).current_dir(root))
 }

@@ -6,75 +6,73 @@ use jaild_protocol::Job;
 use jaild_protocol::client::{Cancel, Request};
 use serde_json::{Value, json};
 
-use crate::Result;
 use crate::burst::{Cost, Length, burst};
+use crate::comparison::{SOCKET, Schedule, interleave};
 use crate::daemon::{Daemon, wait_for};
-use crate::field::{SOCKET, Turns, take_turns};
-use crate::findings::{Bound::AtMost, Findings};
-use crate::http::{Gateway, Poster};
+use crate::error::Result;
+use crate::http::{Gateway, HttpClient};
 use crate::machine::{Machine, cpu_cell, thread_cpu};
 use crate::memory::sum_fields;
 use crate::options::Options;
-use crate::runners::{self, Runner};
-use crate::samples::Samples;
+use crate::runners;
 use crate::sources::{C, JAVA, PYTHON};
+use crate::summary::{Bound::AtMost, Summary};
 use crate::table::{Table, megabytes, milliseconds};
 use crate::workload::Workload;
 
 const NATIVE: &str = "/v1/runs";
 const JOBE: &str = "/jobe/index.php/restapi/runs";
 const WAITING: usize = 1000;
-/// A typical answer to a question, with its tests.
+/// The size of a typical answer to a question, with its tests.
 const WAITING_INPUT: usize = 4096;
 const RATE_TIME: Duration = Duration::from_secs(8);
 
-pub fn measure(options: &Options, findings: &mut Findings) -> Result<[Table; 3]> {
-    Ok([latency(options, findings)?, waiting(options, findings)?, rates(options)?])
+pub fn measure(options: &Options, summary: &mut Summary) -> Result<[Table; 3]> {
+    Ok([latency(options, summary)?, waiting(options, summary)?, rates(options)?])
 }
 
-fn latency(options: &Options, findings: &mut Findings) -> Result<Table> {
+fn latency(options: &Options, summary: &mut Summary) -> Result<Table> {
     let Options { samples, gap_ms, .. } = options;
     let (daemon, workload) = (Daemon::start(options)?, Workload::nothing());
     let gateway = Gateway::start(&daemon)?;
-    let poster = Poster::new(&gateway.address, NATIVE, &json!({"argv": workload.argv}))?;
+    let client = HttpClient::new(&gateway.address, NATIVE, &json!({"argv": workload.argv}))?;
     let mut runners = [
         (SOCKET, runners::over_socket(&daemon, &workload)?),
-        ("through the gateway", Box::new(poster)),
+        ("through the gateway", Box::new(client)),
     ];
-    let turns = Turns { warm_up: 10, rounds: samples.get(), gap: Duration::from_millis(*gap_ms) };
-    let runs = take_turns(&mut runners, &turns)?;
-    let times = Vec::from_iter(runs.iter().map(|it| it.iter().map(|run| run.took).collect()));
-    let times: &[Samples] = &times;
+    let schedule = Schedule::for_latency(options);
+    let runs = interleave(&mut runners, &schedule)?;
+    let times = Vec::from_iter(runs.iter().map(|runs| runners::times(runs)));
     let title = format!("`true` over HTTP: {samples} runs each, every one after {gap_ms} ms idle");
     let mut table = Table::new(title, &["run by", "median", "p99"]);
-    for ((name, _), own) in runners.iter().zip(times) {
-        let [median, p99] = [50, 99].map(|percent| milliseconds(own.percentile(percent)));
+    for ((name, _), own) in runners.iter().zip(&times) {
+        let [median, p99] = own.cells([50, 99]);
         table.row([name.to_string(), median, p99]);
     }
     let added = times[1].median() - times[0].median();
-    findings.judge("the gateway adds to a run's median", Some(added), AtMost(1.0), " ms");
+    summary.judge("the gateway adds to a run's median", Some(added), AtMost(1.0), " ms");
     Ok(table)
 }
 
 /// The only slot is held until all requests have been sent. Each must then succeed.
-fn waiting(options: &Options, findings: &mut Findings) -> Result<Table> {
+fn waiting(options: &Options, summary: &mut Summary) -> Result<Table> {
     let daemon = Daemon::with(options, &["slots = 1", "queue = 1024"])?;
     let gateway = Gateway::start(&daemon)?;
     let memory = |field| sum_fields(&format!("/proc/{}/status", gateway.process.id()), &[field]);
     let (idle, cancel) = (memory("VmRSS")?, Cancel::new()?);
     let body = json!({"argv": ["true"], "stdin": "x".repeat(WAITING_INPUT)});
-    let send_all = || -> Result<Vec<Poster>> {
+    let send_all = || -> Result<Vec<HttpClient>> {
         let load = || daemon.engine.connect()?.status().map(|status| status.load);
         wait_for("the slot to be held", || Ok((load()?.running == 1).then_some(())))?;
         let sent = (0..WAITING).map(|_| {
-            let mut poster = Poster::new(&gateway.address, NATIVE, &body)?;
-            poster.send().map(|()| poster)
+            let mut client = HttpClient::new(&gateway.address, NATIVE, &body)?;
+            client.send().map(|()| client)
         });
-        let posters = sent.collect();
+        let http_clients = sent.collect();
         std::thread::sleep(Duration::from_secs(2));
-        posters
+        http_clients
     };
-    let mut posters = std::thread::scope(|scope| {
+    let mut http_clients = std::thread::scope(|scope| {
         scope.spawn(|| {
             let job = Job::new(["sleep", "10"]);
             daemon
@@ -82,17 +80,17 @@ fn waiting(options: &Options, findings: &mut Findings) -> Result<Table> {
                 .connect()?
                 .capture(&Request { cancel: Some(&cancel), ..Request::new(job) })
         });
-        let posters = send_all();
+        let http_clients = send_all();
         cancel.cancel();
-        posters
+        http_clients
     })?;
-    posters.iter_mut().try_for_each(|poster| poster.receive().map(drop))?;
+    http_clients.iter_mut().try_for_each(|client| client.receive().map(drop))?;
     let peak = memory("VmHWM")?;
     let title = format!("The gateway's memory, with {WAITING} waiting requests of 4 KB");
     let mut table = Table::new(title, &["RSS when idle", "peak RSS"]);
     table.row([megabytes(idle), megabytes(peak)]);
     let work = format!("the gateway with {WAITING} waiting requests");
-    findings.judge(&work, Some(peak / f64::from(1 << 20)), AtMost(100.0), " MB");
+    summary.judge(&work, Some(peak / f64::from(1 << 20)), AtMost(100.0), " MB");
     Ok(table)
 }
 
@@ -116,16 +114,13 @@ fn rates(options: &Options) -> Result<Table> {
             ("native", NATIVE, json!({"sources": [{"name": name, "text": text}]})),
         ];
         for (api, path, body) in bodies {
-            let client = |_| -> Result<Box<dyn Runner>> {
-                Ok(Box::new(Poster::new(&gateway.address, path, &body)?))
-            };
-            let mut posters = (0..clients).map(client).collect::<Result<Vec<_>>>()?;
-            if posters[0].run()?.stdout != b"hello\n" {
+            let mut http_clients = HttpClient::many(clients, &gateway.address, path, &body)?;
+            if http_clients[0].run()?.stdout != b"hello\n" {
                 return Err(format!("{name} did not print hello through the {api} API").into());
             }
-            burst(&mut posters[..1], Length::Runs(2))?;
+            burst(&mut http_clients[..1], Length::Runs(2))?;
             let before = thread_cpu(gateway.process.id())?;
-            let cost = Cost::of_burst(&mut posters, Length::Time(time), None, &machine)?;
+            let cost = Cost::of_burst(&mut http_clients, Length::Time(time), None, &machine)?;
             let (rate, cpu) = (format!("{:.1}", cost.rate()), cpu_cell(cost.machine_ms()));
             let own = milliseconds(cost.each_ms(thread_cpu(gateway.process.id())? - before));
             table.row([language.into(), api.into(), rate, cpu, own]);

@@ -8,19 +8,20 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::Result;
+use crate::burst::in_parallel;
 use crate::daemon::Daemon;
-use crate::findings::{Bound::AtMost, Findings};
+use crate::error::Result;
 use crate::memory::sum_fields;
 use crate::options::Options;
-use crate::runners::command;
+use crate::process::command;
+use crate::summary::{Bound::AtMost, Summary};
 use crate::table::{Table, megabytes};
 
 const CASES: usize = 10;
 const GROWTH: usize = 10;
-const GLANCE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
+pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
     let (students, rounds) = (options.students.get(), options.rounds.get());
     let daemon = Daemon::start(options)?;
     let slots = daemon.engine.connect()?.status()?.load.slots;
@@ -45,7 +46,7 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
     }
     row(students, CASES, "no sandbox", bare, String::new());
     row(students, CASES, "`jailctl grade`", jailed, megabytes(peak));
-    findings.judge("grading a class", Some(jailed / bare), AtMost(1.5), " × no sandbox");
+    summary.judge("grading a class", Some(jailed / bare), AtMost(1.5), " × no sandbox");
 
     let (cases, mut each) = (options.growth_cases.get(), Vec::new());
     let large = Class::new(students * GROWTH, cases)?;
@@ -57,18 +58,10 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<Table> {
         peak = peak.max(held);
     }
     let growth = each[1] * 2.0 / (each[0] + each[2]);
-    findings.judge(
-        "time a submission, in a class ten times as large",
-        Some(growth),
-        AtMost(1.25),
-        " ×",
-    );
-    findings.judge(
-        "jailctl's peak RSS while grading",
-        Some(peak / f64::from(1 << 20)),
-        AtMost(100.0),
-        " MB",
-    );
+    let work = "time a submission, in a class ten times as large";
+    summary.judge(work, Some(growth), AtMost(1.25), " ×");
+    let work = "jailctl's peak RSS while grading";
+    summary.judge(work, Some(peak / f64::from(1 << 20)), AtMost(100.0), " MB");
     Ok(table)
 }
 
@@ -81,10 +74,15 @@ pub struct Class {
 
 impl Class {
     fn new(students: usize, cases: usize) -> Result<Self> {
-        Self::answering("py", "print(2 * int(input()))", students, cases)
+        Self::with_source("py", "print(2 * int(input()))", students, cases)
     }
 
-    pub fn answering(extension: &str, source: &str, students: usize, cases: usize) -> Result<Self> {
+    pub fn with_source(
+        extension: &str,
+        source: &str,
+        students: usize,
+        cases: usize,
+    ) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let assignment = folder.path().join("assignment");
         fs::create_dir_all(assignment.join("tests"))?;
@@ -101,7 +99,7 @@ impl Class {
         Ok(Self { folder, cases, submissions })
     }
 
-    /// Seconds, with the interpreter's flags of a jailed run.
+    /// The seconds that the runs take with no sandbox, under the same interpreter flags.
     fn run_bare(&self, submissions: &[PathBuf], at_once: usize) -> Result<f64> {
         let run = |submission: &PathBuf, case: usize| -> Result<()> {
             let input = File::open(self.folder.path().join(format!("assignment/tests/{case}.in")))?;
@@ -115,17 +113,11 @@ impl Class {
             share.iter().try_for_each(|one| (0..self.cases).try_for_each(|case| run(one, case)))
         };
         let began = Instant::now();
-        thread::scope(|scope| {
-            let shares = submissions.chunks(submissions.len().div_ceil(at_once));
-            let workers: Vec<_> = shares.map(|share| scope.spawn(move || work(share))).collect();
-            workers
-                .into_iter()
-                .try_for_each(|worker| worker.join().map_err(|_| "a worker panicked")?)
-        })?;
+        in_parallel(submissions.chunks(submissions.len().div_ceil(at_once)), work)?;
         Ok(began.elapsed().as_secs_f64())
     }
 
-    /// Seconds, and the most bytes that jailctl held.
+    /// The seconds that grading takes, and jailctl's peak RSS in bytes.
     pub fn grade(&self, mut jailctl: Command, submissions: &[PathBuf]) -> Result<(f64, f64)> {
         let marks = self.folder.path().join("marks.jsonl");
         jailctl.args(["grade", "--format", "json"]).arg(self.folder.path().join("assignment"));
@@ -136,7 +128,7 @@ impl Class {
             // A process that has just ended has no such line.
             peak =
                 sum_fields(&format!("/proc/{}/status", process.id()), &["VmHWM"]).unwrap_or(peak);
-            thread::sleep(GLANCE);
+            thread::sleep(POLL_INTERVAL);
         }
         let took = began.elapsed().as_secs_f64();
         let accepted = fs::read_to_string(marks)?.matches("\"accepted\"").count();

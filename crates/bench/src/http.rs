@@ -9,8 +9,9 @@ use std::time::Instant;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::Result;
 use crate::daemon::{Daemon, stop, wait_for};
+use crate::error::Result;
+use crate::process::run_checked;
 use crate::runners::{Run, Runner};
 
 pub const KEY: &str = "a-key-that-only-the-benchmark-uses";
@@ -22,17 +23,14 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// With a key, so that checking it is paid for.
+    /// The gateway requires a key, so that the figures include checking it.
     pub fn start(daemon: &Daemon) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         let [key, keys, log] = ["key", "keys.toml", "log"].map(|name| folder.path().join(name));
         fs::write(&key, KEY)?;
         let mut add = daemon.jailctl();
         add.args(["key", "add", "bench", "--stdin", "--keys"]).arg(&keys).stdin(File::open(key)?);
-        let added = add.output()?;
-        if !added.status.success() {
-            return Err(String::from_utf8_lossy(&added.stderr).into());
-        }
+        run_checked(&mut add)?;
         let mut serve = daemon.jailctl();
         serve.args(["serve", "--listen", "127.0.0.1:0", "--keys"]).arg(keys);
         serve.env("CACHE_DIRECTORY", folder.path()).stderr(File::create(&log)?);
@@ -53,12 +51,12 @@ impl Drop for Gateway {
 }
 
 /// Posts one body again and again.
-pub struct Poster {
+pub struct HttpClient {
     stream: BufReader<TcpStream>,
     request: Vec<u8>,
 }
 
-impl Poster {
+impl HttpClient {
     pub fn new(address: &str, path: &str, body: &Value) -> Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
@@ -69,6 +67,15 @@ impl Poster {
             body.len()
         );
         Ok(Self { stream: BufReader::new(stream), request: request.into() })
+    }
+
+    pub fn many(
+        count: usize,
+        address: &str,
+        path: &str,
+        body: &Value,
+    ) -> Result<Vec<Box<dyn Runner>>> {
+        (0..count).map(|_| Ok(Box::new(Self::new(address, path, body)?) as _)).collect()
     }
 
     pub fn send(&mut self) -> Result<()> {
@@ -101,7 +108,7 @@ impl Poster {
     }
 }
 
-impl Runner for Poster {
+impl Runner for HttpClient {
     fn run(&mut self) -> Result<Run> {
         let began = Instant::now();
         self.send()?;

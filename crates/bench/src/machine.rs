@@ -4,25 +4,25 @@ use std::fs;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use crate::Result;
+use crate::error::Result;
 use crate::table::milliseconds;
 
 const BASELINE: Duration = Duration::from_secs(1);
-/// The kernel is given at least one of these to tear namespaces down, and more while it is busy.
+/// The kernel gets this long to tear namespaces down, and up to `MAX_SETTLES` times as long.
 const SETTLE: Duration = Duration::from_millis(250);
 const MAX_SETTLES: usize = 4;
 /// In cores, above the idle baseline.
 const STILL_BUSY: f64 = 0.15;
-/// In cores. Other work than this competes with the runs, and so can't be subtracted.
+/// In cores. More background work than this competes with the runs, so it can't be subtracted.
 const MAX_BASELINE: f64 = 0.25;
 
 pub struct Machine {
-    /// How many cores' worth it uses with no load.
+    /// How many cores the machine keeps busy with no benchmark running.
     pub baseline: f64,
 }
 
-/// Built on idle time, which a tickless kernel measures. It only samples the busy times.
-pub struct Reading {
+/// Reads idle time, since a tickless kernel measures that exactly but only samples busy time.
+pub struct CpuSnapshot {
     at: Instant,
     cores: usize,
     idle_seconds: f64,
@@ -36,7 +36,7 @@ impl Machine {
 
     /// Waits for deferred work. Then gives the seconds of CPU since `start`, less the baseline,
     /// unless the machine was too busy to tell.
-    pub fn used_since(&self, start: &Reading) -> Result<Option<f64>> {
+    pub fn used_since(&self, start: &CpuSnapshot) -> Result<Option<f64>> {
         for _ in 0..MAX_SETTLES {
             if busy_cores(SETTLE)? < self.baseline + STILL_BUSY {
                 break;
@@ -52,13 +52,13 @@ pub fn cpu_cell(time: Option<f64>) -> String {
 }
 
 fn busy_cores(during: Duration) -> Result<f64> {
-    let start = Reading::now()?;
+    let start = CpuSnapshot::now()?;
     sleep(during);
     let (busy, elapsed) = start.busy_and_elapsed()?;
     Ok((busy / elapsed).max(0.0))
 }
 
-impl Reading {
+impl CpuSnapshot {
     pub fn now() -> Result<Self> {
         let (stat, at) = (fs::read_to_string("/proc/stat")?, Instant::now());
         let mut lines = stat.lines().filter(|line| line.starts_with("cpu"));

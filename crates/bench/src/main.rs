@@ -1,14 +1,14 @@
-//! Benchmarks of jaild. Each is a module with a function that measures, and a line in `Benchmark`.
-//! Another sandbox to compare with is a `Peer`.
+//! Benchmarks of jaild. Each has a module, and a variant of `Benchmark`. Each other sandbox that
+//! jaild is compared with is a `Peer`.
 
 #![forbid(unsafe_code)]
 
 mod burst;
 mod chart;
 mod clocks;
+mod comparison;
 mod daemon;
-mod field;
-mod findings;
+mod error;
 mod fleet;
 mod flood;
 mod folders;
@@ -22,29 +22,29 @@ mod memory;
 mod options;
 mod overhead;
 mod peers;
+mod process;
 mod rate;
 mod runners;
 mod samples;
 mod scaling;
 mod soak;
 mod sources;
+mod summary;
 mod table;
 mod workload;
 
 use std::fs;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
 use jaild_protocol::client::allow_most_open_files;
 
 use crate::daemon::Daemon;
-use crate::findings::Findings;
+use crate::error::Result;
 use crate::options::{Benchmark, Options};
 use crate::peers::Peer;
+use crate::summary::Summary;
 use crate::table::Table;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 fn main() -> ExitCode {
     match run(&Options::parse()) {
@@ -63,36 +63,36 @@ fn run(options: &Options) -> Result<()> {
     let chosen = options.chosen()?;
     println!("{}", describe_host(options)?);
     for peer in Peer::value_variants() {
-        if let Some(reason) = peer.absence(options) {
+        if let Some(reason) = peer.absence(&options.without) {
             println!("\n{} {reason}, so it is not measured.", peer.name());
         }
     }
-    let findings = &mut Findings::new();
+    let summary = &mut Summary::new();
     for benchmark in chosen {
         match benchmark {
-            Memory => show(footprint::measure(options, findings)?),
-            Latency => show([latency::measure(options, findings)?]),
-            Folders => show([folders::measure(options, findings)?]),
-            Rate => show([rate::measure(options, findings)?]),
-            Cpu => show([overhead::cpu(options, findings)?]),
-            Syscalls => show([overhead::syscalls(options, findings)?]),
-            Flood => show([flood::measure(options, findings)?]),
-            Python => show([sources::python(options, findings)?]),
-            Java => show([sources::java(options, findings)?]),
-            Cpp => show([sources::cpp(options, findings)?]),
-            Grade => show([grading::measure(options, findings)?]),
-            Gateway => show(gateway::measure(options, findings)?),
-            Fleet => show([fleet::measure(options, findings)?]),
-            Scaling => show(scaling::measure(options, findings)?),
+            Memory => show(footprint::measure(options, summary)?),
+            Latency => show([latency::measure(options, summary)?]),
+            Folders => show([folders::measure(options, summary)?]),
+            Rate => show([rate::measure(options, summary)?]),
+            Cpu => show([overhead::cpu(options, summary)?]),
+            Syscalls => show([overhead::syscalls(options, summary)?]),
+            Flood => show([flood::measure(options, summary)?]),
+            Python => show([sources::python(options, summary)?]),
+            Java => show([sources::java(options, summary)?]),
+            Cpp => show([sources::cpp(options, summary)?]),
+            Grade => show([grading::measure(options, summary)?]),
+            Gateway => show(gateway::measure(options, summary)?),
+            Fleet => show([fleet::measure(options, summary)?]),
+            Scaling => show(scaling::measure(options, summary)?),
             Clocks => show([clocks::measure(options)?]),
             Soak => soak::run(options)?,
         }
     }
-    if !findings.targets.is_empty() {
-        print!("\n{}", findings.targets);
+    if !summary.targets.is_empty() {
+        print!("\n{}", summary.targets);
     }
     if let Some(path) = &options.chart {
-        fs::write(path, findings.chart.to_string())
+        fs::write(path, summary.chart.to_string())
             .map_err(|error| format!("can't write the chart to {path:?}: {error}"))?;
     }
     Ok(())
@@ -116,15 +116,4 @@ fn describe_host(options: &Options) -> Result<String> {
         status.host.cgroup_version,
         load.split(' ').next().unwrap_or_default(),
     ))
-}
-
-/// A program that was built beside this one.
-fn built(name: &str) -> Result<PathBuf> {
-    let path = std::env::current_exe()?.with_file_name(name);
-    if !path.exists() {
-        return Err(
-            format!("{} is missing: use scripts/bench, which builds it", path.display()).into()
-        );
-    }
-    Ok(path)
 }

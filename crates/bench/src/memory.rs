@@ -2,12 +2,12 @@
 
 use std::fs;
 
-use crate::Result;
 use crate::daemon::Daemon;
+use crate::error::Result;
 
 /// One field of `smaps_rollup`, in bytes, over all the daemon's processes.
 pub fn total(daemon: &Daemon, field: &str) -> Result<f64> {
-    let pids = family(daemon.process.id())?;
+    let pids = process_tree(daemon.process.id())?;
     pids.iter().map(|pid| sum_fields(&format!("/proc/{pid}/smaps_rollup"), &[field])).sum()
 }
 
@@ -20,12 +20,12 @@ pub fn supervisor(daemon: &Daemon) -> Result<u32> {
     let is_supervisor = |pid: &u32| {
         fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "jaild-super\n")
     };
-    let pid = family(daemon.process.id())?.into_iter().find(is_supervisor);
+    let pid = process_tree(daemon.process.id())?.into_iter().find(is_supervisor);
     Ok(pid.ok_or("jaild has no supervisor")?)
 }
 
 /// `root` and its descendants.
-pub fn family(root: u32) -> Result<Vec<u32>> {
+pub fn process_tree(root: u32) -> Result<Vec<u32>> {
     // Entries that are no process, or no longer one, drop out.
     let with_parent = |entry: fs::DirEntry| -> Option<(u32, u32)> {
         let status = fs::read_to_string(entry.path().join("status")).ok()?;
@@ -33,12 +33,12 @@ pub fn family(root: u32) -> Result<Vec<u32>> {
         Some((entry.file_name().to_str()?.parse().ok()?, parent.trim().parse().ok()?))
     };
     let all: Vec<_> = fs::read_dir("/proc")?.flatten().filter_map(with_parent).collect();
-    let (mut family, mut visited) = (vec![root], 0);
-    while let Some(&next) = family.get(visited) {
-        family.extend(all.iter().filter(|(_, parent)| *parent == next).map(|(pid, _)| pid));
+    let (mut process_tree, mut visited) = (vec![root], 0);
+    while let Some(&next) = process_tree.get(visited) {
+        process_tree.extend(all.iter().filter(|(_, parent)| *parent == next).map(|(pid, _)| pid));
         visited += 1;
     }
-    Ok(family)
+    Ok(process_tree)
 }
 
 /// Adds up lines such as `Pss:  120 kB`, in bytes.

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Parser, ValueEnum};
 
-use crate::Result;
+use crate::error::Result;
 use crate::peers::Peer;
 
 /// Measure jaild beside no sandbox and other sandboxes, and print Markdown tables

@@ -6,9 +6,8 @@ use std::process::Command;
 
 use clap::ValueEnum;
 
-use crate::Result;
-use crate::options::Options;
-use crate::runners::command;
+use crate::error::Result;
+use crate::process::command;
 use crate::workload::{INSIDE, Workload};
 
 /// isolate's boxes are numbered across the host, and graders start at 0.
@@ -42,14 +41,14 @@ pub fn bubblewrap_in(root: &Path, workspace: &Path) -> Result<Command> {
 }
 
 impl Peer {
-    /// Those that take part.
-    pub fn present(options: &Options) -> impl Iterator<Item = Self> {
-        Self::value_variants().iter().copied().filter(|peer| peer.absence(options).is_none())
+    /// The sandboxes that can be measured.
+    pub fn present(left_out: &[Self]) -> impl Iterator<Item = Self> {
+        Self::value_variants().iter().copied().filter(|peer| peer.absence(left_out).is_none())
     }
 
-    /// Why it takes no part.
-    pub fn absence(self, options: &Options) -> Option<&'static str> {
-        if options.without.contains(&self) {
+    /// Why the sandbox is not measured, if it is not.
+    pub fn absence(self, left_out: &[Self]) -> Option<&'static str> {
+        if left_out.contains(&self) {
             return Some("was left out");
         }
         self.program().is_none().then_some("is not on PATH")
@@ -89,8 +88,8 @@ impl Peer {
         });
         if let Some(file) = &workload.file {
             // Toolchains are reached through links in /etc.
-            run.args(self.show(&file.folder.path().to_string_lossy(), INSIDE));
-            run.args(self.show("/etc", "/etc"));
+            run.args(self.bind_flags(&file.folder.path().to_string_lossy(), INSIDE));
+            run.args(self.bind_flags("/etc", "/etc"));
         }
         run.arg("--").args(&workload.argv);
         Ok(match self {
@@ -100,7 +99,7 @@ impl Peer {
     }
 
     /// The flags that show a folder read-only.
-    fn show(self, outside: &str, inside: &str) -> Vec<String> {
+    fn bind_flags(self, outside: &str, inside: &str) -> Vec<String> {
         match self {
             Self::Bubblewrap => vec!["--ro-bind".into(), outside.into(), inside.into()],
             Self::Isolate => vec![format!("--dir={inside}={outside}")],

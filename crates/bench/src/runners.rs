@@ -7,12 +7,14 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use jaild_protocol::client::{Area, Connection, Request};
-use jaild_protocol::{JOB_PATH, Job, Outcome, Verdict};
+use jaild_protocol::{Job, Outcome, Verdict};
 use jaild_toolchain::{Build, Compiled, Language, Languages, SourceFile};
 
 use crate::daemon::Daemon;
+use crate::error::Result;
+use crate::process::{built, command};
+use crate::samples::Samples;
 use crate::workload::{INSIDE, Workload};
-use crate::{Result, built};
 
 /// Runs one workload again and again.
 pub trait Runner: Send {
@@ -23,8 +25,12 @@ pub trait Runner: Send {
 pub struct Run {
     pub took: Duration,
     pub stdout: Vec<u8>,
-    /// Only a run over the socket tells.
+    /// None unless the run went over the socket.
     pub is_warm: Option<bool>,
+}
+
+pub fn times(runs: &[Run]) -> Samples {
+    runs.iter().map(|run| run.took).collect()
 }
 
 pub fn expect_ok(outcome: Outcome) -> Result<Outcome> {
@@ -32,14 +38,6 @@ pub fn expect_ok(outcome: Outcome) -> Result<Outcome> {
         Verdict::Ok => Ok(outcome),
         _ => Err(format!("a job failed: {}", outcome.message).into()),
     }
-}
-
-/// A command with a job's environment, no input, and a pipe for its output.
-pub fn command(program: &Path) -> Command {
-    let mut command = Command::new(program);
-    command.env_clear().envs([("PATH", JOB_PATH), ("HOME", "/work"), ("LANG", "C.UTF-8")]);
-    command.stdin(Stdio::null()).stdout(Stdio::piped());
-    command
 }
 
 pub fn no_sandbox(workload: &Workload) -> Result<Box<dyn Runner>> {
@@ -50,7 +48,7 @@ pub fn no_sandbox(workload: &Workload) -> Result<Box<dyn Runner>> {
     let mut argv = workload.argv.iter().map(|word| word.replace(INSIDE, &folder.to_string_lossy()));
     let mut plain = command(Path::new(&argv.next().ok_or("a workload has no command")?));
     plain.args(argv).current_dir(folder);
-    Ok(Box::new(Processes { steps: vec![plain], main: 0 }))
+    Ok(process(plain))
 }
 
 struct BareFork {
@@ -131,7 +129,11 @@ pub fn jailctl(daemon: &Daemon, workload: &Workload) -> Box<dyn Runner> {
         Some(file) => jailctl.arg("--program").arg(file.path()).arg("--").args(&workload.argv),
         None => jailctl.arg("--").args(&workload.argv),
     };
-    Box::new(Processes { steps: vec![jailctl], main: 0 })
+    process(jailctl)
+}
+
+pub fn process(command: Command) -> Box<dyn Runner> {
+    Box::new(Processes { steps: vec![command], main: 0 })
 }
 
 /// Programs that run in turn, each timed from its spawn to its exit.

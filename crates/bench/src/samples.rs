@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::table::milliseconds;
+
 /// Sorted.
 pub struct Samples(Vec<f64>);
 
@@ -30,14 +32,19 @@ impl Samples {
         self.0.get(rank).copied().unwrap_or(f64::NAN)
     }
 
+    /// These percentiles of a time, as a table's cells.
+    pub fn cells<const N: usize>(&self, percents: [usize; N]) -> [String; N] {
+        percents.map(|percent| milliseconds(self.percentile(percent)))
+    }
+
     pub fn median(&self) -> f64 {
         self.percentile(50)
     }
 
-    /// From the ranks alone, so it assumes nothing of the noise's shape.
+    /// Uses only the ranks, so it assumes nothing about the noise's distribution.
     pub fn estimate(&self) -> Estimate {
         let count = self.0.len() as f64;
-        // How many samples lie below the true median is binomial. This is its normal form.
+        // The number of samples below the true median is binomial. This is the normal approximation.
         let rank = ((count + 1.0) / 2.0 - 0.98 * count.sqrt()).floor() as usize;
         let (low, high) = match rank {
             0 => (f64::NEG_INFINITY, f64::INFINITY),

@@ -1,23 +1,23 @@
 //! Whether a job costs more with more slots or a longer queue, and what would cap a bigger host.
 
-use crate::Result;
 use crate::burst::{Cost, Length};
 use crate::daemon::Daemon;
-use crate::findings::{Bound::AtMost, Findings};
+use crate::error::Result;
 use crate::machine::{Machine, cpu_cell};
 use crate::options::Options;
 use crate::runners;
+use crate::summary::{Bound::AtMost, Summary};
 use crate::table::{Table, milliseconds};
 use crate::workload::Workload;
 
 const SLOTS: [usize; 4] = [1, 4, 16, 64];
 const QUEUED: [usize; 3] = [10, 100, 1000];
-/// What counts as flat: the dearest setting over the cheapest.
+/// What counts as flat: the cost of the dearest setting, divided by that of the cheapest.
 const FLAT: f64 = 1.25;
 /// Only the slots may hold a job back.
 const NO_OTHER_LIMIT: [&str; 2] = ["queue = 4096", "memory = \"1024G\""];
 
-pub fn measure(options: &Options, findings: &mut Findings) -> Result<[Table; 2]> {
+pub fn measure(options: &Options, summary: &mut Summary) -> Result<[Table; 2]> {
     let cores = std::thread::available_parallelism()?.get();
     let series = [
         ("1 to 64 slots", SLOTS.map(|slots| (slots, QUEUED[0])).to_vec()),
@@ -39,7 +39,7 @@ pub fn measure(options: &Options, findings: &mut Findings) -> Result<[Table; 2]>
             total += cost;
         }
         let work = format!("CPU a job, dearest of {name}");
-        findings.judge(&work, spread(costs), AtMost(FLAT), " × the cheapest");
+        summary.judge(&work, spread(costs), AtMost(FLAT), " × the cheapest");
     }
     Ok([table, ceilings(&total)])
 }
@@ -49,7 +49,7 @@ fn cost(slots: usize, queued: usize, machine: &Machine, options: &Options) -> Re
     let daemon = Daemon::with(options, &[&[setting.as_str()], &NO_OTHER_LIMIT[..]].concat())?;
     let clients = (0..slots + queued).map(|_| runners::over_socket(&daemon, &Workload::nothing()));
     let mut clients = clients.collect::<Result<Vec<_>>>()?;
-    // The last run of every client finds the queue draining.
+    // Each client's last run happens while the queue drains, so add one run for each.
     let length = Length::Runs(options.step_runs.get() + clients.len());
     Cost::of_burst(&mut clients, length, Some(&daemon), machine)
 }
@@ -59,7 +59,7 @@ fn spread(costs: Vec<Option<f64>>) -> Option<f64> {
     Some(costs.clone().reduce(f64::max)? / costs.reduce(f64::min)?)
 }
 
-/// One thread can use one core, so it is full when the host is busy on whole / own cores.
+/// A thread can use one core, so it saturates on a host with (machine's CPU / thread's CPU) cores.
 fn ceilings(total: &Cost) -> Table {
     let header = &["thread", "CPU a run", "share of the machine's", "caps runs/s at", "on cores"];
     let mut table = Table::new("Where one thread would cap a bigger host", header);

@@ -8,12 +8,13 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use self::census::{Census, kernel_cgroups};
-use self::load::{Load, Reading};
+use self::load::{Load, Snapshot};
 use self::mix::{Kind, MIX};
 use crate::daemon::Daemon;
+use crate::error::Result;
+use crate::options::Options;
 use crate::samples::Samples;
 use crate::table::{Table, megabytes, milliseconds};
-use crate::{Options, Result};
 
 /// Long enough for the daemon to park its jails, and for the kernel to free what it can.
 const REST: Duration = Duration::from_secs(3);
@@ -21,7 +22,7 @@ const IDLE_RUNS: usize = 200;
 const IDLE_GAP: Duration = Duration::from_millis(10);
 
 /// The daemon with no load on it.
-struct Rest {
+struct Idle {
     counts: [(&'static str, usize); 4],
     kernel_cgroups: usize,
     memory: f64,
@@ -33,7 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (jobs, connections) = (options.jobs.get(), options.connections.get());
     let daemon = Daemon::start(options)?;
     let census = Census::new(&daemon)?;
-    // What is set up on first use is no leak.
+    // Warm up first, so that whatever is set up on first use doesn't count as a leak.
     load::apply(&daemon, &census, 100, 1)?;
     let idle_loop = one_at_a_time(&daemon, Kind::FixedLoop)?.map(|(_, cpu_ms)| cpu_ms).collect();
     let before = rest(&daemon, &census)?;
@@ -65,21 +66,21 @@ fn one_at_a_time(daemon: &Daemon, kind: Kind) -> Result<std::vec::IntoIter<(Dura
     (0..IDLE_RUNS).map(run).collect::<Result<Vec<_>>>().map(Vec::into_iter)
 }
 
-fn rest(daemon: &Daemon, census: &Census) -> Result<Rest> {
+fn rest(daemon: &Daemon, census: &Census) -> Result<Idle> {
     let latency = one_at_a_time(daemon, Kind::Echo)?.map(|(took, _)| took).collect();
     sleep(REST);
     let (counts, memory) = (census.counts()?, census.memory()?);
-    Ok(Rest { counts, kernel_cgroups: kernel_cgroups()?, memory, latency })
+    Ok(Idle { counts, kernel_cgroups: kernel_cgroups()?, memory, latency })
 }
 
-fn faults(load: &Load, before: &Rest, after: &Rest) -> Vec<String> {
+fn faults(load: &Load, before: &Idle, after: &Idle) -> Vec<String> {
     let wrong = load.records.iter().filter(|record| !record.is_right).count();
     let mut faults = Vec::from_iter((wrong > 0).then(|| format!("{wrong} jobs went wrong")));
     for ((name, before), (_, after)) in before.counts.into_iter().zip(after.counts) {
         faults.extend((after > before).then(|| format!("{name} grew from {before} to {after}")));
     }
     // Page cache pins the cgroup of the job that first read a file, which levels off. A leak doesn't.
-    let cgroups = |tenth| median(load, tenth, |reading| reading.kernel_cgroups as f64);
+    let cgroups = |tenth| median(load, tenth, |snapshot| snapshot.kernel_cgroups as f64);
     let growth = cgroups(9) - cgroups(4);
     if growth > (load.records.len() as f64 / 1000.0).max(100.0) {
         faults.push(format!("the kernel's cgroups grew by {growth} in the second half"));
@@ -87,9 +88,9 @@ fn faults(load: &Load, before: &Rest, after: &Rest) -> Vec<String> {
     faults
 }
 
-fn median(load: &Load, tenth: usize, figure: fn(&Reading) -> f64) -> f64 {
-    let readings = load.readings.iter().filter(|reading| reading.tenth == tenth);
-    readings.map(figure).collect::<Samples>().median()
+fn median(load: &Load, tenth: usize, figure: fn(&Snapshot) -> f64) -> f64 {
+    let snapshots = load.snapshots.iter().filter(|snapshot| snapshot.tenth == tenth);
+    snapshots.map(figure).collect::<Samples>().median()
 }
 
 fn verdicts(load: &Load, connections: usize) -> Table {
@@ -122,17 +123,17 @@ fn drift(load: &Load) -> Table {
             (tenth + 1).to_string(),
             format!("{:.0} ms", latency.median()),
             format!("{:.0} ms", latency.percentile(99)),
-            megabytes(median(load, tenth, |reading| reading.memory)),
-            median(load, tenth, |reading| reading.descriptors as f64).to_string(),
-            median(load, tenth, |reading| reading.kernel_cgroups as f64).to_string(),
+            megabytes(median(load, tenth, |snapshot| snapshot.memory)),
+            median(load, tenth, |snapshot| snapshot.descriptors as f64).to_string(),
+            median(load, tenth, |snapshot| snapshot.kernel_cgroups as f64).to_string(),
         ]);
     }
     table
 }
 
-fn leaks(before: &Rest, after: &Rest) -> Table {
+fn leaks(before: &Idle, after: &Idle) -> Table {
     let mut table = Table::new("Soak: at rest", &["figure", "before", "after"]);
-    let mut row = |name: &str, figure: &dyn Fn(&Rest) -> String| {
+    let mut row = |name: &str, figure: &dyn Fn(&Idle) -> String| {
         table.row([name.into(), figure(before), figure(after)]);
     };
     for (index, (name, _)) in before.counts.iter().enumerate() {
@@ -152,7 +153,7 @@ fn spread(idle: Samples, load: &Load) -> Table {
         [("idle", idle), ("under load", loops.filter_map(|run| run.cpu_ms).collect())]
     {
         let mut row = vec![host.into(), times.count().to_string()];
-        row.extend([0, 50, 99, 100].map(|percent| milliseconds(times.percentile(percent))));
+        row.extend(times.cells([0, 50, 99, 100]));
         row.push(format!("{:.1}%", times.variation() * 100.0));
         table.row(row);
     }

@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use crate::Result;
+use crate::comparison::{Comparison, JAILCTL, Method, SOCKET, Schedule};
 use crate::daemon::Daemon;
-use crate::field::{Field, JAILCTL, SOCKET, Turns, Way};
-use crate::findings::{Bound::AtMost, Findings};
+use crate::error::Result;
 use crate::options::Options;
-use crate::runners::{self, Run};
-use crate::samples::Samples;
-use crate::table::{Table, milliseconds};
+use crate::runners::{self, times};
+use crate::summary::{Bound::AtMost, Summary};
+use crate::table::Table;
 use crate::workload::{INSIDE, Workload};
 
 /// Long enough for a warm jail to be replaced.
@@ -42,34 +41,28 @@ pub fn warms_up(daemon: &Daemon) -> Result<bool> {
     Ok(runner.run()?.is_warm == Some(true))
 }
 
-pub fn python(options: &Options, findings: &mut Findings) -> Result<Table> {
+pub fn python(options: &Options, summary: &mut Summary) -> Result<Table> {
     let daemon = Daemon::start(options)?;
     let cold = warms_up(&daemon)?.then(|| Daemon::with(options, &["warm = 0"])).transpose()?;
-    let mut field = Field::new(daemon, options)?;
+    let mut comparison = Comparison::new(daemon, options)?;
     if let Some(cold) = cold {
-        field.add(cold, ", cold");
+        comparison.add(cold, ", cold");
     }
-    let turns = Turns { warm_up: 3, rounds: options.repeats.get(), gap: GAP };
-    compare("Python hello", &python_hello()?, 0.5, &field, &turns, findings)
+    let schedule = Schedule { warm_up: 3, rounds: options.repeats.get(), gap: GAP };
+    compare("Python hello", &python_hello()?, 0.5, &comparison, &schedule, summary)
 }
 
-pub fn java(options: &Options, findings: &mut Findings) -> Result<Table> {
+pub fn java(options: &Options, summary: &mut Summary) -> Result<Table> {
     let script = format!("javac -d . {INSIDE}/Hello.java && exec java -cp . Hello");
     let workload = Workload::source("Hello.java", JAVA, &["/bin/sh", "-c", &script])?;
-    compiled("java", "Java hello, compiled and run", &workload, 0.7, options, findings)
+    compiled("java", "Java hello, compiled and run", &workload, 0.7, options, summary)
 }
 
-pub fn cpp(options: &Options, findings: &mut Findings) -> Result<Table> {
+pub fn cpp(options: &Options, summary: &mut Summary) -> Result<Table> {
     let script = format!("g++ {} -o main {INSIDE}/hello.cpp && exec ./main", CPP_FLAGS.join(" "));
     let workload = Workload::source("hello.cpp", CPP, &["/bin/sh", "-c", &script])?;
-    compiled(
-        "cpp",
-        "C++ with `bits/stdc++.h`, compiled and run",
-        &workload,
-        0.35,
-        options,
-        findings,
-    )
+    let name = "C++ with `bits/stdc++.h`, compiled and run";
+    compiled("cpp", name, &workload, 0.35, options, summary)
 }
 
 fn compiled(
@@ -78,52 +71,51 @@ fn compiled(
     workload: &Workload,
     target: f64,
     options: &Options,
-    findings: &mut Findings,
+    summary: &mut Summary,
 ) -> Result<Table> {
-    let field = Field::new(Daemon::start(options)?, options)?;
-    for entrant in &field.0 {
-        if let Way::Socket(daemon) = &entrant.way {
+    let comparison = Comparison::new(Daemon::start(options)?, options)?;
+    for candidate in &comparison.0 {
+        if let Method::Socket(daemon) = &candidate.method {
             daemon.build_caches(language)?;
         }
     }
     // One plain run brings the toolchain into the page cache for all.
-    field.0[0].runner(workload, 0)?.run()?;
-    let turns = Turns { warm_up: 0, rounds: options.compiles.get(), gap: GAP };
-    compare(name, workload, target, &field, &turns, findings)
+    comparison.0[0].runner(workload, 0)?.run()?;
+    let schedule = Schedule { warm_up: 0, rounds: options.compiles.get(), gap: GAP };
+    compare(name, workload, target, &comparison, &schedule, summary)
 }
 
 fn compare(
     name: &str,
     workload: &Workload,
     target: f64,
-    field: &Field,
-    turns: &Turns,
-    findings: &mut Findings,
+    comparison: &Comparison,
+    schedule: &Schedule,
+    summary: &mut Summary,
 ) -> Result<Table> {
-    let runs = field.take_turns(workload, turns)?;
-    let title = format!("{name}: {} runs each, every one after {GAP:?} idle", turns.rounds);
+    let runs = comparison.interleave(workload, schedule)?;
+    let title = format!("{name}: {} runs each, every one after {GAP:?} idle", schedule.rounds);
     let header = &["run by", "median", "least", "most", "median / no sandbox", "warm starts"];
     let mut table = Table::new(title, header);
-    let times = |runs: &[Run]| runs.iter().map(|run| run.took).collect::<Samples>();
     let mut ratios = Vec::new();
-    for (entrant, own) in field.0.iter().zip(&runs) {
+    for (candidate, own) in comparison.0.iter().zip(&runs) {
         if let Some(wrong) = own.iter().find(|run| run.stdout != b"hello\n") {
             let printed = String::from_utf8_lossy(&wrong.stdout);
-            return Err(format!("{}: {name} printed {printed:?}", entrant.name).into());
+            return Err(format!("{}: {name} printed {printed:?}", candidate.name).into());
         }
         let ratio = times(own).median() / times(&runs[0]).median();
         let warm: Option<usize> = own.iter().map(|run| run.is_warm.map(usize::from)).sum();
-        let mut row = vec![entrant.name.clone()];
-        row.extend([50, 0, 100].map(|percent| milliseconds(times(own).percentile(percent))));
+        let mut row = vec![candidate.name.clone()];
+        row.extend(times(own).cells([50, 0, 100]));
         row.extend([format!("{ratio:.2}"), warm.map(|it| it.to_string()).unwrap_or_default()]);
         table.row(row);
         ratios.push(ratio);
-        if [SOCKET, JAILCTL].contains(&entrant.name.as_str()) {
-            let work = format!("{name}: {}", entrant.name);
-            findings.judge(&work, Some(ratio), AtMost(target), " × no sandbox");
+        if [SOCKET, JAILCTL].contains(&candidate.name.as_str()) {
+            let work = format!("{name}: {}", candidate.name);
+            summary.judge(&work, Some(ratio), AtMost(target), " × no sandbox");
         }
     }
-    findings.chart.add(name, field, ratios);
+    summary.chart.add(name, comparison, ratios);
     Ok(table)
 }
 

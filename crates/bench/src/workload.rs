@@ -1,4 +1,4 @@
-//! What is run, apart from who runs it.
+//! The programs that are run, whichever sandbox runs them.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use crate::Result;
+use crate::error::Result;
+use crate::process::built;
 
 /// Where a sandbox shows the workload's file.
 pub const INSIDE: &str = "/program";
@@ -31,7 +32,7 @@ impl Workload {
 
     /// One of the programs that scripts/bench compiles.
     pub fn program(name: &'static str, argument: &str) -> Result<Self> {
-        let file = File::new(name, &fs::read(crate::built(name)?)?, false)?;
+        let file = File::new(name, &fs::read(built(name)?)?, false)?;
         Ok(Self { argv: vec![format!("{INSIDE}/{name}"), argument.into()], file: Some(file) })
     }
 

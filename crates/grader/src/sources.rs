@@ -28,8 +28,9 @@ pub fn sources<'a>(
     check_names(submission.files.keys())?;
     let named = language.map(|name| languages.named(name)).transpose().map_err(|it| it.message)?;
     let fixed = named.or_else(|| languages.for_file(entry?).ok());
-    let telling =
-        BTreeSet::from_iter(languages.telling(submission.files.keys().filter(|_| fixed.is_none())));
+    let telling = BTreeSet::from_iter(
+        languages.recognized_sources(submission.files.keys().filter(|_| fixed.is_none())),
+    );
     let is_source = |name: &&str| match &fixed {
         Some(language) => language.is_source(name),
         None => telling.contains(name),

@@ -48,7 +48,7 @@ impl Language {
         Some(Cache { language: self.clone(), store, name, job })
     }
 
-    /// Hashes all that goes into the cache but the toolchain, and gives the job that makes it.
+    /// Hashes the recipe, without the toolchain, and gives the job that builds the cache.
     fn hash_recipe(&self, hasher: &mut impl Hasher) -> Option<Job> {
         let recipe = self.recipe()?;
         let values = Values { flags: self.definition().flags.clone(), ..self.values() };
@@ -136,7 +136,7 @@ fn alias_in(job: &Job) -> Option<&str> {
 }
 
 impl Recipe {
-    /// Has a compile use the cache in `folder`. The `job` is still to be completed from `values`.
+    /// Makes a compile use the cache in `folder`. Call it before [`Language::complete`].
     pub(crate) fn apply(&self, folder: &str, values: &mut Values, job: &mut Job) {
         values.cache = format!("{CACHES_PATH}/{folder}");
         values.before = template::expand(&self.before, values);
@@ -156,7 +156,8 @@ impl Cache {
         self.store.state(&self.name)
     }
 
-    /// Whether to build it in the background: this user may, no build is under way, and none failed lately.
+    /// Whether to build it in the background: this user may, no build is under way, and none has
+    /// failed lately.
     pub fn is_due(&self) -> bool {
         self.store.is_due(&self.name)
     }

@@ -83,7 +83,7 @@ impl Languages {
         Self { files: files.collect(), host: Arc::new(host) }
     }
 
-    /// The shipped languages, whatever a host has made of them.
+    /// The shipped languages, without any host's own files.
     pub fn shipped() -> Self {
         Self::new(Status::default())
     }
@@ -151,15 +151,19 @@ impl Languages {
     }
 
     /// The files that identify a program's language. A stray `data.m` beside `sum.py` does not.
-    pub fn telling<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+    pub fn recognized_sources<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a String>,
+    ) -> Vec<&'a str> {
         let known =
             names.into_iter().map(String::as_str).filter(|name| self.for_file(name).is_ok());
-        let (primary, fallback): (Vec<_>, _) = known.partition(|name| self.is_claimed_firmly(name));
+        let (primary, fallback): (Vec<_>, _) =
+            known.partition(|name| self.has_primary_language(name));
         if primary.is_empty() { fallback } else { primary }
     }
 
     /// Whether a language other than Octave or Pascal, which are only fallbacks, lists the file's extension.
-    pub fn is_claimed_firmly(&self, file_name: &str) -> bool {
+    pub fn has_primary_language(&self, file_name: &str) -> bool {
         let wanted = extension(file_name);
         self.owners(|file| !file.is_fallback() && file.may_list(&wanted)).contains_key(&wanted)
     }
@@ -395,9 +399,9 @@ mod tests {
             assert_eq!(found.unwrap().definition().tool, "own");
         }
         let names = ["a.m", "a.p", "a.pas", "a.py"].map(String::from);
-        assert_eq!(languages.telling(&names), ["a.m", "a.p", "a.py"]);
-        assert_eq!(with(&[]).telling(&names), ["a.py"]);
-        assert_eq!(with(&[]).telling(&names[..3]), ["a.m", "a.pas"]);
+        assert_eq!(languages.recognized_sources(&names), ["a.m", "a.p", "a.py"]);
+        assert_eq!(with(&[]).recognized_sources(&names), ["a.py"]);
+        assert_eq!(with(&[]).recognized_sources(&names[..3]), ["a.m", "a.pas"]);
     }
 
     #[test]

@@ -6,7 +6,7 @@ use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Refusal, Verdict};
 
-use crate::{Build, Compiled, Language, Program, SourceFile, job_beside};
+use crate::{Build, Compiled, Language, Program, SourceFile, sibling_job};
 
 impl Language {
     /// None if the definition has no hello.
@@ -61,7 +61,7 @@ impl Language {
         let Some(program) = self.compile_hello(connection, &Build::default())? else {
             return Ok(());
         };
-        let mut job = job_beside(&failed.job);
+        let mut job = sibling_job(&failed.job);
         job.allow.clone_from(&failed.job.allow);
         let request = program.request(&Request { cancel: failed.cancel, ..Request::new(job) })?;
         let outcome = connection.capture(&request)?.outcome;

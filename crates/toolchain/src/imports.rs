@@ -5,7 +5,7 @@ use jaild_protocol::text::{excerpt, quoted};
 use jaild_protocol::{Refusal, Verdict};
 
 use crate::source::{extension, normalise, split_extension};
-use crate::{Language, SourceFile, job_beside};
+use crate::{Language, SourceFile, sibling_job};
 
 const LISTER: &str = include_str!("imports/jaild_imports.py");
 const MAX_SHOWN: usize = 10;
@@ -30,7 +30,7 @@ pub struct ImportRules {
     allow: Option<Vec<String>>,
 }
 
-/// What the parser says of one line.
+/// One line of the import lister's report.
 pub struct Finding {
     pub file: String,
     pub line: usize,
@@ -123,13 +123,13 @@ pub fn findings(
     let mut seen = std::collections::HashSet::new();
     for (_, file) in sources.iter().enumerate().filter(is_code) {
         let text = normalise(&file.bytes, python.definition());
-        // Under the name that `import` finds it by, where no other file has that.
+        // Send the file under the name that `import` would find, unless another file took that name.
         let lower = format!("{}.py", split_extension(&file.name).0);
         let name = if seen.insert(lower.clone()) { lower } else { format!("{}/", names.len()) };
         input.extend(format!("{name}\0{}\0", text.len()).bytes().chain(text));
         names.push(&file.name);
     }
-    let mut request = Request::new(job_beside(&run.job));
+    let mut request = Request::new(sibling_job(&run.job));
     request.job.argv.extend(are_helpers.then(|| "helpers".into()));
     (request.input, request.cancel) = (Input::Bytes(&input), run.cancel);
     let lister = vec![SourceFile::new("jaild_imports.py", LISTER.as_bytes())];

@@ -34,7 +34,7 @@ pub fn main_class(
         ];
         Some((score, name.replace('/', ".")))
     };
-    // Reversed, so that of equals the first by name wins.
+    // Reversed, so that a tie goes to the first name.
     files.iter().rev().filter_map(rank).max_by_key(|(score, _)| *score).map(|(_, name)| name)
 }
 

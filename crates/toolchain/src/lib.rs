@@ -33,7 +33,7 @@ pub use compile::{Build, Compiled};
 pub use definition::Definition;
 pub use imports::ImportRules;
 pub use language::Language;
-pub use program::{Program, job_beside};
+pub use program::{Program, sibling_job};
 pub use script::{Discard, Script};
 pub use source::SourceFile;
 pub use submission::{Prepared, Sources, Submission};

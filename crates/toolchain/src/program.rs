@@ -69,9 +69,9 @@ impl Program {
 }
 
 /// A job with no arguments that sees the same toolchain as `job`, and waits in the same queue.
-pub fn job_beside(job: &Job) -> Job {
-    let mut beside = Job::new([""; 0]);
-    (beside.profile, beside.image) = (job.profile.clone(), job.image.clone());
-    (beside.queue_key, beside.priority) = (job.queue_key.clone(), job.priority);
-    beside
+pub fn sibling_job(job: &Job) -> Job {
+    let mut sibling = Job::new([""; 0]);
+    (sibling.profile, sibling.image) = (job.profile.clone(), job.image.clone());
+    (sibling.queue_key, sibling.priority) = (job.queue_key.clone(), job.priority);
+    sibling
 }

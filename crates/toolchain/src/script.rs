@@ -3,7 +3,7 @@
 use jaild_protocol::client::{Captured, Channel, Connection, Files, Input, Request, Sink};
 use jaild_protocol::{FileSpec, Outcome, Refusal, Verdict};
 
-use crate::{Language, SourceFile, job_beside};
+use crate::{Language, SourceFile, sibling_job};
 
 /// A protocol's two steps. Each gets a request with the files and the caller's queue, gives it a
 /// command and limits, runs it, and sets the verdict by the protocol's own rules.
@@ -64,7 +64,7 @@ pub fn verify(
 ) -> Result<(), Refusal> {
     let Some(hello) = language.hello() else { return Ok(()) };
     let (script, files) = script.for_hello(hello)?;
-    let run = Request { files, cancel: failed.cancel, ..Request::new(job_beside(&failed.job)) };
+    let run = Request { files, cancel: failed.cancel, ..Request::new(sibling_job(&failed.job)) };
     let outcome = match compile(&*script, connection, &run)? {
         Ok(files) => script.run(connection, Request { files, ..run })?,
         Err(compiler) => compiler,

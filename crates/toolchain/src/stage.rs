@@ -104,7 +104,7 @@ fn renamed_copy(
     Some((format!("{folder}jaild-source-{number}.{}", language.extensions.first()?.0), head))
 }
 
-/// No tool takes `./-x` for an option, or `./@x` for a file of options.
+/// Adds `./` where a tool could take the name for an option (`-x`) or a file of options (`@x`).
 fn as_argument(name: &str) -> String {
     if name.starts_with(char::is_alphanumeric) { name.into() } else { format!("./{name}") }
 }

@@ -6,17 +6,19 @@ use serde::Deserialize;
 /// The folder of `/work` that a compiler writes to. Its contents become `/program`.
 pub const OUT: &str = ".program";
 
-const SINGLE: [&str; 10] = [
-    "tool",
-    "entry",
-    "name",
-    "out",
-    "main_class",
-    "memory_mb",
-    "heap_mb",
-    "stack_kb",
-    "cpus",
-    "cache",
+type Fill = fn(&Values) -> String;
+
+const SINGLE: [(&str, Fill); 10] = [
+    ("tool", |values| values.tool.clone()),
+    ("entry", |values| values.entry.clone()),
+    ("name", |values| values.name.clone()),
+    ("out", |_| OUT.into()),
+    ("main_class", |values| values.main_class.clone()),
+    ("memory_mb", |values| values.memory_mb.to_string()),
+    ("heap_mb", |values| values.heap_mb.to_string()),
+    ("stack_kb", |values| values.stack_kb.to_string()),
+    ("cpus", |values| values.cpus.to_string()),
+    ("cache", |values| values.cache.clone()),
 ];
 const LISTS: [&str; 2] = ["sources", "flags"];
 
@@ -40,18 +42,18 @@ pub struct Values {
 }
 
 /// Text with placeholders such as `{heap_mb}`. `{{name}}` is a plain `{name}`.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Text(Vec<Piece>);
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone)]
 enum Piece {
     Plain(String),
-    Placeholder(&'static str),
+    Placeholder(&'static str, Fill),
 }
 
 /// One word of a command, or a placeholder for any number of them.
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub enum Word {
     One(Text),
@@ -69,8 +71,10 @@ pub fn expand(command: &[Word], values: &Values) -> Vec<String> {
 }
 
 impl Word {
-    pub fn uses(&self, placeholder: &'static str) -> bool {
-        matches!(self, Self::One(text) if text.0.contains(&Piece::Placeholder(placeholder)))
+    pub fn uses(&self, placeholder: &str) -> bool {
+        let is_it =
+            |piece: &Piece| matches!(piece, Piece::Placeholder(name, _) if *name == placeholder);
+        matches!(self, Self::One(text) if text.0.iter().any(is_it))
     }
 }
 
@@ -78,17 +82,7 @@ impl Text {
     pub fn fill(&self, values: &Values) -> String {
         let fill = |piece: &Piece| match piece {
             Piece::Plain(text) => text.clone(),
-            Piece::Placeholder("tool") => values.tool.clone(),
-            Piece::Placeholder("entry") => values.entry.clone(),
-            Piece::Placeholder("name") => values.name.clone(),
-            Piece::Placeholder("out") => OUT.into(),
-            Piece::Placeholder("main_class") => values.main_class.clone(),
-            Piece::Placeholder("memory_mb") => values.memory_mb.to_string(),
-            Piece::Placeholder("heap_mb") => values.heap_mb.to_string(),
-            Piece::Placeholder("stack_kb") => values.stack_kb.to_string(),
-            Piece::Placeholder("cpus") => values.cpus.to_string(),
-            Piece::Placeholder("cache") => values.cache.clone(),
-            Piece::Placeholder(other) => unreachable!("{other} has no value"),
+            Piece::Placeholder(_, fill) => fill(values),
         };
         self.0.iter().map(fill).collect()
     }
@@ -116,7 +110,7 @@ impl TryFrom<String> for Text {
             let escaped = after.strip_prefix('{').and_then(|inner| name_before(inner, "}}"));
             let (piece, next) = match (escaped, name_before(after, "}")) {
                 (Some((name, next)), _) => (Piece::Plain(format!("{{{name}}}")), next),
-                (None, Some((name, next))) => (Piece::Placeholder(known(name)?), next),
+                (None, Some((name, next))) => (placeholder(name)?, next),
                 (None, None) => (Piece::Plain("{".into()), after),
             };
             pieces.push(piece);
@@ -132,15 +126,16 @@ fn name_before<'a>(text: &'a str, end: &str) -> Option<(&'a str, &'a str)> {
     text.split_once(end).filter(|(name, _)| !name.is_empty() && is_name(name))
 }
 
-fn known(name: &str) -> Result<&'static str, String> {
+fn placeholder(name: &str) -> Result<Piece, String> {
     if LISTS.contains(&name) {
         return Err(format!("{{{name}}} is a list: make it a whole word of a command"));
     }
-    SINGLE.into_iter().find(|known| *known == name).ok_or_else(|| {
+    let known = SINGLE.into_iter().find(|(known, _)| *known == name);
+    known.map(|(name, fill)| Piece::Placeholder(name, fill)).ok_or_else(|| {
         format!(
             "unknown placeholder {}: the placeholders are {}, {}; double the braces for plain text",
             quoted(name),
-            SINGLE.join(", "),
+            SINGLE.map(|(name, _)| name).join(", "),
             LISTS.join(", ")
         )
     })
@@ -163,7 +158,7 @@ mod tests {
         assert_eq!(text.unwrap(), "9m { print } ${HOME} {} {a");
         assert!(filled("{heap}", "").unwrap_err().contains("unknown placeholder 'heap'"));
         assert!(filled("-{flags}", "").unwrap_err().contains("whole word"));
-        for name in SINGLE {
+        for (name, _) in SINGLE {
             assert!(!filled(&format!("{{{name}}}"), "").unwrap().contains('{'));
         }
     }

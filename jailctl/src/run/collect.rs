@@ -1,6 +1,6 @@
 //! Where collected files go, and which of them can't go there.
 
-mod arrival;
+mod writer;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::{CollectedFile, Refusal};
 
-use self::arrival::{Arrival, open_folder};
+use self::writer::{FileWriter, open_folder};
 use crate::overwrite::{FileId, Inputs};
 use crate::workspace::{Anchored, refusal};
 
@@ -20,29 +20,29 @@ const REPORT_IN_THE_WAY: &str = "it would replace the file that jailctl reports 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Target {
     pub name: String,
-    /// With none, the name is kept, in the current folder.
+    /// None puts the file in the current folder, under its own name.
     pub destination: Option<PathBuf>,
-    /// Where that led before the job started.
+    /// The destination, as resolved before the job started.
     anchored: Option<Anchored>,
 }
 
 pub struct Collector {
     targets: Vec<Target>,
-    /// The file that is arriving, once for each target that wants it.
-    arriving: Vec<Arrival>,
-    /// The files that jailctl itself reports to, which it sent, and which it has collected. No job
-    /// may replace those.
+    /// One for each target that wants the file that is being received.
+    writers: Vec<FileWriter>,
+    /// No job may replace these files: those that jailctl reports to, those that it sent, and
+    /// those that it has already collected.
     reports: Vec<FileId>,
     inputs: Inputs,
     collected: HashSet<FileId>,
-    /// Names that came, and could not be put in their place, with the reason.
+    /// The reason for each name that was received but could not be written.
     pub skipped: BTreeMap<String, String>,
 }
 
 impl Collector {
     pub fn new(targets: Vec<Target>, reports: Vec<FileId>, inputs: Inputs) -> Self {
-        let (arriving, collected, skipped) = Default::default();
-        Self { targets, arriving, reports, inputs, collected, skipped }
+        let (writers, collected, skipped) = Default::default();
+        Self { targets, writers, reports, inputs, collected, skipped }
     }
 
     /// The names to ask for, each once.
@@ -60,10 +60,10 @@ impl Collector {
 
     pub fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
         let begin = |(base, below): (PathBuf, PathBuf)| match below.as_os_str().is_empty() {
-            true => Arrival::at_named_path(&base, file),
-            false => Arrival::below(&base, &below, file),
+            true => FileWriter::at_named_path(&base, file),
+            false => FileWriter::below(&base, &below, file),
         };
-        self.arriving =
+        self.writers =
             self.places(&file.name, false).into_iter().map(begin).collect::<Result<_, _>>()?;
         Ok(())
     }
@@ -81,12 +81,12 @@ impl Collector {
     }
 
     pub fn file_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        self.arriving.iter_mut().try_for_each(|arrival| arrival.write(bytes))
+        self.writers.iter_mut().try_for_each(|writer| writer.write(bytes))
     }
 
     pub fn end_file(&mut self) -> Result<(), Refusal> {
-        for arrival in self.arriving.drain(..) {
-            self.collected.extend(arrival.finish()?);
+        for writer in self.writers.drain(..) {
+            self.collected.extend(writer.finish()?);
         }
         Ok(())
     }
@@ -131,8 +131,8 @@ impl Target {
         Self { name, destination, anchored: None }
     }
 
-    /// Keeps a link that a job makes in `workspace` from leading the destination elsewhere.
-    pub fn beside(self, workspace: Option<&Path>) -> Result<Self, Refusal> {
+    /// Resolves the destination now, so that a link made by the job in `workspace` can't redirect it.
+    pub fn anchored_against(self, workspace: Option<&Path>) -> Result<Self, Refusal> {
         let anchor = |path: &PathBuf| {
             Anchored::new(path, workspace)
                 .map_err(|error| refusal(&format!("collect into {}", quoted_path(path)), error))
@@ -154,7 +154,8 @@ impl Target {
             rest => rest?.strip_prefix('/')?,
         };
         let Some(base) = &self.destination else { return Some((PathBuf::new(), name.into())) };
-        // As with `cp`. A job that makes `plot.png` a folder gets no say in the names beside it.
+        // As with `cp`, `DEST/` takes the name inside it. So a job that makes `plot.png` a folder
+        // can't choose the names beside it.
         let asks_for_inside = base.as_os_str().as_bytes().ends_with(b"/") || base == Path::new(".");
         let goes_inside = asks_for_inside || (below.is_empty() && !is_folder && base.is_dir());
         let own_name = Path::new(&self.name).file_name().filter(|_| goes_inside);

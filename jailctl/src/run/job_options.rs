@@ -5,10 +5,12 @@ use std::ffi::OsString;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jaild_protocol::client::{Area, Files, file_refusal, quoted_path};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{InputEnd, Job, Limit, LimitSet, Network, OutputPolicy, Refusal};
+use serde::de::DeserializeOwned;
 
 use super::collect::{Collector, Target};
 use super::paths;
@@ -47,7 +49,8 @@ pub struct JobOptions {
     pub no_stdin: bool,
     /// What a read past the input's end does [default: eof]
     #[arg(long, value_name = "ACTION", ignore_case = true, help_heading = "Input and files")]
-    stdin_end: Option<AtInputEnd>,
+    #[arg(value_parser = one_of::<InputEnd>(&["eof", "stop"]))]
+    stdin_end: Option<InputEnd>,
     /// Copy a file or folder into /work; SRC:. copies a folder's contents; repeatable
     #[arg(long, value_name = "SRC[:NAME]", help_heading = "Input and files")]
     file: Vec<OsString>,
@@ -72,7 +75,8 @@ pub struct JobOptions {
     image: Option<String>,
     /// What the job can connect to [default: none]
     #[arg(long, value_name = "KIND", ignore_case = true, help_heading = "Surroundings")]
-    network: Option<Reach>,
+    #[arg(value_parser = one_of::<Network>(&["none", "loopback", "bridge"]))]
+    network: Option<Network>,
 
     #[command(flatten)]
     limits: LimitOptions,
@@ -111,26 +115,17 @@ struct LimitOptions {
     output: Option<String>,
     /// What happens past the output cap [default: discard]
     #[arg(long, value_name = "ACTION", ignore_case = true)]
-    on_output_limit: Option<AtOutputLimit>,
+    #[arg(value_parser = one_of::<OutputPolicy>(&["discard", "kill"]))]
+    on_output_limit: Option<OutputPolicy>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum AtInputEnd {
-    Eof,
-    Stop,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum AtOutputLimit {
-    Discard,
-    Kill,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Reach {
-    None,
-    Loopback,
-    Bridge,
+/// Parses one of `names`, which are those of `T`'s variants in the protocol's JSON.
+fn one_of<T>(names: &'static [&str]) -> impl TypedValueParser<Value = T>
+where
+    T: DeserializeOwned + Clone + Send + Sync + 'static,
+{
+    PossibleValuesParser::new(names)
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
 }
 
 impl JobOptions {
@@ -141,23 +136,13 @@ impl JobOptions {
         job.env = self.env.iter().map(|pair| variable(pair)).collect::<Result<_, _>>()?;
         job.profile = self.profile.clone();
         job.image = self.image.clone();
-        job.network = match self.network {
-            Some(Reach::None) | None => Network::None,
-            Some(Reach::Loopback) => Network::Loopback,
-            Some(Reach::Bridge) => Network::Bridge,
-        };
+        job.network = self.network.unwrap_or_default();
         job.deny = self.deny.clone();
         job.allow = self.allow.clone();
         job.queue_key = self.queue_key.clone();
         job.priority = self.priority.unwrap_or_default();
-        job.stdin_end = match self.stdin_end {
-            Some(AtInputEnd::Stop) => InputEnd::Stop,
-            Some(AtInputEnd::Eof) | None => InputEnd::Eof,
-        };
-        job.on_output_limit = match self.limits.on_output_limit {
-            Some(AtOutputLimit::Kill) => OutputPolicy::Kill,
-            Some(AtOutputLimit::Discard) | None => OutputPolicy::Discard,
-        };
+        job.stdin_end = self.stdin_end.unwrap_or_default();
+        job.on_output_limit = self.limits.on_output_limit.unwrap_or_default();
         Ok(job)
     }
 
@@ -183,7 +168,8 @@ impl JobOptions {
             })?;
             report.result = Some(ResultFile::open(path, workspace)?);
         }
-        let targets = self.collect.iter().map(|arg| paths::target(arg)?.beside(workspace));
+        let targets =
+            self.collect.iter().map(|arg| paths::target(arg)?.anchored_against(workspace));
         let mut targets: Vec<_> = targets.collect::<Result<_, _>>()?;
         let mut seen = HashSet::new();
         targets.retain(|target| seen.insert(target.clone()));
@@ -197,7 +183,7 @@ impl JobOptions {
         Ok(Collector::new(targets, reports.collect(), inputs))
     }
 
-    /// A path that can't be read is left out here, and refused when its turn comes.
+    /// A path that can't be read is left out here, and refused later, when it is read.
     fn named_inputs(&self, sources: &[PathBuf]) -> Vec<PathBuf> {
         let sent = self.file.iter().chain(&self.program).map(|arg| paths::source_path(arg).into());
         sources.iter().chain(&self.stdin).cloned().chain(sent).collect()
@@ -214,14 +200,14 @@ impl JobOptions {
 
     /// For `--server`, which can show a job no folder of this machine.
     pub fn refuse_folders(&self) -> Result<(), Refusal> {
-        let (option, cure) = match (&self.workspace, &self.mount[..]) {
+        let (option, hint) = match (&self.workspace, &self.mount[..]) {
             (None, []) => return Ok(()),
             (Some(_), _) => ("--workspace", "--file DIR:., and bring files back with --collect"),
             (None, _) => ("--mount", "--file DIR"),
         };
         Err(Refusal::request(format!(
             "{option} does not work with --server, whose jails are on another host: copy the \
-             folder in with {cure}"
+             folder in with {hint}"
         )))
     }
 

@@ -9,7 +9,7 @@ use jaild_protocol::client::{Area, file_refusal, quoted_path};
 
 use super::collect::Target;
 
-/// The SRC of `SRC[:NAME]`: the longest start that exists, so a colon in it needs no escape.
+/// The SRC of `SRC[:NAME]`: the longest prefix that exists, so a colon in it needs no escape.
 pub fn source_path(arg: &OsStr) -> &Path {
     let bytes = arg.as_bytes();
     let colons = || (0..bytes.len()).rev().filter(|&index| bytes[index] == b':');
@@ -32,7 +32,7 @@ pub fn source(arg: &OsStr, area: Area) -> Result<(PathBuf, String), Refusal> {
     };
     let Some(written) = bytes.get(end + 1..) else { return Ok((path.into(), own_name()?)) };
     let written = utf8(written, "give another")?;
-    let name = plain(written, if area == Area::Program { "/program" } else { "/work" });
+    let name = normalize(written, if area == Area::Program { "/program" } else { "/work" });
     let name = match name.as_str() {
         "." if !is_folder => own_name()?,
         _ if !is_folder && written.ends_with('/') => format!("{name}/{}", own_name()?),
@@ -55,13 +55,13 @@ pub fn target(arg: &OsStr) -> Result<Target, Refusal> {
         )));
     }
     let destination = destination.map(|path| path_of(path).into());
-    Ok(Target::new(plain(&name, "/work"), destination))
+    Ok(Target::new(normalize(&name, "/work"), destination))
 }
 
 /// Reads `DIR:PATH`. PATH starts at the last `:/`, so a colon in DIR needs no escape.
 pub fn mount(arg: &OsStr) -> Result<(&Path, String), Refusal> {
     let refuse = |why| Refusal::request(format!("--mount {}: {why}", quoted_path(Path::new(arg))));
-    // As in docker's `-v`.
+    // Accept the `:ro` of docker's `-v`.
     let bytes = arg.as_bytes().strip_suffix(b":ro").unwrap_or(arg.as_bytes());
     if bytes.ends_with(b":rw") {
         return Err(refuse("a mount is read-only: use --workspace for the folder to write to"));
@@ -70,12 +70,12 @@ pub fn mount(arg: &OsStr) -> Result<(&Path, String), Refusal> {
     let colon = colon.ok_or_else(|| {
         refuse("write a folder, a colon and an absolute path, as in --mount data:/data")
     })?;
-    let place = plain(utf8(&bytes[colon + 1..], "give another")?, "");
+    let place = normalize(utf8(&bytes[colon + 1..], "give another")?, "");
     Ok((path_of(&bytes[..colon]), if place == "." { "/".into() } else { format!("/{place}") }))
 }
 
 /// `a/b` for `./a//b/` or `ROOT/a/b`. What is not inside `root` is left for the name check.
-fn plain(written: &str, root: &str) -> String {
+fn normalize(written: &str, root: &str) -> String {
     let relative = match written.strip_prefix(root) {
         Some(rest) if rest.is_empty() || rest.starts_with('/') => rest,
         _ if written.is_empty() || written.starts_with('/') => return written.into(),
@@ -89,10 +89,10 @@ fn path_of(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn utf8<'a>(name: &'a [u8], cure: &str) -> Result<&'a str, Refusal> {
+fn utf8<'a>(name: &'a [u8], hint: &str) -> Result<&'a str, Refusal> {
     std::str::from_utf8(name).map_err(|_| {
         let name = quoted_path(path_of(name));
-        Refusal::request(format!("the name {name} is not UTF-8, as a job's must be: {cure}"))
+        Refusal::request(format!("the name {name} is not UTF-8, as a job's must be: {hint}"))
     })
 }
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
+from ._connection import Wait
 from ._errors import Refusal
-from ._link import Wait
 from ._options import Options, shell_job
 from ._result import Chunk, Result
 from ._session import DiskWork, Session, ask_status, is_ready, refuse_pipe
@@ -36,7 +36,9 @@ class Stream:
         self._chunks: deque[Chunk] = deque()
         self._error: BaseException | None = None
         self._driving = threading.Lock()
-        self._bell, self._ringer = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+        self._wake_reader, self._wake_writer = socket.socketpair(
+            type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK
+        )
 
     def __enter__(self) -> Self:
         """Waits until the job has started, so most refusals are raised here."""
@@ -60,16 +62,16 @@ class Stream:
     def write(self, data: bytes | str) -> None:
         """Queues input, under `stdin=PIPE`. What can't be sent at once goes while you read."""
         self._session.piped_input().write(data)
-        self._nudge()
+        self._flush()
 
     def close_input(self) -> None:
         self._session.piped_input().end()
-        self._nudge()
+        self._flush()
 
     def cancel(self) -> None:
         """Stops the job. Its verdict is "cancelled", unless it has already ended."""
         self._session.cancel()
-        self._nudge()
+        self._flush()
 
     def wait(self) -> Result:
         """The result, with all the output. It drops the chunks that have not been read."""
@@ -77,11 +79,11 @@ class Stream:
         return self._session.finished()
 
     def _wake(self) -> None:
-        # A bell that is full has been rung, and one that is closed has no job left to wake.
+        # A full socket already has a wake-up pending, and a closed one has no job left to wake.
         with suppress(OSError):
-            self._ringer.send(b"!", socket.MSG_NOSIGNAL)
+            self._wake_writer.send(b"!", socket.MSG_NOSIGNAL)
 
-    def _nudge(self) -> None:
+    def _flush(self) -> None:
         """Sends what is queued now, unless a reading thread is there to do it."""
         if self._session.has_started and self._driving.acquire(blocking=False):
             try:
@@ -99,9 +101,9 @@ class Stream:
 
     def _sleep(self) -> None:
         assert self._wait
-        is_ready(self._wait._replace(readable=[*self._wait.readable, self._bell.fileno()]))
+        is_ready(self._wait._replace(readable=[*self._wait.readable, self._wake_reader.fileno()]))
         with suppress(BlockingIOError):
-            self._bell.recv(4096)
+            self._wake_reader.recv(4096)
 
     def _advance(self) -> None:
         for step in self._steps:
@@ -125,8 +127,8 @@ class Stream:
     def _close(self) -> None:
         self._wait = None
         self._steps.close()
-        self._ringer.close()
-        self._bell.close()
+        self._wake_writer.close()
+        self._wake_reader.close()
 
 
 def stream(argv: Sequence[Path], **options: Unpack[Options]) -> Stream:

@@ -35,7 +35,7 @@ class CopyWarning(UserWarning):
     """A folder is copied and not live, or something was left out of a copy."""
 
 
-def garbled(what: str) -> Refusal:
+def protocol_error(what: str) -> Refusal:
     return Refusal("host", f"the daemon sent {what}: check that the socket is jaild's")
 
 

@@ -18,7 +18,7 @@ OPEN_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
 def is_plain_name(name: str) -> bool:
-    """Whether the protocol carries it. Such a name can't leave its folder."""
+    """Whether the protocol accepts the name. Such a name can't escape its folder."""
     try:
         parts = name.encode().split(b"/")
     except UnicodeEncodeError:
@@ -27,7 +27,7 @@ def is_plain_name(name: str) -> bool:
     return is_plain and len(parts) <= 32 and len(name.encode()) <= 1024
 
 
-def lineage(name: str) -> list[str]:
+def ancestors(name: str) -> list[str]:
     """`a`, `a/b` and `a/b/c` for `a/b/c`."""
     parts = name.split("/")
     return ["/".join(parts[:count]) for count in range(1, len(parts) + 1)]
@@ -52,7 +52,7 @@ class Entry:
     path: str = ""
     seen: os.stat_result | None = None
     link: str | None = None
-    # Of the bytes that were sent from disk.
+    # The SHA-256 of the bytes that were sent from disk.
     digest: bytes = b""
 
     @property
@@ -106,7 +106,7 @@ class Tree:
         """`into` names a copied folder, which takes links too. None is /work."""
         self.into = into
         self.entries: dict[str, Entry] = {}
-        # Why, by name.
+        # The reason why each name was left out.
         self.skipped: dict[str, str] = {}
 
     def add(self, entry: Entry) -> None:

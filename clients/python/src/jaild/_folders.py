@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ._errors import Refusal, some_of, warn
-from ._files import OPEN_FOLDER, Tree, lineage
+from ._files import OPEN_FOLDER, Tree, ancestors
 from ._reply import WORKSPACE, Collected
 from ._result import Result
-from ._store import Store, bring_back
+from ._store import FolderWriter, bring_back
 
-# Of all the copied folders of one job.
+# The limit on all the copied folders of one job together.
 MAX_COPY_BYTES = 256 << 20
 # Ends a `not_collected` that is too long to name everything.
 _AND_MORE = "..."
@@ -45,7 +45,7 @@ class Folders:
                 place, os.path.realpath(path), open_descriptor(path, OPEN_FOLDER, cleanup)
             )
 
-        self._spared: list[str] = []
+        self._conflicts: list[str] = []
         self._workspace = None if workspace is None else opened(WORKSPACE, workspace)
         self._mounts = [opened(os.fspath(place), path) for place, path in mounts.items()]
         self._all = [self._workspace, *self._mounts] if self._workspace else self._mounts
@@ -54,7 +54,7 @@ class Folders:
         )
 
     def keys(self) -> dict[str, Any]:
-        """Their part of the job."""
+        """The keys of the J frame that describe the folders."""
         keys: dict[str, Any] = {"workspace": self._workspace.source} if self._workspace else {}
         if self._mounts:
             keys["mounts"] = [
@@ -84,9 +84,9 @@ class Folders:
                     "request", f"more than {MAX_COPY_BYTES >> 20} MB can't be copied: send less"
                 )
         except Refusal as error:
-            cure = "or move it to a local file system such as ext4, XFS or Btrfs"
+            hint = "or move it to a local file system such as ext4, XFS or Btrfs"
             raise Refusal(
-                "request", f"{folder.path!r} can't be id-mapped here, and {error}, {cure}"
+                "request", f"{folder.path!r} can't be id-mapped here, and {error}, {hint}"
             ) from None
 
     def bring_back(self, came: dict[str, Collected], result: Result) -> None:
@@ -103,13 +103,13 @@ class Folders:
             and "." not in unknown
             and _AND_MORE not in result.not_collected
         )
-        store = Store(self._workspace.descriptor, self._workspace.path)
-        self._spared = store.spared
+        store = FolderWriter(self._workspace.descriptor, self._workspace.path)
+        self._conflicts = store.conflicts
         bring_back(
             store,
             self._workspace.copy,
-            {name: it for name, it in came.items() if hidden.isdisjoint(lineage(name))},
-            lambda name: is_whole and unknown.isdisjoint(lineage(name)),
+            {name: it for name, it in came.items() if hidden.isdisjoint(ancestors(name))},
+            lambda name: is_whole and unknown.isdisjoint(ancestors(name)),
         )
 
     def warn_of_losses(self, result: Result) -> None:
@@ -118,7 +118,8 @@ class Folders:
             f"{name!r}: {reasons.get(name, 'it was left out')}" for name in _left_behind(result)
         ]
         left += [
-            f"{name!r}: yours is not what the job was given, so it stays" for name in self._spared
+            f"{name!r}: yours is not what the job was given, so it stays"
+            for name in self._conflicts
         ]
         if left:
             warn(f"not brought back from the copied workspace: {some_of(left)}")

@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterator
 from typing import Any
 
-from ._errors import Refusal, garbled
+from ._errors import Refusal, protocol_error
 
 HEADER = struct.Struct(">cI")
 MAX_PAYLOAD = 1 << 20
@@ -31,14 +31,14 @@ def parse(payload: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError):
         value = None
     if not isinstance(value, dict):
-        raise garbled("a frame that is not a JSON object")
+        raise protocol_error("a frame that is not a JSON object")
     return value
 
 
 def parse_refusal(payload: bytes) -> Refusal:
     error = parse(payload).get("error")
     if not isinstance(error, dict) or not {"kind", "message"} <= error.keys():
-        return garbled("an unreadable refusal")
+        return protocol_error("an unreadable refusal")
     restarting, code = bool(error.get("restarting")), str(error.get("code") or "")
     return Refusal(str(error["kind"]), str(error["message"]), restarting, code)
 
@@ -54,7 +54,7 @@ class Decoder:
         while len(self._buffer) >= HEADER.size:
             letter, length = HEADER.unpack_from(self._buffer)
             if not letter.isalpha() or length > MAX_PAYLOAD:
-                raise garbled("something that is not a frame")
+                raise protocol_error("something that is not a frame")
             end = HEADER.size + length
             if len(self._buffer) < end:
                 return

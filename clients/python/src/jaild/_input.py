@@ -114,7 +114,7 @@ class Input:
                 self._wake()
 
     def fail(self, error: BaseException) -> None:
-        """Ends the job with the error of its source: half an input must not earn a verdict."""
+        """Ends the job with the error of its source: a truncated input must not get a verdict."""
         with self._changed:
             self._error = error
             if not self._is_abandoned:
@@ -129,7 +129,7 @@ class Input:
         return not self._frames
 
     def next_frame(self) -> bytes:
-        """Empty where none is ready."""
+        """The next frame to send, or no bytes if none is ready."""
         with self._changed:
             while self._frames:
                 frame = next(self._frames[0], b"")

@@ -18,14 +18,14 @@ from ._limits import wire_limits
 from ._options import Options
 from ._reply import WORKSPACE, Reply
 from ._result import Executable, Result
-from ._store import Store
+from ._store import FolderWriter
 
 _AS_GIVEN = ("on_output_limit", "stdin_end", "profile", "image", "network", "queue_key", "priority")
 
 
 @contextmanager
 def callers_files() -> Iterator[None]:
-    """Makes a refusal of a failure to use one of the caller's files."""
+    """Turns an OSError on one of the caller's files into a refusal."""
     try:
         yield
     except OSError as error:
@@ -143,7 +143,7 @@ class Job:
     def store(self, reply: Reply, result: Result) -> None:
         self.folders.bring_back(reply.workspace, result)
         if "collect_to" in self._given:
-            store = Store(self._destination, os.fspath(self._given["collect_to"]))
+            store = FolderWriter(self._destination, os.fspath(self._given["collect_to"]))
             for name, collected in reply.work.items():
                 store.put(name, collected)
             store.finish()

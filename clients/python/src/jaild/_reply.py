@@ -1,4 +1,4 @@
-"""Makes sense of the daemon's bytes. It does no I/O."""
+"""Parses the daemon's reply. It does no I/O."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._errors import garbled
-from ._files import is_plain_name, lineage
+from ._errors import protocol_error
+from ._files import ancestors, is_plain_name
 from ._frames import Decoder, parse, parse_refusal
 from ._result import Chunk, Executable, Result, read_result
 
@@ -39,7 +39,7 @@ class Reply:
         self._decoder = Decoder()
         self._stdout, self._stderr = bytearray(), bytearray()
         # The file that is arriving, which is kept only once it is whole.
-        self._name, self._file, self._owed = "", Collected(), 0
+        self._name, self._file, self._remaining = "", Collected(), 0
 
     def feed(self, data: bytes) -> Iterator[Chunk]:
         for letter, payload in self._decoder.feed(data):
@@ -54,7 +54,7 @@ class Reply:
                 try:
                     self._take(letter, payload)
                 except (AttributeError, KeyError, TypeError, ValueError) as error:
-                    raise garbled(f"an unreadable {letter.decode()} frame") from error
+                    raise protocol_error(f"an unreadable {letter.decode()} frame") from error
 
     def abandon(self) -> Result:
         """The result of a job that was cancelled by hanging up."""
@@ -73,11 +73,11 @@ class Reply:
             self._begin(letter, parse(payload))
         elif letter == b"F" and payload:
             self._file.data += payload
-            self._expect(self._owed - len(payload))
+            self._expect(self._remaining - len(payload))
 
     def _begin(self, letter: bytes, header: dict[str, Any]) -> None:
-        if self._owed:
-            raise garbled("only part of a collected file")
+        if self._remaining:
+            raise protocol_error("only part of a collected file")
         self._name = header["name"]
         link = header["target"] if letter == b"L" else None
         self._file = Collected(
@@ -86,11 +86,11 @@ class Reply:
         if (letter, self._name) != (b"D", "."):
             self._expect(int(header["size"]) if letter == b"N" else 0)
 
-    def _expect(self, owed: int) -> None:
-        self._owed = owed
-        if owed < 0:
-            raise garbled("more of a file than it announced")
-        if owed:
+    def _expect(self, remaining: int) -> None:
+        self._remaining = remaining
+        if remaining < 0:
+            raise protocol_error("more of a file than it announced")
+        if remaining:
             return
         name = self._name.removeprefix(f"{WORKSPACE}/")
         if name != self._name:
@@ -98,15 +98,15 @@ class Reply:
         else:
             place = self.work
             is_wanted = self._file.link is None and not self._wanted.isdisjoint(
-                [".", *lineage(name)]
+                [".", *ancestors(name)]
             )
         if not is_wanted or not is_plain_name(name):
-            raise garbled(f"the file {self._name!r}, which was not asked for")
+            raise protocol_error(f"the file {self._name!r}, which was not asked for")
         place[name] = self._file
 
     def _finish(self, raw: dict[str, Any]) -> Result:
-        if self._owed and raw["verdict"] != "cancelled":
-            raise garbled("only part of a collected file")
+        if self._remaining and raw["verdict"] != "cancelled":
+            raise protocol_error("only part of a collected file")
         files = {
             name: Executable(file.data) if file.executable else bytes(file.data)
             for name, file in self.work.items()

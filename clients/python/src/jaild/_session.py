@@ -1,4 +1,4 @@
-"""The course of one job or status query, shared by the blocking and asyncio forms.
+"""The steps of one job or status query, shared by the blocking and asyncio forms.
 
 It never waits itself. It yields what it needs: a `Wait`, `DiskWork` to be run, or a `Chunk` of
 output to be handed on.
@@ -13,13 +13,13 @@ from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple, Union
 
-from ._dial import socket_path
+from ._address import socket_path
+from ._connection import SILENCE_TIMEOUT, Connection, Wait
 from ._errors import Refusal, warn
 from ._folders import Folder
 from ._frames import encode
 from ._input import PIPE, Input
 from ._job import Job, callers_files
-from ._link import PATIENCE, Link, Wait
 from ._options import Options
 from ._reply import WORKSPACE, Reply
 from ._result import Chunk, Result
@@ -41,23 +41,25 @@ Step = Union[Wait, DiskWork, Chunk]
 
 
 def ask_status(socket: Any, answer: dict[str, Any]) -> Generator[Wait, None, None]:
-    link = Link(socket_path(socket))
+    connection = Connection(socket_path(socket))
     while True:
-        with closing(link):
-            yield from link.connect()
-            link.outbox += encode(b"Q", b"{}")
-            reply, deadline = Reply(), monotonic() + PATIENCE
+        with closing(connection):
+            yield from connection.connect()
+            connection.outbox += encode(b"Q", b"{}")
+            reply, deadline = Reply(), monotonic() + SILENCE_TIMEOUT
             try:
                 while reply.status is None:
                     if monotonic() > deadline:
-                        raise Refusal("host", f"jaild gave no status in {PATIENCE:g}s: see its log")
-                    link.send()
-                    yield link.wait(seconds=deadline - monotonic())
-                    list(reply.feed(link.receive()))
+                        raise Refusal(
+                            "host", f"jaild gave no status in {SILENCE_TIMEOUT:g}s: see its log"
+                        )
+                    connection.send()
+                    yield connection.wait(seconds=deadline - monotonic())
+                    list(reply.feed(connection.receive()))
                 answer.update(reply.status)
                 return
             except Refusal as refusal:
-                link.forgive(refusal)
+                connection.raise_unless_retryable(refusal)
 
 
 def refuse_pipe(options: Options) -> None:
@@ -75,7 +77,7 @@ class Session:
         self._result: Result | None = None
         self.has_started = False
         self._job = Job(argv, options)
-        self._link = Link(socket_path(options.get("socket")))
+        self._connection = Connection(socket_path(options.get("socket")))
         self._is_piped = options.get("stdin") is PIPE
         self._is_cancelled = False
         self._wake = wake
@@ -99,7 +101,7 @@ class Session:
         self._wake()
 
     def steps(self) -> Generator[Step, None, None]:
-        """Closing it kills the job."""
+        """Runs the job. Closing the generator kills it."""
         job = self._job
         with ExitStack() as cleanup:
             cleanup.callback(self.input.abandon)
@@ -121,25 +123,25 @@ class Session:
             DiskWork(work).run()
 
     def _submit(self, reply: Reply) -> Generator[Step, None, Result | None]:
-        """None where the job is to be submitted again."""
-        link, header = self._link, self._job.header()
-        with closing(link):
-            for wait in link.connect():
+        """Gives None if the job must be submitted again."""
+        connection, header = self._connection, self._job.header()
+        with closing(connection):
+            for wait in connection.connect():
                 if self._is_cancelled:
                     break
                 yield wait
             if self._is_cancelled:
                 return reply.abandon()
-            link.outbox += header
-            link.descriptors = self._job.folders.descriptors()
+            connection.outbox += header
+            connection.descriptors = self._job.folders.descriptors()
             try:
-                return (yield from self._converse(reply))
+                return (yield from self._exchange(reply))
             except Refusal as refusal:
                 if reply.has_started:
                     raise
                 unmappable = self._job.folders.passed_among(reply.unmappable)
                 if not unmappable:
-                    link.forgive(refusal)
+                    connection.raise_unless_retryable(refusal)
         for folder in unmappable:
             yield from self._copy(folder)
         return None
@@ -154,34 +156,34 @@ class Session:
         warn(f"{folder.path!r} can't be id-mapped here, so it is copied to {folder.place}{back}")
         self._job.warn_of_skipped(folder.copy)
 
-    def _converse(self, reply: Reply) -> Generator[Step, None, Result]:
-        link, upload = self._link, self._job.upload()
+    def _exchange(self, reply: Reply) -> Generator[Step, None, Result]:
+        connection, upload = self._connection, self._job.upload()
         hang_up_at: float | None = None
         while True:
-            while link.has_room and (frame := next(upload, b"")):
-                link.outbox += frame
-            is_uploading = not self.has_started and bool(link.outbox)
+            while connection.has_room and (frame := next(upload, b"")):
+                connection.outbox += frame
+            is_uploading = not self.has_started and bool(connection.outbox)
             self.input.check()
             if self._is_cancelled and hang_up_at is None:
                 if is_uploading:
                     return reply.abandon()
-                link.outbox += encode(b"K")
+                connection.outbox += encode(b"K")
                 hang_up_at = monotonic() + (
                     GRACE_BEHIND_INPUT if self.input.is_streamed else CANCEL_GRACE
                 )
             may_feed = self.has_started and hang_up_at is None
             if may_feed:
                 self._feed()
-            # A daemon that takes files is alive. Input proves less: the socket's buffer takes it.
-            if link.send() and is_uploading:
-                link.heard = monotonic()
-            source = self.input.descriptor if may_feed and link.has_room else None
-            yield link.wait(
+            # Progress of an upload shows that the daemon is alive. Input may only fill the buffer.
+            if connection.send() and is_uploading:
+                connection.last_heard_at = monotonic()
+            source = self.input.descriptor if may_feed and connection.has_room else None
+            yield connection.wait(
                 also=[] if source is None else [source],
-                seconds=PATIENCE if hang_up_at is None else hang_up_at - monotonic(),
+                seconds=SILENCE_TIMEOUT if hang_up_at is None else hang_up_at - monotonic(),
                 has_more=is_uploading or (may_feed and not self.input.is_drained),
             )
-            data = link.receive()
+            data = connection.receive()
             yield from reply.feed(data)
             if reply.has_started and not self.has_started:
                 self.has_started = True
@@ -192,17 +194,17 @@ class Session:
                 return reply.abandon()
 
     def _feed(self) -> None:
-        link, source = self._link, self.input.descriptor
+        connection, source = self._connection, self.input.descriptor
         with callers_files():
             if (
                 source is not None
-                and link.has_room
+                and connection.has_room
                 and self.input.is_drained
                 and is_ready(Wait(0, [source]))
             ):
                 self.input.read_descriptor(source)
-            while link.has_room and (frame := self.input.next_frame()):
-                link.outbox += frame
+            while connection.has_room and (frame := self.input.next_frame()):
+                connection.outbox += frame
 
 
 def is_ready(wait: Wait) -> bool:

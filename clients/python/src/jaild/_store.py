@@ -13,22 +13,22 @@ from ._files import OPEN_FOLDER, Entry, Tree
 from ._reply import Collected
 
 
-class Store:
+class FolderWriter:
     """One failure does not stop the other changes. `finish` reports them all."""
 
     def __init__(self, root: int, path: str) -> None:
         self._root, self._path = root, path
         self._failures: list[str] = []
-        self.spared: list[str] = []
+        self.conflicts: list[str] = []
 
     def put(self, name: str, new: Collected, sent: Tree | None = None) -> None:
-        """With `sent`, it replaces only what is as the job was given it."""
+        """With `sent`, an entry that has changed on disk since it was sent is kept."""
         with self._noting_failure(name), self._parent(name, create=True) as (folder, part):
-            old = _look(folder, part)
+            old = _lstat(folder, part)
             if new.is_folder and old and stat.S_ISDIR(old.st_mode):
                 return
             if sent and old and _version(old) != _version(sent.entries.get(name, Entry(name)).seen):
-                self.spared.append(name)
+                self.conflicts.append(name)
             elif new.is_folder:
                 if old:
                     os.unlink(part, dir_fd=folder)
@@ -37,7 +37,7 @@ class Store:
                 _replace(folder, part, new, old)
 
     def remove(self, sent: Entry) -> None:
-        """Spares what has changed since it was sent, and a folder that holds such a thing."""
+        """Keeps an entry that has changed since it was sent, and any folder that holds one."""
         gone = suppress(FileNotFoundError, NotADirectoryError)
         with (
             self._noting_failure(sent.name),
@@ -48,7 +48,7 @@ class Store:
                 with _opened(folder, part) as inner:
                     if not os.listdir(inner):
                         os.rmdir(part, dir_fd=folder)
-            elif _version(_look(folder, part)) == _version(sent.seen):
+            elif _version(_lstat(folder, part)) == _version(sent.seen):
                 os.unlink(part, dir_fd=folder)
 
     def finish(self) -> None:
@@ -72,14 +72,14 @@ class Store:
         with ExitStack() as opened:
             folder = self._root
             for part in parents:
-                if create and not _look(folder, part):
+                if create and not _lstat(folder, part):
                     os.mkdir(part, dir_fd=folder)
                 folder = opened.enter_context(_opened(folder, part))
             yield folder, last
 
 
 def bring_back(
-    store: Store, sent: Tree, came: dict[str, Collected], is_known: Callable[[str], bool]
+    store: FolderWriter, sent: Tree, came: dict[str, Collected], is_known: Callable[[str], bool]
 ) -> None:
     """Applies the difference between what was sent and what came.
 
@@ -117,7 +117,7 @@ def _opened(folder: int, part: str) -> Iterator[int]:
         os.close(inner)
 
 
-def _look(folder: int, part: str) -> os.stat_result | None:
+def _lstat(folder: int, part: str) -> os.stat_result | None:
     try:
         return os.stat(part, dir_fd=folder, follow_symlinks=False)
     except FileNotFoundError:
@@ -138,7 +138,7 @@ def _replace(folder: int, part: str, new: Collected, old: os.stat_result | None)
             _write(folder, draft, new, old if old and stat.S_ISREG(old.st_mode) else None)
         os.rename(draft, part, src_dir_fd=folder, dst_dir_fd=folder)
     finally:
-        if _look(folder, draft):
+        if _lstat(folder, draft):
             os.unlink(draft, dir_fd=folder)
 
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterable, AsyncIterator, Sequence
 from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Any
 
-from ._link import Wait
+from ._connection import Wait
 from ._options import Options, shell_job
 from ._result import Chunk, Result
 from ._session import DiskWork, Session, ask_status, refuse_pipe
@@ -28,8 +28,12 @@ class Stream:
     def __init__(self, argv: Sequence[Path], options: Options) -> None:
         self._loop = asyncio.get_running_loop()
         self._session = Session(argv, options, self._wake)
-        self._bell, self._started, self._drained = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        # The job's cap on output bounds it. None is the end.
+        self._wakeup, self._started, self._drained = (
+            asyncio.Event(),
+            asyncio.Event(),
+            asyncio.Event(),
+        )
+        # The job's output cap bounds this queue. None marks the end.
         self._chunks: asyncio.Queue[Chunk | None] = asyncio.Queue()
         self._driver: asyncio.Task[None] | None = None
 
@@ -82,7 +86,7 @@ class Stream:
         return self._session.finished()
 
     def _wake(self) -> None:
-        self._loop.call_soon_threadsafe(self._bell.set)
+        self._loop.call_soon_threadsafe(self._wakeup.set)
 
     def _start(self) -> asyncio.Task[None]:
         if not self._driver:
@@ -112,7 +116,7 @@ class Stream:
                                 )
                         if session.input.is_drained:
                             self._drained.set()
-                        await _sleep(step, self._bell)
+                        await _sleep(step, self._wakeup)
         finally:
             if pump:
                 pump.cancel()
@@ -133,27 +137,27 @@ async def _in_thread(step: DiskWork) -> None:
     try:
         await asyncio.shield(work)
     finally:
-        # The thread uses descriptors that are closed next, so it outlasts any cancel.
+        # Wait for the thread even when cancelled: it uses descriptors that are closed next.
         while not work.done():
             with suppress(asyncio.CancelledError):
                 await asyncio.wait([work])
 
 
-async def _sleep(wait: Wait, bell: asyncio.Event) -> None:
+async def _sleep(wait: Wait, wakeup: asyncio.Event) -> None:
     loop = asyncio.get_running_loop()
-    timer = loop.call_later(wait.seconds, bell.set)
+    timer = loop.call_later(wait.seconds, wakeup.set)
     try:
         for descriptor in wait.readable:
             try:
-                loop.add_reader(descriptor, bell.set)
+                loop.add_reader(descriptor, wakeup.set)
             except PermissionError:
                 # epoll refuses what is always ready, such as /dev/null.
-                loop.call_soon(bell.set)
+                loop.call_soon(wakeup.set)
         for descriptor in wait.writable:
-            loop.add_writer(descriptor, bell.set)
-        await bell.wait()
+            loop.add_writer(descriptor, wakeup.set)
+        await wakeup.wait()
     finally:
-        bell.clear()
+        wakeup.clear()
         timer.cancel()
         for descriptor in wait.readable:
             loop.remove_reader(descriptor)

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
 use crate::daemon::Daemon;
-use crate::memory::{family, sum_fields, supervisor};
+use crate::error::Result;
+use crate::memory::{process_tree, sum_fields, supervisor};
 
 const CGROUP_ROOT: &str = "/sys/fs/cgroup";
 
@@ -21,7 +21,7 @@ impl Census {
     pub fn new(daemon: &Daemon) -> Result<Self> {
         let builder = daemon.process.id();
         let mut cgroups = Vec::new();
-        for pid in family(builder)? {
+        for pid in process_tree(builder)? {
             for line in fs::read_to_string(format!("/proc/{pid}/cgroup"))?.lines() {
                 let place = line.split_once(':').and_then(|(_, rest)| rest.split_once(":/"));
                 let (hierarchy, path) = place.ok_or("a process's cgroup can't be read")?;
@@ -38,7 +38,7 @@ impl Census {
         Ok(Self { pids: [builder, supervisor(daemon)?], cgroups })
     }
 
-    /// What must be no more after the soak than before it, when the daemon is at rest.
+    /// The counts that must not grow over the soak, when the daemon is idle.
     pub fn counts(&self) -> Result<[(&'static str, usize); 4]> {
         let mounts =
             |pid| Ok(fs::read_to_string(format!("/proc/{pid}/mountinfo"))?.lines().count());
@@ -47,7 +47,7 @@ impl Census {
             Ok(fs::read_dir(folder)?.flatten().filter(|entry| entry.path().is_dir()).count())
         });
         Ok([
-            ("processes, with zombies", family(self.pids[0])?.len()),
+            ("processes, with zombies", process_tree(self.pids[0])?.len()),
             ("descriptors", self.descriptors()?),
             ("mounts", mounts.sum::<Result<_>>()?),
             ("cgroups", cgroups.sum::<Result<_>>()?),

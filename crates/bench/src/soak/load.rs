@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use super::census::{Census, kernel_cgroups};
 use super::mix::Kind;
-use crate::Result;
 use crate::daemon::Daemon;
+use crate::error::Result;
 
-const READING_INTERVAL: Duration = Duration::from_millis(100);
+const SNAPSHOT_INTERVAL: Duration = Duration::from_millis(100);
 /// Wrong results past this many are only counted.
 const MAX_SHOWN: usize = 20;
 
@@ -24,7 +24,7 @@ pub struct Record {
 }
 
 /// The daemon at one moment.
-pub struct Reading {
+pub struct Snapshot {
     /// Which tenth of the jobs was ending.
     pub tenth: usize,
     pub memory: f64,
@@ -34,7 +34,7 @@ pub struct Reading {
 
 pub struct Load {
     pub records: Vec<Record>,
-    pub readings: Vec<Reading>,
+    pub snapshots: Vec<Snapshot>,
     pub took: Duration,
 }
 
@@ -63,20 +63,20 @@ pub fn apply(daemon: &Daemon, census: &Census, jobs: usize, connections: usize) 
     thread::scope(|scope| {
         let spawn = |connection| scope.spawn(move || run_jobs(connection));
         let clients: Vec<_> = connections.into_iter().map(spawn).collect();
-        let mut readings = Vec::new();
+        let mut snapshots = Vec::new();
         while !clients.iter().all(|client| client.is_finished()) {
-            readings.push(Reading {
+            snapshots.push(Snapshot {
                 tenth: tenth(ended.load(Relaxed)),
                 memory: census.memory()?,
                 descriptors: census.descriptors()?,
                 kernel_cgroups: kernel_cgroups()?,
             });
-            thread::sleep(READING_INTERVAL);
+            thread::sleep(SNAPSHOT_INTERVAL);
         }
         let mut records = Vec::with_capacity(jobs);
         for client in clients {
             records.extend(client.join().map_err(|_| "a client panicked")?);
         }
-        Ok(Load { records, readings, took: began.elapsed() })
+        Ok(Load { records, snapshots, took: began.elapsed() })
     })
 }

@@ -9,7 +9,8 @@ use jaild_protocol::units::{KIB, MIB};
 use jaild_protocol::{Job, Limit, Outcome, OutputPolicy, Verdict};
 
 use crate::daemon::Daemon;
-use crate::{Result, built};
+use crate::error::Result;
+use crate::process::built;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -57,7 +58,7 @@ impl Kind {
         hundred.nth(number * 37 % 100).unwrap_or(Self::Echo)
     }
 
-    /// None where the client does not live to see one.
+    /// None for a job whose client is killed first.
     pub fn verdict(self) -> Option<Verdict> {
         Some(match self {
             Self::Echo | Self::Files | Self::Flood | Self::FixedLoop => Verdict::Ok,
@@ -143,7 +144,7 @@ impl Kind {
         }
     }
 
-    /// A job that outlived its client would hold its slot for ten minutes, which would show.
+    /// A job that outlived its client would hold its slot for ten minutes, and show as a leak.
     fn kill_a_client(self, number: usize, daemon: &Daemon) -> Result<()> {
         let mut jailctl = daemon.jailctl();
         jailctl.args(["run", "--wall", "10m", "--"]);

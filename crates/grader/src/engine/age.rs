@@ -34,7 +34,7 @@ pub fn of_instructors(bytes: &[u8]) -> f64 {
 /// The name goes before the contents, with which a student could make a source look old.
 pub fn of_students(name: &str, bytes: &[u8], languages: &Languages) -> f64 {
     let kind = extension(name);
-    let age = match languages.for_file(name).ok().filter(|_| languages.is_claimed_firmly(name)) {
+    let age = match languages.for_file(name).ok().filter(|_| languages.has_primary_language(name)) {
         _ if LINKED.contains(&kind.as_str()) => Age::Linked,
         _ if OBJECTS.contains(&kind.as_str()) => Age::Object,
         _ if GRAMMARS.contains(&kind.as_str()) => Age::Grammar,

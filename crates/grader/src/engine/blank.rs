@@ -68,7 +68,8 @@ impl Suite {
     pub(super) fn blank(&self, jails: &Jails) -> Submission {
         let mut names = self.students_names();
         // Else the overlay's only source would be taken for the program.
-        let mut sources = jails.languages.telling(self.recipe.overlay.keys()).into_iter();
+        let mut sources =
+            jails.languages.recognized_sources(self.recipe.overlay.keys()).into_iter();
         let kind = self
             .function_tests
             .as_ref()

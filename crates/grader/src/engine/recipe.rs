@@ -238,7 +238,8 @@ impl Recipe {
                 let has_driver = |name: &&str| {
                     languages.for_file(name).is_ok_and(|it| self.includes.driver(&it).is_some())
                 };
-                let driven = languages.telling(own.files.keys()).into_iter().find(has_driver);
+                let driven =
+                    languages.recognized_sources(own.files.keys()).into_iter().find(has_driver);
                 sources(&all, None, Some(driven.ok_or(why)?), languages)
             })?;
         let is_it =

@@ -58,7 +58,7 @@ impl Solution {
     /// The name of the language that it seems to be in.
     pub fn language_in(&self, languages: &Languages) -> Option<String> {
         let named = self.language.as_ref().and_then(|code| languages.named(code).ok());
-        let mut telling = languages.telling(self.files.files.keys()).into_iter();
+        let mut telling = languages.recognized_sources(self.files.files.keys()).into_iter();
         let language = named.or_else(|| telling.find_map(|name| languages.for_file(name).ok()));
         Some(language?.name().into())
     }

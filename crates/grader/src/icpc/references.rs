@@ -52,8 +52,9 @@ pub fn read(
 fn language(solution: &Solution, jails: &Jails) -> Option<Language> {
     let languages = &jails.languages;
     // In this format, `.m` is Objective-C unless the package names the language.
-    let is_meant = |name: &&str| extension(name) != "m" || languages.is_claimed_firmly(name);
-    let mut names = languages.telling(solution.files.files.keys()).into_iter().filter(is_meant);
+    let is_meant = |name: &&str| extension(name) != "m" || languages.has_primary_language(name);
+    let mut names =
+        languages.recognized_sources(solution.files.files.keys()).into_iter().filter(is_meant);
     match &solution.language {
         Some(code) => languages.named(code).ok(),
         None => names.find_map(|name| languages.for_file(name).ok()),

@@ -3,7 +3,7 @@
 use jaild_protocol::client::{Cancel, Connection, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{FileSpec, Job, Limit, Limits, Outcome, Refusal, Verdict};
-use jaild_toolchain::{Language, Program, SourceFile, job_beside};
+use jaild_toolchain::{Language, Program, SourceFile, sibling_job};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -199,7 +199,7 @@ impl Bench {
     }
 
     fn jobs(&self, tests: usize, forks: bool, jails: &Jails) -> [Job; 2] {
-        let (mut tester, mut student) = (job_beside(&self.job), self.job.clone());
+        let (mut tester, mut student) = (sibling_job(&self.job), self.job.clone());
         let set = |job: &mut Job, limit, amount| {
             job.limits.set(limit, jails.status.lowered(limit, amount));
         };

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jaild_protocol::client::{Connection, Input, Request};
 use jaild_protocol::{Job, Limit, Refusal, RefusalCode, Verdict};
 use jaild_toolchain::source::extension;
-use jaild_toolchain::{SourceFile, job_beside};
+use jaild_toolchain::{SourceFile, sibling_job};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -49,7 +49,7 @@ impl HarnessSurvey {
             texts.iter().filter(|(name, _)| extension(name) == "py").collect();
         let plan = json!({ "files": files, "frameworks": Vec::from_iter(frameworks) }).to_string();
         let mut request =
-            Request { input: Input::Bytes(plan.as_bytes()), ..Request::new(job_beside(job)) };
+            Request { input: Input::Bytes(plan.as_bytes()), ..Request::new(sibling_job(job)) };
         request.job.limits.set(Limit::Wall, jails.status.lowered(Limit::Wall, 60_000));
         let sources = SCRIPTS.map(|(name, text)| SourceFile::new(name, text.as_bytes()));
         let run = python_for(jails, job)?

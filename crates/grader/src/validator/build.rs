@@ -88,12 +88,13 @@ fn compile(
     limits: &LimitSet,
     jails: &Jails,
 ) -> Result<Box<Program>, Ungradable> {
-    let known = jails.languages.telling(program.files.keys()).into_iter().filter_map(|name| {
-        let language = jails.languages.for_file(name).ok()?;
-        let stem = split_extension(name).0.to_lowercase();
-        let is_main = stem == "main" || stem == "__main__";
-        Some(((!is_main, !language.is_compiled(), !stem.contains("valid")), name, language))
-    });
+    let known =
+        jails.languages.recognized_sources(program.files.keys()).into_iter().filter_map(|name| {
+            let language = jails.languages.for_file(name).ok()?;
+            let stem = split_extension(name).0.to_lowercase();
+            let is_main = stem == "main" || stem == "__main__";
+            Some(((!is_main, !language.is_compiled(), !stem.contains("valid")), name, language))
+        });
     let (_, entry, language) = known.min_by_key(|(rank, ..)| *rank).ok_or_else(|| {
         let known = jails.languages.names().join(", ");
         Ungradable::Assignment(format!(

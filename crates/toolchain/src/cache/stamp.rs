@@ -1,4 +1,4 @@
-//! Tells one state of a toolchain from another, without reading its files.
+//! Detects a change to a toolchain from its files' metadata.
 
 use std::fs;
 use std::hash::{Hash, Hasher};

@@ -1,4 +1,4 @@
-//! The folder of all caches. Only its owner writes to it, and a cache appears in it whole or not at all.
+//! The folder of all caches. Only its owner writes to it, and a cache appears in it atomically.
 
 use std::collections::BTreeMap;
 use std::fs::{self, DirBuilder, File, Permissions};
@@ -51,7 +51,7 @@ pub fn folder_name(language: &str, hash: u64) -> String {
     format!("{language}-{hash:016x}")
 }
 
-/// The language and the cache that an entry belongs to. None for what no build has made.
+/// The language and the cache that an entry belongs to. None if no build made the entry.
 fn parse_entry(entry: &str) -> Option<(&str, &str)> {
     let name = entry.strip_suffix(PARTIAL).or(entry.strip_suffix(ATTEMPT)).unwrap_or(entry);
     let (language, hash) = name.rsplit_once('-')?;

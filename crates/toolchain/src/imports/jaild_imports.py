@@ -63,7 +63,7 @@ def called(call: _ast.Call) -> list[str]:
 
 
 def imports(tree: _ast.AST) -> dict[str, int]:
-    """The first line of each. `from x import y` gives `x.y`."""
+    """The first line on which each module is imported. `from x import y` gives `x.y`."""
     found = nodes(tree)
     functions, lines = importers(found), dict[str, int]()
     for node in found:
@@ -89,7 +89,7 @@ def is_own(top: str, files: set[str], parts: set[str], folder: str) -> bool:
         return False
     if f"{folder}{top}.py" in files or f"{folder}{top}/__init__.py" in files:
         return True
-    # Anywhere else it loses to an installed module.
+    # In any other folder, an installed module of the same name takes precedence.
     from importlib.machinery import PathFinder
 
     return PathFinder.find_spec(top, sys.path[1:]) is None

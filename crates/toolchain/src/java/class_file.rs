@@ -1,5 +1,5 @@
-//! As much of the class file format (JVM specification, chapter 4) as tells a class's `main`
-//! method and source file. A compiler's output is untrusted, so whatever is malformed gives None.
+//! Reads a class file (JVM specification, chapter 4) for its `main` method and the name of its
+//! source file. A compiler's output is untrusted, so whatever is malformed gives None.
 
 const MAGIC: &[u8] = b"\xca\xfe\xba\xbe";
 const POOL_COUNT_AT: usize = 8;
@@ -11,7 +11,7 @@ pub struct ClassFile<'a> {
     /// The constant pool, by index. Only UTF-8 constants are filled in.
     pool: Vec<&'a [u8]>,
     pool_end: usize,
-    /// Where the pool index of the source file's name stands.
+    /// The offset of the pool index of the source file's name.
     source_file_at: Option<usize>,
     /// If there is a `main`, whether it is `public static` and takes arguments. Newer JVMs start
     /// other kinds too, and older ones explain what is wrong with them.
@@ -33,7 +33,7 @@ impl<'a> ClassFile<'a> {
         let interfaces = reader.u16()?;
         reader.take(2 * usize::from(interfaces))?;
         let mut main = None;
-        // Fields, then methods. Only a method's type starts with a bracket.
+        // Fields, then methods. Only a method can have the descriptors below.
         for _ in 0..2 {
             for _ in 0..reader.u16()? {
                 let (flags, name, kind) = (reader.u16()?, reader.u16()?, reader.u16()?);
@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
         Some(pool)
     }
 
-    /// Each one's name, and where its contents start.
+    /// Each attribute's name, and the offset of its contents.
     fn attributes(&mut self) -> Option<Vec<(u16, usize)>> {
         let count = self.u16()?;
         let read = |_| {

@@ -44,7 +44,7 @@ def _why(path: str, error: OSError) -> str:
 
 
 def _how_to_get_access(socket: Path) -> str:
-    # Where a folder on the way is shut, that folder is what can be seen, and what is in the way.
+    # If a folder on the path denies access, it is the deepest one that stat can see.
     visible = next((path for path in (socket, *socket.parents) if os.path.exists(path)), Path("/"))
     found = visible.stat()
     needed = stat.S_IXGRP if stat.S_ISDIR(found.st_mode) else stat.S_IWGRP

@@ -1,4 +1,4 @@
-//! What the benchmarks leave for the summary: figures beside their targets, and the chart.
+//! The summary of all benchmarks: figures beside their targets, and the chart.
 
 use crate::chart::Chart;
 use crate::samples::Estimate;
@@ -10,12 +10,12 @@ pub enum Bound {
     AtLeast(f64),
 }
 
-pub struct Findings {
+pub struct Summary {
     pub targets: Table,
     pub chart: Chart,
 }
 
-impl Findings {
+impl Summary {
     pub fn new() -> Self {
         let targets = Table::new("Targets", &["work", "measured", "target", "result"]);
         Self { targets, chart: Chart::default() }

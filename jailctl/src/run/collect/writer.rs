@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use crate::overwrite::FileId;
 
 /// A file that is being written.
-pub struct Arrival {
+pub struct FileWriter {
     path: PathBuf,
     sink: Sink,
 }
@@ -25,7 +25,7 @@ enum Sink {
     Draft { draft: Draft, mtime: Option<f64> },
 }
 
-impl Arrival {
+impl FileWriter {
     /// The caller named `path`, so it may be a link.
     pub fn at_named_path(path: &Path, file: &CollectedFile) -> Result<Self, Refusal> {
         let failed = |error| unwritable(path, error);
@@ -58,7 +58,7 @@ impl Arrival {
     pub fn finish(self) -> Result<Option<FileId>, Refusal> {
         let Sink::Draft { draft, mtime } = self.sink else { return Ok(None) };
         let commit = || {
-            // The job chose the time. One that no clock can hold is left as now.
+            // The job chose the mtime. If it is out of range, the file keeps the current time.
             let age = mtime.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
             if let Some(mtime) = age.and_then(|age| SystemTime::UNIX_EPOCH.checked_add(age)) {
                 draft.file().set_modified(mtime)?;

@@ -1,7 +1,7 @@
 """The connection to the daemon, across its restarts.
 
 Nothing here blocks. A generator yields a `Wait`, and the blocking or asyncio driver does the
-waiting. It may be resumed early.
+waiting. The driver may resume it early.
 """
 
 from __future__ import annotations
@@ -12,15 +12,15 @@ from collections.abc import Generator, Sequence
 from time import monotonic
 from typing import NamedTuple
 
-from ._dial import unreachable
+from ._address import unreachable
 from ._errors import Refusal, Unreachable
 from ._frames import CHUNK
 
 # In seconds: how long the daemon may be silent, say that it is draining, and be absent.
-PATIENCE = 30.0
+SILENCE_TIMEOUT = 30.0
 DRAIN_LIMIT = 15 * 60.0
 ABSENCE_LIMIT = 5.0
-# A job that costs the daemon its life must not do so for ever.
+# A job that crashes the daemon must not be resubmitted for ever.
 MAX_LOSSES = 5
 
 
@@ -30,52 +30,52 @@ class Wait(NamedTuple):
     writable: Sequence[int] = ()
 
 
-class Link:
+class Connection:
     def __init__(self, path: str) -> None:
         self._path = path
         self._socket: socket.socket | None = None
-        # What the caller is told if no daemon takes the job: the first cause, not its consequences.
+        # The first failure, which is the one raised if no daemon takes the job.
         self._cause: Refusal | None = None
-        self._first_setback = 0.0
+        self._first_failed_at = 0.0
         self._losses = 0
         self._pause = 0.0
 
     def connect(self) -> Generator[Wait, None, None]:
-        """Only a first connection that finds nothing listening fails at once."""
+        """Retries while the daemon restarts or its backlog is full, and otherwise fails at once."""
         began = monotonic()
         while True:
             if self._pause:
                 yield Wait(self._pause)
             try:
-                self._dial()
+                self._open()
                 return
             except OSError as error:
                 self.close()
-                is_crowded = isinstance(error, BlockingIOError)
-                limit = PATIENCE if is_crowded else ABSENCE_LIMIT if self._cause else 0
+                is_backlog_full = isinstance(error, BlockingIOError)
+                limit = SILENCE_TIMEOUT if is_backlog_full else ABSENCE_LIMIT if self._cause else 0
                 if monotonic() - began >= limit:
                     raise self._cause or unreachable(self._path, error) from None
             self._back_off()
 
-    def _dial(self) -> None:
+    def _open(self) -> None:
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         self._socket.connect(self._path)
         self.outbox = bytearray()
         self.descriptors: list[int] = []
         self._is_broken = self._is_lost = False
-        self.heard = monotonic()
+        self.last_heard_at = monotonic()
 
     def _back_off(self) -> None:
         self._pause = min(max(self._pause * 2, 0.005), 0.5)
 
-    def forgive(self, refusal: Refusal) -> None:
-        """Raises, unless a job that has not started may be submitted again after this."""
+    def raise_unless_retryable(self, refusal: Refusal) -> None:
+        """Raises `refusal`, unless a job that has not started may be submitted again."""
         if not refusal.restarting and not self._is_lost:
             raise refusal
         if not self._cause:
-            self._cause, self._first_setback = refusal, monotonic()
+            self._cause, self._first_failed_at = refusal, monotonic()
         self._losses += self._is_lost
-        if self._losses > MAX_LOSSES or monotonic() - self._first_setback > DRAIN_LIMIT:
+        if self._losses > MAX_LOSSES or monotonic() - self._first_failed_at > DRAIN_LIMIT:
             raise self._cause
         self._back_off()
 
@@ -84,7 +84,7 @@ class Link:
         return len(self.outbox) < CHUNK and not self._is_broken
 
     def send(self) -> bool:
-        """Whether any of the outbox was taken."""
+        """Sends what the socket takes of the outbox, and tells whether it took any."""
         assert self._socket
         if not self.outbox or self._is_broken:
             return False
@@ -107,15 +107,15 @@ class Link:
         return True
 
     def receive(self) -> bytes:
-        """Empty where nothing has come."""
+        """The bytes that have arrived, which may be none."""
         assert self._socket
         try:
             data = self._socket.recv(4 * CHUNK)
         except BlockingIOError:
-            if monotonic() - self.heard > PATIENCE:
+            if monotonic() - self.last_heard_at > SILENCE_TIMEOUT:
                 raise Refusal(
                     "host",
-                    f"jaild was silent for {PATIENCE:g}s: see its log, and restart it",
+                    f"jaild was silent for {SILENCE_TIMEOUT:g}s: see its log, and restart it",
                     code="connection_lost",
                 ) from None
             return b""
@@ -128,15 +128,15 @@ class Link:
                 "jaild closed the connection with no result: see its log, and run the job again",
                 code="connection_lost",
             )
-        self.heard = monotonic()
+        self.last_heard_at = monotonic()
         return data
 
     def wait(
-        self, also: Sequence[int] = (), seconds: float = PATIENCE, has_more: bool = False
+        self, also: Sequence[int] = (), seconds: float = SILENCE_TIMEOUT, has_more: bool = False
     ) -> Wait:
         assert self._socket
         own = [self._socket.fileno()]
-        seconds = max(min(seconds, self.heard + PATIENCE - monotonic()), 0)
+        seconds = max(min(seconds, self.last_heard_at + SILENCE_TIMEOUT - monotonic()), 0)
         return Wait(
             seconds, [*own, *also], own if (self.outbox or has_more) and not self._is_broken else []
         )
