@@ -61,7 +61,7 @@ fn run(
     let engine = target.engine()?;
     let mut connection = engine.connect()?;
     cancel_on_signals(cancel)?;
-    connection.stop_asking_on(cancel)?;
+    connection.cancel_status_on(cancel);
     let mut relay = Relay::new(&mut report.console, report.json, collector);
     let request = Request { job, files, input, cancel: Some(cancel) };
     let (language, mut outcome) = match prepare(sources, &request, &mut connection) {

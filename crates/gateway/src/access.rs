@@ -41,13 +41,19 @@ pub struct Caller {
     pub name: Arc<str>,
     /// The most bytes in its file cache.
     pub cache_size: u64,
+    key_hash: [u8; 32],
     is_shared: Arc<AtomicBool>,
 }
 
 impl Caller {
     /// A caller that has no key and no file cache, and gets only a share of each resource.
     pub fn among_others(name: &str) -> Self {
-        Self { name: name.into(), cache_size: 0, is_shared: Arc::new(true.into()) }
+        Self {
+            name: name.into(),
+            cache_size: 0,
+            key_hash: [0; 32],
+            is_shared: Arc::new(true.into()),
+        }
     }
 
     /// Whether the gateway has other keys now, for which this caller must leave room.
@@ -125,16 +131,26 @@ impl Access {
     }
 
     pub fn identify(&self, headers: &HeaderMap) -> Result<Caller, Denied> {
-        let caller =
-            |name, cache_size| Caller { name, cache_size, is_shared: self.is_shared.clone() };
+        let key_hash = if self.has_keys() { presented_hash(headers)? } else { [0; 32] };
+        self.holder(key_hash)
+    }
+
+    /// Refuses a caller whose key has been removed or replaced since it was identified.
+    pub fn recheck(&self, caller: &Caller) -> Result<(), Denied> {
+        let is_same = self.holder(caller.key_hash)?.name == caller.name;
+        is_same.then_some(()).ok_or(Denied::UnknownKey)
+    }
+
+    fn holder(&self, key_hash: [u8; 32]) -> Result<Caller, Denied> {
+        let is_shared = self.is_shared.clone();
+        let caller = |name, cache_size| Caller { name, cache_size, key_hash, is_shared };
         if !self.has_keys() {
             return Ok(caller("anonymous".into(), keys::DEFAULT_CACHE_SIZE));
         }
-        let presented = presented_hash(headers)?;
         let keys = self.keys.lock();
         // No early exit, so the time taken does not tell which key matched.
         let found = keys.iter().fold(None, |found, state| {
-            if state.key.sha256[..].ct_eq(&presented).into() { Some(state) } else { found }
+            if state.key.sha256[..].ct_eq(&key_hash).into() { Some(state) } else { found }
         });
         let state = found.ok_or(Denied::UnknownKey)?;
         Ok(caller(state.name.clone(), state.key.cache_size))
@@ -184,10 +200,15 @@ fn presented_hash(headers: &HeaderMap) -> Result<[u8; 32], Denied> {
     if let Some(key) = plain.or_else(bearer) {
         return Ok(keys::hash(key));
     }
-    let encoded = (headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter())
-        .flat_map(|list| list.as_bytes().split(|&byte| byte == b','))
-        .find_map(|protocol| protocol.trim_ascii().strip_prefix(b"key."))
+    let encoded = subprotocols(headers)
+        .find_map(|protocol| protocol.strip_prefix(b"key."))
         .filter(|encoded| !encoded.is_empty())
         .ok_or(Denied::MissingKey)?;
     URL_SAFE_NO_PAD.decode(encoded).map(|key| keys::hash(&key)).map_err(|_| Denied::UnknownKey)
+}
+
+/// The subprotocols that a WebSocket's handshake offers.
+pub fn subprotocols(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let lists = headers.get_all(SEC_WEBSOCKET_PROTOCOL).into_iter();
+    lists.flat_map(|list| list.as_bytes().split(|&byte| byte == b',')).map(<[u8]>::trim_ascii)
 }

@@ -56,12 +56,8 @@ impl Bodies {
         body: Body,
     ) -> Result<(Vec<u8>, Reservation), BadBody> {
         let reservation = self.memory.reservation(caller);
-        let reserve = |size| match size > self.max_body {
-            true => Err(BadBody::TooLarge(self.max_body)),
-            false => reservation.resize(size, self.capacity).then_some(()).ok_or(BadBody::NoRoom),
-        };
         let announced = body.size_hint().lower();
-        reserve(announced)?;
+        self.resize(&reservation, announced)?;
         let mut bytes = Vec::with_capacity(announced as usize);
         let mut chunks = body.into_data_stream();
         let mut deadline = Instant::now() + self.stall_timeout;
@@ -69,12 +65,19 @@ impl Bodies {
             timeout_at(deadline, chunks.next()).await.map_err(|_| BadBody::TooSlow)?
         {
             let chunk = chunk.map_err(|_| BadBody::Broken)?;
-            reserve(announced.max((bytes.len() + chunk.len()) as u64))?;
+            self.resize(&reservation, announced.max((bytes.len() + chunk.len()) as u64))?;
             bytes.extend_from_slice(&chunk);
             let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_PACE as f64);
             deadline = (deadline + earned).min(Instant::now() + self.stall_timeout);
         }
         Ok((bytes, reservation))
+    }
+
+    pub fn resize(&self, reservation: &Reservation, size: u64) -> Result<(), BadBody> {
+        if size > self.max_body {
+            return Err(BadBody::TooLarge(self.max_body));
+        }
+        reservation.resize(size, self.capacity).then_some(()).ok_or(BadBody::NoRoom)
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Work<'a> {
     pub has_started: &'a AtomicBool,
 }
 
-struct CancelOnDrop(Arc<Cancel>);
+struct CancelOnDrop(Cancel);
 
 impl Daemon {
     pub fn new(engine: Engine) -> Self {
@@ -149,7 +149,7 @@ impl Daemon {
                 return Err(crate::error::restarting("daemon"));
             }
             let mut turn = self.queue.take(&caller.name, Capacity::of(&load)).await?;
-            let guard = CancelOnDrop(Cancel::new()?.into());
+            let guard = CancelOnDrop(Cancel::new()?);
             loop {
                 let (link, offer) = (self.link.clone(), offer.clone());
                 let (owner, cancel, started) =
@@ -159,7 +159,7 @@ impl Daemon {
                 // The thread holds the turn, as it may outlive this future.
                 (answer, step, turn) = blocking(move || {
                     let (offer, caller) = (&*offer, &owner);
-                    let (cancel, has_started) = (&*cancel, &*started);
+                    let (cancel, has_started) = (&cancel, &*started);
                     let answer = link.lend(|connection| {
                         connection.limit_uploads(spool);
                         step(&mut Work { connection, offer, cancel, caller, has_started })
@@ -210,7 +210,7 @@ impl Offer {
 
     fn matches(&self, status: &Status) -> bool {
         let Status { load, totals, .. } = self.status.clone();
-        load.memory == status.load.memory
+        (load.memory, load.spool) == (status.load.memory, status.load.spool)
             && self.status == Status { load, totals, ..status.clone() }
     }
 }

@@ -13,7 +13,7 @@ pub struct FairQueue(Arc<Mutex<State>>);
 /// How many requests may be with the daemon at once, and how many more may wait here.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Capacity {
-    admitted: usize,
+    pub admitted: usize,
     waiting: usize,
 }
 

@@ -25,10 +25,13 @@ use crate::Shared;
 use crate::access::Caller;
 use crate::blocking::blocking;
 use crate::error::ApiError;
+use crate::quota::Reservation;
 use crate::unsent::json_response;
 
 /// A body up to this size is parsed sooner than a thread is woken.
 const SMALL_BODY: usize = 8 << 10;
+/// About the memory that a short JSON value takes once it is parsed.
+const VALUE_SIZE: usize = 128;
 
 pub fn routes() -> Router<Shared> {
     let language_cache = Extension(Arc::new(host::LanguageCache::default()));
@@ -48,13 +51,7 @@ async fn runs(
     caller: Caller,
     body: Body,
 ) -> Result<Response, ApiError> {
-    let (body, held) = gateway.bodies.read(&caller, body).await?;
-    let is_small = body.len() <= SMALL_BODY;
-    let parse = move || (Run::parse(&body), held);
-    let (run, held) =
-        if is_small { parse() } else { gateway.threads.run(&caller, move || Ok(parse())).await? };
-    let run = run?;
-    gateway.options.check_network(run.network())?;
+    let (run, held) = read_run(&gateway, &caller, body).await?;
     let max_answer = gateway.options.max_answer;
     let mut answer = Answer::new(run, max_answer)?;
     charge(&gateway, &caller, answer.runs() as u32)?;
@@ -71,6 +68,24 @@ async fn runs(
         Ok(response) => Ok(response),
         Err(refusal) => Err(gateway.job_error(refusal).await),
     }
+}
+
+/// Reads and checks a run. The reservation covers its memory, and must be kept as long as it is.
+pub async fn read_run(
+    gateway: &Shared,
+    caller: &Caller,
+    body: Body,
+) -> Result<(Run, Reservation), ApiError> {
+    let (body, memory) = gateway.bodies.read(caller, body).await?;
+    let is_small = body.len() <= SMALL_BODY;
+    let parse =
+        move || (Run::parse(&body), body.len().max(json::count_values(&body) * VALUE_SIZE), memory);
+    let (run, size, memory) =
+        if is_small { parse() } else { gateway.threads.run(caller, move || Ok(parse())).await? };
+    let run = run?;
+    gateway.bodies.resize(&memory, (size as u64).min(gateway.options.max_body))?;
+    gateway.options.check_network(run.job().network)?;
+    Ok((run, memory))
 }
 
 /// A batch larger than the key's hourly rate can never pass, so it is not told to wait.

@@ -36,6 +36,17 @@ impl Quota {
 }
 
 impl Reservation {
+    /// A reservation of nothing, for the same key and resource.
+    pub fn sibling(&self) -> Self {
+        self.quota.reservation(&self.caller)
+    }
+
+    pub fn release(&self) {
+        if self.amount.load(Relaxed) != 0 {
+            self.resize_within(0, |_| 0);
+        }
+    }
+
     /// False, and unchanged, where growing would take the key past its share of `capacity`.
     #[must_use]
     pub fn resize(&self, amount: u64, capacity: u64) -> bool {
@@ -64,7 +75,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.resize_within(0, |_| 0);
+        self.release();
     }
 }
 

@@ -18,28 +18,25 @@ impl SpoolShare {
     pub fn new(quota: &Quota, caller: &Caller, load: &Load) -> Self {
         Self { reservation: quota.reservation(caller), spool: load.spool }
     }
-
-    /// For a gateway's only key, the daemon's own limits suffice.
-    pub fn resize(&self, bytes: u64) -> Result<(), Refusal> {
-        if !self.reservation.caller.shares_gateway() || self.reservation.resize(bytes, self.spool) {
-            return Ok(());
-        }
-        let message = "this key's files and unread results fill its share of the daemon's spool: \
-                       read its results, and send the job again shortly";
-        Err(Refusal::new(RefusalCode::SpoolFull, message))
-    }
 }
 
 impl UploadLimit for SpoolShare {
-    fn admit(&self, bytes: u64) -> Result<(), Refusal> {
+    fn reserve(&self, bytes: u64) -> Result<(), Refusal> {
+        // For a gateway's only key, the daemon's own limits suffice.
+        if !self.reservation.caller.shares_gateway() || self.reservation.resize(bytes, self.spool) {
+            return Ok(());
+        }
         let most = self.spool.div_ceil(2);
-        self.resize(bytes).map_err(|busy| {
+        if bytes > most {
             let message = format!(
                 "the job's files take more than one key's share of the daemon's spool, {}: send \
                  less, or have the administrator raise `spool`",
                 format_size(most)
             );
-            if bytes > most { Refusal::new(RefusalCode::TooLarge, message) } else { busy }
-        })
+            return Err(Refusal::new(RefusalCode::TooLarge, message));
+        }
+        let message = "this key's files and unread results fill its share of the daemon's spool: \
+                       read its results, and send the job again shortly";
+        Err(Refusal::new(RefusalCode::SpoolFull, message))
     }
 }

@@ -31,7 +31,9 @@ mod pool;
 mod private;
 mod remote;
 mod reply;
+mod request;
 mod retry;
+mod route;
 #[cfg(feature = "remote")]
 mod server;
 mod shared;
@@ -45,8 +47,8 @@ use std::path::Path;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 pub use cancel::Cancel;
-pub use connection::{Connection, Request};
-pub use copy::{COPY_DISK, MAX_COPY};
+pub use connection::Connection;
+pub use copy::MAX_COPY;
 pub use engine::Engine;
 pub use exchange::cancelled;
 pub use files::{Area, Files, Skipped};
@@ -55,7 +57,9 @@ pub use host::{Host, Width};
 pub use input::Input;
 pub use output::{Draft, MAX_LINKS, Output, read_trusted_link};
 pub use pool::Pool;
-pub use remote::{Opening, Purpose, Remote};
+pub use remote::{Purpose, Remote, RemoteStreams};
+pub use reply::ReplyLimit;
+pub use request::Request;
 #[cfg(feature = "remote")]
 pub use server::Server;
 pub use sink::{Captured, CapturedFile, Channel, Sink};
@@ -71,7 +75,7 @@ pub fn allow_most_open_files() -> rustix::io::Result<Option<u64>> {
     setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).map(|()| most)
 }
 
-/// A path in quotes, harmless in a message.
+/// A path in quotes, with control characters escaped.
 pub fn quoted_path(path: &Path) -> String {
     format!("'{}'", printable(&path.to_string_lossy()))
 }
@@ -80,7 +84,7 @@ pub fn quoted_path(path: &Path) -> String {
 pub fn file_refusal(action: &str, error: impl Into<io::Error>) -> Refusal {
     use io::ErrorKind::*;
     let error = error.into();
-    let (refusal, cure): (fn(String) -> Refusal, _) = match error.kind() {
+    let (refusal, hint): (fn(String) -> Refusal, _) = match error.kind() {
         NotFound | NotADirectory | IsADirectory | AlreadyExists => {
             (Refusal::request, "check the path")
         }
@@ -88,5 +92,5 @@ pub fn file_refusal(action: &str, error: impl Into<io::Error>) -> Refusal {
         StorageFull | QuotaExceeded | FileTooLarge => (Refusal::host, "make room for it"),
         _ => (Refusal::host, "check the file and its device"),
     };
-    refusal(format!("can't {action}: {error}: {cure}"))
+    refusal(format!("can't {action}: {error}: {hint}"))
 }

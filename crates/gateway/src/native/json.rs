@@ -43,7 +43,7 @@ pub fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error
 }
 
 /// The values inside lists and objects. An empty one counts as holding one.
-fn count_values(json: &[u8]) -> usize {
+pub fn count_values(json: &[u8]) -> usize {
     let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
     while let Some(byte) = bytes.next() {
         match byte {

@@ -2,7 +2,7 @@
 
 use jaild_protocol::client::{Files, Input, Request, Sink};
 use jaild_protocol::units::{MIB, format_size};
-use jaild_protocol::{Job, Limit, Limits, Network, Outcome, Refusal, RefusalCode};
+use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, RefusalCode};
 use jaild_toolchain::{ImportRules, Language, Prepared, Sources, Submission};
 
 use super::json::{self, Object};
@@ -53,8 +53,8 @@ impl Run {
         Ok(run)
     }
 
-    pub fn network(&self) -> Network {
-        self.job.network
+    pub fn job(&self) -> &Job {
+        &self.job
     }
 
     /// How many times it runs.

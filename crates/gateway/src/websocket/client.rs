@@ -3,31 +3,36 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use axum::http::header::{AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL};
-use axum::http::{HeaderMap, HeaderName, HeaderValue};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jaild_protocol::{Job, Refusal};
-use jaild_toolchain::Languages;
+use jaild_protocol::{Job, Refusal, RefusalCode};
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
-use crate::Shared;
-use crate::access::{Caller, Denied};
-use crate::blocking::blocking;
+use crate::access::Caller;
 use crate::daemon::Offer;
 use crate::error::ApiError;
+use crate::quota::{Quota, Reservation};
+use crate::state::{Gateway, Shared};
+
+/// What the WebSockets of all keys share.
+#[derive(Default)]
+pub struct SocketQuotas {
+    open_sides: Quota,
+    frame_memory: Quota,
+    /// The turns in the queue that `P` frames keep because their output is not read.
+    pub stalled_turns: Quota,
+}
 
 pub struct Client {
     pub gateway: Shared,
     pub caller: Caller,
-    /// See [`credentials`].
-    pub credentials: HeaderMap,
+    pub quotas: Arc<SocketQuotas>,
     /// As of the handshake. It names the host's paths, which the caller is not shown.
     pub offer: Arc<Offer>,
     /// The socket carries two sides.
     pub is_pair: bool,
-    /// The second half of a pair has been counted with the first.
+    /// The second job of a pair was charged to the key's rate along with the first.
     pub is_prepaid: AtomicBool,
     /// How many sides are answering a request.
     pub busy_sides: watch::Sender<u8>,
@@ -43,6 +48,27 @@ impl Drop for Busy<'_> {
 }
 
 impl Client {
+    /// Each side may hold a connection to the daemon. Several keys share twice `--max-sockets`,
+    /// which by default is the daemon's `connections`.
+    pub fn reserve_sides(&self) -> Result<Reservation, ApiError> {
+        let most = self.gateway.options.max_sockets;
+        let sides = self.quotas.open_sides.reservation(&self.caller);
+        if sides
+            .resize_within(1 + u64::from(self.is_pair), |others| most.saturating_sub(others / 2))
+        {
+            return Ok(sides);
+        }
+        let message = format!(
+            "this key has its share of WebSockets open, {most} at most: close some, or raise \
+             --max-sockets"
+        );
+        Err(ApiError::new(RefusalCode::TooManySockets, message))
+    }
+
+    pub fn frame_memory(&self) -> Reservation {
+        self.quotas.frame_memory.reservation(&self.caller)
+    }
+
     pub fn busy(&self) -> Busy<'_> {
         self.busy_sides.send_modify(|sides| *sides += 1);
         Busy(&self.busy_sides)
@@ -60,15 +86,6 @@ impl Client {
         }
     }
 
-    /// Asked anew for each request, since a socket can outlive its key.
-    pub fn check_key(&self) -> Result<(), Refusal> {
-        let holder = self.gateway.access.identify(&self.credentials);
-        if holder.is_ok_and(|holder| holder.name == self.caller.name) {
-            return Ok(());
-        }
-        Err(ApiError::from(Denied::UnknownKey).into())
-    }
-
     /// Lets one more job in, and counts it against the caller's rate. `is_half` is for a job
     /// that names a `pair`.
     pub fn admit(&self, is_half: bool) -> Result<(), Refusal> {
@@ -78,54 +95,39 @@ impl Client {
         if !(self.is_pair && is_half) {
             charge(1)?;
         } else if !self.is_prepaid.swap(false, Relaxed) {
-            // Counted apart, one half would take each run that comes free, and the other get none.
+            // Charged one by one, a first half could take the last run and wait for a partner in vain.
             charge(2)?;
             self.is_prepaid.store(true, Relaxed);
         }
         Ok(())
     }
-
-    /// The job as the daemon gets it.
-    pub async fn confine(&self, mut job: Job) -> Result<Job, Refusal> {
-        if job.folders().next().is_some() {
-            return Err(Refusal::request(
-                "the gateway offers no workspace and no mounts: send the folder as `files`, and \
-                 name what should come back in `collect`",
-            ));
-        }
-        self.gateway.options.check_network(job.network)?;
-        if job.stdin {
-            self.allow_streamed_input()?;
-        }
-        if Languages::has_cache_alias(&job) {
-            let offer = self.offer.clone();
-            job = blocking(move || offer.languages.resolve_cache_alias(&mut job).map(|()| job))
-                .await?;
-        }
-        let name = &self.caller.name;
-        job.queue_key = Some(name.to_string());
-        // To the daemon all callers are one user. A hash keeps the name within its limit.
-        let own = |pair| BASE64_STANDARD.encode(Sha256::digest(format!("{name}/{pair}")));
-        job.pair = job.pair.map(own);
-        Ok(job)
-    }
-
-    /// Input that one side's job left unread would hold up the other side's frames.
-    pub fn allow_streamed_input(&self) -> Result<(), Refusal> {
-        if !self.is_pair {
-            return Ok(());
-        }
-        Err(Refusal::request(
-            "/v1/pair carries no streamed input, so no `stdin` and no P frame: use /v1/socket",
-        ))
-    }
 }
 
-/// The headers that may hold a key. Clones would keep the whole buffer of the request.
-pub fn credentials(headers: &HeaderMap) -> HeaderMap {
-    let names = [HeaderName::from_static("x-api-key"), AUTHORIZATION, SEC_WEBSOCKET_PROTOCOL];
-    let copy = |(name, value): (&HeaderName, &HeaderValue)| {
-        Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
-    };
-    headers.iter().filter(|(name, _)| names.contains(name)).filter_map(copy).collect()
+/// The job as the daemon gets it. Resolving a cache's alias reads files, so this blocks.
+pub fn confine(
+    mut job: Job,
+    gateway: &Gateway,
+    caller: &Caller,
+    offer: &Offer,
+) -> Result<Job, Refusal> {
+    if job.folders().next().is_some() {
+        return Err(Refusal::request(
+            "the gateway offers no workspace and no mounts: send the folder as `files`, and name \
+             what should come back in `collect`",
+        ));
+    }
+    gateway.options.check_network(job.network)?;
+    offer.languages.resolve_cache_alias(&mut job)?;
+    job.queue_key = Some(caller.name.to_string());
+    // The daemon sees one user, so pairs get the key's name. Hashing keeps that within the limit.
+    let scoped = |pair| BASE64_STANDARD.encode(Sha256::digest(format!("{}/{pair}", caller.name)));
+    job.pair = job.pair.map(scoped);
+    Ok(job)
+}
+
+/// On a pair, input that one side's job left unread would hold up the other side's frames.
+pub fn streamed_input_on_pair() -> Refusal {
+    Refusal::request(
+        "/v1/pair carries no streamed input, so no `stdin` and no P frame: use /v1/socket",
+    )
 }

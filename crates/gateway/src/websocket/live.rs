@@ -1,32 +1,31 @@
 //! A `P` frame: one run of the native API, with live input and output.
 
-use std::fs::File;
 use std::future::pending;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join;
-use jaild_protocol::client::{Channel, Input, Sink};
+use jaild_protocol::client::{Cancel, Channel, Input, Sink, cancelled};
 use jaild_protocol::frame::{self, Frame};
-use jaild_protocol::{CollectedFile, CollectedFolder, Outcome, Refusal, Verdict};
+use jaild_protocol::{CollectedFile, CollectedFolder, Outcome, Refusal};
 use tokio::io::AsyncWriteExt;
 use tokio::net::unix::pipe;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::client::Client;
-use super::frame_io::{End, Failure, Inbox, Outbox, fits, json_frame};
+use super::frame_io::{CloseReason, Inbox, Outbox, PIECE, RequestError, fits, json_frame};
 use crate::native::Run;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// What is kept of each of the compiler's streams where they don't fit in a frame. JSON may take
 /// six bytes for one.
-const SHORTENED: usize = 64 << 10;
+const MAX_COMPILER_TEXT: usize = 64 << 10;
 
 /// Turns what the run sends back into frames again.
-struct Frames(mpsc::Sender<Frame>);
+struct FrameSink(mpsc::Sender<Frame>);
 
 /// Returns the `R` frame.
 pub async fn run(
@@ -34,75 +33,69 @@ pub async fn run(
     client: &Client,
     inbox: &mut Inbox,
     outbox: &Outbox,
-) -> Result<Frame, Failure> {
-    let (keyboard, input) = pipe::pipe().map_err(no_pipe)?;
+) -> Result<Frame, RequestError> {
+    let (stdin, input) = pipe::pipe().map_err(no_pipe)?;
     let input = input.into_blocking_fd().map_err(no_pipe)?;
     let (frames, mut produced) = mpsc::channel(1);
-    let trigger = Arc::new(OnceLock::new());
-    let armed = trigger.clone();
+    // Set once the run has its turn.
+    let cancel = Arc::new(OnceLock::new());
+    let published = cancel.clone();
     let work = client.gateway.daemon.work(&client.caller, None, move |work| {
-        let trigger = File::from(work.cancel.trigger().map_err(no_pipe)?);
-        armed.get_or_init(|| trigger);
+        published.get_or_init(|| work.cancel.clone());
         let input = Some(Input::Stream(input.as_fd()));
-        run.stream(work, input, &mut Frames(frames)).map(result_frame)
+        run.stream(work, input, &mut FrameSink(frames)).map(result_frame)
     });
-    let down = async {
+    let forward_output = async {
         let waiting = || Some(Frame { kind: frame::WAITING, payload: Vec::new() });
         while let Some(frame) = timeout(HEARTBEAT, produced.recv()).await.unwrap_or(waiting()) {
             outbox.send(frame).await;
         }
     };
     tokio::select! {
-        (result, ()) = join(work, down) => Ok(result?),
-        cancelled = listen(inbox, keyboard, &trigger) => cancelled.map(result_frame),
+        (result, ()) = join(work, forward_output) => Ok(result?),
+        cancelled = forward_input(inbox, stdin, &cancel) => cancelled.map(result_frame),
     }
 }
 
 /// Passes on `I` and `K`. Returns a result only for a run that was cancelled before its turn.
-async fn listen(
+async fn forward_input(
     inbox: &mut Inbox,
-    keyboard: pipe::Sender,
-    trigger: &OnceLock<File>,
-) -> Result<Outcome, Failure> {
-    let mut keyboard = Some(keyboard);
+    stdin: pipe::Sender,
+    cancel: &OnceLock<Cancel>,
+) -> Result<Outcome, RequestError> {
+    let mut stdin = Some(stdin);
     while let Some(Frame { kind, payload }) = inbox.data().await? {
-        match (kind, &mut keyboard) {
+        match (kind, &mut stdin) {
             (frame::INPUT, None) => {}
             (frame::INPUT, Some(pipe)) => {
                 // A write fails once the run is over.
                 if payload.is_empty() || pipe.write_all(&payload).await.is_err() {
-                    keyboard = None;
+                    stdin = None;
                 }
             }
             (frame::CANCEL, _) => {
-                let Some(mut trigger) = trigger.get() else { return Ok(cancelled()) };
-                trigger.write_all(&[0]).map_err(no_pipe)?;
-                let Err(end) = inbox.discard().await;
-                return Err(end.into());
+                let Some(cancel) = cancel.get() else { return Ok(cancelled()) };
+                cancel.cancel();
+                let Err(reason) = inbox.discard().await;
+                return Err(reason.into());
             }
             _ => {
                 let message = "a frame of kind 'F' is out of place: a P frame holds its own files";
-                return Err(End::Expelled(Refusal::request(message)).into());
+                return Err(CloseReason::Refused(Refusal::request(message)).into());
             }
         }
     }
     pending().await
 }
 
-fn cancelled() -> Outcome {
-    let mut outcome = Outcome::default();
-    (outcome.verdict, outcome.message) = (Verdict::Cancelled, "The job was cancelled.".into());
-    outcome
-}
-
 fn result_frame(mut outcome: Outcome) -> Frame {
     let whole = json_frame(frame::RESULT, &outcome);
     let Some(compile) = outcome.compile.as_mut().filter(|_| !fits(&whole)) else { return whole };
     for stream in [&mut compile.stdout, &mut compile.stderr] {
-        let Some(text) = stream.text.as_mut().filter(|text| text.len() > SHORTENED) else {
+        let Some(text) = stream.text.as_mut().filter(|text| text.len() > MAX_COMPILER_TEXT) else {
             continue;
         };
-        text.truncate((0..=SHORTENED).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0));
+        text.truncate((0..=MAX_COMPILER_TEXT).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0));
         stream.truncated = true;
     }
     json_frame(frame::RESULT, &outcome)
@@ -112,20 +105,24 @@ fn no_pipe(error: io::Error) -> Refusal {
     Refusal::host(format!("the gateway can't use a pipe: {error}: check its limit on open files"))
 }
 
-impl Frames {
+impl FrameSink {
     fn send(&self, frame: Frame) -> Result<(), Refusal> {
         self.0.blocking_send(frame).map_err(|_| Refusal::request("the client hung up"))
     }
+
+    fn send_pieces(&self, kind: u8, bytes: &[u8]) -> Result<(), Refusal> {
+        bytes.chunks(PIECE).try_for_each(|piece| self.send(Frame { kind, payload: piece.into() }))
+    }
 }
 
-impl Sink for Frames {
+impl Sink for FrameSink {
     fn started(&mut self) -> Result<(), Refusal> {
         self.send(Frame { kind: frame::STARTED, payload: Vec::new() })
     }
 
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         let kind = if channel == Channel::Stdout { frame::STDOUT } else { frame::STDERR };
-        self.send(Frame { kind, payload: bytes.into() })
+        self.send_pieces(kind, bytes)
     }
 
     fn folder(&mut self, name: &str) -> Result<(), Refusal> {
@@ -137,7 +134,7 @@ impl Sink for Frames {
     }
 
     fn file_bytes(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
-        self.send(Frame { kind: frame::FILE_BYTES, payload: bytes.into() })
+        self.send_pieces(frame::FILE_BYTES, bytes)
     }
 }
 
@@ -155,6 +152,8 @@ mod tests {
         let frame = result_frame(outcome);
         assert!(fits(&frame));
         let cut = serde_json::from_slice::<Outcome>(&frame.payload).unwrap().compile.unwrap();
-        assert!(cut.stderr.truncated && cut.stderr.text.unwrap() == "€".repeat(SHORTENED / 3));
+        assert!(
+            cut.stderr.truncated && cut.stderr.text.unwrap() == "€".repeat(MAX_COMPILER_TEXT / 3)
+        );
     }
 }

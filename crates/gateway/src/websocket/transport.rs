@@ -1,142 +1,235 @@
-//! The WebSocket itself: reading, writing and closing. Neither direction waits for the other.
+//! Reading, writing and closing the WebSocket (RFC 6455). Neither direction waits for the other.
+//!
+//! tungstenite only parses and formats the headers. Its own reader would buffer each message whole
+//! and keep that buffer, which costs megabytes for each socket.
 
+use std::io::Cursor;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, close_code};
 use futures_util::future::{join, join_all};
-use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
 use jaild_protocol::frame::MAX_MESSAGE;
-use jaild_protocol::text::excerpt;
 use jaild_protocol::units::format_size;
-use jaild_protocol::{Refusal, RefusalCode};
-use tokio::sync::mpsc;
+use tokio::io::{
+    self, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, ReadHalf, WriteHalf, duplex,
+};
+use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
+use tungstenite::protocol::frame::FrameHeader;
+use tungstenite::protocol::frame::coding::{CloseCode, Control, Data, OpCode};
 
 use super::client::Client;
-use super::frame_io::{End, Inbox, Outbox};
+use super::frame_io::{CloseReason, Inbox, Message, Outbox, PIECE};
 use super::side;
 
-/// A side gets a message in pieces of this size, so that it copies no more than it can use.
-const PIECE: usize = 64 << 10;
-/// Each second that a client may keep the gateway waiting costs it this many bytes read.
+/// What an idle socket costs. Larger reads bypass it.
+const READ_BUFFER: usize = 4096;
+const MAX_CONTROL_PAYLOAD: u64 = 125;
+/// Bytes a second. A client may fall behind reading at this rate by `--stall-timeout`.
 const SLOWEST_RATE: f64 = 65536.0;
-/// How often a client whose messages are left unread is checked for signs of life.
+/// How often to check for a hang-up while a job does not read its input.
 const PROBE_PERIOD: Duration = Duration::from_millis(500);
 /// How long the client has to answer a Close. Hanging up at once could cost it the last frames.
 const LINGER: Duration = Duration::from_secs(2);
 
-pub async fn serve(socket: WebSocket, client: &Client) {
-    let (sink, mut stream) = socket.split();
+type Stream = TokioIo<Upgraded>;
+
+struct Reader {
+    stream: BufReader<ReadHalf<Stream>>,
+    /// The input of each side. None once the client has closed that side.
+    sides: Vec<Option<DuplexStream>>,
+    /// The payload of the latest Ping. Each change sends a Pong.
+    ping: watch::Sender<Vec<u8>>,
+}
+
+struct Writer {
+    stream: WriteHalf<Stream>,
+    stall_timeout: Duration,
+    /// How long the next write may take.
+    time_left: Duration,
+}
+
+pub async fn serve(stream: Stream, client: &Client) {
     let (messages, outgoing) = mpsc::channel(1);
-    let sides: &[_] = if client.is_pair { &[Some(0), Some(1)] } else { &[None] };
-    let outboxes: Vec<_> = sides.iter().map(|&side| Outbox::new(side, messages.clone())).collect();
-    let (inlets, conversations): (Vec<_>, Vec<_>) = (outboxes.iter())
+    let (ping, pings) = watch::channel(Vec::new());
+    let numbers: &[_] = if client.is_pair { &[Some(0), Some(1)] } else { &[None] };
+    let outbox = |&side| Outbox::new(side, messages.clone(), client.frame_memory());
+    let outboxes: Vec<_> = numbers.iter().map(outbox).collect();
+    drop(messages);
+    let (sides, serving): (Vec<_>, Vec<_>) = (outboxes.iter())
         .map(|outbox| {
-            let (inlet, pieces) = mpsc::channel(1);
-            (Some(inlet), side::converse(client, Inbox::new(pieces), outbox))
+            let (input, bytes) = duplex(PIECE);
+            (Some(input), side::serve(client, Inbox::new(bytes, client.frame_memory()), outbox))
         })
         .unzip();
-    let mut writing = pin!(write(sink, outgoing, client.gateway.options.stall_timeout));
+    let (read_half, stream) = io::split(stream);
+    let mut reader =
+        Reader { stream: BufReader::with_capacity(READ_BUFFER, read_half), sides, ping };
+    let stall_timeout = client.gateway.options.stall_timeout;
+    let writer = Writer { stream, stall_timeout, time_left: stall_timeout };
+    let mut writing = pin!(writer.run(outgoing, pings));
 
-    // Dropping the conversations kills their jobs.
-    let end = tokio::select! {
-        () = &mut writing => return,
-        end = read(&mut stream, inlets, &messages) => end,
-        mut ends = join_all(conversations) => ends.swap_remove(0),
+    // Dropping the sides kills their jobs.
+    let reason = tokio::select! {
+        _ = &mut writing => return,
+        reason = async { loop { if let Err(reason) = reader.message().await { break reason } } } => reason,
+        mut reasons = join_all(serving) => reasons.swap_remove(0),
     };
-    let farewell = async {
-        for outbox in &outboxes {
-            outbox.close(&end).await;
+    let close_sides = async {
+        for outbox in outboxes {
+            outbox.close(&reason).await;
         }
-        messages.send(Message::Close(Some(close_frame(&end)))).await.unwrap_or_default();
     };
-    let mut said = pin!(join(farewell, writing));
-    let mut heard = pin!(stream.for_each(async |_| {}));
+    let closing = async { join(close_sides, writing).await.1?.close(&reason).await };
+    // The client may be writing, and read only afterwards.
+    let discarding = async {
+        io::copy_buf(&mut reader.stream, &mut io::sink()).await.unwrap_or_default();
+        std::future::pending().await
+    };
     tokio::select! {
-        _ = &mut said => timeout(LINGER, heard).await.unwrap_or_default(),
-        () = &mut heard => drop(said.await),
+        _ = closing => {}
+        () = discarding => {}
     }
 }
 
-async fn read(
-    stream: &mut SplitStream<WebSocket>,
-    mut inlets: Vec<Option<mpsc::Sender<Bytes>>>,
-    messages: &mpsc::Sender<Message>,
-) -> End {
-    let junk = |cause: &str, cure: &str| {
-        End::Expelled(Refusal::new(RefusalCode::Malformed, format!("{cause}: {cure}")))
-    };
-    loop {
-        let mut bytes = match stream.next().await {
-            Some(Ok(Message::Binary(bytes))) => bytes,
-            Some(Ok(Message::Ping(_) | Message::Pong(_))) => continue,
-            Some(Ok(Message::Close(_))) | None => return End::Left,
-            Some(Ok(Message::Text(_))) => {
-                return junk("a message is text", "send frames in binary messages");
+impl Reader {
+    /// Passes one message on to its side, a piece at a time.
+    async fn message(&mut self) -> Result<(), CloseReason> {
+        let no_side =
+            || CloseReason::malformed("a message names no side: start each with the byte 0 or 1");
+        let is_pair = self.sides.len() > 1;
+        let (mut side, mut size, mut expected) = ((!is_pair).then_some(0), 0u64, Data::Binary);
+        loop {
+            let (header, length) = self.data_header(expected).await?;
+            (size, expected) = (size.saturating_add(length), Data::Continue);
+            if size > MAX_MESSAGE as u64 {
+                return Err(unreadable("it is too long"));
             }
-            Some(Err(error)) => {
-                let cause =
-                    format!("a message can't be read ({})", excerpt(&error.to_string(), 200));
-                let most = format_size(MAX_MESSAGE as u64);
-                return junk(&cause, &format!("send binary messages of at most {most}"));
+            for start in (0..length as usize).step_by(PIECE) {
+                let piece = self.payload(&header, PIECE.min(length as usize - start)).await?;
+                let bytes = &piece[usize::from(side.is_none())..];
+                let side = *side.get_or_insert(usize::from(piece[0]));
+                let input = self.sides.get_mut(side).ok_or_else(no_side)?;
+                if let Some(input) = input {
+                    deliver(bytes, input, &self.ping).await;
+                }
             }
-        };
-        let inlet = match (&mut inlets[..], bytes.first()) {
-            ([only], _) => only,
-            (both, Some(&side @ (0 | 1))) => {
-                bytes = bytes.slice(1..);
-                both[usize::from(side)].take_if(|_| bytes.is_empty());
-                &mut both[usize::from(side)]
+            if header.is_final {
+                // A side's byte alone closes that side.
+                self.sides[side.ok_or_else(no_side)?].take_if(|_| is_pair && size == 1);
+                return Ok(());
             }
-            _ => return junk("a message names no side", "start each with the byte 0 or 1"),
-        };
-        if let Some(inlet) = inlet {
-            deliver(bytes, inlet, messages).await;
         }
     }
-}
 
-async fn deliver(mut bytes: Bytes, inlet: &mpsc::Sender<Bytes>, messages: &mpsc::Sender<Message>) {
-    while !bytes.is_empty() {
-        match timeout(PROBE_PERIOD, inlet.reserve()).await {
-            Ok(Ok(room)) => room.send(bytes.split_to(bytes.len().min(PIECE))),
-            Ok(Err(_)) => return,
-            // A hang-up is stuck behind what is unread, so only a write shows it. A Pong asks for
-            // no answer, and where the queue is full another message does its work.
-            Err(_) => messages.try_send(Message::Pong(Bytes::new())).unwrap_or_default(),
+    /// The header and length of the next data frame. Control frames before it are handled.
+    async fn data_header(&mut self, expected: Data) -> Result<(FrameHeader, u64), CloseReason> {
+        let mut bytes = Cursor::new(Vec::new());
+        loop {
+            bytes.get_mut().push(self.stream.read_u8().await.map_err(|_| CloseReason::ByPeer)?);
+            let parsed = FrameHeader::parse(&mut bytes).map_err(unreadable)?;
+            let Some((header, length)) = parsed else { continue };
+            match header.opcode {
+                _ if header.mask.is_none() || header.rsv1 || header.rsv2 || header.rsv3 => {
+                    return Err(unreadable("it is unmasked, or uses an extension"));
+                }
+                OpCode::Data(kind) if kind == expected => return Ok((header, length)),
+                OpCode::Control(Control::Close) => return Err(CloseReason::ByPeer),
+                OpCode::Control(kind) if header.is_final && length <= MAX_CONTROL_PAYLOAD => {
+                    let payload = self.payload(&header, length as usize).await?;
+                    if kind == Control::Ping {
+                        self.ping.send_replace(payload);
+                    }
+                }
+                opcode => return Err(unreadable(format!("this {opcode} frame is not allowed"))),
+            }
         }
+    }
+
+    /// Reads and unmasks `length` bytes, which must start at a multiple of 4 in the payload.
+    async fn payload(
+        &mut self,
+        header: &FrameHeader,
+        length: usize,
+    ) -> Result<Vec<u8>, CloseReason> {
+        let mut bytes = vec![0; length.next_multiple_of(4)];
+        self.stream.read_exact(&mut bytes[..length]).await.map_err(|_| CloseReason::ByPeer)?;
+        let mask = u32::from_ne_bytes(header.mask.unwrap_or_default());
+        for word in bytes.chunks_exact_mut(4) {
+            let masked = u32::from_ne_bytes([word[0], word[1], word[2], word[3]]);
+            word.copy_from_slice(&(masked ^ mask).to_ne_bytes());
+        }
+        bytes.truncate(length);
+        Ok(bytes)
     }
 }
 
-/// Ends after a Close, or once the client is gone or has read too little.
-async fn write(
-    mut sink: SplitSink<WebSocket, Message>,
-    mut outgoing: mpsc::Receiver<Message>,
-    stall: Duration,
-) {
-    let mut patience = stall;
-    while let Some(message) = outgoing.recv().await {
-        let is_last = matches!(message, Message::Close(_));
-        let size = if let Message::Binary(bytes) = &message { bytes.len() } else { 0 };
+fn unreadable(why: impl std::fmt::Display) -> CloseReason {
+    let most = format_size(MAX_MESSAGE as u64);
+    CloseReason::malformed(format!(
+        "a message can't be read ({why}): send binary messages of at most {most}"
+    ))
+}
+
+async fn deliver(bytes: &[u8], input: &mut DuplexStream, ping: &watch::Sender<Vec<u8>>) {
+    // The write fails if the side has closed, and then its bytes are dropped.
+    let mut writing = pin!(input.write_all(bytes));
+    while timeout(PROBE_PERIOD, &mut writing).await.is_err() {
+        // A hang-up is queued behind the unread input, so only a write reveals it. An unasked Pong
+        // is allowed, and needs no answer.
+        ping.send_modify(|_| {});
+    }
+}
+
+/// Each method gives None once the client is gone, or reads too slowly.
+impl Writer {
+    /// Runs until all outboxes are dropped.
+    async fn run(
+        mut self,
+        mut messages: mpsc::Receiver<Message>,
+        mut pings: watch::Receiver<Vec<u8>>,
+    ) -> Option<Self> {
+        loop {
+            let (opcode, (payload, _memory)) = tokio::select! {
+                message = messages.recv() => match message {
+                    Some(message) => (OpCode::Data(Data::Binary), message),
+                    None => return Some(self),
+                },
+                Ok(()) = pings.changed() => {
+                    (OpCode::Control(Control::Pong), (pings.borrow().clone(), None))
+                }
+            };
+            self.write(opcode, payload).await?;
+        }
+    }
+
+    async fn write(&mut self, opcode: OpCode, mut bytes: Vec<u8>) -> Option<()> {
+        let mut header = Vec::new();
+        FrameHeader { opcode, ..FrameHeader::default() }
+            .format(bytes.len() as u64, &mut header)
+            .ok()?;
+        bytes.reserve_exact(header.len());
+        bytes.splice(..0, header);
         let began = Instant::now();
-        if !matches!(timeout(patience, sink.send(message)).await, Ok(Ok(()))) || is_last {
-            return;
-        }
-        // A millisecond for each message, so that many small ones, read at once, cost nothing.
-        let earned = Duration::from_secs_f64(size as f64 / SLOWEST_RATE + 0.001);
-        patience = (patience + earned).saturating_sub(began.elapsed()).min(stall);
+        timeout(self.time_left, self.stream.write_all(&bytes)).await.ok()?.ok()?;
+        // Each message also earns a millisecond, so that many small ones cost a fast reader nothing.
+        let earned = Duration::from_secs_f64(bytes.len() as f64 / SLOWEST_RATE + 0.001);
+        self.time_left =
+            (self.time_left + earned).saturating_sub(began.elapsed()).min(self.stall_timeout);
+        Some(())
     }
-}
 
-fn close_frame(end: &End) -> CloseFrame {
-    let (code, reason) = match end {
-        End::Left => (close_code::NORMAL, ""),
-        End::Idle => (close_code::NORMAL, "idle for too long"),
-        End::Stopping => (close_code::AWAY, "the gateway is stopping"),
-        End::Expelled(_) => (close_code::POLICY, "see the X frame"),
-    };
-    CloseFrame { code, reason: reason.into() }
+    async fn close(mut self, reason: &CloseReason) -> Option<()> {
+        let (code, text) = match reason {
+            CloseReason::ByPeer => (CloseCode::Normal, ""),
+            CloseReason::Idle => (CloseCode::Normal, "idle for too long"),
+            CloseReason::Stopping => (CloseCode::Away, "the gateway is stopping"),
+            CloseReason::Refused(_) => (CloseCode::Policy, "see the X frame"),
+        };
+        let payload = [&u16::from(code).to_be_bytes(), text.as_bytes()].concat();
+        self.write(OpCode::Control(Control::Close), payload).await?;
+        timeout(LINGER, self.stream.shutdown()).await.ok()?.ok()
+    }
 }

@@ -1,57 +1,32 @@
 //! One connection, which runs one job after another.
 
-mod routing;
-
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
 
-pub(super) use self::routing::Pin;
-use super::connector::{Connector, Local};
+use super::connector::Connector;
 use super::copy::Copy;
 use super::exchange::{Exchange, cancelled};
 use super::input::Replay;
 use super::remote::Purpose;
-use super::retry::{Retry, RetryPolicy};
+use super::retry::Retry;
+use super::route::{Pin, Route};
 use super::sink::Capture;
 use super::upload::UploadLimit;
 use super::wire::{SILENCE_TIMEOUT, Wire, garbled, parse};
-use super::{Cancel, Captured, Engine, Files, Input, Sink};
+use super::{Cancel, Captured, Request, Sink};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
-use crate::{Job, Limit, Outcome, Refusal, RefusalCode, Status};
-
-/// A job and all that goes with it. It can be run again, unless its input is a stream.
-#[derive(Debug, Clone)]
-pub struct Request<'a> {
-    /// Its `files`, `stdin` and `stdin_size` are set from the fields below, and so are its folders.
-    pub job: Job,
-    pub files: Files,
-    pub input: Input<'a>,
-    pub cancel: Option<&'a Cancel>,
-}
-
-impl Request<'_> {
-    pub fn new(job: Job) -> Self {
-        Self { job, files: Files::default(), input: Input::None, cancel: None }
-    }
-}
+use crate::{Limit, Outcome, Refusal, RefusalCode, Status};
 
 /// A connection to the daemon. Dropping it kills its job.
 #[derive(Debug)]
 pub struct Connection {
-    /// None once a refusal or an abandoned job has ended it.
-    wire: Option<Wire>,
-    /// None for a connection that was made from a stream.
-    connector: Option<Connector>,
-    is_remote: bool,
-    pub(super) pin: Option<Pin>,
-    /// The host of a fleet that its last job went to.
-    pub(super) host: Option<String>,
-    /// Whether a daemon has given it a job's result.
+    pub(super) route: Route,
+    /// Whether any of its jobs has had a result.
     pub(super) has_result: bool,
     timeout: Duration,
     /// Ends the wait for a remote's status.
@@ -59,37 +34,26 @@ pub struct Connection {
     upload_limit: Option<Box<dyn UploadLimit>>,
 }
 
-/// Why one try gave no answer.
-struct SubmitError {
-    refusal: Refusal,
-    /// Whether another try would be safe. The retry policy says whether it is worth it.
-    may_repeat: bool,
-}
-
 impl From<UnixStream> for Connection {
     fn from(stream: UnixStream) -> Self {
-        Self::new(Some(Wire::new(OwnedFd::from(stream))), None)
+        Self::new(Route { wire: Some(Wire::new(stream)), ..Route::default() })
     }
 }
 
 impl Connection {
     pub fn connect(socket: impl AsRef<Path>) -> Result<Self, Refusal> {
-        Engine::at(socket.as_ref()).connect()
+        Self::open(Connector::Socket(socket.as_ref().into()))
     }
 
-    pub(super) fn new(wire: Option<Wire>, connector: impl Into<Option<Connector>>) -> Self {
-        let connector = connector.into();
-        Self {
-            wire,
-            is_remote: matches!(connector, Some(Connector::Remote(_))),
-            connector,
-            pin: None,
-            host: None,
-            has_result: false,
-            timeout: SILENCE_TIMEOUT,
-            status_cancel: None,
-            upload_limit: None,
-        }
+    /// A remote is connected to only with each job.
+    pub(super) fn open(connector: Connector) -> Result<Self, Refusal> {
+        let stream = connector.remote().is_none().then(|| connector.connect()).transpose()?;
+        Ok(Self::new(Route::new(stream.map(Wire::new), connector)))
+    }
+
+    pub(super) fn new(route: Route) -> Self {
+        let timeout = SILENCE_TIMEOUT;
+        Self { route, has_result: false, timeout, status_cancel: None, upload_limit: None }
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
@@ -98,11 +62,8 @@ impl Connection {
     }
 
     /// Has `cancel` end the wait for a remote's status, which can be long, with a refusal.
-    pub fn stop_asking_on(&mut self, cancel: &Cancel) -> Result<(), Refusal> {
-        if self.is_remote {
-            self.status_cancel = Some(cancel.try_clone()?);
-        }
-        Ok(())
+    pub fn cancel_status_on(&mut self, cancel: &Cancel) {
+        self.status_cancel = self.is_remote().then(|| cancel.clone());
     }
 
     /// Has `limit` approve the size of each job before it is sent.
@@ -112,13 +73,13 @@ impl Connection {
 
     /// Whether its jobs run on other hosts.
     pub fn is_remote(&self) -> bool {
-        self.is_remote
+        self.route.is_remote
     }
 
-    /// Whether it is connected. A refusal ends that, and so does a long idle spell; one that was
+    /// Whether it is connected. A refusal or the daemon's idle timeout disconnects it. One that was
     /// made from an engine or a socket's path then connects again when it is next used.
     pub fn is_open(&self) -> bool {
-        self.is_remote() || self.wire.as_ref().is_some_and(Wire::is_quiet)
+        self.is_remote() || self.route.wire.as_ref().is_some_and(Wire::is_idle)
     }
 
     /// What the daemon offers, and how busy it is.
@@ -126,44 +87,51 @@ impl Connection {
         self.status_while(|| {})
     }
 
-    /// Like [`Self::status`], and does `work` once the question has been sent.
+    /// Like [`Self::status`], and calls `work` while the daemon prepares its answer.
     pub fn status_while(&mut self, work: impl FnOnce()) -> Result<Status, Refusal> {
         let mut work = Some(work);
-        if self.connector.is_some() && !self.is_open() {
-            self.wire = None;
+        if self.route.connector.is_some() && !self.is_open() {
+            self.route.wire = None;
         }
-        let cancel = self.status_cancel.as_ref().map(Cancel::try_clone).transpose()?;
-        let mut retry = self.retry(cancel.as_ref());
+        let cancel = self.status_cancel.clone();
+        let mut retry = self.route.retry(cancel.as_ref());
         loop {
-            let error = match self.take_wire(Purpose::Status, &retry, cancel.as_ref()) {
-                Ok(mut wire) => match ask_status(&mut wire, &mut work, cancel.as_ref()) {
-                    Ok(answer) => return self.take_status(&answer, wire),
-                    Err(refusal) => SubmitError {
-                        refusal: self.blamed(refusal),
-                        may_repeat: self.is_remote || wire.is_closed,
-                    },
-                },
-                Err(refusal) => self.not_connected(refusal, &retry),
-            };
-            if !error.may_repeat {
-                return Err(error.refusal);
+            let Some(mut wire) = self.wire(Purpose::Status, &mut retry)? else { continue };
+            match ask_status(&mut wire, &mut work, cancel.as_ref()) {
+                Ok(answer) => return self.take_status(&answer, wire),
+                Err(refusal) if self.is_remote() || wire.is_closed => {
+                    retry.wait(self.route.assign_blame(refusal), None)?;
+                }
+                Err(refusal) => return Err(self.route.assign_blame(refusal)),
             }
-            retry.wait(error.refusal, None)?;
         }
     }
 
     fn take_status(&mut self, answer: &Frame, wire: Wire) -> Result<Status, Refusal> {
         let is_trusted = wire.is_own_or_roots();
-        self.keep(wire);
-        let mut status = read_status(answer)?;
+        self.route.keep(wire);
+        let mut status = parse_status(answer)?;
         // Another host or another user's daemon must not choose a folder for this user to write to.
-        if self.is_remote {
+        if self.is_remote() {
             status.cache_dir = None;
         } else if !is_trusted && status.cache_dir.take().is_some() {
             status.cache_error =
                 Some("the daemon is another user's: use root's, or your own".into());
         }
         Ok(status)
+    }
+
+    /// The wire for one try. None if connecting failed and may be tried again.
+    fn wire(&mut self, purpose: Purpose, retry: &mut Retry) -> Result<Option<Wire>, Refusal> {
+        match self.route.take_wire(purpose, retry) {
+            Ok(mut wire) => {
+                (wire.silence, wire.timeout) = (Duration::ZERO, self.timeout);
+                Ok(Some(wire))
+            }
+            // A first connection that finds nothing listening fails at once.
+            Err(refusal) if !self.is_remote() && !retry.has_failed() => Err(refusal),
+            Err(refusal) => retry.wait(refusal, self.route.host.as_deref()).map(|()| None),
+        }
     }
 
     /// Runs a job, and hands its output and collected files to `sink` as they come.
@@ -175,10 +143,11 @@ impl Connection {
     /// Folders that the daemon can't show live are copied in, up to [`super::MAX_COPY`], and the
     /// changes to the workspace are copied back. The result's `copied` then says so.
     ///
-    /// On a [`Remote`](super::Remote), a job whose host was busy or failed is sent again even if it had started,
-    /// unless the sink can't [start over](Sink::start_over) or over 16 MB of a stream was read.
+    /// On a [`Remote`](super::Remote), a job whose host was busy or failed is sent again even if it
+    /// had started, unless the sink can't [start over](Sink::start_over) or over 16 MB of a stream
+    /// was read.
     pub fn run(&mut self, request: &Request, sink: &mut dyn Sink) -> Result<Outcome, Refusal> {
-        self.submit(request, sink, true)
+        self.submit(request, sink, !self.is_remote())
     }
 
     fn submit(
@@ -187,86 +156,64 @@ impl Connection {
         sink: &mut dyn Sink,
         may_copy: bool,
     ) -> Result<Outcome, Refusal> {
-        let mut retry = self.retry(request.cancel);
-        let retries = self.retries();
-        let mut replay = (retries && self.is_remote).then(Replay::default);
+        let mut retry = self.route.retry(request.cancel);
+        let (retries, is_remote) = (self.route.retries(), self.is_remote());
+        let mut replay = (retries && is_remote).then(Replay::default);
+        let give_up = |refusal| match request.cancel {
+            Some(cancel) if cancel.is_cancelled() => Ok(cancelled()),
+            _ => Err(refusal),
+        };
         loop {
-            let mut exchange = Exchange::prepare(request, sink, retries, replay.take())?;
+            let mut exchange = Exchange::prepare(request, sink, retries, is_remote, replay.take())?;
             if let Some(limit) = &self.upload_limit {
-                limit.admit(exchange.upload_size)?;
+                limit.reserve(exchange.upload_size)?;
             }
-            if exchange.streams_input() {
-                self.leave_pair_socket();
+            if exchange.streams_input {
+                self.route.leave_pair_socket();
             }
-            let error = match self.take_wire(Purpose::Job, &retry, request.cancel) {
-                Ok(mut wire) => match exchange.run(&mut wire) {
-                    Ok(outcome) => {
-                        self.has_result = true;
-                        if exchange.leaves_wire_usable {
-                            self.keep(wire);
-                        }
-                        return Ok(outcome);
-                    }
-                    Err(_) if may_copy && !self.is_remote && exchange.needs_copies(&wire) => {
-                        let places = exchange.into_unmappable();
-                        self.keep(wire);
-                        let copy = Copy::read(request, places, &self.status()?)?;
-                        return copy.run(sink, |request, sink| self.submit(request, sink, false));
-                    }
-                    Err(refusal) => self.failed(refusal, &exchange, wire),
-                },
-                Err(refusal) => self.not_connected(refusal, &retry),
-            };
-            // A remote job is repeated even after its start, so its input and output are rewound.
-            let must_rewind = error.may_repeat && retries && self.is_remote;
-            replay = must_rewind.then(|| exchange.rewind()).flatten();
-            if !error.may_repeat || (must_rewind && replay.is_none()) {
-                return Err(error.refusal);
-            }
-            match retry.wait(error.refusal, self.host.as_deref()) {
-                Err(_) if request.cancel.is_some_and(Cancel::is_cancelled) => {
-                    return Ok(cancelled());
+            let mut wire = loop {
+                match self.wire(Purpose::Job, &mut retry) {
+                    Ok(Some(wire)) => break wire,
+                    Ok(None) => {}
+                    Err(refusal) => return give_up(refusal),
                 }
-                waited => waited?,
+            };
+            let mut refusal = match exchange.run(&mut wire) {
+                Ok(outcome) => {
+                    self.has_result = true;
+                    if exchange.leaves_wire_usable {
+                        self.route.keep(wire);
+                    }
+                    return Ok(outcome);
+                }
+                Err(refusal) => refusal,
+            };
+            let reply = &exchange.reply;
+            if may_copy && !reply.has_started && !reply.unmappable.is_empty() && !wire.is_closed {
+                self.route.keep(wire);
+                let copy = Copy::read(request, reply.unmappable.clone(), &self.status()?)?;
+                return copy.run(sink, |request, sink| self.submit(request, sink, false));
+            }
+            // A daemon that is only silent may still start the job.
+            let may_have_run = reply.has_started
+                || (refusal.code == RefusalCode::ConnectionLost && !wire.is_closed);
+            if reply.was_refused {
+                refusal = self.route.assign_blame(refusal);
+            }
+            // A gateway takes another job after a refusal. A daemon may close.
+            match reply.was_refused && is_remote {
+                true => self.route.keep(wire),
+                false => drop(wire),
+            }
+            // A remote job is repeated even after its start, so its input and output are rewound.
+            replay = exchange.rewind();
+            if !retries || if is_remote { replay.is_none() } else { may_have_run } {
+                return Err(refusal);
+            }
+            if let Err(refusal) = retry.wait(refusal, self.route.host.as_deref()) {
+                return give_up(refusal);
             }
         }
-    }
-
-    /// Whether it makes further tries by itself. A private engine has no successor to wait for.
-    fn retries(&self) -> bool {
-        let may_return = matches!(
-            self.connector,
-            Some(Connector::Local(Local::Socket(_)) | Connector::Remote(_))
-        );
-        may_return && self.pin.is_none()
-    }
-
-    fn retry<'a>(&self, cancel: Option<&'a Cancel>) -> Retry<'a> {
-        match &self.connector {
-            _ if !self.retries() => Retry::local(RetryPolicy::NEVER, cancel),
-            Some(Connector::Remote(remote)) => Retry::remote(remote, cancel),
-            _ => Retry::local(RetryPolicy::LOCAL_JOB, cancel),
-        }
-    }
-
-    /// A first connection that finds nothing listening fails at once.
-    fn not_connected(&self, refusal: Refusal, retry: &Retry) -> SubmitError {
-        SubmitError { refusal, may_repeat: self.is_remote || retry.has_failed() }
-    }
-
-    fn failed(&mut self, refusal: Refusal, exchange: &Exchange, wire: Wire) -> SubmitError {
-        // A silent daemon may still start the job.
-        let has_not_run = !exchange.has_started()
-            && (wire.is_closed || refusal.code != RefusalCode::ConnectionLost);
-        let may_repeat = self.retries() && (self.is_remote || has_not_run);
-        if !exchange.was_refused() {
-            return SubmitError { refusal, may_repeat };
-        }
-        // A gateway takes another job after a refusal. A daemon may close.
-        if self.is_remote {
-            self.keep(wire);
-        }
-        SubmitError { refusal: self.blamed(refusal), may_repeat }
     }
 
     /// Runs a job, and keeps its output and collected files in memory.
@@ -280,9 +227,32 @@ impl Connection {
         request: &Request,
         on_start: &dyn Fn(),
     ) -> Result<Captured, Refusal> {
-        let mut capture = Capture::announcing(on_start);
+        let mut capture = Capture::new(on_start);
         let outcome = self.run(request, &mut capture)?;
         Ok(capture.finish(outcome))
+    }
+
+    /// Does `work` with all its jobs on one host. Where a remote host is busy or fails, all of
+    /// `work` is done again, so it must stream nothing.
+    pub fn on_one_host<T>(
+        &mut self,
+        cancel: Option<&Cancel>,
+        mut work: impl FnMut(&mut Self) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        if !(self.is_remote() && self.route.retries()) {
+            return work(self);
+        }
+        let mut retry = self.route.retry(cancel);
+        loop {
+            self.route.host = None;
+            self.route.pin = Some(Pin { avoided: retry.avoided.clone(), ..Pin::default() });
+            let done = work(self);
+            (self.route.pin, self.route.wire) = (None, None);
+            match done {
+                Err(refusal) => retry.wait(refusal, self.route.host.as_deref())?,
+                done => return done,
+            }
+        }
     }
 }
 
@@ -311,7 +281,7 @@ fn ask_status(
 }
 
 /// A `LimitSet` refuses a name that it doesn't know, so a newer daemon's limits are dropped first.
-fn read_status(answer: &Frame) -> Result<Status, Refusal> {
+fn parse_status(answer: &Frame) -> Result<Status, Refusal> {
     let keep_known = |limits: Option<&mut Value>| {
         if let Some(Value::Object(limits)) = limits {
             limits.retain(|name, _| Limit::ALL.iter().any(|limit| limit.wire_name() == name));

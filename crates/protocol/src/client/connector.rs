@@ -1,36 +1,36 @@
-//! Where a connection gets its next wire.
+//! Where a connection gets its next socket.
 
-use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::sync::{Arc, Weak};
 
-use super::Remote;
 use super::dial::dial;
-use super::private::Private;
+use super::private::PrivateDaemon;
+use super::remote::{Purpose, Remote};
 use crate::{Refusal, RefusalCode};
 
 #[derive(Debug, Clone)]
 pub(super) enum Connector {
-    Local(Local),
+    Socket(Arc<Path>),
+    /// Weak, since dropping the engine must stop the daemon.
+    Private(Weak<PrivateDaemon>),
     Remote(Arc<dyn Remote>),
 }
 
-#[derive(Debug, Clone)]
-pub(super) enum Local {
-    Socket(Arc<Path>),
-    /// Weak, since dropping the engine must end it.
-    Private(Weak<Private>),
-}
-
-impl Local {
-    pub fn connect(&self) -> Result<OwnedFd, Refusal> {
+impl Connector {
+    /// Tries once.
+    pub fn connect(&self) -> Result<UnixStream, Refusal> {
         match self {
             Self::Socket(path) => dial(path),
-            Self::Private(private) => {
-                let private = private.upgrade().ok_or_else(|| lost("it was stopped"))?;
-                private.connect().map(OwnedFd::from).map_err(lost)
+            Self::Private(daemon) => {
+                daemon.upgrade().ok_or_else(|| lost("it was stopped"))?.connect().map_err(lost)
             }
+            Self::Remote(remote) => Ok(remote.open(Purpose::Job, None)?.stream),
         }
+    }
+
+    pub fn remote(&self) -> Option<&Arc<dyn Remote>> {
+        if let Self::Remote(remote) = self { Some(remote) } else { None }
     }
 }
 

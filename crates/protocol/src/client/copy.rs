@@ -2,23 +2,22 @@
 
 mod apply;
 mod plan;
-mod returns;
+mod sink;
 mod tree;
 
-use self::returns::Returns;
+use self::sink::WorkspaceSink;
+pub use self::tree::MAX_COPY;
 use self::tree::{Entry, Reader, Tree};
-use super::shared::SharedFolder;
+use super::shared::{SharedFolder, in_workspace};
 use super::{Request, Sink, quoted_path};
-use crate::units::{GIB, MIB, format_size};
+use crate::units::{GIB, format_size};
 use crate::{
     Copied, FileSpec, FolderSource, Limit, LimitSet, Outcome, Refusal, Status, Verdict,
     WORKSPACE_PATH, name,
 };
 
-/// The most bytes that are copied into one job.
-pub const MAX_COPY: u64 = 256 * MIB;
 /// The `disk` limit of a job with a copied workspace, unless the caller sets one.
-pub const COPY_DISK: u64 = GIB;
+const COPY_DISK: u64 = GIB;
 
 /// A request whose folders have been read.
 pub(super) struct Copy<'a> {
@@ -66,10 +65,10 @@ impl<'a> Copy<'a> {
         sink: &mut dyn Sink,
         run: impl FnOnce(&Request, &mut dyn Sink) -> Result<Outcome, Refusal>,
     ) -> Result<Outcome, Refusal> {
-        let mut returns = Returns::new(sink);
-        let mut outcome = run(&self.request, &mut returns)?;
+        let mut collected = WorkspaceSink::new(sink);
+        let mut outcome = run(&self.request, &mut collected)?;
         if let Some((folder, before)) = &self.workspace {
-            let mut after = returns.into_tree();
+            let mut after = collected.into_tree();
             self.forget_mount_points(before, &mut after);
             let special = special_files(&outcome);
             if special.is_none() {
@@ -86,9 +85,11 @@ impl<'a> Copy<'a> {
         Ok(outcome)
     }
 
-    /// The daemon made these, and not the job.
+    /// Removes the folders that the daemon made as mount points, since the job did not make them.
     fn forget_mount_points(&self, before: &Tree, after: &mut Tree) {
-        for place in self.request.files.shared.mounts.iter().filter_map(|it| inside(&it.place)) {
+        for place in
+            self.request.files.shared.mounts.iter().filter_map(|it| in_workspace(&it.place))
+        {
             for name in name::parents(place).chain([place]) {
                 if !before.contains_key(name) && after.get(name) == Some(&Entry::Folder) {
                     after.remove(name);
@@ -106,7 +107,7 @@ fn more_disk(request: &Request, host: &Status) -> LimitSet {
     [(Limit::Disk, host.lowered(Limit::Disk, usual.max(COPY_DISK)))].into_iter().collect()
 }
 
-/// The special files in the workspace, provided that all else of it has come back.
+/// The workspace's special files, which can't be collected. None if anything else is missing too.
 fn special_files(outcome: &Outcome) -> Option<Vec<&str>> {
     // A cancelled job may have sent any part of it, or none.
     if outcome.verdict == Verdict::Cancelled {
@@ -114,10 +115,7 @@ fn special_files(outcome: &Outcome) -> Option<Vec<&str>> {
     }
     // "..." ends a list that was too long.
     let missing = outcome.not_collected.iter().filter(|it| it.starts_with('/') || *it == "...");
-    missing.map(|name| inside(name).filter(|_| outcome.special_files.contains(name))).collect()
-}
-
-/// `a/b` for `/workspace/a/b`.
-pub(super) fn inside(path: &str) -> Option<&str> {
-    path.strip_prefix(WORKSPACE_PATH)?.strip_prefix('/')
+    missing
+        .map(|name| in_workspace(name).filter(|_| outcome.special_files.contains(name)))
+        .collect()
 }

@@ -1,8 +1,8 @@
-//! Connecting to a daemon's socket, and explaining a failure to.
+//! Connecting to a daemon's socket, and explaining why that failed.
 
 use std::fs;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use rustix::io::{Errno, retry_on_intr};
@@ -14,7 +14,7 @@ use super::{local_groups, quoted_path};
 use crate::text::printable;
 use crate::{DEFAULT_SOCKET, Refusal, RefusalCode};
 
-pub(super) fn dial(path: &Path) -> Result<OwnedFd, Refusal> {
+pub(super) fn dial(path: &Path) -> Result<UnixStream, Refusal> {
     let connect = || {
         let address = SocketAddrUnix::new(path)?;
         let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
@@ -22,7 +22,7 @@ pub(super) fn dial(path: &Path) -> Result<OwnedFd, Refusal> {
         // Bounds the wait for room in the listener's backlog.
         set_socket_timeout(&socket, Timeout::Send, Some(SILENCE_TIMEOUT))?;
         retry_on_intr(|| rustix::net::connect(&socket, &address))?;
-        Ok(socket)
+        Ok(socket.into())
     };
     connect().map_err(|errno| {
         Refusal::new(
@@ -51,7 +51,7 @@ fn why(path: &Path, errno: Errno) -> String {
 }
 
 fn how_to_get_access(socket: &Path) -> String {
-    // Where a folder on the way is shut, that folder is what can be seen, and what is in the way.
+    // The deepest part of the path that can be seen is the one that denies access.
     let visible = socket.ancestors().find_map(|path| Some((path, fs::metadata(path).ok()?)));
     let Some((path, found)) = visible else { return "check its folder's permissions".into() };
     let needed = if found.is_dir() { 0o010 } else { 0o020 };

@@ -7,19 +7,18 @@ use std::{env, fs, io};
 
 use rustix::fs::Access;
 
-use super::connector::{Connector, Local};
-use super::private::Private;
-use super::remote::{Purpose, Remote};
-use super::wire::Wire;
-use super::{Connection, quoted_path};
+use super::Connection;
+use super::connector::Connector;
+use super::private::PrivateDaemon;
+use super::remote::Remote;
 use crate::{DEFAULT_CONFIG, DEFAULT_SOCKET, Refusal};
 
 /// Opens any number of connections to one daemon, from any thread.
 /// Dropping a private engine ends its jobs, and waits for it to clean up.
 #[derive(Debug)]
 pub struct Engine {
-    connector: Connector,
-    _private: Option<Arc<Private>>,
+    pub(super) connector: Connector,
+    _private: Option<Arc<PrivateDaemon>>,
 }
 
 impl Engine {
@@ -35,7 +34,7 @@ impl Engine {
     /// The socket that [`Self::select`] would use. None where it would start a private engine.
     pub fn selected_socket(named: Option<&Path>) -> Option<PathBuf> {
         let variable = || env::var_os("JAILD_SOCKET").filter(|path| !path.is_empty());
-        // What can't be looked at may exist, and an administrator's config must not be bypassed.
+        // Only ENOENT counts as absent, so that an unreadable config is not bypassed.
         let is_absent = |path| {
             fs::symlink_metadata(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
         };
@@ -46,7 +45,7 @@ impl Engine {
 
     /// The daemon that listens on `socket`.
     pub fn at(socket: impl Into<PathBuf>) -> Self {
-        Self { connector: Connector::Local(Local::Socket(socket.into().into())), _private: None }
+        Self { connector: Connector::Socket(socket.into().into()), _private: None }
     }
 
     /// The daemons of other hosts.
@@ -56,18 +55,10 @@ impl Engine {
 
     /// Starts the program `jaild` as a private engine, and waits until it is ready.
     pub fn private(jaild: &Path) -> Result<Self, Refusal> {
-        let failed = |why: String| Refusal::host(format!("can't start a private jaild: {why}"));
-        let mut private = Private::spawn(jaild)
-            .map_err(|error| failed(format!("{}: {error}", quoted_path(jaild))))?;
-        match private.is_ready() {
-            Ok(true) => {
-                let private = Arc::new(private);
-                let connector = Connector::Local(Local::Private(Arc::downgrade(&private)));
-                Ok(Self { connector, _private: Some(private) })
-            }
-            Ok(false) => Err(failed(private.stderr_tail().unwrap_or_else(|e| e.to_string()))),
-            Err(error) => Err(failed(error.to_string())),
-        }
+        let daemon = PrivateDaemon::start(jaild).map(Arc::new);
+        let daemon =
+            daemon.map_err(|why| Refusal::host(format!("can't start a private jaild: {why}")))?;
+        Ok(Self { connector: Connector::Private(Arc::downgrade(&daemon)), _private: Some(daemon) })
     }
 
     /// `jaild` beside this program, else in `PATH`, else in an sbin folder.
@@ -91,39 +82,22 @@ impl Engine {
     /// The daemon's socket. A private or remote engine has none.
     pub fn socket(&self) -> Option<&Path> {
         match &self.connector {
-            Connector::Local(Local::Socket(path)) => Some(path),
+            Connector::Socket(path) => Some(path),
             _ => None,
         }
     }
 
     pub fn remote(&self) -> Option<&Arc<dyn Remote>> {
-        match &self.connector {
-            Connector::Remote(remote) => Some(remote),
-            Connector::Local(_) => None,
-        }
-    }
-
-    pub(super) fn connector(&self) -> Connector {
-        self.connector.clone()
+        self.connector.remote()
     }
 
     /// A connection to other hosts reaches one only with each job.
     pub fn connect(&self) -> Result<Connection, Refusal> {
-        let wire = match &self.connector {
-            Connector::Local(local) => Some(Wire::new(local.connect()?)),
-            Connector::Remote(_) => None,
-        };
-        Ok(Connection::new(wire, self.connector()))
+        Connection::open(self.connector.clone())
     }
 
-    /// A connection for a caller that writes and reads the frames itself. It is tried once.
+    /// A socket for a caller that writes and reads the frames itself. It is tried once.
     pub fn stream(&self) -> Result<UnixStream, Refusal> {
-        match &self.connector {
-            Connector::Local(local) => local.connect().map(UnixStream::from),
-            Connector::Remote(remote) => {
-                let stream = remote.open(Purpose::Job, None)?.streams.pop();
-                stream.ok_or_else(|| Refusal::host("a remote opened no stream"))
-            }
-        }
+        self.connector.connect()
     }
 }

@@ -1,20 +1,20 @@
-//! The course of one job: send it, feed it, and listen, all in one loop.
+//! One try of one job: a poll loop that sends its files and input, and reads the reply.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::input::{Feed, Replay};
-use super::reply::Reply;
+use super::input::{InputSender, Replay};
+use super::reply::{Reply, ReplyLimit};
 use super::upload::Upload;
 use super::wire::{Wire, queue_empty};
 use super::{Cancel, Request, Sink};
 use crate::frame::{self, FrameError};
-use crate::{Outcome, Refusal, RefusalCode, Verdict};
+use crate::{LimitSet, Outcome, Refusal, RefusalCode, Verdict};
 
 /// How long a `K` frame may go unanswered before we hang up.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
-/// The same, where it can be stuck behind input that nobody reads.
+/// The same once input has been sent, since the `K` may be stuck behind it.
 const GRACE_BEHIND_INPUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Exchange<'a> {
@@ -23,13 +23,13 @@ pub(super) struct Exchange<'a> {
     pub upload_size: u64,
     descriptors: Vec<Arc<OwnedFd>>,
     upload: Upload<'a>,
-    feed: Feed<'a>,
-    reply: Reply<'a>,
+    input: InputSender<'a>,
+    pub reply: Reply<'a>,
     cancel: Option<&'a Cancel>,
     cancelled: Option<Instant>,
     may_resubmit: bool,
-    streams_input: bool,
-    /// The daemon is between jobs, as far as it will know once it has read the outbox.
+    pub streams_input: bool,
+    /// Whether the wire can take another job.
     pub leaves_wire_usable: bool,
 }
 
@@ -39,12 +39,13 @@ impl<'a> Exchange<'a> {
         request: &'a Request,
         sink: &'a mut dyn Sink,
         may_resubmit: bool,
+        is_remote: bool,
         replay: Option<Replay>,
     ) -> Result<Self, Refusal> {
         let mut job = request.job.clone();
-        let (seekable, mut feed) = request.input.plan(job.stdin_end)?;
+        let (seekable, mut input) = request.input.plan(job.stdin_end)?;
         job.files = request.files.specs().cloned().collect();
-        job.stdin = !feed.is_done();
+        job.stdin = !input.is_done();
         job.stdin_size = seekable.as_ref().map(|part| part.size);
         let descriptors = request.files.shared.announce(&mut job)?;
         // A job with folders may have to be sent again with copies.
@@ -61,16 +62,18 @@ impl<'a> Exchange<'a> {
             other => Refusal::request(other.to_string()),
         })?;
         if let Some(replay) = replay {
-            feed.resume(replay);
+            input.resume(replay);
         }
+        // A local daemon is trusted to keep to its own ceilings.
+        let ceilings = if is_remote { LimitSet::built_in_ceilings() } else { LimitSet::default() };
         Ok(Self {
             streams_input: job.stdin,
             upload_size: job.upload_size().saturating_add(job_frame.len() as u64),
             job_frame,
             descriptors,
             upload: Upload::new(request.files.parts().chain(seekable)),
-            feed,
-            reply: Reply::new(&request.job, sink),
+            input,
+            reply: Reply::new(&request.job, ReplyLimit::new(&job, &ceilings), sink),
             cancel: request.cancel,
             cancelled: None,
             may_resubmit,
@@ -78,32 +81,9 @@ impl<'a> Exchange<'a> {
         })
     }
 
-    pub fn streams_input(&self) -> bool {
-        self.streams_input
-    }
-
-    pub fn has_started(&self) -> bool {
-        self.reply.has_started
-    }
-
-    /// Whether the other end gave the refusal, and not this client.
-    pub fn was_refused(&self) -> bool {
-        self.reply.was_refused
-    }
-
-    /// Whether the job was refused for its folders, and `wire` can take it again with copies.
-    pub fn needs_copies(&self, wire: &Wire) -> bool {
-        !self.reply.has_started && !self.reply.unmappable.is_empty() && !wire.is_closed
-    }
-
-    /// The folders that can only be copied.
-    pub fn into_unmappable(self) -> Vec<String> {
-        self.reply.unmappable
-    }
-
     /// The input that was read, for the next try. None where input or output can't be taken back.
     pub fn rewind(self) -> Option<Replay> {
-        self.feed.replay.filter(|_| self.reply.take_back())
+        self.input.replay.filter(|_| self.reply.start_over())
     }
 
     /// Dropping `wire` afterwards hangs up, which kills a job that is still running.
@@ -117,7 +97,8 @@ impl<'a> Exchange<'a> {
         self.fill(wire)?;
         let mut uploading = true;
         loop {
-            // A daemon that takes files is alive. Input proves less: the socket's buffer takes it.
+            // Progress of the upload shows that the daemon is alive. Input does not, since a slow
+            // stream may only be filling the socket's buffer.
             if wire.send()? && uploading {
                 wire.silence = Duration::ZERO;
             }
@@ -125,12 +106,12 @@ impl<'a> Exchange<'a> {
             if wire.has_room() {
                 self.fill(wire)?;
             }
-            let may_feed = wire.has_room() && !uploading && self.cancelled.is_none();
+            let may_send_input = wire.has_room() && !uploading && self.cancelled.is_none();
             // A stream can be read only once, so it is left alone while the job may be sent again.
             let is_last_try = self.reply.has_started || !self.may_resubmit;
-            let stream = self.feed.stream().filter(|_| may_feed && is_last_try);
-            let switch = self.cancel.filter(|_| self.cancelled.is_none()).map(AsFd::as_fd);
-            let [has_input, thrown] = wire.wait([stream, switch])?;
+            let stream = self.input.stream().filter(|_| may_send_input && is_last_try);
+            let cancel = self.cancel.filter(|_| self.cancelled.is_none()).map(AsFd::as_fd);
+            let [has_input, is_cancelled] = wire.wait([stream, cancel])?;
 
             while let Some(frame) = wire.next_frame()? {
                 if let Some(outcome) = self.reply.take(frame)? {
@@ -138,27 +119,27 @@ impl<'a> Exchange<'a> {
                     return Ok(outcome);
                 }
             }
-            if thrown {
+            if is_cancelled {
                 if uploading {
                     return Ok(self.abandoned());
                 }
                 self.cancelled = Some(Instant::now());
                 queue_empty(frame::CANCEL, &mut wire.outbox);
             } else if has_input {
-                self.feed.read_stream(&mut wire.outbox)?;
+                self.input.read_stream(&mut wire.outbox)?;
             }
-            let grace = if self.feed.has_sent_bytes() { GRACE_BEHIND_INPUT } else { CANCEL_GRACE };
+            let grace = if self.input.has_sent_bytes() { GRACE_BEHIND_INPUT } else { CANCEL_GRACE };
             if self.cancelled.is_some_and(|since| since.elapsed() > grace) {
                 return Ok(self.abandoned());
             }
         }
     }
 
-    /// Queues the next piece of what needs no waiting for.
+    /// Queues the next piece of the files, or of an input that is in memory.
     fn fill(&mut self, wire: &mut Wire) -> Result<(), Refusal> {
         self.upload.fill(&mut wire.outbox)?;
         if self.upload.is_done() && self.cancelled.is_none() {
-            self.feed.fill(&mut wire.outbox);
+            self.input.fill(&mut wire.outbox);
         }
         Ok(())
     }
@@ -170,7 +151,7 @@ impl<'a> Exchange<'a> {
     }
 }
 
-/// The result of a job that was cancelled by hanging up, of which the daemon can say nothing.
+/// The result of a job that was cancelled by hanging up, so that the daemon sent none.
 pub fn cancelled() -> Outcome {
     Outcome {
         verdict: Verdict::Cancelled,

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, Stat};
 use rustix::io::Errno;
 
-use super::shared::{Shared, SharedFolder};
-use super::upload::{Bytes, Part};
+use super::shared::{SharedFolder, SharedFolders};
 use super::{file_refusal, quoted_path};
 use crate::{FileSpec, Job, Refusal, WORKSPACE_PATH, name};
 
@@ -33,7 +32,7 @@ pub enum Area {
 pub struct Files {
     /// In this order a folder comes before its contents.
     entries: BTreeMap<Key, (FileSpec, Content)>,
-    pub(super) shared: Shared,
+    pub(super) shared: SharedFolders,
 }
 
 /// The area, or the copied folder, and the name in it.
@@ -44,6 +43,20 @@ enum Content {
     Folder,
     Memory(Arc<[u8]>),
     Disk(DiskFile),
+}
+
+/// One file's bytes, and how many the daemon was told to expect.
+#[derive(Clone, Copy)]
+pub(super) struct Part<'a> {
+    pub bytes: Bytes<'a>,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Bytes<'a> {
+    Memory(&'a [u8]),
+    Disk(&'a DiskFile),
+    Input(&'a File),
 }
 
 /// Something in a folder that was left out.
@@ -82,7 +95,7 @@ impl Files {
         area: Area,
     ) -> Result<Vec<Skipped>, Refusal> {
         let mut walk = Walk { files: self, area, skipped: Vec::new() };
-        walk.visit(Place { parent: CWD, entry: path, path, follow: true }, name)?;
+        walk.visit(Location { parent: CWD, entry: path, path, follow: true }, name)?;
         Ok(walk.skipped)
     }
 
@@ -172,7 +185,7 @@ pub(super) struct DiskFile {
 }
 
 impl DiskFile {
-    /// Opens the very file that was seen, whatever has been put on its path since.
+    /// Fails if the path now leads to another file than the one that was listed.
     pub fn open(&self) -> Result<File, Refusal> {
         let failed = |errno| unreadable(&self.path, errno);
         let flags = read_flags(self.follow) | OFlags::NONBLOCK | OFlags::NOCTTY;
@@ -195,9 +208,9 @@ struct Walk<'a> {
     skipped: Vec<Skipped>,
 }
 
-/// `entry` of `parent`, which people know as `path`.
+/// The entry `entry` of the folder `parent`. Messages call it `path`.
 #[derive(Clone, Copy)]
-struct Place<'a> {
+struct Location<'a> {
     parent: BorrowedFd<'a>,
     entry: &'a Path,
     path: &'a Path,
@@ -206,8 +219,8 @@ struct Place<'a> {
 }
 
 impl Walk<'_> {
-    fn visit(&mut self, place: Place, name: &str) -> Result<(), Refusal> {
-        let Place { parent, entry, path, follow } = place;
+    fn visit(&mut self, at: Location, name: &str) -> Result<(), Refusal> {
+        let Location { parent, entry, path, follow } = at;
         let flags = if follow { AtFlags::empty() } else { AtFlags::SYMLINK_NOFOLLOW };
         let found = rustix::fs::statat(parent, entry, flags).map_err(|e| unreadable(path, e))?;
         let mut spec = FileSpec::file(name, 0);
@@ -225,7 +238,7 @@ impl Walk<'_> {
                     spec.folder = true;
                     self.files.insert(spec, Content::Folder)?;
                 }
-                self.visit_contents(place, name)
+                self.visit_contents(at, name)
             }
             _ if follow => Err(Refusal::request(format!(
                 "{} is a special file, not a regular file or a folder: save its bytes to a file",
@@ -236,16 +249,16 @@ impl Walk<'_> {
         }
     }
 
-    fn visit_contents(&mut self, place: Place, name: &str) -> Result<(), Refusal> {
-        let failed = |errno| unreadable(place.path, errno);
-        let flags = read_flags(place.follow) | OFlags::DIRECTORY;
+    fn visit_contents(&mut self, at: Location, name: &str) -> Result<(), Refusal> {
+        let failed = |errno| unreadable(at.path, errno);
+        let flags = read_flags(at.follow) | OFlags::DIRECTORY;
         let folder =
-            rustix::fs::openat(place.parent, place.entry, flags, Mode::empty()).map_err(failed)?;
+            rustix::fs::openat(at.parent, at.entry, flags, Mode::empty()).map_err(failed)?;
         for entry in Dir::read_from(&folder).map_err(failed)? {
             let entry = entry.map_err(failed)?;
             let entry = Path::new(OsStr::from_bytes(entry.file_name().to_bytes()));
-            let path = place.path.join(entry);
-            let inner = Place { parent: folder.as_fd(), entry, path: &path, follow: false };
+            let path = at.path.join(entry);
+            let inner = Location { parent: folder.as_fd(), entry, path: &path, follow: false };
             match entry.to_str() {
                 Some("." | "..") => {}
                 Some(part) if name == "." => self.visit(inner, part)?,

@@ -17,20 +17,20 @@ pub enum Width {
 
 /// What [`Pool::on_one_host`](super::Pool::on_one_host) lends. It tries no job twice.
 ///
-/// A `request` refusal from it is the job's own fault. While a fleet has other hosts to try, it
-/// comes as `host_refused`, of kind `host`, since this host's ceiling or profile may be the odd one.
+/// A `request` refusal from it is the job's own fault. While other remote hosts remain to be tried,
+/// such a refusal becomes `host_refused`, since this host's ceiling or profile may differ.
 #[derive(Debug)]
 pub struct Host(pub(super) Connection);
 
 impl Host {
     /// Tells one host of a fleet from another. Constant for a local daemon.
     pub fn id(&self) -> &str {
-        self.0.host.as_deref().unwrap_or("local")
+        self.name().unwrap_or("local")
     }
 
-    /// Its name in a fleet.
+    /// The id of a remote host. None for a local daemon.
     pub fn name(&self) -> Option<&str> {
-        self.0.host.as_deref()
+        self.0.route.host.as_deref()
     }
 
     /// For single jobs, any number one after another.
@@ -47,7 +47,7 @@ impl Host {
         give_up: impl Fn() + Sync,
     ) -> Result<(A, B), Refusal> {
         let name = format!("{:016x}", RandomState::new().hash_one(()));
-        let [mut first, mut second] = self.0.split()?;
+        let [mut first, mut second] = self.0.route.split()?.map(Connection::new);
         let cause = OnceLock::new();
         // The first refusal is the cause, unless it only reports that the partner is gone.
         let fail = |refusal: &Refusal| {
@@ -61,7 +61,8 @@ impl Host {
             let other = other(&mut second, &name).inspect_err(fail);
             (one.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), other)
         });
-        self.0.join([first, second]);
+        self.0.has_result |= first.has_result;
+        self.0.route.join([first.route, second.route]);
         cause.into_inner().map_or_else(|| Ok((one?, other?)), Err)
     }
 }

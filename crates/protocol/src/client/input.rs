@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::termios::{isatty, tcgetpgrp};
 
 use super::file_refusal;
-use super::upload::{Bytes, Part};
+use super::files::{Bytes, Part};
 use super::wire::{CHUNK, queue_empty};
 use crate::{InputEnd, Refusal, frame};
 
@@ -31,8 +31,11 @@ pub enum Input<'a> {
 }
 
 impl<'a> Input<'a> {
-    /// What goes with the files, and what goes in `I` frames.
-    pub(super) fn plan(self, end: InputEnd) -> Result<(Option<Part<'a>>, Feed<'a>), Refusal> {
+    /// Splits it into a seekable part, which is sent with the files, and the sender of `I` frames.
+    pub(super) fn plan(
+        self,
+        end: InputEnd,
+    ) -> Result<(Option<Part<'a>>, InputSender<'a>), Refusal> {
         let seekable = |bytes, size| (Some(Part { bytes, size }), Source::Done);
         let stream = |fd| (None, Source::Stream { fd, is_terminal: isatty(fd) });
         let (part, source) = match (self, end) {
@@ -54,16 +57,16 @@ impl<'a> Input<'a> {
                 }
             }
         };
-        Ok((part, Feed { source, scratch: Vec::new(), has_sent_bytes: false, replay: None }))
+        Ok((part, InputSender { source, scratch: Vec::new(), has_sent_bytes: false, replay: None }))
     }
 }
 
 /// Turns input into `I` frames.
-pub(super) struct Feed<'a> {
+pub(super) struct InputSender<'a> {
     source: Source<'a>,
     scratch: Vec<u8>,
     has_sent_bytes: bool,
-    /// None unless it was asked for, and once the stream has outgrown it.
+    /// None if the job won't be repeated, or more than [`MAX_REPLAY`] has been read.
     pub replay: Option<Replay>,
 }
 
@@ -72,8 +75,8 @@ pub(super) struct Feed<'a> {
 pub(super) struct Replay {
     frames: Vec<u8>,
     has_ended: bool,
-    /// It is still to be sent on this try.
-    is_owed: bool,
+    /// Whether `frames` has yet to be sent on this try.
+    is_unsent: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +86,7 @@ enum Source<'a> {
     Stream { fd: BorrowedFd<'a>, is_terminal: bool },
 }
 
-impl<'a> Feed<'a> {
+impl<'a> InputSender<'a> {
     pub fn is_done(&self) -> bool {
         matches!(self.source, Source::Done)
     }
@@ -97,13 +100,13 @@ impl<'a> Feed<'a> {
         if replay.has_ended {
             self.source = Source::Done;
         }
-        self.replay = Some(Replay { is_owed: true, ..replay });
+        self.replay = Some(Replay { is_unsent: true, ..replay });
     }
 
     /// Queues the next piece of an input that is in memory.
     pub fn fill(&mut self, outbox: &mut Vec<u8>) {
-        if let Some(replay) = self.replay.as_mut().filter(|replay| replay.is_owed) {
-            replay.is_owed = false;
+        if let Some(replay) = self.replay.as_mut().filter(|replay| replay.is_unsent) {
+            replay.is_unsent = false;
             self.has_sent_bytes |= replay.frames.len() > frame::HEADER_LEN;
             outbox.extend_from_slice(&replay.frames);
         }

@@ -15,7 +15,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 
-/// As many as the kernel follows.
+/// The most links that the kernel follows in one path.
 pub const MAX_LINKS: usize = 40;
 
 /// A path that the caller named for writing.
@@ -79,13 +79,13 @@ pub fn read_trusted_link(link: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// Whether a stranger made the entry, in a folder such as `/tmp` where anyone can.
+/// Whether another user made the entry, in a folder such as `/tmp` where anyone can.
 fn is_planted(entry: &Stat, folder: &Stat) -> bool {
     Mode::from(folder.st_mode).contains(Mode::SVTX | Mode::WOTH)
         && ![folder.st_uid, rustix::process::geteuid().as_raw()].contains(&entry.st_uid)
 }
 
-/// Whatever file stands behind such a path, the caller has it open, so it must not be replaced.
+/// Whether `path` names one of the caller's open descriptors, whose file must not be replaced.
 fn names_descriptor(path: &Path) -> bool {
     let folder = path.parent().unwrap_or(path);
     ["/dev/stdout", "/dev/stderr"].iter().any(|name| path == Path::new(name))
@@ -155,7 +155,7 @@ impl Draft {
         }
     }
 
-    /// Takes the room first, so that a full disk leaves the earlier contents.
+    /// Allocates the space first, so that a full disk leaves the earlier contents.
     fn overwrite(&mut self, mut target: File) -> io::Result<()> {
         let size = self.file.stream_position()?;
         match fallocate(&target, FallocateFlags::KEEP_SIZE, 0, size.max(1)) {
@@ -167,13 +167,14 @@ impl Draft {
         target.set_len(size)
     }
 
-    /// Gives it its name. A link of that name, hard or symbolic, is never written through.
+    /// Renames it to its target. A link of that name, hard or symbolic, is never written through.
     pub fn commit(mut self) -> io::Result<()> {
         self.rename()
     }
 
     fn rename(&mut self) -> io::Result<()> {
-        // Or a power cut could leave neither file. Syncing each new file of a tree would be slow.
+        // Without a sync, a power cut could lose both the old and the new file. A file that replaces
+        // nothing is not synced, since that would make collecting a tree slow.
         if self.replaces {
             self.file.sync_all()?;
         }

@@ -4,16 +4,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::connection::Pin;
+use super::remote::Purpose;
 use super::retry::{Cause, Retry, RetryPolicy};
+use super::route::{Pin, Route};
 use super::wire::Wire;
 use super::{Connection, Engine, Host, Width};
 use crate::Refusal;
 
-/// Once so much work in a row has run out of tries, a local fault is not a passing one.
+/// After this many pieces of work in a row have run out of tries, local faults are not retried.
 const MAX_FAILURES: u32 = 3;
 /// How long a daemon that was given up as lost is left alone, since each try can take 30 s.
-const REST: Duration = Duration::from_secs(5);
+const COOLDOWN: Duration = Duration::from_secs(5);
 
 /// The idle connections to one engine, and whether its daemon is failing.
 #[derive(Default)]
@@ -37,11 +38,11 @@ impl Pool {
         work: impl FnOnce(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let mut connection = match self.take_idle() {
-            Some(wire) => Connection::new(Some(wire), engine.connector()),
+            Some(wire) => Connection::new(Route::new(Some(wire), engine.connector.clone())),
             None => engine.connect()?,
         };
         let done = work(&mut connection);
-        self.idle.lock().extend(connection.into_local_wires());
+        self.idle.lock().extend(connection.route.into_local_wires());
         done
     }
 
@@ -54,7 +55,11 @@ impl Pool {
         mut work: impl FnMut(&mut Host) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         self.repeat(engine, width, |host| {
-            host.0.choose_host(width)?;
+            host.0.route.choose_host(if width == Width::Pair {
+                Purpose::Pair
+            } else {
+                Purpose::Job
+            })?;
             work(host)
         })
     }
@@ -80,16 +85,13 @@ impl Pool {
         };
         loop {
             let spare = (width == Width::Pair).then(|| self.take_idle()).flatten();
-            let mut host = Host(Connection::new(self.take_idle(), engine.connector()));
-            host.0.pin = Some(Pin {
-                avoided: retry.avoided.clone(),
-                spare,
-                blames_host: true,
-                ..Pin::default()
-            });
+            let avoided = retry.avoided.clone();
+            let pin = Some(Pin { avoided, spare, blames_host: true, is_last_host: false });
+            let route = Route { pin, ..Route::new(self.take_idle(), engine.connector.clone()) };
+            let mut host = Host(Connection::new(route));
             let done = work(&mut host);
-            let (id, has_result) = (host.0.host.take(), host.0.has_result);
-            self.idle.lock().extend(host.0.into_local_wires());
+            let (id, has_result) = (host.0.route.host.take(), host.0.has_result);
+            self.idle.lock().extend(host.0.route.into_local_wires());
             match done {
                 Ok(done) => {
                     if has_result {
@@ -100,23 +102,23 @@ impl Pool {
                 Err(refusal) => {
                     let cause = Cause::of(&refusal);
                     let waited = retry.wait(refusal, id.as_deref());
-                    waited.inspect_err(|refusal| self.outage.lock().note(cause, refusal))?;
+                    waited.inspect_err(|refusal| self.outage.lock().record(cause, refusal))?;
                 }
             }
         }
     }
 
     fn take_idle(&self) -> Option<Wire> {
-        std::iter::from_fn(|| self.idle.lock().pop()).find(Wire::is_quiet)
+        std::iter::from_fn(|| self.idle.lock().pop()).find(Wire::is_idle)
     }
 }
 
 impl Outage {
-    /// So that a whole class does not wait for a dead daemon once for each submission.
+    /// Stops retrying during an outage, or a class would wait for a dead daemon once per submission.
     fn policy(&self) -> Result<RetryPolicy, Refusal> {
         match &self.last {
             _ if self.failures < MAX_FAILURES => Ok(RetryPolicy::LOCAL_WORK),
-            Some((when, refusal)) if when.elapsed() < REST => Err(refusal.clone()),
+            Some((when, refusal)) if when.elapsed() < COOLDOWN => Err(refusal.clone()),
             _ => Ok(RetryPolicy {
                 absent: Duration::ZERO,
                 losses: 0,
@@ -126,8 +128,8 @@ impl Outage {
         }
     }
 
-    fn note(&mut self, cause: Cause, refusal: &Refusal) {
-        if matches!(cause, Cause::Absent | Cause::Lost | Cause::PassingFault) {
+    fn record(&mut self, cause: Cause, refusal: &Refusal) {
+        if matches!(cause, Cause::Absent | Cause::Lost | Cause::TransientFault) {
             self.failures = self.failures.saturating_add(1);
             self.last = (cause == Cause::Lost).then(|| (Instant::now(), refusal.clone()));
         }

@@ -1,7 +1,6 @@
-//! A `jaild` of our own, which lives as long as we do.
+//! A private `jaild`, which is a child of this process and stops with it.
 
-use std::io::{self, IoSlice};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -12,59 +11,62 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use rustix::io::retry_on_intr;
 use rustix::net::sockopt::{Timeout, set_socket_timeout};
-use rustix::net::{
-    AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketFlags,
-    SocketType,
-};
+use rustix::net::{AddressFamily, SendFlags, Shutdown, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::wire::{SILENCE_TIMEOUT, poll};
+use super::quoted_path;
+use super::wire::{SILENCE_TIMEOUT, poll, send_with_fds};
 use crate::text::excerpt;
 
-const START_LIMIT: Duration = Duration::from_secs(60);
-const STOP_LIMIT: Duration = Duration::from_secs(10);
+const START_TIMEOUT: Duration = Duration::from_secs(60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
-pub(super) struct Private {
+pub(super) struct PrivateDaemon {
     child: Child,
     control: OwnedFd,
 }
 
-impl Private {
-    pub fn spawn(jaild: &Path) -> io::Result<Self> {
+impl PrivateDaemon {
+    /// Returns once the daemon is ready.
+    pub fn start(jaild: &Path) -> io::Result<Self> {
+        let mut daemon = Self::spawn(jaild)
+            .map_err(|error| io::Error::other(format!("{}: {error}", quoted_path(jaild))))?;
+        if !becomes_readable(&daemon.control, START_TIMEOUT)? {
+            let seconds = START_TIMEOUT.as_secs();
+            let message = format!("it was not ready within {seconds}s: check the host's load");
+            return Err(io::Error::other(message));
+        }
+        match retry_on_intr(|| rustix::io::read(&daemon.control, &mut [0]))? {
+            0 => Err(io::Error::other(daemon.stderr_tail()?)),
+            _ => Ok(daemon),
+        }
+    }
+
+    fn spawn(jaild: &Path) -> io::Result<Self> {
         let (family, flags) = (AddressFamily::UNIX, SocketFlags::CLOEXEC);
         let (control, theirs) =
             rustix::net::socketpair(family, SocketType::SEQPACKET, flags, None)?;
         set_socket_timeout(&control, Timeout::Send, Some(SILENCE_TIMEOUT))?;
-        // Its own process group keeps Ctrl-C from it, so that it can report the job as cancelled.
+        // In its own process group the daemon gets no Ctrl-C, and can report the job as cancelled.
         let mut command = Command::new(jaild);
         command.arg("--private").process_group(0);
         let child = command.stdin(theirs).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
         Ok(Self { child, control })
     }
 
-    pub fn is_ready(&self) -> io::Result<bool> {
-        if !becomes_readable(&self.control, START_LIMIT)? {
-            let seconds = START_LIMIT.as_secs();
-            return Err(io::Error::other(format!(
-                "it was not ready within {seconds}s: check the host's load"
-            )));
-        }
-        Ok(retry_on_intr(|| rustix::io::read(&self.control, &mut [0]))? == 1)
-    }
-
     /// Why it did not start.
-    pub fn stderr_tail(&mut self) -> io::Result<String> {
+    fn stderr_tail(&mut self) -> io::Result<String> {
         let status = self.stop()?;
-        let mut said = [0; 8192];
+        let mut stderr = [0; 8192];
         let length = match &self.child.stderr {
             Some(pipe) if becomes_readable(pipe, Duration::ZERO)? => {
-                rustix::io::read(pipe, &mut said)?
+                rustix::io::read(pipe, &mut stderr)?
             }
             _ => 0,
         };
-        let said = String::from_utf8_lossy(&said[..length]);
-        let lines: Vec<_> = said.lines().map(|line| line.trim_start_matches("jaild: ")).collect();
+        let stderr = String::from_utf8_lossy(&stderr[..length]);
+        let lines: Vec<_> = stderr.lines().map(|line| line.trim_start_matches("jaild: ")).collect();
         Ok(match lines.join(" ").trim() {
             "" => format!("it ended without a word ({status}): run `jaild` to see why"),
             words => excerpt(words, 2000),
@@ -73,13 +75,8 @@ impl Private {
 
     pub fn connect(&self) -> io::Result<UnixStream> {
         let (ours, theirs) = UnixStream::pair()?;
-        let passed = [theirs.as_fd()];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(&passed));
-        let byte = [IoSlice::new(&[0])];
         retry_on_intr(|| {
-            rustix::net::sendmsg(&self.control, &byte, &mut rights, SendFlags::NOSIGNAL)
+            send_with_fds(&self.control, &[0], &[theirs.as_fd()], SendFlags::empty())
         })?;
         Ok(ours)
     }
@@ -90,17 +87,17 @@ impl Private {
         }
         rustix::net::shutdown(&self.control, Shutdown::Both)?;
         let process = pidfd_open(Pid::from_child(&self.child), PidfdFlags::empty())?;
-        if !becomes_readable(&process, STOP_LIMIT)? {
+        if !becomes_readable(&process, STOP_TIMEOUT)? {
             self.child.kill()?;
-            becomes_readable(&process, STOP_LIMIT)?;
+            becomes_readable(&process, STOP_TIMEOUT)?;
         }
         self.child.try_wait()?.ok_or_else(|| io::Error::other("it does not exit"))
     }
 }
 
-impl Drop for Private {
+impl Drop for PrivateDaemon {
     fn drop(&mut self) {
-        // Nobody is left to tell. The control socket closes next, which ends the engine anyway.
+        // If this fails, closing the control socket still stops the daemon.
         drop(self.stop());
     }
 }

@@ -8,16 +8,16 @@ use super::Cancel;
 use crate::Refusal;
 
 /// The most connections, and the longest time, spent on reaching a chosen host.
-const MAX_DETOURS: usize = 64;
-const DETOUR_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_ATTEMPTS: usize = 64;
+const SEARCH_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// A way to one of several daemons that are alike. Each opening may lead to another.
+/// A way to one of several daemons that are alike. Each connection may reach a different one.
 pub trait Remote: Debug + Send + Sync {
     /// Its URL, for a message.
     fn name(&self) -> &str;
 
     /// Tries once. A triggered `cancel` must end the wait with a refusal.
-    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, Refusal>;
+    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<RemoteStreams, Refusal>;
 
     /// The ids of its hosts, as far as they are known.
     fn hosts(&self) -> Vec<String>;
@@ -34,7 +34,7 @@ pub trait Remote: Debug + Send + Sync {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// A question, which needs no slot.
+    /// A status request, which needs no slot.
     Status,
     Job,
     Pair,
@@ -42,14 +42,16 @@ pub enum Purpose {
 
 /// A connection to one host of a [`Remote`].
 #[derive(Debug)]
-pub struct Opening {
-    /// Tells this host from the others.
+pub struct RemoteStreams {
+    /// The host's id.
     pub host: String,
-    /// They carry the socket's frames: two for a pair, else one.
-    pub streams: Vec<UnixStream>,
+    /// Carries the socket protocol's frames.
+    pub stream: UnixStream,
+    /// The other side, for [`Purpose::Pair`].
+    pub second: Option<UnixStream>,
 }
 
-/// Opens connections until one reaches a host that `is_wanted`. Past the limits, gives the last.
+/// Opens connections until one reaches a host that `is_wanted`. Past the limits, any will do.
 ///
 /// The others stay open meanwhile, since a balancer picks the host with the fewest connections.
 pub(super) fn open_wanted(
@@ -57,14 +59,14 @@ pub(super) fn open_wanted(
     purpose: Purpose,
     cancel: Option<&Cancel>,
     is_wanted: impl Fn(&str) -> bool,
-) -> Result<Opening, Refusal> {
-    let (began, mut detours) = (Instant::now(), Vec::new());
+) -> Result<RemoteStreams, Refusal> {
+    let (began, mut unwanted) = (Instant::now(), Vec::new());
     loop {
-        let opening = remote.open(purpose, cancel)?;
-        let is_last = detours.len() == MAX_DETOURS || began.elapsed() > DETOUR_TIMEOUT;
-        if is_wanted(&opening.host) || is_last {
-            return Ok(opening);
+        let opened = remote.open(purpose, cancel)?;
+        let is_last = unwanted.len() == MAX_ATTEMPTS || began.elapsed() > SEARCH_TIMEOUT;
+        if is_wanted(&opened.host) || is_last {
+            return Ok(opened);
         }
-        detours.push(opening);
+        unwanted.push(opened);
     }
 }

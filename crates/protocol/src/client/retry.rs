@@ -11,17 +11,17 @@ use super::wire::poll;
 use super::{Cancel, Remote};
 use crate::{Refusal, RefusalCode, RefusalKind};
 
-/// One wait in a balancer's queue can outlast the whole time for `busy`.
+/// Allowed even after `busy` has run out, since one wait in a balancer's queue can take that long.
 const MIN_BUSY_TRIES: u32 = 3;
 
 /// How long, or how often, each cause is tried again. Zero is never.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(super) struct RetryPolicy {
     pub busy: Duration,
     pub draining: Duration,
     /// While nothing listens on a local socket.
     pub absent: Duration,
-    /// Lost connections and faults are counted together, against the limit for the latest.
+    /// Lost connections and faults share one count, which is held against the latest one's limit.
     pub losses: u32,
     pub faults: u32,
     /// A pause doubles with each try, from one of these up to the longest.
@@ -69,13 +69,13 @@ impl RetryPolicy {
         Self {
             busy: retry_for,
             draining: retry_for,
-            absent: Duration::ZERO,
-            // A job that costs each host its life must not go through the whole fleet.
+            // A job that crashes its host must not be tried on every host.
             losses: 4,
             faults: 4,
             first_pause: Duration::from_millis(50),
             first_fault_pause: Duration::from_millis(50),
             longest_pause: Duration::from_secs(2),
+            ..Self::NEVER
         }
     }
 }
@@ -88,9 +88,9 @@ pub(super) enum Cause {
     Draining,
     Absent,
     Lost,
-    PassingFault,
+    TransientFault,
     /// The same host would refuse again.
-    LastingFault,
+    PermanentFault,
 }
 
 impl Cause {
@@ -103,19 +103,20 @@ impl Cause {
             (_, Unreachable) => Self::Absent,
             (_, ConnectionLost) => Self::Lost,
             (_, ToolchainMissing | ToolchainBroken | MemoryLimit | HostRefused | BadServer) => {
-                Self::LastingFault
+                Self::PermanentFault
             }
-            _ => Self::PassingFault,
+            _ => Self::TransientFault,
         }
     }
 }
 
 /// The tries of one job, or of one piece of work.
+#[derive(Default)]
 pub(super) struct Retry<'a> {
     policy: RetryPolicy,
     remote: Option<Arc<dyn Remote>>,
-    cancel: Option<&'a Cancel>,
-    /// The hosts of a fleet that gave a lasting fault, or two in a row. Later tries go to others.
+    pub cancel: Option<&'a Cancel>,
+    /// The hosts of a fleet that gave a permanent fault, or two faults in a row. Later tries go to others.
     pub avoided: Vec<String>,
     last_faulty_host: Option<String>,
     first_refusal: Option<Refusal>,
@@ -128,19 +129,7 @@ pub(super) struct Retry<'a> {
 
 impl<'a> Retry<'a> {
     pub fn local(policy: RetryPolicy, cancel: Option<&'a Cancel>) -> Self {
-        Self {
-            policy,
-            remote: None,
-            cancel,
-            avoided: Vec::new(),
-            last_faulty_host: None,
-            first_refusal: None,
-            busy_since: None,
-            draining_since: None,
-            absent_since: None,
-            waits: 0,
-            faults: 0,
-        }
+        Self { policy, cancel, ..Self::default() }
     }
 
     pub fn remote(remote: &Arc<dyn Remote>, cancel: Option<&'a Cancel>) -> Self {
@@ -152,8 +141,8 @@ impl<'a> Retry<'a> {
         self.first_refusal.is_some()
     }
 
-    /// Pauses before the next try, or gives the refusal that stands where there will be none.
-    /// `host` is the one of a fleet that the last try reached.
+    /// Pauses before the next try, or gives the refusal to report if there will be none.
+    /// `host` is the remote host that the last try reached.
     pub fn wait(&mut self, refusal: Refusal, host: Option<&str>) -> Result<(), Refusal> {
         let cause = Cause::of(&refusal);
         let is_given_up = self.remote.as_ref().is_some_and(|remote| remote.is_given_up());
@@ -165,7 +154,7 @@ impl<'a> Retry<'a> {
             self.first_refusal.get_or_insert(refusal);
             return Ok(());
         }
-        // A local daemon that is gone is the consequence, and the first refusal names the cause.
+        // If a local daemon has gone, the first refusal says why, such as that it was stopping.
         let is_consequence = self.remote.is_none() && matches!(cause, Cause::Absent | Cause::Lost);
         Err(self.first_refusal.take().filter(|_| is_consequence).unwrap_or(refusal))
     }
@@ -177,20 +166,20 @@ impl<'a> Retry<'a> {
         let is_within = |since: &mut Option<Instant>, limit| {
             since.get_or_insert_with(Instant::now).elapsed() < limit
         };
-        let is_owed_a_try = self.remote.is_some() && self.waits + 1 < MIN_BUSY_TRIES;
+        let has_tries_left = self.remote.is_some() && self.waits + 1 < MIN_BUSY_TRIES;
         match cause {
             Cause::Request => None,
-            Cause::Busy => (is_within(&mut self.busy_since, policy.busy) || is_owed_a_try)
+            Cause::Busy => (is_within(&mut self.busy_since, policy.busy) || has_tries_left)
                 .then(|| self.waited()),
             Cause::Draining => {
                 let may_wait = is_within(&mut self.draining_since, policy.draining);
-                (may_wait || is_owed_a_try).then(|| self.waited())
+                (may_wait || has_tries_left).then(|| self.waited())
             }
             Cause::Absent if self.remote.is_none() => {
                 is_within(&mut self.absent_since, policy.absent).then(|| self.waited())
             }
             Cause::Absent | Cause::Lost => self.failed(policy.losses, policy.first_pause),
-            Cause::PassingFault => {
+            Cause::TransientFault => {
                 // A host that fails at once has the fewest jobs, so a balancer keeps picking it.
                 let earlier = std::mem::replace(&mut self.last_faulty_host, host.map(Into::into));
                 if let Some(host) = earlier.filter(|earlier| Some(&**earlier) == host) {
@@ -198,10 +187,10 @@ impl<'a> Retry<'a> {
                 }
                 self.failed(policy.faults, policy.first_fault_pause)
             }
-            Cause::LastingFault if self.avoid(host?) => {
+            Cause::PermanentFault if self.avoid(host?) => {
                 self.failed(policy.faults, policy.first_pause)
             }
-            Cause::LastingFault => None,
+            Cause::PermanentFault => None,
         }
     }
 
@@ -227,9 +216,9 @@ impl<'a> Retry<'a> {
         first.saturating_mul(2u32.saturating_pow(count - 1)).min(self.policy.longest_pause)
     }
 
-    /// A cancel ends it.
+    /// Returns early on a cancel.
     fn sleep(&self, pause: Duration) -> Result<(), Refusal> {
-        // Shortened at random, so that all whom one host failed do not come back at once.
+        // Jitter keeps a failed host's clients from all coming back at once.
         let share = 0.5 + f64::from(RandomState::new().hash_one(()) as u8) / 512.0;
         let mut cancel = Vec::from_iter(self.cancel.map(|it| PollFd::new(it, PollFlags::IN)));
         match poll(&mut cancel, pause.mul_f64(share)) {

@@ -23,12 +23,12 @@ use self::hosts::{KnownHosts, MAX_HOSTS};
 use self::pump::pump;
 use super::cancel::Cancel;
 use super::connection::Connection;
-use super::remote::{Opening, Purpose, Remote};
+use super::remote::{Purpose, Remote, RemoteStreams};
 use crate::{Refusal, RefusalCode, Status};
 
 /// A URL that has never answered is more likely mistyped than restarting.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
-/// A refusal that took this long came from a queue, and so from a fleet that works.
+/// A refusal that took this long waited in a balancer's queue, so the hosts are busy and not down.
 const QUEUE_WAIT: Duration = Duration::from_secs(20);
 /// How soon a cancelled wait is noticed.
 const CANCEL_POLL: Duration = Duration::from_millis(50);
@@ -75,13 +75,11 @@ impl Server {
         let (mut hosts, mut held, mut repeats) = (BTreeMap::new(), Vec::new(), 0);
         while repeats < QUIET_ROUNDS * hosts.len().max(1) && hosts.len() < MAX_HOSTS {
             repeats += 1;
-            let Ok(Opening { mut streams, host: id }) = self.connect(Purpose::Status, None) else {
-                continue;
-            };
-            let Some(stream) = streams.pop().filter(|_| !hosts.contains_key(&id)) else { continue };
-            let mut connection = Connection::from(stream);
+            let opened = self.connect(Purpose::Status, None).ok();
+            let Some(new) = opened.filter(|it| !hosts.contains_key(&it.host)) else { continue };
+            let mut connection = Connection::from(new.stream);
             if let Ok(status) = connection.status() {
-                hosts.insert(id, Status { cache_dir: None, ..status });
+                hosts.insert(new.host, Status { cache_dir: None, ..status });
                 repeats = 0;
                 // An open connection steers a least-connections balancer to the other hosts.
                 held.push(connection);
@@ -91,12 +89,17 @@ impl Server {
     }
 
     /// The thread that makes the handshake goes on to carry the frames.
-    fn connect(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, ConnectError> {
+    fn connect(
+        &self,
+        purpose: Purpose,
+        cancel: Option<&Cancel>,
+    ) -> Result<RemoteStreams, ConnectError> {
         let unable =
             |error| ConnectError::Final(Refusal::host(format!("can't open a connection: {error}")));
-        let sides = if purpose == Purpose::Pair { 2 } else { 1 };
-        let ends = (0..sides).map(|_| UnixStream::pair()).collect::<Result<Vec<_>, _>>();
-        let (streams, carried): (Vec<_>, Vec<_>) = ends.map_err(unable)?.into_iter().unzip();
+        let (stream, carried) = UnixStream::pair().map_err(unable)?;
+        let second = (purpose == Purpose::Pair).then(UnixStream::pair).transpose();
+        let (second, also_carried) = second.map_err(unable)?.unzip();
+        let carried = [carried].into_iter().chain(also_carried).collect();
         let (endpoint, (sender, receiver)) = (self.endpoint.clone(), mpsc::channel());
         let carry = move || match endpoint.open(purpose) {
             // The pump's error is dropped: the streams close, and their readers report that.
@@ -119,14 +122,14 @@ impl Server {
             }
         };
         self.known.lock().record(host.clone());
-        Ok(Opening { streams, host: host.map(|(id, _)| id).unwrap_or_default() })
+        Ok(RemoteStreams { stream, second, host: host.map(|(id, _)| id).unwrap_or_default() })
     }
 
     /// `busy` until the fleet has been down for long enough. That time is shared by all jobs, so
     /// that a class does not wait it out for every submission.
     fn outage_refusal(&self, cause: &str, began: Instant) -> Refusal {
         let mut known = self.known.lock();
-        // A try that hung while others were served says little of the fleet.
+        // If other tries were served while this one hung, the outage began after the last of them.
         let since = known.last_answer().map_or(began, |answered| answered.max(began));
         let down = known.down_since.get_or_insert(since).elapsed();
         let timeout =
@@ -147,8 +150,8 @@ impl Remote for Server {
         &self.url
     }
 
-    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<Opening, Refusal> {
-        self.known.lock().standing_refusal().map_or(Ok(()), Err)?;
+    fn open(&self, purpose: Purpose, cancel: Option<&Cancel>) -> Result<RemoteStreams, Refusal> {
+        self.known.lock().cooldown_refusal().map_or(Ok(()), Err)?;
         let began = Instant::now();
         self.connect(purpose, cancel).map_err(|error| match error {
             // Where another host takes the key, this one has the wrong keys and counts as down.
@@ -182,7 +185,7 @@ impl Remote for Server {
     }
 
     fn is_given_up(&self) -> bool {
-        self.known.lock().standing_refusal().is_some()
+        self.known.lock().cooldown_refusal().is_some()
     }
 
     fn retry_for(&self) -> Duration {

@@ -20,7 +20,7 @@ pub(super) struct SharedFolder {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Shared {
+pub(super) struct SharedFolders {
     pub workspace: Option<SharedFolder>,
     pub mounts: Vec<SharedFolder>,
 }
@@ -36,7 +36,7 @@ impl SharedFolder {
     }
 }
 
-impl Shared {
+impl SharedFolders {
     pub fn all(&self) -> impl Iterator<Item = &SharedFolder> {
         self.workspace.iter().chain(&self.mounts)
     }
@@ -65,4 +65,9 @@ impl Shared {
         }
         Ok(descriptors)
     }
+}
+
+/// `a/b` for `/workspace/a/b`.
+pub(super) fn in_workspace(path: &str) -> Option<&str> {
+    path.strip_prefix(WORKSPACE_PATH)?.strip_prefix('/')
 }

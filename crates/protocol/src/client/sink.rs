@@ -70,16 +70,15 @@ pub struct CapturedFile {
     pub mtime: Option<f64>,
 }
 
-#[derive(Default)]
 pub(super) struct Capture<'a> {
     captured: Captured,
     arriving: (String, CapturedFile),
-    on_start: Option<&'a dyn Fn()>,
+    on_start: &'a dyn Fn(),
 }
 
 impl<'a> Capture<'a> {
-    pub fn announcing(on_start: &'a dyn Fn()) -> Self {
-        Self { on_start: Some(on_start), ..Self::default() }
+    pub fn new(on_start: &'a dyn Fn()) -> Self {
+        Self { captured: Captured::default(), arriving: Default::default(), on_start }
     }
 
     pub fn finish(self, outcome: Outcome) -> Captured {
@@ -97,7 +96,7 @@ impl Sink for Capture<'_> {
     }
 
     fn started(&mut self) -> Result<(), Refusal> {
-        self.on_start.inspect(|on_start| on_start());
+        (self.on_start)();
         Ok(())
     }
 

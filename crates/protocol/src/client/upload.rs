@@ -6,29 +6,15 @@ use std::os::unix::fs::FileExt;
 
 use rustix::io::retry_on_intr;
 
-use super::files::DiskFile;
+use super::files::{Bytes, Part};
 use super::wire::CHUNK;
 use super::{file_refusal, quoted_path};
 use crate::{Refusal, frame};
 
 /// Lets a server divide the daemon's spool among its own callers.
 pub trait UploadLimit: std::fmt::Debug + Send + Sync {
-    /// The connection's next job will hold `bytes` of the spool, and its last job holds none now.
-    fn admit(&self, bytes: u64) -> Result<(), Refusal>;
-}
-
-/// One file's bytes, and how many the daemon was told to expect.
-#[derive(Clone, Copy)]
-pub(super) struct Part<'a> {
-    pub bytes: Bytes<'a>,
-    pub size: u64,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Bytes<'a> {
-    Memory(&'a [u8]),
-    Disk(&'a DiskFile),
-    Input(&'a File),
+    /// Called before each job with the `bytes` that it brings. The previous job has ended by then.
+    fn reserve(&self, bytes: u64) -> Result<(), Refusal>;
 }
 
 pub(super) struct Upload<'a> {

@@ -1,8 +1,9 @@
-//! Frames over a socket that is read and written at once, and never waited on for ever.
+//! Frames over a full-duplex socket, with a timeout for silence.
 
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -22,36 +23,36 @@ use crate::{Refusal, RefusalCode};
 pub(super) const SILENCE_TIMEOUT: Duration = Duration::from_secs(30);
 /// The most bytes that are read, or put in a frame, at a time.
 pub(super) const CHUNK: usize = 128 * 1024;
-/// The longest single wait, and so the most that a suspended process counts as silence.
+/// The longest single poll. If this process is suspended, no more than this counts as silence.
 const TICK: Duration = Duration::from_millis(250);
 
 #[derive(Debug)]
 pub(super) struct Wire {
-    socket: OwnedFd,
-    /// Whole frames to send. What a finished job leaves is sent ahead of the next, and dropped.
+    socket: UnixStream,
+    /// Whole frames to send. A finished job's leftovers go first, and the daemon drops them.
     pub outbox: Vec<u8>,
     sent: usize,
-    /// Descriptors, and the place in the outbox of the byte that they go with.
+    /// Descriptors to pass, and the offset in the outbox of the byte that carries them.
     passing: Option<(usize, Vec<Arc<OwnedFd>>)>,
     /// The daemon reads no more. Its last frame may still be on the way.
-    deaf: bool,
+    is_write_closed: bool,
     /// All that the daemon sent has been read, and it has hung up.
     pub is_closed: bool,
     inbox: Decoder,
     scratch: Vec<u8>,
-    /// Time spent waiting since the last sign of life. Time spent elsewhere does not count.
+    /// Time spent in [`Self::wait`] since the daemon last sent or took anything.
     pub silence: Duration,
     pub timeout: Duration,
 }
 
 impl Wire {
-    pub fn new(socket: OwnedFd) -> Self {
+    pub fn new(socket: UnixStream) -> Self {
         Self {
             socket,
             outbox: Vec::new(),
             sent: 0,
             passing: None,
-            deaf: false,
+            is_write_closed: false,
             is_closed: false,
             inbox: Decoder::default(),
             scratch: Vec::with_capacity(CHUNK),
@@ -68,13 +69,13 @@ impl Wire {
 
     /// Whether all has been sent, and more can be.
     pub fn has_room(&self) -> bool {
-        self.outbox.is_empty() && !self.deaf
+        self.outbox.is_empty() && !self.is_write_closed
     }
 
-    /// Whether the daemon has neither hung up nor spoken out of turn.
-    pub fn is_quiet(&self) -> bool {
+    /// Whether the socket is open and has nothing to read, as it should be between jobs.
+    pub fn is_idle(&self) -> bool {
         let mut socket = [PollFd::new(&self.socket, PollFlags::IN)];
-        !self.deaf && poll(&mut socket, Duration::ZERO) == Ok(0)
+        !self.is_write_closed && poll(&mut socket, Duration::ZERO) == Ok(0)
     }
 
     /// Has `descriptors` travel with the next byte that is queued.
@@ -83,29 +84,20 @@ impl Wire {
     }
 
     fn send_some(&mut self) -> Result<usize, Errno> {
-        let flags = SendFlags::DONTWAIT | SendFlags::NOSIGNAL;
         let rest = &self.outbox[self.sent..];
-        let descriptors: Vec<_> = match &self.passing {
-            Some((at, all)) if *at == self.sent => all.iter().map(|fd| fd.as_fd()).collect(),
-            Some((at, _)) => {
-                return rustix::net::send(&self.socket, &rest[..at - self.sent], flags);
-            }
-            None => return rustix::net::send(&self.socket, rest, flags),
+        let (bytes, fds) = match &self.passing {
+            Some((at, fds)) if *at == self.sent => (rest, fds.iter().map(AsFd::as_fd).collect()),
+            Some((at, _)) => (&rest[..at - self.sent], Vec::new()),
+            None => (rest, Vec::new()),
         };
-        let message = SendAncillaryMessage::ScmRights(&descriptors);
-        let mut space = vec![MaybeUninit::uninit(); message.size()];
-        let mut control = SendAncillaryBuffer::new(&mut space);
-        if !control.push(message) {
-            return Err(Errno::NOBUFS);
-        }
-        let count = rustix::net::sendmsg(&self.socket, &[IoSlice::new(rest)], &mut control, flags)?;
-        self.passing = None;
+        let count = send_with_fds(&self.socket, bytes, &fds, SendFlags::DONTWAIT)?;
+        self.passing.take_if(|(at, _)| *at == self.sent);
         Ok(count)
     }
 
     /// Sends what the socket takes without waiting, and tells whether it took any.
     pub fn send(&mut self) -> Result<bool, Refusal> {
-        if self.outbox.is_empty() || self.deaf {
+        if self.outbox.is_empty() || self.is_write_closed {
             return Ok(false);
         }
         match self.send_some() {
@@ -118,7 +110,7 @@ impl Wire {
                 return Ok(true);
             }
             Err(Errno::AGAIN | Errno::INTR) => {}
-            Err(Errno::PIPE | Errno::CONNRESET) => self.deaf = true,
+            Err(Errno::PIPE | Errno::CONNRESET) => self.is_write_closed = true,
             Err(error) => return Err(lost(&error.to_string())),
         }
         Ok(false)
@@ -131,7 +123,7 @@ impl Wire {
         others: [Option<BorrowedFd>; N],
     ) -> Result<[bool; N], Refusal> {
         let mut wanted = PollFlags::IN;
-        wanted.set(PollFlags::OUT, !self.outbox.is_empty() && !self.deaf);
+        wanted.set(PollFlags::OUT, !self.outbox.is_empty() && !self.is_write_closed);
         let mut fds = vec![PollFd::from_borrowed_fd(self.socket.as_fd(), wanted)];
         fds.extend(others.iter().flatten().map(|fd| PollFd::new(fd, PollFlags::IN)));
         let began = Instant::now();
@@ -172,6 +164,21 @@ impl Wire {
     pub fn next_frame(&mut self) -> Result<Option<Frame>, Refusal> {
         self.inbox.next_frame().map_err(|_| garbled("bytes that are no frame"))
     }
+}
+
+pub(super) fn send_with_fds(
+    socket: impl AsFd,
+    bytes: &[u8],
+    fds: &[BorrowedFd],
+    flags: SendFlags,
+) -> Result<usize, Errno> {
+    let message = SendAncillaryMessage::ScmRights(fds);
+    let mut space = vec![MaybeUninit::uninit(); message.size()];
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    if !fds.is_empty() && !control.push(message) {
+        return Err(Errno::NOBUFS);
+    }
+    rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags | SendFlags::NOSIGNAL)
 }
 
 pub(super) fn queue_empty(kind: u8, outbox: &mut Vec<u8>) {

@@ -2,7 +2,7 @@
 
 use jaild_tests::*;
 
-use super::proxy::{Fate, Proxy};
+use super::proxy::{Action, Proxy};
 use super::run;
 
 /// Its program prints what its compiler found in the cache, through an argument and a variable.
@@ -29,7 +29,7 @@ fn a_compile_uses_the_hosts_cache_where_it_has_the_same_recipe() {
     let (caches, profiles) = (folder.path("caches"), folder.path("profiles"));
     let daemon = Daemon::start(&format!("cache_dir = {caches:?}\nprofile_dirs = [{profiles:?}]"));
     let gateway = Gateway::start(&daemon, &["--no-keys"]);
-    let proxy = Proxy::start(&gateway, |_, _| Fate::Pass);
+    let proxy = Proxy::start(&gateway, |_, _| Action::Pass);
     let line = format!("jailctl run {}", folder.write("a.toy", "hello"));
 
     run(&proxy.url, &line).exits(0).prints("");

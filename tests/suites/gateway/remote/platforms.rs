@@ -5,7 +5,7 @@ use std::process::Command;
 use jaild_tests::*;
 
 use super::EXAMPLES;
-use super::proxy::{Fate, Proxy};
+use super::proxy::{Action, Proxy};
 use super::tls::Https;
 
 const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
@@ -107,9 +107,12 @@ impl Container {
         self.set("key", "mistyped");
         let refused = self.grade(entry);
         refused.complains("does not know the key");
-        let [down, hung] = [(Fate::Close, "RETRY_FOR=100ms"), (Fate::Hang, "GRADE_WITHIN=0.3")]
-            .map(|(fate, limit)| {
-                self.set("server", &Proxy::start(Gateway::shared(), move |_, _| fate.clone()).url);
+        let [down, hung] = [(Action::Close, "RETRY_FOR=100ms"), (Action::Hang, "GRADE_WITHIN=0.3")]
+            .map(|(action, limit)| {
+                self.set(
+                    "server",
+                    &Proxy::start(Gateway::shared(), move |_, _| action.clone()).url,
+                );
                 self.grade(&format!("{limit} {entry}"))
             });
         down.complains("can't reach a host");

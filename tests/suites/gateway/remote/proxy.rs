@@ -8,12 +8,14 @@ use std::thread;
 use jaild_tests::Gateway;
 
 #[derive(Clone)]
-pub enum Fate {
+pub enum Action {
     Pass,
     /// Hangs up in place of the gateway's first message that holds this.
     CutAt(&'static str),
     /// Sends these bytes in the gateway's first message's place, and hangs up.
     Say(Vec<u8>),
+    /// Sends these bytes, in messages, in place of the gateway's first message. Then passes that on.
+    Insert(Vec<u8>),
     /// Answers the request itself, with this status.
     Answer(&'static str),
     Close,
@@ -28,14 +30,17 @@ pub struct Proxy {
 
 impl Proxy {
     /// Spoils the first `count` connections to `path`.
-    pub fn spoiling(path: &'static str, count: usize, fate: Fate) -> Self {
+    pub fn spoiling(path: &'static str, count: usize, action: Action) -> Self {
         Self::start(Gateway::shared(), move |asked, earlier| {
-            if asked == path && earlier < count { fate.clone() } else { Fate::Pass }
+            if asked == path && earlier < count { action.clone() } else { Action::Pass }
         })
     }
 
     /// `choose` is given the path, and how many connections to it came before.
-    pub fn start(gateway: &Gateway, choose: impl Fn(&str, usize) -> Fate + Send + 'static) -> Self {
+    pub fn start(
+        gateway: &Gateway,
+        choose: impl Fn(&str, usize) -> Action + Send + 'static,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let paths = Arc::new(Mutex::new(Vec::new()));
@@ -45,10 +50,10 @@ impl Proxy {
                 let Ok(request) = head(&mut BufReader::new(&client)) else { continue };
                 let path = request.split(' ').nth(1).unwrap_or_default().to_owned();
                 let mut seen = seen.lock().unwrap();
-                let fate = choose(&path, seen.iter().filter(|other| **other == path).count());
+                let action = choose(&path, seen.iter().filter(|other| **other == path).count());
                 seen.push(path);
                 let behind = behind.clone();
-                thread::spawn(move || serve(client, &request, fate, &behind));
+                thread::spawn(move || serve(client, &request, action, &behind));
             }
         });
         Self { url, paths }
@@ -65,13 +70,13 @@ fn head(from: &mut impl BufRead) -> io::Result<String> {
     Ok(head)
 }
 
-fn serve(mut client: TcpStream, request: &str, fate: Fate, behind: &str) -> io::Result<()> {
-    match fate {
-        Fate::Answer(status) => {
+fn serve(mut client: TcpStream, request: &str, action: Action, behind: &str) -> io::Result<()> {
+    match action {
+        Action::Answer(status) => {
             return client.write_all(format!("HTTP/1.1 {status}\r\n\r\n").as_bytes());
         }
-        Fate::Close => return Ok(()),
-        Fate::Hang => return io::copy(&mut client, &mut io::sink()).map(drop),
+        Action::Close => return Ok(()),
+        Action::Hang => return io::copy(&mut client, &mut io::sink()).map(drop),
         _ => {}
     }
     let mut gateway = TcpStream::connect(behind)?;
@@ -81,20 +86,30 @@ fn serve(mut client: TcpStream, request: &str, fate: Fate, behind: &str) -> io::
         let hang_up = || gateway.shutdown(Shutdown::Both).and(client.shutdown(Shutdown::Both));
         let (mut up, mut to) = (&client, &gateway);
         scope.spawn(move || (io::copy(&mut up, &mut to), hang_up()));
-        pass_down(&gateway, &client, &fate).and(hang_up())
+        pass_down(&gateway, &client, &action).and(hang_up())
     })
 }
 
-fn pass_down(gateway: &TcpStream, mut client: &TcpStream, fate: &Fate) -> io::Result<()> {
+fn pass_down(gateway: &TcpStream, mut client: &TcpStream, action: &Action) -> io::Result<()> {
     let mut gateway = BufReader::new(gateway);
     client.write_all(head(&mut gateway)?.as_bytes())?;
     loop {
         let message = message(&mut gateway)?;
-        match fate {
-            Fate::CutAt(text) if String::from_utf8_lossy(&message).contains(text) => return Ok(()),
-            Fate::Say(bytes) => {
+        match action {
+            Action::CutAt(text) if String::from_utf8_lossy(&message).contains(text) => {
+                return Ok(());
+            }
+            Action::Say(bytes) => {
                 let length = u8::try_from(bytes.len()).ok().filter(|length| *length < 126);
                 return client.write_all(&[&[0x82, length.unwrap()], &bytes[..]].concat());
+            }
+            Action::Insert(bytes) => {
+                for piece in bytes.chunks(u16::MAX.into()) {
+                    let [high, low] = (piece.len() as u16).to_be_bytes();
+                    client.write_all(&[&[0x82, 126, high, low], piece].concat())?;
+                }
+                client.write_all(&message)?;
+                return io::copy(&mut gateway, &mut client).map(drop);
             }
             _ => client.write_all(&message)?,
         }

@@ -2,7 +2,7 @@
 
 use jaild_tests::*;
 
-use super::proxy::{Fate, Proxy};
+use super::proxy::{Action, Proxy};
 use super::{at, grade, marks, run, url, with_result};
 
 #[test]
@@ -32,7 +32,7 @@ fn keys_are_checked_and_rationed_and_never_shown() {
 #[test]
 fn a_url_that_is_no_gateway_is_tried_once() {
     for status in ["200 OK", "404 Not Found", "302 Found\r\nLocation: /elsewhere", "junk"] {
-        let proxy = Proxy::start(Gateway::shared(), move |_, _| Fate::Answer(status));
+        let proxy = Proxy::start(Gateway::shared(), move |_, _| Action::Answer(status));
         run(&proxy.url, "jailctl run --json -- true").refused("host").says("is no gateway");
         assert_eq!((proxy.count("/v1/socket"), proxy.count("/elsewhere")), (1, 0));
     }
@@ -54,7 +54,7 @@ fn a_servers_names_and_words_do_no_harm() {
         (frame('X', words), "\\u{1b}[2J"),
     ];
     let start = |(bytes, complaint)| {
-        let proxy = Proxy::spoiling("/v1/socket", 99, Fate::Say(bytes));
+        let proxy = Proxy::spoiling("/v1/socket", 99, Action::Say(bytes));
         let mut command = at(&proxy.url, "exec jailctl run --collect out -- true");
         (Background::start(command.current_dir(folder.path("here"))), complaint)
     };
@@ -65,14 +65,41 @@ fn a_servers_names_and_words_do_no_harm() {
 }
 
 #[test]
+fn a_server_can_not_send_more_than_the_job_may_produce() {
+    let folder = Folder::default();
+    let output = |megabytes| frame('O', vec![b'x'; MIB as usize]).repeat(megabytes);
+    let file = |size: u64| {
+        frame('N', json!({"name": "out", "size": size, "executable": false}).to_string())
+    };
+    let entries = |count| frame('D', r#"{"name": "out"}"#).repeat(count);
+    for (options, bytes, excess) in [
+        ("--output 2M", output(2), None),
+        ("--output 2M", output(3), Some("2 MB of output")),
+        ("", output(65), Some("64 MB of output")),
+        ("--collect out --disk 1M", file(18 * MIB), Some("17 MB of files")),
+        ("--collect out", file(3 << 30), Some("GB of files")),
+        ("--collect out", entries(10_000), None),
+        ("--collect out", entries(10_001), Some("10000 files")),
+    ] {
+        let proxy = Proxy::spoiling("/v1/socket", 99, Action::Insert(bytes));
+        let mut command = at(&proxy.url, &format!("jailctl run --json {options} -- true"));
+        let run = with_result(execute(command.current_dir(folder.root())));
+        match excess {
+            Some(words) => run.refused("host").has("error.code", "bad_server").says(words),
+            None => run.ok(),
+        };
+    }
+}
+
+#[test]
 fn what_needs_this_machine_is_refused_before_anything_is_sent() {
-    let proxy = Proxy::start(Gateway::shared(), |_, _| Fate::Pass);
-    for (words, cause, cure) in [
+    let proxy = Proxy::start(Gateway::shared(), |_, _| Action::Pass);
+    for (words, cause, hint) in [
         ("run --json --workspace . -- ls", "--workspace does not work with --server", "--collect"),
         ("run --json --mount .:/data crash.c", "--mount does not work with --server", "--file"),
         ("doctor --json", "only run, grade, status and languages", "on the host itself"),
     ] {
-        run(&proxy.url, &format!("jailctl {words}")).refused("request").says(cause).says(cure);
+        run(&proxy.url, &format!("jailctl {words}")).refused("request").says(cause).says(hint);
     }
     let alone = execute(Daemon::shared().jailctl().args(["--retry-for", "1s", "status"]));
     alone.exits(71).complains("add --server");

@@ -99,8 +99,12 @@ impl Socket {
 
     /// Sends input until the gateway takes no more, and says how many MB that took.
     pub fn flood(&mut self) -> usize {
+        self.flood_with(Message::binary(frame('I', vec![b'x'; 1 << 20])))
+    }
+
+    /// Sends `message` until the gateway takes no more, and says how often.
+    pub fn flood_with(&mut self, message: Message) -> usize {
         self.inner.get_ref().set_write_timeout(Some(Duration::from_millis(300))).unwrap();
-        let message = Message::binary(frame('I', vec![b'x'; 1 << 20]));
         let is_stuck = |_: &usize| match self.inner.send(message.clone()) {
             Err(Error::Io(error)) if error.kind() == ErrorKind::WouldBlock => true,
             sent => sent.map(|()| false).unwrap(),

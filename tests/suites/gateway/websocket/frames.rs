@@ -1,5 +1,7 @@
 //! The socket protocol, carried.
 
+use std::io::Write;
+
 use jaild_tests::{Gateway, MIB, Signal, frame, job_frame, json};
 use tungstenite::Message;
 
@@ -35,6 +37,50 @@ fn frames_may_be_split_and_joined_anywhere() {
         socket.reply().ok().prints("file input");
         assert_eq!(socket.json('Q')["v"], 1);
         socket.reply().ok().prints("file input");
+    }
+}
+
+/// A WebSocket frame of up to 125 bytes. `first` holds the FIN bit and the opcode.
+fn fragment(first: u8, payload: &[u8]) -> Vec<u8> {
+    let mask = [1, 2, 3, 4];
+    let masked = payload.iter().zip(mask.iter().cycle()).map(|(byte, mask)| byte ^ mask);
+    [first, 0x80 | payload.len() as u8].into_iter().chain(mask).chain(masked).collect()
+}
+
+#[test]
+fn a_message_may_come_in_fragments_with_a_ping_between_them() {
+    let job = job_frame(shell("echo whole"));
+    for (route, side) in [("socket", &[][..]), ("pair", &[0])] {
+        let mut socket = Socket::try_open(Gateway::shared(), route, &[]).unwrap();
+        let start =
+            [fragment(2, b""), fragment(0, side), fragment(0, &job[..7]), fragment(0x89, b"hi")];
+        socket.inner.get_mut().write_all(&start.concat()).unwrap();
+        assert_eq!(socket.inner.read().unwrap(), Message::Pong("hi".into()));
+        socket.inner.get_mut().write_all(&fragment(0x80, &job[7..])).unwrap();
+        socket.reply().ok().prints("whole\n");
+    }
+}
+
+#[test]
+fn what_rfc_6455_forbids_gets_a_close() {
+    let megabyte =
+        [&[0xff, 0, 0, 0, 0, 0, 0x10, 0, 0, 0, 0, 0, 0][..], &frame('I', vec![0; (1 << 20) - 5])]
+            .concat();
+    for (bytes, reason) in [
+        (b"\x82\x01K".to_vec(), "unmasked"),
+        (fragment(0xc2, b"K"), "extension"),
+        (fragment(0x83, b""), "opcode"),
+        (fragment(0x80, b"K"), "CONTINUE"),
+        ([fragment(2, b"K"), fragment(0x82, b"")].concat(), "BINARY"),
+        (fragment(9, b""), "PING"),
+        (b"\x89\xfe\0\x7e\0\0\0\0".to_vec(), "PING"),
+        ([&b"\x82"[..], &[0xff; 13]].concat(), "too long"),
+        ([&[2][..], &megabyte, &[0], &megabyte, &fragment(0x80, b"K")].concat(), "too long"),
+    ] {
+        let mut socket = Socket::open(Gateway::shared());
+        socket.inner.get_mut().write_all(&bytes).unwrap();
+        socket.reply().refused("request").says(reason);
+        assert_eq!(socket.close_code(), 1008);
     }
 }
 

@@ -6,3 +6,4 @@ mod limits;
 mod pairs;
 mod policy;
 mod programs;
+mod sharing;

@@ -25,7 +25,7 @@ pub fn all(folder: &SharedFolder, changes: &[Change]) -> Result<Vec<(String, Str
         let why = if has_lost_data && change.becomes.is_none() {
             "the job deleted it, but it is kept, since another file could not be written"
         } else {
-            let Err(error) = one(&folder.fd, change) else { continue };
+            let Err(error) = apply_one(&folder.fd, change) else { continue };
             match error.kind() {
                 ErrorKind::AlreadyExists | ErrorKind::NotFound => {
                     "what is there is not what the job was given, so it is kept"
@@ -49,9 +49,9 @@ pub fn all(folder: &SharedFolder, changes: &[Change]) -> Result<Vec<(String, Str
     Ok(skipped)
 }
 
-fn one(root: &OwnedFd, change: &Change) -> io::Result<()> {
-    let (way, name) = change.name.rsplit_once('/').unwrap_or(("", change.name));
-    let parent = open_way(root, way, change.becomes.is_some())?;
+fn apply_one(root: &OwnedFd, change: &Change) -> io::Result<()> {
+    let (parents, name) = change.name.rsplit_once('/').unwrap_or(("", change.name));
+    let parent = open_parent(root, parents, change.becomes.is_some())?;
     let found = match statat(&parent, name, AtFlags::SYMLINK_NOFOLLOW) {
         Err(Errno::NOENT) => None,
         found => Some(found?),
@@ -78,9 +78,9 @@ fn one(root: &OwnedFd, change: &Change) -> io::Result<()> {
     }
 }
 
-fn open_way(root: &OwnedFd, way: &str, make_missing: bool) -> io::Result<OwnedFd> {
+fn open_parent(root: &OwnedFd, parents: &str, make_missing: bool) -> io::Result<OwnedFd> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    way.split_terminator('/').try_fold(root.try_clone()?, |folder, part| {
+    parents.split_terminator('/').try_fold(root.try_clone()?, |folder, part| {
         let open = || openat(&folder, part, flags, Mode::empty());
         Ok(match open() {
             Err(Errno::NOENT) if make_missing => {
@@ -103,7 +103,7 @@ fn matches(entry: &Entry, found: &Stat, parent: &OwnedFd, name: &str) -> bool {
     }
 }
 
-/// The job chose the time. One that no clock can hold is left as now.
+/// The job chose the time. None if a `SystemTime` can't hold it.
 fn time(seconds: f64) -> Option<SystemTime> {
     let distance = Duration::try_from_secs_f64(seconds.abs()).ok()?;
     match seconds < 0.0 {

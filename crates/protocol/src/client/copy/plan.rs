@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::tree::{Entry, Tree};
 use crate::name;
 
-/// Makes `name`, which `was` one thing or nothing, another thing or nothing.
+/// A change of one entry. None means that it does not exist.
 #[derive(Debug, PartialEq)]
 pub struct Change<'a> {
     pub name: &'a str,
@@ -13,10 +13,10 @@ pub struct Change<'a> {
     pub becomes: Option<&'a Entry>,
 }
 
-/// In the order to make them. Deletions that can wait come last, so that a failed write never
-/// costs a renamed file its old name.
+/// The changes in the order to make them. Deletions come last where they can, so that a renamed
+/// file keeps its old name if writing the new one fails.
 ///
-/// `special` names all that the job left and `after` lacks. Where that is unknown, nothing is deleted.
+/// `special` lists the entries that still exist but are not in `after`. With None, nothing is deleted.
 pub fn changes<'a>(before: &'a Tree, after: &'a Tree, special: Option<&[&str]>) -> Vec<Change<'a>> {
     let is_folder = |entry: &Entry| *entry == Entry::Folder;
     let changes_kind = |name: &str| {

@@ -1,4 +1,4 @@
-//! A folder's contents in memory, read through descriptors and through no link.
+//! A folder's contents in memory, read through descriptors without following links.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, OsStr};
@@ -11,12 +11,14 @@ use std::sync::Arc;
 
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, fstat, openat, readlinkat, statat};
 
-use super::MAX_COPY;
 use crate::client::files::mtime;
 use crate::client::shared::SharedFolder;
 use crate::client::{file_refusal, quoted_path};
-use crate::units::format_size;
+use crate::units::{MIB, format_size};
 use crate::{FileSpec, Job, Refusal, name};
+
+/// The most bytes that are copied into one job.
+pub const MAX_COPY: u64 = 256 * MIB;
 
 /// By name, so that a folder comes before its contents.
 pub type Tree = BTreeMap<String, Entry>;
@@ -40,7 +42,7 @@ impl Entry {
         }
     }
 
-    /// Equal, but for what a time loses on its way through a float.
+    /// Equal, apart from rounding in the modification time.
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use super::*;
 use crate::RefusalCode::*;
-use crate::client::{Opening, Purpose};
+use crate::client::{Purpose, RemoteStreams};
 
 #[derive(Debug)]
 struct Fleet {
@@ -15,7 +15,7 @@ impl Remote for Fleet {
         "fleet"
     }
 
-    fn open(&self, _: Purpose, _: Option<&Cancel>) -> Result<Opening, Refusal> {
+    fn open(&self, _: Purpose, _: Option<&Cancel>) -> Result<RemoteStreams, Refusal> {
         Err(Refusal::host("the policy opens nothing"))
     }
 
@@ -94,7 +94,7 @@ fn a_wait_ends_when_its_time_is_up() {
 #[test]
 fn a_lasting_fault_is_tried_once_on_each_host() {
     let mut retry = remote(&["a", "b", "c"], false);
-    let mut is_tried_again = |host| retry.next_pause(Cause::LastingFault, Some(host)).is_some();
+    let mut is_tried_again = |host| retry.next_pause(Cause::PermanentFault, Some(host)).is_some();
     assert_eq!(["a", "b", "c"].map(&mut is_tried_again), [true, true, false]);
     assert_eq!(retry.avoided, ["a", "b"]);
     assert_eq!(pauses(remote(&["a", "b"], false), Invalid), []);
@@ -104,7 +104,7 @@ fn a_lasting_fault_is_tried_once_on_each_host() {
 fn a_host_that_fails_twice_in_a_row_is_avoided_unless_it_is_the_last() {
     let mut retry = remote(&["a", "b"], false);
     let mut avoided_after = |host| {
-        assert!(retry.next_pause(Cause::PassingFault, Some(host)).is_some());
+        assert!(retry.next_pause(Cause::TransientFault, Some(host)).is_some());
         retry.avoided.join(" ")
     };
     assert_eq!(["a", "a", "b", "b"].map(&mut avoided_after), ["", "a", "a", "a"]);

@@ -72,6 +72,8 @@ impl Endpoint {
         transport.tcp().set_read_timeout(Some(limit)).map_err(|error| self.unreachable(&error))?;
         let config = WebSocketConfig::default()
             .write_buffer_size(0)
+            // Pongs would pile up if a server sent Pings and read nothing.
+            .max_write_buffer_size(MAX_MESSAGE)
             .read_buffer_size(READ_BUFFER)
             .max_message_size(Some(MAX_MESSAGE))
             .max_frame_size(Some(MAX_MESSAGE));

@@ -35,7 +35,7 @@ impl KnownHosts {
     }
 
     /// The refusal that every job gets during the [`COOLDOWN`].
-    pub fn standing_refusal(&self) -> Option<Refusal> {
+    pub fn cooldown_refusal(&self) -> Option<Refusal> {
         self.given_up
             .clone()
             .filter(|(when, _)| when.elapsed() < COOLDOWN)

@@ -15,7 +15,7 @@ const CHUNK: usize = 64 << 10;
 
 struct Pump {
     socket: WebSocket<Transport>,
-    /// With two sides, each message starts with its side's number. A side is None once its reader has gone.
+    /// A side is None once its reader has gone. With two, each message starts with a side's number.
     sides: Vec<Option<UnixStream>>,
     /// The rest of a message, and its side. No more is read until it has been taken.
     pending: Option<(usize, Bytes)>,
@@ -45,7 +45,7 @@ pub fn pump(socket: WebSocket<Transport>, streams: Vec<UnixStream>) -> Result<()
 }
 
 impl Pump {
-    /// Passes one message on. True if another may be waiting in a buffer, where `poll` is blind.
+    /// Passes one message on. True if another may be in a buffer, which `poll` can't see.
     fn receive(&mut self) -> Result<bool, Box<Error>> {
         if self.pending.is_none() {
             match self.socket.read() {

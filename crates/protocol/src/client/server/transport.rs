@@ -14,7 +14,8 @@ use super::address::Address;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// rustls's own stream won't do under `poll`: its flush can succeed with bytes unsent, and can read.
+/// Replaces rustls's `StreamOwned`, which does not suit `poll`: its flush can read, and can succeed
+/// with bytes unsent.
 pub struct Transport {
     tcp: TcpStream,
     tls: Option<Box<ClientConnection>>,

@@ -1,18 +1,18 @@
 //! Keeps what comes back of a copied workspace, and passes all else on to the caller's sink.
 
-use super::inside;
 use super::tree::{Entry, Tree};
+use crate::client::shared::in_workspace;
 use crate::client::{Channel, Sink};
 use crate::{CollectedFile, CollectedLink, Refusal};
 
-pub struct Returns<'a> {
+pub struct WorkspaceSink<'a> {
     others: &'a mut dyn Sink,
     tree: Tree,
-    /// A file of the workspace, under its name there. One that never ends is never kept.
+    /// The workspace file that is arriving. If it is cut short, it is not kept.
     arriving: Option<(CollectedFile, Vec<u8>)>,
 }
 
-impl<'a> Returns<'a> {
+impl<'a> WorkspaceSink<'a> {
     pub fn new(others: &'a mut dyn Sink) -> Self {
         Self { others, tree: Tree::new(), arriving: None }
     }
@@ -22,7 +22,7 @@ impl<'a> Returns<'a> {
     }
 }
 
-impl Sink for Returns<'_> {
+impl Sink for WorkspaceSink<'_> {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         self.others.output(channel, bytes)
     }
@@ -32,19 +32,19 @@ impl Sink for Returns<'_> {
     }
 
     fn folder(&mut self, name: &str) -> Result<(), Refusal> {
-        let Some(name) = inside(name) else { return self.others.folder(name) };
+        let Some(name) = in_workspace(name) else { return self.others.folder(name) };
         self.tree.insert(name.into(), Entry::Folder);
         Ok(())
     }
 
     fn link(&mut self, link: &CollectedLink) -> Result<(), Refusal> {
-        let Some(name) = inside(&link.name) else { return self.others.link(link) };
+        let Some(name) = in_workspace(&link.name) else { return self.others.link(link) };
         self.tree.insert(name.into(), Entry::Link(link.target.clone()));
         Ok(())
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
-        let Some(name) = inside(&file.name) else { return self.others.begin_file(file) };
+        let Some(name) = in_workspace(&file.name) else { return self.others.begin_file(file) };
         self.arriving = Some((CollectedFile { name: name.into(), ..*file }, Vec::new()));
         Ok(())
     }
