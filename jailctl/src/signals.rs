@@ -38,7 +38,7 @@ pub fn when_cancelled(
     cancel: &Cancel,
     action: impl FnOnce() + Send + 'static,
 ) -> Result<(), Refusal> {
-    let cancel = cancel.try_clone()?;
+    let cancel = cancel.clone();
     let wait = move || {
         let mut fds = [PollFd::new(&cancel, PollFlags::IN)];
         rustix::io::retry_on_intr(|| poll(&mut fds, None)).map(|_| action())

@@ -11,16 +11,17 @@ use axum::http::header::{AUTHORIZATION, ORIGIN, SEC_WEBSOCKET_PROTOCOL};
 use axum::http::{HeaderMap, HeaderValue};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use jaild_protocol::Refusal;
 use jaild_protocol::client::quoted_path;
+use jaild_protocol::{Refusal, RefusalCode};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
+use crate::error::ApiError;
 use crate::keys::{self, Key, KeyFile};
 use crate::{Options, log};
-use bucket::{HOUR, TokenBucket};
+use bucket::TokenBucket;
 
-/// So many wrong keys in an hour are taken for mistakes, and are answered at once.
+/// This many wrong keys in an hour are taken for mistakes, and are answered without a delay.
 const WRONG_KEYS_PER_HOUR: u64 = 20;
 const WRONG_KEY_DELAY: Duration = Duration::from_secs(1);
 
@@ -60,12 +61,6 @@ impl Caller {
     pub fn shares_gateway(&self) -> bool {
         self.is_shared.load(Relaxed)
     }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Denied {
-    MissingKey,
-    UnknownKey,
 }
 
 struct KeyState {
@@ -130,18 +125,18 @@ impl Access {
         headers.get(ORIGIN).filter(|sent| self.origins.iter().any(|named| named == *sent)).cloned()
     }
 
-    pub fn identify(&self, headers: &HeaderMap) -> Result<Caller, Denied> {
+    pub fn identify(&self, headers: &HeaderMap) -> Result<Caller, ApiError> {
         let key_hash = if self.has_keys() { presented_hash(headers)? } else { [0; 32] };
         self.holder(key_hash)
     }
 
     /// Refuses a caller whose key has been removed or replaced since it was identified.
-    pub fn recheck(&self, caller: &Caller) -> Result<(), Denied> {
+    pub fn recheck(&self, caller: &Caller) -> Result<(), ApiError> {
         let is_same = self.holder(caller.key_hash)?.name == caller.name;
-        is_same.then_some(()).ok_or(Denied::UnknownKey)
+        is_same.then_some(()).ok_or_else(unknown_key)
     }
 
-    fn holder(&self, key_hash: [u8; 32]) -> Result<Caller, Denied> {
+    fn holder(&self, key_hash: [u8; 32]) -> Result<Caller, ApiError> {
         let is_shared = self.is_shared.clone();
         let caller = |name, cache_size| Caller { name, cache_size, key_hash, is_shared };
         if !self.has_keys() {
@@ -152,7 +147,7 @@ impl Access {
         let found = keys.iter().fold(None, |found, state| {
             if state.key.sha256[..].ct_eq(&key_hash).into() { Some(state) } else { found }
         });
-        let state = found.ok_or(Denied::UnknownKey)?;
+        let state = found.ok_or_else(unknown_key)?;
         Ok(caller(state.name.clone(), state.key.cache_size))
     }
 
@@ -164,16 +159,23 @@ impl Access {
         Some(WRONG_KEY_DELAY)
     }
 
-    /// Counts `runs` against the caller's rate, or says how long it must wait. A key that has
-    /// been removed since is always refused.
-    pub fn charge(&self, caller: &Caller, runs: u32) -> Result<(), Duration> {
+    /// Counts `runs` against the caller's rate. A key that has been removed since is refused.
+    pub fn charge(&self, caller: &Caller, runs: u32) -> Result<(), ApiError> {
         if !self.has_keys() {
             return Ok(());
         }
         let mut keys = self.keys.lock();
-        let state = keys.iter_mut().find(|state| state.name == caller.name).ok_or(HOUR)?;
-        let taken = state.bucket.take(runs, state.key.runs_per_hour, Instant::now());
-        taken.inspect_err(|_| state.rate_limited += 1)
+        let state =
+            keys.iter_mut().find(|state| state.name == caller.name).ok_or_else(unknown_key)?;
+        let rate = state.key.runs_per_hour;
+        let Err(wait) = state.bucket.take(runs, rate, Instant::now()) else { return Ok(()) };
+        state.rate_limited += 1;
+        // Waiting would never help a batch that is larger than the hourly rate.
+        if rate < runs.into() {
+            let message = format!("this key has {rate} runs an hour: send fewer inputs");
+            return Err(Refusal::request(message).into());
+        }
+        Err(ApiError::rate_limited(wait))
     }
 
     /// How many of the caller's requests were over its rate.
@@ -181,17 +183,15 @@ impl Access {
         let keys = self.keys.lock();
         keys.iter().find(|state| state.name == caller.name).map_or(0, |state| state.rate_limited)
     }
+}
 
-    /// The most runs that the caller can ever be charged at once. None if it has no limit.
-    pub fn runs_per_hour(&self, caller: &Caller) -> Option<u64> {
-        let keys = self.keys.lock();
-        let state = keys.iter().find(|state| state.name == caller.name)?;
-        Some(state.key.runs_per_hour).filter(|&rate| rate != 0)
-    }
+fn unknown_key() -> ApiError {
+    let message = "this gateway does not know the key: ask its administrator for one";
+    ApiError::new(RefusalCode::UnknownKey, message)
 }
 
 /// The hash of the first key in the request.
-fn presented_hash(headers: &HeaderMap) -> Result<[u8; 32], Denied> {
+fn presented_hash(headers: &HeaderMap) -> Result<[u8; 32], ApiError> {
     let plain = headers.get("x-api-key").map(HeaderValue::as_bytes).filter(|key| !key.is_empty());
     let bearer = || {
         let (scheme, key) = headers.get(AUTHORIZATION)?.as_bytes().split_at_checked(7)?;
@@ -203,8 +203,11 @@ fn presented_hash(headers: &HeaderMap) -> Result<[u8; 32], Denied> {
     let encoded = subprotocols(headers)
         .find_map(|protocol| protocol.strip_prefix(b"key."))
         .filter(|encoded| !encoded.is_empty())
-        .ok_or(Denied::MissingKey)?;
-    URL_SAFE_NO_PAD.decode(encoded).map(|key| keys::hash(&key)).map_err(|_| Denied::UnknownKey)
+        .ok_or_else(|| {
+            let message = "the request has no key: send it as `Authorization: Bearer KEY` or `X-API-KEY: KEY`";
+            ApiError::new(RefusalCode::MissingKey, message)
+        })?;
+    URL_SAFE_NO_PAD.decode(encoded).map(|key| keys::hash(&key)).map_err(|_| unknown_key())
 }
 
 /// The subprotocols that a WebSocket's handshake offers.

@@ -1,4 +1,4 @@
-//! Work that must not run on the thread that speaks HTTP.
+//! Work that must not run on the async thread.
 
 use jaild_protocol::Refusal;
 

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use futures_util::StreamExt;
-use jaild_protocol::Refusal;
 use jaild_protocol::units::{KIB, format_size, spell_size};
+use jaild_protocol::{Refusal, RefusalCode};
 use tokio::time::{Instant, timeout_at};
 
 use crate::access::Caller;
+use crate::error::ApiError;
 use crate::options::Options;
 use crate::quota::{Quota, Reservation};
 
@@ -23,16 +24,6 @@ pub struct Bodies {
     /// `--body-memory`.
     pub capacity: u64,
     pub memory: Quota,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BadBody {
-    /// Over this many bytes.
-    TooLarge(u64),
-    TooSlow,
-    /// The bodies of other requests fill the memory for them.
-    NoRoom,
-    Broken,
 }
 
 impl Bodies {
@@ -54,17 +45,18 @@ impl Bodies {
         &self,
         caller: &Caller,
         body: Body,
-    ) -> Result<(Vec<u8>, Reservation), BadBody> {
+    ) -> Result<(Vec<u8>, Reservation), ApiError> {
         let reservation = self.memory.reservation(caller);
         let announced = body.size_hint().lower();
         self.resize(&reservation, announced)?;
         let mut bytes = Vec::with_capacity(announced as usize);
         let mut chunks = body.into_data_stream();
         let mut deadline = Instant::now() + self.stall_timeout;
-        while let Some(chunk) =
-            timeout_at(deadline, chunks.next()).await.map_err(|_| BadBody::TooSlow)?
-        {
-            let chunk = chunk.map_err(|_| BadBody::Broken)?;
+        while let Some(chunk) = timeout_at(deadline, chunks.next()).await.map_err(|_| too_slow())? {
+            let chunk = chunk.map_err(|_| {
+                let message = "the request's body was cut off or badly chunked: send it again";
+                ApiError::new(RefusalCode::Malformed, message)
+            })?;
             self.resize(&reservation, announced.max((bytes.len() + chunk.len()) as u64))?;
             bytes.extend_from_slice(&chunk);
             let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_PACE as f64);
@@ -73,30 +65,24 @@ impl Bodies {
         Ok((bytes, reservation))
     }
 
-    pub fn resize(&self, reservation: &Reservation, size: u64) -> Result<(), BadBody> {
+    pub fn resize(&self, reservation: &Reservation, size: u64) -> Result<(), ApiError> {
         if size > self.max_body {
-            return Err(BadBody::TooLarge(self.max_body));
+            let message = format!(
+                "the request's body is larger than {}: send less, or have --max-body raised",
+                format_size(self.max_body)
+            );
+            return Err(ApiError::new(RefusalCode::TooLarge, message));
         }
-        reservation.resize(size, self.capacity).then_some(()).ok_or(BadBody::NoRoom)
+        let full = "other requests fill the gateway's memory for bodies: send it again shortly";
+        reservation
+            .resize(size, self.capacity)
+            .then_some(())
+            .ok_or_else(|| Refusal::busy(full).into())
     }
 }
 
-impl BadBody {
-    /// The cause, then what to do.
-    pub fn message(self) -> String {
-        match self {
-            Self::TooLarge(limit) => format!(
-                "the request's body is larger than {}: send less, or have --max-body raised",
-                format_size(limit)
-            ),
-            Self::TooSlow => format!(
-                "the request's body came too slowly: send at least {} a second",
-                format_size(SLOWEST_PACE)
-            ),
-            Self::NoRoom => {
-                "other requests fill the gateway's memory for bodies: send it again shortly".into()
-            }
-            Self::Broken => "the request's body was cut off or badly chunked: send it again".into(),
-        }
-    }
+fn too_slow() -> ApiError {
+    let pace = format_size(SLOWEST_PACE);
+    let message = format!("the request's body came too slowly: send at least {pace} a second");
+    ApiError::new(RefusalCode::TooSlow, message)
 }

@@ -22,7 +22,7 @@ pub fn guard(gateway: &Gateway, request: &Request) -> Result<(), ApiError> {
         Err(ApiError::new(code, message))
     };
     let shown = |value: &HeaderValue| quoted(&String::from_utf8_lossy(value.as_bytes()));
-    // After DNS rebinding a page is its own origin, and only `Host` gives it away.
+    // After DNS rebinding, a foreign page's requests are same-origin. Only `Host` reveals them.
     let named = &gateway.options.allow_host;
     if let Some(host) = headers.get_all(HOST).iter().find(|host| !is_own_host(host, named)) {
         let hint = "call it as localhost, or start it with --allow-host or --keys";

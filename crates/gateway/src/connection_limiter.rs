@@ -19,7 +19,7 @@ use crate::quota::{Quota, Reservation};
 
 /// For the daemon's connections and the files of running jobs.
 const SPARE_DESCRIPTORS: u64 = 64;
-/// Time enough to send headers, so that new connections do not evict each other.
+/// A new connection is not evicted for this long, so that it has time to send its headers.
 const GRACE_PERIOD: Duration = Duration::from_millis(500);
 const RETRY_PERIOD: Duration = Duration::from_millis(20);
 
@@ -57,7 +57,7 @@ impl ConnectionLimiter {
         let most = allow_most_open_files().map_err(|error| {
             Refusal::host(format!("can't raise the limit on open files: {error}"))
         })?;
-        // A WebSocket takes two.
+        // A WebSocket needs a second descriptor, for its connection to the daemon.
         let room = (most.unwrap_or(u64::MAX).saturating_sub(SPARE_DESCRIPTORS) / 2).max(1);
         if room < wanted.into() {
             log::note(&format!(

@@ -8,14 +8,11 @@ use axum::response::{IntoResponse, Response};
 use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde_json::json;
 
-use crate::access::Denied;
-use crate::body::BadBody;
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ApiError {
-    refusal: Refusal,
+    pub refusal: Refusal,
     /// In seconds.
-    retry_after: u64,
+    pub retry_after: u64,
 }
 
 /// For a request that comes while `server`, the gateway or its daemon, drains.
@@ -36,7 +33,7 @@ impl ApiError {
         Self { retry_after: seconds, ..Self::new(RefusalCode::RateLimited, message) }
     }
 
-    /// For a question that the daemon did not answer.
+    /// For a status request that the daemon did not answer.
     pub fn unreachable(refusal: Refusal) -> Self {
         match refusal.kind {
             RefusalKind::Host => Self::new(RefusalCode::Unreachable, refusal.message),
@@ -44,7 +41,7 @@ impl ApiError {
         }
     }
 
-    fn status(&self) -> StatusCode {
+    pub fn status(&self) -> StatusCode {
         use RefusalCode::*;
         match (self.refusal.kind, self.refusal.code) {
             (_, MissingKey | UnknownKey) => StatusCode::UNAUTHORIZED,
@@ -72,34 +69,6 @@ impl From<Refusal> for ApiError {
 impl From<ApiError> for Refusal {
     fn from(error: ApiError) -> Self {
         error.refusal
-    }
-}
-
-impl From<Denied> for ApiError {
-    fn from(denied: Denied) -> Self {
-        let (code, message) = match denied {
-            Denied::MissingKey => (
-                RefusalCode::MissingKey,
-                "the request has no key: send it as `Authorization: Bearer KEY` or `X-API-KEY: KEY`",
-            ),
-            Denied::UnknownKey => (
-                RefusalCode::UnknownKey,
-                "this gateway does not know the key: ask its administrator for one",
-            ),
-        };
-        Self::new(code, message)
-    }
-}
-
-impl From<BadBody> for ApiError {
-    fn from(bad: BadBody) -> Self {
-        let code = match bad {
-            BadBody::TooLarge(_) => RefusalCode::TooLarge,
-            BadBody::TooSlow => RefusalCode::TooSlow,
-            BadBody::NoRoom => RefusalCode::Busy,
-            BadBody::Broken => RefusalCode::Malformed,
-        };
-        Self::new(code, bad.message())
     }
 }
 

@@ -7,6 +7,8 @@ use jaild_protocol::{Load, Refusal, RefusalCode};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+const WAKES: &str = "a ticket stays queued until it is woken or its `Turn` is dropped";
+
 #[derive(Clone, Default)]
 pub struct FairQueue(Arc<Mutex<State>>);
 
@@ -23,7 +25,7 @@ struct State {
     admitted: usize,
     waiting: usize,
     last_ticket: u64,
-    /// The caller whose turn is next comes first. None is empty.
+    /// The keys that have requests waiting, in the order of their next turns.
     by_key: VecDeque<KeyQueue>,
 }
 
@@ -50,7 +52,7 @@ impl Capacity {
 impl FairQueue {
     pub async fn take(&self, caller: &Arc<str>, capacity: Capacity) -> Result<Turn, Refusal> {
         let (turn, woken) = self.join(caller, capacity)?;
-        woken.await.map_err(lost)?;
+        woken.await.expect(WAKES);
         Ok(turn)
     }
 
@@ -87,10 +89,10 @@ impl FairQueue {
 }
 
 impl Turn {
-    /// Lets the other callers who wait go first. It stays ahead of its own caller's later requests,
-    /// so few are ever half done, and a full queue does not refuse it.
-    pub async fn again(&self, caller: &Arc<str>) -> Result<(), Refusal> {
-        self.rejoin(caller).await.map_err(lost)
+    /// Lets other waiting callers go first. The request stays ahead of its own caller's later ones,
+    /// so that few are half done at once, and a full queue does not refuse it.
+    pub async fn again(&self, caller: &Arc<str>) {
+        self.rejoin(caller).await.expect(WAKES);
     }
 
     fn rejoin(&self, caller: &Arc<str>) -> oneshot::Receiver<()> {
@@ -98,10 +100,6 @@ impl Turn {
         state.admitted -= 1;
         state.enqueue(caller, self.ticket)
     }
-}
-
-fn lost(_: oneshot::error::RecvError) -> Refusal {
-    Refusal::host("the gateway lost a request: send it again")
 }
 
 impl State {
@@ -124,7 +122,7 @@ impl State {
             let Some(mut waiters) = self.by_key.pop_front() else { return };
             if let Some((_, wake)) = waiters.tickets.pop_first() {
                 (self.waiting, self.admitted) = (self.waiting - 1, self.admitted + 1);
-                // Where nobody listens, the `Turn` is about to be dropped, which passes it on.
+                // If the receiver is gone, its `Turn` is about to be dropped, which admits the next.
                 wake.send(()).unwrap_or_default();
             }
             if !waiters.tickets.is_empty() {

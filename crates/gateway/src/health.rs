@@ -1,4 +1,4 @@
-//! `/healthz`, for a balancer. However often it is asked, the daemon gets one question at a time.
+//! `/healthz`, for a balancer. However often it is asked, the daemon gets one status request at a time.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -35,7 +35,7 @@ pub struct Health {
 #[derive(Clone)]
 pub struct Report {
     pub status: Option<Arc<Status>>,
-    /// /healthz needs no key, so the details go to the log.
+    /// A fixed text, since `/healthz` needs no key. The details go to the log.
     fault: Option<&'static str>,
 }
 
@@ -104,14 +104,15 @@ impl Health {
         }
     }
 
-    /// After a host fault, a trial job tells a passing fault from a host that builds no jails.
+    /// After a host fault, a trial job tells a transient fault from a host that builds no jails.
     async fn runs_jobs(&self, status: &Status) -> bool {
         let faults = status.totals.refusals.get("host").copied().unwrap_or(0);
         if faults != 0 && faults != self.cleared_faults.load(Relaxed) {
             // No key can have this name.
             let caller = Caller::among_others("health.check");
             let trial = self.daemon.work(&caller, Some(TRIAL_TIMEOUT), |work| {
-                work.capture(work.request(Job::new(["true"]))).map(drop)
+                let request = work.request(Job::new(["true"]));
+                work.connection.capture(&request).map(drop)
             });
             if let Some(refusal) = trial.await.err().filter(|why| why.kind == RefusalKind::Host) {
                 log::fault(&refusal.message);

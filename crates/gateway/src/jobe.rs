@@ -42,7 +42,6 @@ use self::steps::Steps;
 use self::versions::{SHIPPED, VersionCache};
 use crate::Shared;
 use crate::access::Caller;
-use crate::body::BadBody;
 use crate::daemon::Work;
 use crate::options::Options;
 
@@ -118,7 +117,7 @@ async fn runs(
 ) -> Result<Response, Failure> {
     let overload = || Ok(json(StatusCode::OK, &RunResult::overload()));
     let (body, held) = match jobe.gateway.bodies.read(&caller, body).await {
-        Err(BadBody::NoRoom) => return overload(),
+        Err(error) if error.refusal.kind == RefusalKind::Busy => return overload(),
         read => read?,
     };
     let (reader, owner) = (jobe.clone(), caller.clone());
@@ -126,7 +125,7 @@ async fn runs(
     let (spec, held) = jobe.gateway.threads.run(&caller, accept).await?;
     let spec = spec?;
     // Charge only now, so that a run that is sent again after uploading its files counts once.
-    jobe.gateway.access.charge(&caller, 1).map_err(Failure::over_rate)?;
+    jobe.gateway.access.charge(&caller, 1)?;
     if spec.source == FORCED_OVERLOAD {
         return overload();
     }
@@ -195,10 +194,9 @@ impl Jobe {
     }
 
     fn run(&self, work: &mut Work, mut spec: Spec) -> Result<Response, Refusal> {
-        let unsent = self.gateway.unsent.of(work.caller);
-        unsent.check_room(self.gateway.options.max_answer)?;
-        let host = Host::new(work.offer, self.options().jobe_memory, spec.language);
-        let most = work.offer.status.max_upload.min(MAX_SUPPORT);
+        self.gateway.unsent.check_room(work.caller)?;
+        let host = Host::new(work.info, self.options().jobe_memory, spec.language);
+        let most = work.info.status.max_upload.min(MAX_SUPPORT);
         let Some(support) = self.files.read(work.caller, &spec.files, most)? else {
             return Ok(Failure::missing_file().into_response());
         };
@@ -216,6 +214,6 @@ impl Jobe {
         let result = RunResult::from(prepared.run_once(work.connection, &request, &mut Discard)?);
         let answer = serde_json::to_vec(&result)
             .map_err(|error| Refusal::host(format!("can't write the answer: {error}")))?;
-        Ok(unsent.response(answer))
+        Ok(self.gateway.unsent.response(work.caller, answer))
     }
 }

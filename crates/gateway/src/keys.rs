@@ -32,7 +32,7 @@ pub struct Key {
     pub cache_size: u64,
 }
 
-/// The file's text and what it means, so that an edit leaves the rest as it was written.
+/// The file's text and its keys, so that an edit leaves the rest as it was written.
 #[derive(Debug, Default)]
 pub struct KeyFile {
     text: String,
@@ -41,43 +41,45 @@ pub struct KeyFile {
 }
 
 /// An offset in the text, and what is wrong there.
-type Flaw = (usize, String);
+type ParseError = (usize, String);
 
 impl Key {
     pub fn new(name: &str, secret: &[u8], runs_per_hour: u64, cache_size: u64) -> Self {
         Self { name: name.into(), sha256: hash(secret), runs_per_hour, cache_size }
     }
 
-    fn parse(entry: &Spanned<DeValue>) -> Result<Self, Flaw> {
+    fn parse(entry: &Spanned<DeValue>) -> Result<Self, ParseError> {
         let start = entry.span().start;
         let fields = entry.get_ref().as_table().ok_or((start, "write it as [[key]]".into()))?;
         let (mut name, mut sha256) = (None, None);
         let (mut runs_per_hour, mut cache_size) = (0, DEFAULT_CACHE_SIZE);
         for (field, value) in fields {
-            let flaw = |why: &str| (field.span().start, why.to_owned());
+            let error = |why: &str| (field.span().start, why.to_owned());
             let text = match value.get_ref() {
                 DeValue::String(text) => text.trim(),
                 DeValue::Integer(number) if number.radix() == 10 => number.as_str(),
                 _ => "",
             };
             match field.get_ref().to_ascii_lowercase().as_str() {
-                "name" => name = Some(parse_name(text).map_err(|why| flaw(&why))?),
+                "name" => name = Some(parse_name(text).map_err(|why| error(&why))?),
                 "sha256" => {
-                    let bad = || flaw(&format!("sha256 is not 64 hex digits: {PLAIN_KEY}"));
+                    let bad = || error(&format!("sha256 is not 64 hex digits: {PLAIN_KEY}"));
                     sha256 = Some(parse_hex(text).ok_or_else(bad)?);
                 }
                 "runs_per_hour" => {
                     let why = "runs_per_hour is not a whole number: write it like 5000, or 0";
-                    runs_per_hour = parse_count(text).map_err(|_| flaw(why))?;
+                    runs_per_hour = parse_count(text).map_err(|_| error(why))?;
                 }
                 "cache_size" => {
                     let why = "cache_size is not a size: write it like \"512M\" or \"2G\"";
-                    cache_size = parse_size(text).map_err(|_| flaw(why))?;
+                    cache_size = parse_size(text).map_err(|_| error(why))?;
                 }
-                "key" | "api_key" | "secret" | "token" | "password" => return Err(flaw(PLAIN_KEY)),
+                "key" | "api_key" | "secret" | "token" | "password" => {
+                    return Err(error(PLAIN_KEY));
+                }
                 _ => {
                     let known = "a [[key]] has name, sha256, runs_per_hour and cache_size";
-                    return Err(flaw(&format!("this setting is unknown: {known}")));
+                    return Err(error(&format!("this setting is unknown: {known}")));
                 }
             }
         }
@@ -145,7 +147,7 @@ impl KeyFile {
         Self::edited(text, self.keys().chain([key]))
     }
 
-    /// Lines that hold only a comment stay.
+    /// Removes the key's table, but keeps the lines in it that hold only a comment.
     pub fn without(&self, name: &str) -> Result<Self, Refusal> {
         let found = self.keys().position(|key| key.name.eq_ignore_ascii_case(name));
         let index = found.ok_or_else(|| {
@@ -159,9 +161,9 @@ impl KeyFile {
         Self::edited(text, self.keys().filter(|key| *key != gone))
     }
 
-    fn edited<'a>(text: String, meant: impl Iterator<Item = &'a Key>) -> Result<Self, Refusal> {
+    fn edited<'a>(text: String, expected: impl Iterator<Item = &'a Key>) -> Result<Self, Refusal> {
         let why = "the keys file is not a row of [[key]] tables: change it in an editor";
-        let file = Self::parse(text).ok().filter(|file| file.keys().eq(meant));
+        let file = Self::parse(text).ok().filter(|file| file.keys().eq(expected));
         file.ok_or_else(|| Refusal::request(why))
     }
 
@@ -176,17 +178,17 @@ impl KeyFile {
     }
 }
 
-fn parse_tables(text: &str) -> Result<Vec<(usize, Key)>, Flaw> {
-    let cure = "the file holds [[key]] tables with hashes, never a key in plain text: \
+fn parse_tables(text: &str) -> Result<Vec<(usize, Key)>, ParseError> {
+    let hint = "the file holds [[key]] tables with hashes, never a key in plain text: \
                 `jailctl key add NAME` writes one, and with --stdin takes a key that you have";
     let top = DeTable::parse(text).map_err(|error| {
-        (error.span().map_or(0, |span| span.start), format!("{}: {cure}", error.message()))
+        (error.span().map_or(0, |span| span.start), format!("{}: {hint}", error.message()))
     })?;
     let mut keys: Vec<(usize, Key)> = Vec::new();
     for (name, value) in top.get_ref() {
         let entries = value.get_ref().as_array();
         let entries = entries.filter(|_| name.get_ref().eq_ignore_ascii_case("key"));
-        for entry in entries.ok_or((name.span().start, cure.into()))?.iter() {
+        for entry in entries.ok_or((name.span().start, hint.into()))?.iter() {
             let (start, key) = (entry.span().start, Key::parse(entry)?);
             if let Some(clash) = keys.iter().find_map(|(_, other)| key.clash(other)) {
                 return Err((start, clash));
@@ -220,7 +222,7 @@ pub(crate) fn hash(secret: &[u8]) -> [u8; 32] {
 }
 
 fn hex(bytes: &[u8]) -> String {
-    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).map(|n| format!("{n:x}")).collect()
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn parse_hex(text: &str) -> Option<[u8; 32]> {
@@ -242,8 +244,8 @@ mod tests {
             let key = |n| Key::new(&format!("k{n}"), &[n], runs.into(), size);
             let file = (0..count).fold(KeyFile::default(), |file, n| file.with(&key(n)).unwrap());
             let rest = file.without(&key(gone % count).name).unwrap();
-            let meant: Vec<_> = (0..count).filter(|&n| n != gone % count).map(key).collect();
-            prop_assert!(rest.keys().eq(&meant));
+            let expected: Vec<_> = (0..count).filter(|&n| n != gone % count).map(key).collect();
+            prop_assert!(rest.keys().eq(&expected));
         }
 
         #[test]

@@ -1,6 +1,6 @@
 //! The HTTP gateway: an unprivileged client of the daemon's socket. `docs/gateway.md` describes it.
 //!
-//! One thread speaks HTTP. A request waits there for its key's turn, and only then gets a thread
+//! One async thread serves HTTP. A request waits there for its key's turn, and only then gets a thread
 //! and a connection to the daemon, so waiting costs little.
 
 #![forbid(unsafe_code)]

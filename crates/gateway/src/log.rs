@@ -8,18 +8,18 @@ use jaild_protocol::{Refusal, RefusalKind};
 use parking_lot::Mutex;
 
 const LONGEST_LINE: usize = 1000;
-/// A fault that meets every request is logged once in this time.
+/// The same fault is logged only once in this time.
 const QUIET_TIME: Duration = Duration::from_secs(10);
 const MOST_FAULTS: usize = 32;
 
-/// One line of printable text.
+/// Logs `text` as one line, with control characters escaped.
 pub fn note(text: &str) {
     let line = format!("jailctl: {}\n", excerpt(text, LONGEST_LINE));
     // A log that nobody reads any more is no reason to stop serving.
     std::io::stderr().write_all(line.as_bytes()).unwrap_or_default();
 }
 
-/// The same, for what callers can make happen again and again.
+/// Like [`note`], with a rate limit, for what callers can cause again and again.
 pub fn fault(text: &str) {
     static RECENT: Mutex<Vec<(Instant, String)>> = Mutex::new(Vec::new());
     let mut recent = RECENT.lock();

@@ -1,4 +1,4 @@
-//! What every request passes on its way to a route, and every answer on its way back.
+//! The checks before every route, and the headers on every answer.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -14,11 +14,10 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
-use jaild_protocol::Refusal;
+use jaild_protocol::{Refusal, RefusalCode};
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
-use crate::access::Denied;
 use crate::blocking::panicked;
 use crate::error::ApiError;
 use crate::listen::ConnectionState;
@@ -38,7 +37,7 @@ pub async fn handle(
     let origin = gateway.access.cors_origin(request.headers()).filter(|_| is_native);
     let caller = gateway.access.identify(request.headers());
     let share = connection.permit.begin_request(caller.as_ref().ok());
-    let has_wrong_key = caller.is_err_and(|denied| denied == Denied::UnknownKey);
+    let has_wrong_key = caller.is_err_and(|error| error.refusal.code == RefusalCode::UnknownKey);
     let must_close = has_wrong_key || share.is_err();
     if has_wrong_key {
         delay_wrong_key(&gateway, is_job(&request)).await;
@@ -99,7 +98,7 @@ async fn delay_wrong_key(gateway: &Gateway, is_job: bool) {
     }
     static ONE_SLOT: Semaphore = Semaphore::const_new(1);
     if let Ok(_permit) = ONE_SLOT.try_acquire() {
-        if gateway.daemon.offer().await.is_ok_and(|(_, load)| load.slots >= SLOTS_TO_SPARE_ONE) {
+        if gateway.daemon.info().await.is_ok_and(|(_, load)| load.slots >= SLOTS_TO_SPARE_ONE) {
             sleep(delay).await;
         }
     }

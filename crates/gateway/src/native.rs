@@ -6,16 +6,16 @@ mod json;
 mod request;
 mod run;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
+use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{Method, Uri};
 use axum::response::Response;
 use axum::routing::{any, get, post};
-use axum::{Extension, Router};
+use jaild_protocol::RefusalCode;
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Refusal, RefusalCode};
 use serde_json::Value;
 
 use self::answer::Answer;
@@ -28,16 +28,15 @@ use crate::error::ApiError;
 use crate::quota::Reservation;
 use crate::unsent::json_response;
 
-/// A body up to this size is parsed sooner than a thread is woken.
+/// Parsing a body up to this size takes less time than waking a thread.
 const SMALL_BODY: usize = 8 << 10;
 /// About the memory that a short JSON value takes once it is parsed.
 const VALUE_SIZE: usize = 128;
 
 pub fn routes() -> Router<Shared> {
-    let language_cache = Extension(Arc::new(host::LanguageCache::default()));
     Router::new()
         .route("/v1/runs", post(runs).fallback(wrong_method))
-        .route("/v1/languages", get(host::languages).layer(language_cache).fallback(wrong_method))
+        .route("/v1/languages", get(host::languages).fallback(wrong_method))
         .route("/v1/profiles", get(host::profiles).fallback(wrong_method))
         .route("/v1/status", get(host::status).fallback(wrong_method))
         .route("/v1/openapi.json", get(openapi).fallback(wrong_method))
@@ -52,17 +51,16 @@ async fn runs(
     body: Body,
 ) -> Result<Response, ApiError> {
     let (run, held) = read_run(&gateway, &caller, body).await?;
-    let max_answer = gateway.options.max_answer;
-    let mut answer = Answer::new(run, max_answer)?;
-    charge(&gateway, &caller, answer.runs() as u32)?;
-    let unsent = gateway.unsent.of(&caller);
+    let mut answer = Answer::new(run, gateway.options.max_answer)?;
+    gateway.access.charge(&caller, answer.runs() as u32)?;
+    let unsent = gateway.unsent.clone();
     let done = gateway.daemon.work_in_turns(&caller, None, move |work| {
         let _held = &held;
         if answer.is_blank() {
-            unsent.check_room(max_answer)?;
+            unsent.check_room(work.caller)?;
         }
-        let json = answer.advance(work).map_err(|why| host::public_refusal(work.offer, why))?;
-        Ok(json.map(|json| unsent.response(json)))
+        let json = answer.advance(work).map_err(|why| host::public_refusal(work.info, why))?;
+        Ok(json.map(|json| unsent.response(work.caller, json)))
     });
     match done.await {
         Ok(response) => Ok(response),
@@ -88,24 +86,14 @@ pub async fn read_run(
     Ok((run, memory))
 }
 
-/// A batch larger than the key's hourly rate can never pass, so it is not told to wait.
-fn charge(gateway: &Shared, caller: &Caller, runs: u32) -> Result<(), ApiError> {
-    gateway.access.charge(caller, runs).map_err(|wait| match gateway.access.runs_per_hour(caller) {
-        Some(rate) if rate < runs.into() => {
-            Refusal::request(format!("this key has {rate} runs an hour: send fewer inputs")).into()
-        }
-        _ => ApiError::rate_limited(wait),
-    })
-}
-
 async fn openapi() -> Result<Response, ApiError> {
-    static DOCUMENT: LazyLock<Result<Bytes, Refusal>> = LazyLock::new(|| {
-        let mut document: Value = serde_norway::from_str(include_str!("native/openapi.yaml"))
-            .map_err(|error| Refusal::host(format!("the OpenAPI document is broken: {error}")))?;
+    static DOCUMENT: LazyLock<Bytes> = LazyLock::new(|| {
+        let yaml = include_str!("native/openapi.yaml");
+        let mut document: Value = serde_norway::from_str(yaml).expect("a test reads the document");
         document["info"]["version"] = env!("CARGO_PKG_VERSION").into();
-        Ok(format!("{document:#}\n").into())
+        format!("{document:#}\n").into()
     });
-    Ok(json_response(blocking(|| DOCUMENT.clone()).await?))
+    Ok(json_response(blocking(|| Ok(DOCUMENT.clone())).await?))
 }
 
 /// The router adds `Allow`.

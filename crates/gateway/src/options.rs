@@ -82,7 +82,7 @@ pub struct Options {
 }
 
 impl Options {
-    /// A bridge that was turned on for the host's own users is not thereby given to every key.
+    /// The bridge needs `--allow-bridge`, since the daemon may have it on for local users only.
     pub(crate) fn check_network(&self, network: Network) -> Result<(), Refusal> {
         if network != Network::Bridge || self.allow_bridge {
             return Ok(());

@@ -1,4 +1,4 @@
-//! The page at `/`. It needs no key, since it holds nothing: its script asks `/v1` for the rest.
+//! The page at `/`. It needs no key, since it is static: its script gets all data from `/v1`.
 
 use axum::Router;
 use axum::extract::State;

@@ -1,4 +1,4 @@
-//! A semaphore for each key.
+//! Limits the threads that each key may use.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,30 +12,20 @@ use crate::blocking::blocking;
 
 const THREADS_PER_KEY: usize = 4;
 
-/// Each key's semaphore, with the number of permits that it was made with.
 #[derive(Default)]
-pub struct PerKeyLimiter(Mutex<HashMap<Arc<str>, (usize, Arc<Semaphore>)>>);
+pub struct PerKeyLimiter(Mutex<HashMap<Arc<str>, Arc<Semaphore>>>);
 
 impl PerKeyLimiter {
-    /// A change of `permits` starts a new semaphore, which does not count the old one's holders.
-    pub fn semaphore(&self, caller: &Caller, permits: usize) -> Arc<Semaphore> {
-        let mut all = self.0.lock();
-        let new = || (permits, Arc::new(Semaphore::new(permits)));
-        let own = all.entry(caller.name.clone()).or_insert_with(new);
-        if own.0 != permits {
-            *own = new();
-        }
-        own.1.clone()
-    }
-
-    /// Runs `work` on one of the caller's few threads. It goes on after a hang-up, so it must own
-    /// the reservation for its memory.
+    /// Runs `work` on one of the caller's few threads. `work` outlives a hang-up, so it must own
+    /// the reservation for any memory that it uses.
     pub async fn run<T: Send + 'static>(
         &self,
         caller: &Caller,
         work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
-        let permit = self.semaphore(caller, THREADS_PER_KEY).acquire_owned().await;
+        let new = || Arc::new(Semaphore::new(THREADS_PER_KEY));
+        let threads = self.0.lock().entry(caller.name.clone()).or_insert_with(new).clone();
+        let permit = threads.acquire_owned().await;
         blocking(move || {
             let _permit = permit;
             work()

@@ -30,6 +30,10 @@ impl Quota {
         Reservation { caller: caller.clone(), quota: self.clone(), amount: AtomicU64::new(0) }
     }
 
+    pub fn used_by(&self, caller: &Caller) -> u64 {
+        self.0.lock().get(&caller.name).copied().unwrap_or(0)
+    }
+
     pub fn used(&self) -> u64 {
         self.0.lock().values().sum()
     }

@@ -8,7 +8,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 
 const SECONDS: [f64; 12] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1., 2.5, 5., 10., 30., 120.];
-/// Stands for a caller that left before its answer, as in nginx's logs.
+/// The status for a caller that hung up before its answer, as in nginx's logs.
 const HUNG_UP: u16 = 499;
 
 pub type Labels<const N: usize> = [(&'static str, String); N];

@@ -27,7 +27,7 @@ pub struct Gateway {
     pub daemon: Arc<Daemon>,
     pub access: Access,
     pub bodies: Bodies,
-    /// For parsing bodies, and for the file cache.
+    /// Threads for parsing, and for the file cache.
     pub threads: PerKeyLimiter,
     pub unsent: Unsent,
     pub connections: ConnectionLimiter,
@@ -45,7 +45,7 @@ impl Gateway {
         Ok(Arc::new(Self {
             health: Health::new(daemon.clone()),
             threads: PerKeyLimiter::default(),
-            unsent: Unsent::default(),
+            unsent: Unsent::new(options.max_answer),
             requests: RequestStats::default(),
             stopping: watch::Sender::new(false),
             options,
@@ -60,7 +60,7 @@ impl Gateway {
         if *self.stopping.borrow() { Err(restarting("gateway")) } else { Ok(()) }
     }
 
-    /// Tells a daemon that is gone, which a balancer can route around, from a fault in one job.
+    /// Gives 503 and not 500 if the daemon is gone, so that the caller tries another host.
     pub async fn job_error(&self, refusal: Refusal) -> ApiError {
         if refusal.kind == RefusalKind::Host && self.daemon.status().await.is_err() {
             return ApiError::unreachable(refusal);
@@ -74,6 +74,6 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, gateway: &Shared) -> Result<Self, ApiError> {
-        Ok(gateway.access.identify(&parts.headers)?)
+        gateway.access.identify(&parts.headers)
     }
 }

@@ -62,13 +62,13 @@ async fn accept(
     };
     // The gateway does not exit while this receiver exists.
     let stopping = gateway.stopping.subscribe();
-    let (offer, load) = gateway.daemon.offer().await.map_err(ApiError::unreachable)?;
+    let (info, load) = gateway.daemon.info().await.map_err(ApiError::unreachable)?;
     gateway.takes_work()?;
     if load.draining {
         return Err(restarting("daemon").into());
     }
     let (is_prepaid, busy_sides) = Default::default();
-    let client = Client { gateway, caller, quotas, offer, is_pair, is_prepaid, busy_sides };
+    let client = Client { gateway, caller, quotas, info, is_pair, is_prepaid, busy_sides };
     let sides = client.reserve_sides()?;
     let upgrade = hyper::upgrade::on(&mut request);
     tokio::spawn(async move {

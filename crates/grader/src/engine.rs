@@ -34,7 +34,7 @@ pub use self::references::References;
 use super::python::FunctionTests;
 use super::scratch::Scratch;
 use super::validator::ensure_not_cancelled;
-use super::{CaseMark, Host, Jails, Mark, Submission, Ungradable, Width};
+use super::{CaseMark, Concurrency, Host, Jails, Mark, Submission, Ungradable};
 
 /// All that is run for a submission. Shared between threads.
 pub struct Suite {
@@ -106,10 +106,10 @@ impl Suite {
 /// Runs `work` on one host, and repeats it where a refusal is worth another try.
 pub fn on_one_host<T>(
     jails: &Jails,
-    width: Width,
+    concurrency: Concurrency,
     mut work: impl FnMut(&mut Host) -> Result<T, Ungradable>,
 ) -> Result<T, Ungradable> {
-    jails.on_one_host(width, |host| match work(host) {
+    jails.on_one_host(concurrency, |host| match work(host) {
         Err(Ungradable::Refused(refusal)) => Err(refusal),
         done => Ok(done),
     })?

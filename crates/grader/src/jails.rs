@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
+pub use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::client::{Connection, Engine, Pool};
-pub use jaild_protocol::client::{Host, Width};
 use jaild_protocol::{Load, Refusal, Status};
 use jaild_toolchain::Languages;
 
@@ -39,10 +39,10 @@ impl<'a> Jails<'a> {
     /// retry policy, where it gives a refusal worth another try. Nothing inside retries by itself.
     pub fn on_one_host<T>(
         &self,
-        width: Width,
+        concurrency: Concurrency,
         work: impl FnMut(&mut Host) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.pool.on_one_host(self.engine, width, work)
+        self.pool.on_one_host(self.engine, concurrency, work)
     }
 
     /// Like [`Self::on_one_host`], for single jobs.

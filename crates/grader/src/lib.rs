@@ -47,7 +47,7 @@ mod validator;
 
 pub use class::grade_class;
 pub use compare::{Comparison, LetterCase, Spacing};
-pub use jails::{Host, Jails, Width};
+pub use jails::{Concurrency, Host, Jails};
 pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 pub use recorder::{Observer, Recorder};
 pub use report::{Format, Report};

@@ -53,7 +53,7 @@ pub use engine::Engine;
 pub use exchange::cancelled;
 pub use files::{Area, Files, Skipped};
 pub use groups::local_groups;
-pub use host::{Host, Width};
+pub use host::{Concurrency, Host};
 pub use input::Input;
 pub use output::{Draft, MAX_LINKS, Output, read_trusted_link};
 pub use pool::Pool;

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jaild_protocol::client::{Cancel, Connection, Engine, Host, Pool, Request, Server, Width};
+use jaild_protocol::client::{
+    Cancel, Concurrency, Connection, Engine, Host, Pool, Request, Server,
+};
 use jaild_protocol::{Job, Refusal, RefusalCode};
 use jaild_tests::*;
 
@@ -49,7 +51,7 @@ fn pairs_and_single_jobs_of_one_piece_of_work_share_a_host() {
         single(host)?;
         Ok([first, pair(host)?].concat())
     };
-    let heard = Pool::default().on_one_host(&engine(&fleet), Width::Pair, work);
+    let heard = Pool::default().on_one_host(&engine(&fleet), Concurrency::Pair, work);
     assert_eq!(heard.unwrap(), b"hello\nhello\n");
     assert_eq!(jobs_done(&fleet), [0, 0, 6]);
 }
@@ -58,7 +60,7 @@ fn pairs_and_single_jobs_of_one_piece_of_work_share_a_host() {
 fn a_lasting_fault_is_tried_once_on_each_host() {
     let fleet = Fleet::start(&[1, 1, 1]);
     let mut tried = BTreeSet::new();
-    let refused = Pool::default().on_one_host(&engine(&fleet), Width::Single, |host| {
+    let refused = Pool::default().on_one_host(&engine(&fleet), Concurrency::Single, |host| {
         assert!(tried.insert(host.id().to_owned()), "a host was tried twice");
         single(host).and(Err::<(), _>(Refusal::new(RefusalCode::ToolchainMissing, "")))
     });

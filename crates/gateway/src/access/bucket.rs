@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-pub const HOUR: Duration = Duration::from_secs(3600);
+const HOUR: Duration = Duration::from_secs(3600);
 
 /// Counts what was used and not what is left, so that the count survives a change of the rate.
 #[derive(Debug, Clone, Copy)]

@@ -1,20 +1,18 @@
 //! Jobe's errors, whose body is a bare JSON string.
 
-use std::time::Duration;
-
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use jaild_protocol::{Refusal, RefusalKind};
+use jaild_protocol::{Refusal, RefusalCode, RefusalKind};
 use serde::Serialize;
 
-use crate::access::Denied;
-use crate::body::BadBody;
+use crate::error::ApiError;
 
 #[derive(Debug)]
 pub struct Failure {
     status: StatusCode,
     text: String,
-    retry_after: Option<Duration>,
+    /// In seconds.
+    retry_after: Option<u64>,
 }
 
 impl Failure {
@@ -42,35 +40,22 @@ impl Failure {
 
     pub fn unavailable(refusal: Refusal) -> Self {
         let failure = Self::new(StatusCode::SERVICE_UNAVAILABLE, refusal.message);
-        Self { retry_after: Some(Duration::from_secs(1)), ..failure }
-    }
-
-    /// CodeRunner shows 401 as a limit that was exceeded, and does not know 429.
-    pub fn over_rate(wait: Duration) -> Self {
-        let failure = Self::new(StatusCode::UNAUTHORIZED, "Max RUN rate for this server exceeded");
-        Self { retry_after: Some(wait), ..failure }
+        Self { retry_after: Some(1), ..failure }
     }
 }
 
-impl From<Denied> for Failure {
-    fn from(denied: Denied) -> Self {
-        let text = match denied {
-            Denied::MissingKey => "Missing API key",
-            Denied::UnknownKey => "Unknown API key",
-        };
-        Self::new(StatusCode::FORBIDDEN, text)
-    }
-}
-
-impl From<BadBody> for Failure {
-    fn from(bad: BadBody) -> Self {
-        let status = match bad {
-            BadBody::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            BadBody::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            BadBody::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
-            BadBody::Broken => StatusCode::BAD_REQUEST,
-        };
-        Self::new(status, bad.message())
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        match error.refusal.code {
+            RefusalCode::MissingKey => Self::new(StatusCode::FORBIDDEN, "Missing API key"),
+            RefusalCode::UnknownKey => Self::new(StatusCode::FORBIDDEN, "Unknown API key"),
+            // CodeRunner shows 401 as a limit that was exceeded, and does not know 429.
+            RefusalCode::RateLimited => Self {
+                retry_after: Some(error.retry_after),
+                ..Self::new(StatusCode::UNAUTHORIZED, "Max RUN rate for this server exceeded")
+            },
+            _ => Self::new(error.status(), error.refusal.message),
+        }
     }
 }
 
@@ -91,8 +76,7 @@ impl IntoResponse for Failure {
             crate::log::fault(&self.text);
         }
         let mut response = json(self.status, &self.text);
-        if let Some(wait) = self.retry_after {
-            let seconds = wait.as_secs_f64().ceil() as u64;
+        if let Some(seconds) = self.retry_after {
             response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
         }
         response

@@ -8,7 +8,7 @@ use super::cache::Contents;
 use super::language::{Command, JAVA, Language, OCTAVE};
 use super::parameters::Allowance;
 use super::spec::Spec;
-use crate::daemon::Offer;
+use crate::daemon::DaemonInfo;
 
 pub const PROFILE: &str = "jobe";
 /// The working folder, in `/work`. No program prints its path by chance, so that can be stripped.
@@ -46,13 +46,13 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(offer: &'a Offer, memory_cap: Option<u64>, language: Language) -> Self {
-        let load = &offer.status.load;
+    pub fn new(info: &'a DaemonInfo, memory_cap: Option<u64>, language: Language) -> Self {
+        let load = &info.status.load;
         let share = (load.memory / load.slots.max(1) as u64).max(MIN_MEMORY_SHARE);
-        let java_cache = || offer.languages.named("java").ok()?.cache_folder();
+        let java_cache = || info.languages.named("java").ok()?.cache_folder();
         let java_cache = (language == JAVA).then(java_cache).flatten();
         Self {
-            status: &offer.status,
+            status: &info.status,
             memory_cap: memory_cap.unwrap_or(u64::MAX),
             memory_share: memory_cap.unwrap_or(share),
             javac_archive: java_cache.map(|folder| format!("{folder}/javac.jsa")),

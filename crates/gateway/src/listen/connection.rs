@@ -61,7 +61,7 @@ pub async fn serve(
                 stopping = None;
                 continue;
             },
-            // An error here is the caller's: a hang-up, a stall, or bytes that are not HTTP.
+            // An error is not logged, since it is the caller's: a hang-up, a stall or bad HTTP.
             _ = &mut http => return,
             () = &mut first_headers, if !has_request() => if has_request() { continue } else { return },
             () = state.permit.evicted.notified() => if !state.permit.has_key() { return },

@@ -130,7 +130,7 @@ async fn open_unix(path: &Path, mode: u32) -> io::Result<Socket> {
             fs::remove_file(path)?;
         }
     }
-    // The socket is never more open than `mode`, as it would be before a chmod.
+    // Use the umask, since a chmod after the bind would leave the socket too open for a moment.
     let usual = umask(Mode::from_raw_mode(!mode & 0o777));
     let listener = UnixListener::bind(path);
     umask(usual);

@@ -1,4 +1,4 @@
-//! A caller's socket, with what HTTP needs of it: a limit on stalls, and a close that loses nothing.
+//! A caller's socket, with a timeout for stalled writes and a lingering close.
 
 use std::io::{self, IoSlice};
 use std::pin::Pin;
@@ -14,7 +14,7 @@ use tokio::time::{Instant, Sleep, sleep};
 use super::socket::Stream;
 use crate::connection_limiter::ConnectionPermit;
 
-/// A caller that is silent for this long after the last answer has nothing more on its way.
+/// A lingering close ends once the caller has sent nothing for this long.
 const LINGER_GAP: Duration = Duration::from_secs(2);
 
 pub struct HttpStream {

@@ -93,7 +93,7 @@ impl Answer {
     fn begin(&mut self, work: &mut Work) -> Result<Prepared<'static>, Refusal> {
         // `new` refused an explicit output limit that is too high. A default one is lowered.
         let most = self.max_output();
-        if self.run.limits(work.offer)?.is_some_and(|limits| limits.output > most) {
+        if self.run.limits(work.info)?.is_some_and(|limits| limits.output > most) {
             self.run.job.limits.set(Limit::Output, most);
         }
         if self.run.has_inputs() {

@@ -8,10 +8,11 @@ use serde::de::value::{MapAccessDeserializer, MapDeserializer};
 use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Unexpected, Visitor};
 use serde::{Deserialize, Deserializer};
 
-/// Parsed, a value takes many times the two bytes that it can be written in.
+/// A value can be written in two bytes, but takes many times that once it is parsed.
 const MAX_VALUES: usize = 100_000;
 
-/// Written as an object, or as PHP's empty one, `[]`. serde alone takes any list, field by field.
+/// Accepts only a JSON object, or `[]`, which is how PHP writes an empty one. A derived
+/// `Deserialize` would also take any list as the struct's fields.
 #[derive(Default)]
 pub struct Object<T>(pub T);
 
@@ -34,7 +35,7 @@ pub fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     T::deserialize(deserializer).map(Some)
 }
 
-/// JSON does not tell 5.0 from 5.
+/// Accepts 5.0 as well as 5, since JSON has one type of number.
 pub fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error> {
     let number = f64::deserialize(deserializer)?;
     let is_exact = f64::from(number as i32) == number;
@@ -42,7 +43,7 @@ pub fn whole<'de, D: Deserializer<'de>>(deserializer: D) -> Result<i32, D::Error
     is_exact.then_some(number as i32).ok_or_else(wrong)
 }
 
-/// The values inside lists and objects. An empty one counts as holding one.
+/// Counts the values inside lists and objects. An empty one counts as holding one.
 pub fn count_values(json: &[u8]) -> usize {
     let (mut count, mut is_in_string, mut bytes) = (0, false, json.iter());
     while let Some(byte) = bytes.next() {

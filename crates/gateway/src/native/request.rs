@@ -22,7 +22,7 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Written {
+pub struct RunBody {
     #[serde(deserialize_with = "present")]
     pub argv: Option<Vec<String>>,
     #[serde(deserialize_with = "present")]

@@ -6,8 +6,8 @@ use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, RefusalCode};
 use jaild_toolchain::{ImportRules, Language, Prepared, Sources, Submission};
 
 use super::json::{self, Object};
-use super::request::{Case, File, Source, Written, read_each, tree};
-use crate::daemon::{Offer, Work};
+use super::request::{Case, File, RunBody, Source, read_each, tree};
+use crate::daemon::{DaemonInfo, Work};
 use crate::error::ApiError;
 
 const MAX_INPUTS: usize = 256;
@@ -31,24 +31,24 @@ impl Run {
             let message = format!("the body is not a valid run: {why}");
             ApiError::new(RefusalCode::Malformed, message)
         };
-        let mut written: Written = json::parse(body).map_err(malformed)?;
-        let mut sources = take_sources(&mut written).map_err(malformed)?;
-        let files = read_each("files", written.files, File::read).map_err(malformed)?;
-        if written.inputs.as_ref().is_some_and(|all| !(1..=MAX_INPUTS).contains(&all.len())) {
+        let mut parsed: RunBody = json::parse(body).map_err(malformed)?;
+        let mut sources = take_sources(&mut parsed).map_err(malformed)?;
+        let files = read_each("files", parsed.files, File::read).map_err(malformed)?;
+        if parsed.inputs.as_ref().is_some_and(|all| !(1..=MAX_INPUTS).contains(&all.len())) {
             return Err(malformed(format!("inputs: give 1 to {MAX_INPUTS} in one request")));
         }
-        if let Some((sources, forbidden)) = sources.as_mut().zip(written.forbid_imports) {
+        if let Some((sources, forbidden)) = sources.as_mut().zip(parsed.forbid_imports) {
             sources.imports = ImportRules::new(&forbidden, None)
                 .map_err(|why| Refusal::request(format!("forbid_imports: {why}")))?;
         }
-        let mut job = Job::new(written.argv.or(written.args).unwrap_or_default());
-        (job.profile, job.image) = (written.profile, written.image);
-        (job.limits, job.on_output_limit) = (written.limits, written.on_output_limit);
-        (job.env, job.collect, job.stdin_end) = (written.env.0, written.collect, written.stdin_end);
-        (job.allow, job.deny) = (written.allow, written.deny);
-        (job.network, job.priority) = (written.network, written.priority);
-        let cases = written.inputs.map(|all| all.into_iter().map(|Object(case)| case).collect());
-        let run = Self { job, files: tree(files)?, stdin: written.stdin.0, cases, sources };
+        let mut job = Job::new(parsed.argv.or(parsed.args).unwrap_or_default());
+        (job.profile, job.image) = (parsed.profile, parsed.image);
+        (job.limits, job.on_output_limit) = (parsed.limits, parsed.on_output_limit);
+        (job.env, job.collect, job.stdin_end) = (parsed.env.0, parsed.collect, parsed.stdin_end);
+        (job.allow, job.deny) = (parsed.allow, parsed.deny);
+        (job.network, job.priority) = (parsed.network, parsed.priority);
+        let cases = parsed.inputs.map(|all| all.into_iter().map(|Object(case)| case).collect());
+        let run = Self { job, files: tree(files)?, stdin: parsed.stdin.0, cases, sources };
         run.check()?;
         Ok(run)
     }
@@ -74,8 +74,8 @@ impl Run {
             return Err(Refusal::request("a live run has one input: leave out `inputs`"));
         }
         let typed = typed.filter(|_| self.stdin.is_empty());
-        let offer = work.offer;
-        let public = |refusal| super::host::public_refusal(offer, refusal);
+        let info = work.info;
+        let public = |refusal| super::host::public_refusal(info, refusal);
         let mut prepared = self.prepare(work).map_err(public)?;
         if typed.is_some() {
             prepared = prepared.at_terminal();
@@ -90,11 +90,11 @@ impl Run {
     }
 
     /// The limits that each run gets. None for an unknown profile, which the daemon will explain.
-    pub(super) fn limits(&self, offer: &Offer) -> Result<Option<Limits>, Refusal> {
+    pub(super) fn limits(&self, info: &DaemonInfo) -> Result<Option<Limits>, Refusal> {
         if let Some(sources) = &self.sources {
-            return language(sources, offer)?.run_limits(&self.job).map(Some);
+            return language(sources, info)?.run_limits(&self.job).map(Some);
         }
-        let (status, name) = (&offer.status, self.job.profile.as_deref().unwrap_or("default"));
+        let (status, name) = (&info.status, self.job.profile.as_deref().unwrap_or("default"));
         let profile = status.profiles.iter().find(|known| known.name.eq_ignore_ascii_case(name));
         let limits =
             profile.map(|found| Limits::resolve(&self.job.limits, &found.limits, &status.ceilings));
@@ -104,7 +104,7 @@ impl Run {
     /// Compiles, if there are sources. Call it once.
     pub(super) fn prepare(&mut self, work: &mut Work) -> Result<Prepared<'static>, Refusal> {
         let submission = match self.sources.take() {
-            Some(sources) => Submission::Sources(language(&sources, work.offer)?, sources),
+            Some(sources) => Submission::Sources(language(&sources, work.info)?, sources),
             None => Submission::Command,
         };
         let request = self.request(work, 0);
@@ -134,14 +134,14 @@ impl Run {
 }
 
 /// None for a command.
-fn take_sources(written: &mut Written) -> Result<Option<Sources>, String> {
-    let files = match (&written.argv, written.sources.take()) {
+fn take_sources(parsed: &mut RunBody) -> Result<Option<Sources>, String> {
+    let files = match (&parsed.argv, parsed.sources.take()) {
         (Some(_), Some(_)) => {
             return Err("it has both argv and sources: keep one. A program's arguments go in \
                         args, and a command's files in files"
                 .into());
         }
-        (Some(argv), None) if !argv.is_empty() => return only_command(written).map(|()| None),
+        (Some(argv), None) if !argv.is_empty() => return only_command(parsed).map(|()| None),
         (None, Some(files)) if !files.is_empty() => read_each("sources", files, Source::read)?,
         _ => {
             return Err("it has nothing to run: give argv, such as [\"echo\", \"hi\"], or \
@@ -149,7 +149,7 @@ fn take_sources(written: &mut Written) -> Result<Option<Sources>, String> {
                 .into());
         }
     };
-    let compile_limits = written.compile_limits.take().unwrap_or_default();
+    let compile_limits = parsed.compile_limits.take().unwrap_or_default();
     let is_above = |&(limit, most): &(Limit, u64)| compile_limits.get(limit) > Some(most);
     if let Some((limit, most)) = COMPILE_CEILINGS.into_iter().find(is_above) {
         let (name, most) = (limit.wire_name(), format_size(most));
@@ -157,24 +157,24 @@ fn take_sources(written: &mut Written) -> Result<Option<Sources>, String> {
     }
     Ok(Some(Sources {
         files,
-        language: written.language.take(),
-        compile_flags: written.compile_flags.take().unwrap_or_default(),
+        language: parsed.language.take(),
+        compile_flags: parsed.compile_flags.take().unwrap_or_default(),
         compile_limits,
         imports: ImportRules::default(),
     }))
 }
 
-fn language(sources: &Sources, offer: &Offer) -> Result<Language, Refusal> {
-    sources.language(&offer.languages, "`language`")
+fn language(sources: &Sources, info: &DaemonInfo) -> Result<Language, Refusal> {
+    sources.language(&info.languages, "`language`")
 }
 
-fn only_command(written: &Written) -> Result<(), String> {
+fn only_command(parsed: &RunBody) -> Result<(), String> {
     let given = [
-        ("language", written.language.is_some()),
-        ("args", written.args.is_some()),
-        ("compile_flags", written.compile_flags.is_some()),
-        ("compile_limits", written.compile_limits.is_some()),
-        ("forbid_imports", written.forbid_imports.is_some()),
+        ("language", parsed.language.is_some()),
+        ("args", parsed.args.is_some()),
+        ("compile_flags", parsed.compile_flags.is_some()),
+        ("compile_limits", parsed.compile_limits.is_some()),
+        ("forbid_imports", parsed.forbid_imports.is_some()),
     ];
     match given.into_iter().find(|&(_, is_given)| is_given) {
         Some((key, _)) => Err(format!("{key}: this goes with sources, not argv: leave it out")),

@@ -4,7 +4,7 @@ import { STARTERS } from "./starters.js";
 import { figures, sentence, size } from "./words.js";
 
 const REFRESH_MS = 2000;
-// Long enough for a person to type an answer.
+// The wall limit leaves a person time to type an answer.
 const WALL_MS = 60_000;
 const CPU_MS = 10_000;
 const MOST_COMPILER_CHARACTERS = 50_000;
@@ -13,7 +13,7 @@ const $ = (id) => document.getElementById(id);
 const screen = new Screen($("output"), $("dropped"));
 const hasKeys = document.documentElement.dataset.hasKeys === "true";
 
-// The key lives here and in its field, and nowhere that outlasts the page.
+// The key is kept only here and in its field, never in the browser's storage.
 let key = "";
 let ceilings = {};
 let languages = [];
@@ -21,11 +21,11 @@ let chosen = null;
 const drafts = new Map();
 let run = null;
 let takesInput = false;
-// Counts the keys tried, so that an answer to an earlier one is passed over.
+// Counts the keys tried, so that an answer to an earlier one is ignored.
 let attempt = 0;
 
 function show(id, text, className = "") {
-  // A screen reader would announce the same words again.
+  // Unchanged text is not set again, or a screen reader would repeat it.
   if ($(id).textContent !== text) $(id).textContent = text;
   $(id).className = className;
 }
@@ -35,7 +35,7 @@ function enableControls() {
   $("language").disabled = $("run").disabled = run !== null || chosen === null;
   $("stop").disabled = run === null;
   for (const id of ["input", "send", "end-input"]) $(id).disabled = !takesInput;
-  // Keys that were meant for the program must not press a button.
+  // Keystrokes that were meant for the program must not press a button.
   const next = $("input-form").contains(focused) ? "output" : run ? "stop" : "run";
   if (focused?.disabled) $(next).focus({ preventScroll: true });
 }

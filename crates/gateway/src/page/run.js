@@ -18,7 +18,7 @@ function frame(letter, payload = new Uint8Array()) {
 function connect(key) {
   const address = new URL("v1/socket", location.href);
   address.protocol = address.protocol.replace("http", "ws");
-  // A browser can set no header on a WebSocket but this one.
+  // The key goes in a subprotocol, since a browser can set no other header on a WebSocket.
   const protocols = ["jaild.v1"];
   const base64 = btoa(String.fromCharCode(...encode(key)));
   if (key) protocols.push(`key.${base64.replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "")}`);
@@ -29,7 +29,7 @@ export class Run {
   #socket;
   #listener;
   #isOver = false;
-  // One each, since a character may be split between two frames of its stream.
+  // Each stream has its own decoder, since a character may be split between frames.
   #decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
 
   /** `listener` gets `started()`, `output(stream, text)`, and last `ended({result} or {problem})`. */

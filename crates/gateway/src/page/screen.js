@@ -49,7 +49,7 @@ export class Screen {
     while (this.#length > MOST_CHARACTERS || this.#pieces.length > MOST_PIECES) {
       const first = this.#pieces[0];
       const excess = this.#pieces.length > MOST_PIECES ? Infinity : this.#length - MOST_CHARACTERS;
-      // The cut may fall between the halves of a character.
+      // The cut may fall between the halves of a surrogate pair.
       const kept = first.text.slice(excess).replace(/^[\uDC00-\uDFFF]/, "");
       this.#length -= first.text.length - kept.length;
       if (kept) first.text = kept;

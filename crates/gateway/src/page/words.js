@@ -1,4 +1,4 @@
-// Figures and results, in words.
+// Formats numbers and results for display.
 
 export function size(bytes) {
   const [unit, scale] = bytes >= 2 ** 30 ? ["GB", 2 ** 30] : ["MB", 2 ** 20];

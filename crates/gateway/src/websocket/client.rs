@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 
 use crate::access::Caller;
-use crate::daemon::Offer;
+use crate::daemon::DaemonInfo;
 use crate::error::ApiError;
 use crate::quota::{Quota, Reservation};
 use crate::state::{Gateway, Shared};
@@ -29,7 +29,7 @@ pub struct Client {
     pub caller: Caller,
     pub quotas: Arc<SocketQuotas>,
     /// As of the handshake. It names the host's paths, which the caller is not shown.
-    pub offer: Arc<Offer>,
+    pub info: Arc<DaemonInfo>,
     /// The socket carries two sides.
     pub is_pair: bool,
     /// The second job of a pair was charged to the key's rate along with the first.
@@ -90,8 +90,7 @@ impl Client {
     /// that names a `pair`.
     pub fn admit(&self, is_half: bool) -> Result<(), Refusal> {
         self.gateway.takes_work()?;
-        let charge =
-            |runs| self.gateway.access.charge(&self.caller, runs).map_err(ApiError::rate_limited);
+        let charge = |runs| self.gateway.access.charge(&self.caller, runs);
         if !(self.is_pair && is_half) {
             charge(1)?;
         } else if !self.is_prepaid.swap(false, Relaxed) {
@@ -108,7 +107,7 @@ pub fn confine(
     mut job: Job,
     gateway: &Gateway,
     caller: &Caller,
-    offer: &Offer,
+    info: &DaemonInfo,
 ) -> Result<Job, Refusal> {
     if job.folders().next().is_some() {
         return Err(Refusal::request(
@@ -117,7 +116,7 @@ pub fn confine(
         ));
     }
     gateway.options.check_network(job.network)?;
-    offer.languages.resolve_cache_alias(&mut job)?;
+    info.languages.resolve_cache_alias(&mut job)?;
     job.queue_key = Some(caller.name.to_string());
     // The daemon sees one user, so pairs get the key's name. Hashing keeps that within the limit.
     let scoped = |pair| BASE64_STANDARD.encode(Sha256::digest(format!("{}/{pair}", caller.name)));

@@ -64,14 +64,14 @@ async fn to_client(
             Ok(Ok(frame)) if frame.kind == frame::RESULT => return Ok(frame),
             Ok(Ok(frame)) if frame.kind == frame::REFUSAL => {
                 let refusal = serde_json::from_slice(&frame.payload).map_err(lost)?;
-                return Err(public_refusal(&client.offer, refusal));
+                return Err(public_refusal(&client.info, refusal));
             }
             Ok(Ok(frame)) => outbox.send(frame).await,
             Ok(Err(CloseReason::Refused(busy))) if busy.code == RefusalCode::Busy => {
                 return Err(busy);
             }
             Ok(Err(_)) => return Err(lost("its answer broke off")),
-            Err(_) => drop(client.gateway.daemon.offer().await?),
+            Err(_) => drop(client.gateway.daemon.info().await?),
         }
     }
 }

@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep_until};
 use super::client::{Client, confine, streamed_input_on_pair};
 use super::frame_io::{CloseReason, Inbox, Outbox, PROGRAM, RequestError, fits, json_frame};
 use super::{live, relay, slow_reader};
-use crate::error::ApiError;
 use crate::native::{public_status, read_run};
 use crate::spool::SpoolShare;
 
@@ -71,10 +70,7 @@ impl Side<'_> {
     async fn answer(&mut self, Frame { kind, payload }: Frame) -> Result<Frame, RequestError> {
         let Client { gateway, caller, .. } = self.client;
         // A socket can outlive its key.
-        gateway
-            .access
-            .recheck(caller)
-            .map_err(|denied| CloseReason::Refused(ApiError::from(denied).into()))?;
+        gateway.access.recheck(caller).map_err(|error| CloseReason::Refused(error.refusal))?;
         match kind {
             frame::JOB => self.job(payload).await,
             PROGRAM if self.client.is_pair => Err(streamed_input_on_pair().into()),
@@ -88,7 +84,7 @@ impl Side<'_> {
         let read = read_run(&client.gateway, &client.caller, payload.into()).await;
         let (run, _memory) = read.map_err(Refusal::from)?;
         client.admit(false)?;
-        let max_reply = ReplyLimit::new(run.job(), &client.offer.status.ceilings).bytes();
+        let max_reply = ReplyLimit::new(run.job(), &client.info.status.ceilings).bytes();
         tokio::select! {
             result = live::run(run, client, inbox, outbox) => result,
             refusal = slow_reader::watch(client, outbox, max_reply, true) => Err(refusal.into()),
@@ -97,16 +93,16 @@ impl Side<'_> {
 
     async fn job(&mut self, payload: Vec<u8>) -> Result<Frame, RequestError> {
         let Self { client, inbox, outbox, .. } = self;
-        let Client { gateway, caller, offer, is_pair, .. } = client;
-        let owned = (gateway.clone(), caller.clone(), offer.clone(), *is_pair);
+        let Client { gateway, caller, info, is_pair, .. } = client;
+        let owned = (gateway.clone(), caller.clone(), info.clone(), *is_pair);
         // A parsed job takes many times the memory of its JSON, so none leaves the key's threads.
         let rewrite = move || {
-            let (gateway, caller, offer, is_pair) = owned;
-            let job = confine(Job::parse(&payload)?, &gateway, &caller, &offer)?;
+            let (gateway, caller, info, is_pair) = owned;
+            let job = confine(Job::parse(&payload)?, &gateway, &caller, &info)?;
             if job.stdin && is_pair {
                 return Err(streamed_input_on_pair());
             }
-            let max_reply = ReplyLimit::new(&job, &offer.status.ceilings).bytes();
+            let max_reply = ReplyLimit::new(&job, &info.status.ceilings).bytes();
             Ok((json_frame(frame::JOB, &job), job.upload_size(), max_reply, job.pair.is_some()))
         };
         let (job, upload, max_reply, is_half) = gateway.threads.run(caller, rewrite).await?;
@@ -115,7 +111,7 @@ impl Side<'_> {
                            data as input or a file";
             return Err(Refusal::new(RefusalCode::TooLarge, message).into());
         }
-        let spool = SpoolShare::new(&gateway.daemon.spool, caller, &offer.status.load);
+        let spool = SpoolShare::new(&gateway.daemon.spool, caller, &info.status.load);
         spool.reserve(upload.saturating_add(job.payload.len() as u64))?;
         client.admit(is_half)?;
         tokio::select! {

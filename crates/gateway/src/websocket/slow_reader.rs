@@ -25,7 +25,7 @@ pub async fn watch(client: &Client, outbox: &Outbox, max_reply: u64, has_turn: b
         if !(outbox.is_full() && caller.shares_gateway()) {
             continue;
         }
-        let Ok((_, load)) = gateway.daemon.offer().await else { continue };
+        let Ok((_, load)) = gateway.daemon.info().await else { continue };
         // The daemon does not say whose its spooled bytes are. Those that no reservation explains
         // are charged to the jobs that have something to send.
         unread.release();

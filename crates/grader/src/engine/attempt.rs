@@ -9,7 +9,7 @@ use super::recipe::Prepared;
 use super::references::Witnesses;
 use super::{Recipe, Solution, Suite, Zero, on_one_host};
 use crate::python::Judged;
-use crate::{CaseMark, GradeVerdict, Host, Jails, Ungradable, Width};
+use crate::{CaseMark, Concurrency, GradeVerdict, Host, Jails, Ungradable};
 
 /// What a lost case is taken for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,7 @@ impl Suite {
         jails: &'a Jails<'a>,
     ) -> Result<Result<Attempt<'a>, Zero>, Ungradable> {
         let language = solution.language_in(&jails.languages);
-        let prepared = on_one_host(jails, Width::Single, |host| {
+        let prepared = on_one_host(jails, Concurrency::Single, |host| {
             let prepared = self.recipe.prepare(solution, jails, host)?;
             if prepared.is_err() && trust == Trust::Verify && !self.references.is_empty() {
                 Witnesses { suite: self, jails, language: language.as_deref() }
@@ -77,8 +77,12 @@ impl<'a> Attempt<'a> {
     }
 
     pub fn case(&self, index: usize) -> Marks {
-        let width = if self.suite.checkers.is_interactive { Width::Pair } else { Width::Single };
-        let judge = || on_one_host(self.jails, width, |host| self.judge(index, host));
+        let concurrency = if self.suite.checkers.is_interactive {
+            Concurrency::Pair
+        } else {
+            Concurrency::Single
+        };
+        let judge = || on_one_host(self.jails, concurrency, |host| self.judge(index, host));
         self.results[index].get_or_init(judge).clone()
     }
 
@@ -110,7 +114,7 @@ impl<'a> Attempt<'a> {
     pub fn function_tests(&self) -> Result<Vec<Marks>, Ungradable> {
         let Some((tests, weights)) = &self.suite.function_tests else { return Ok(Vec::new()) };
         let all: Vec<_> = (0..weights.len()).collect();
-        on_one_host(self.jails, Width::Pair, |host| {
+        on_one_host(self.jails, Concurrency::Pair, |host| {
             let judged = tests.judge(&self.prepared.sources, &all, self.jails, host)?;
             let is_lost = |index: &usize| judged[*index].mark.verdict != GradeVerdict::Accepted;
             let lost: Vec<_> = all.iter().copied().filter(is_lost).collect();

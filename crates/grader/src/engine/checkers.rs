@@ -7,7 +7,7 @@ use jaild_protocol::{Limit, Refusal, Status, Verdict};
 use super::finding::Finding;
 use super::{Case, Memo, Worth, on_one_host};
 use crate::validator::{Breakdown, Question, Ruling, Validator};
-use crate::{GradeVerdict, Host, Jails, Ungradable, Width};
+use crate::{Concurrency, GradeVerdict, Host, Jails, Ungradable};
 
 pub struct Checkers {
     /// Each must accept. With none, the case's comparison judges.
@@ -63,7 +63,8 @@ impl Checkers {
         jails: &Jails,
     ) -> Result<(), Ungradable> {
         let prove = |case: &Case| {
-            let control = on_one_host(jails, Width::Single, |host| Ok(self.control(case, host)?))?;
+            let control =
+                on_one_host(jails, Concurrency::Single, |host| Ok(self.control(case, host)?))?;
             let is_right =
                 case.worth == Worth::Clamped && !case.answer.iter().all(|it| it.is_empty());
             match (&control.breakdown, &control.mark) {

@@ -4,7 +4,7 @@ use jaild_protocol::text::quoted;
 
 use super::references::Witnesses;
 use super::{Scoring, Suite, on_one_host};
-use crate::{GradeVerdict, Jails, Ungradable, Width};
+use crate::{Concurrency, GradeVerdict, Jails, Ungradable};
 
 /// How many cases a note names.
 const MAX_NAMED: usize = 10;
@@ -17,7 +17,7 @@ impl Suite {
     ) -> Result<Vec<String>, Ungradable> {
         let (mut notes, harness) = (Vec::new(), &self.recipe.harness);
         if self.references.is_empty() {
-            on_one_host(jails, Width::Single, |host| {
+            on_one_host(jails, Concurrency::Single, |host| {
                 harness.ensure_no_mistake(&self.recipe.job, jails, host)
             })?;
         }
@@ -33,7 +33,7 @@ impl Suite {
         let cases: Vec<_> =
             self.cases.iter().enumerate().filter(|(_, case)| case.rests_on_harness()).collect();
         let open = jails.map(&cases, |&(index, case)| {
-            on_one_host(jails, Width::Single, |host| {
+            on_one_host(jails, Concurrency::Single, |host| {
                 let (witnesses, lost) = (
                     Witnesses { suite: self, jails, language: None },
                     case.weight.mark(GradeVerdict::WrongAnswer, ""),

@@ -11,7 +11,7 @@ use super::pair::{Bench, Collected, Ran, Record};
 use super::slack::{Slack, Timing};
 use super::{Helpers, feedback, suite};
 use crate::engine::{blame, on_one_host};
-use crate::{CaseMark, GradeVerdict, Host, Jails, Ungradable, Width};
+use crate::{CaseMark, Concurrency, GradeVerdict, Host, Jails, Ungradable};
 
 const NOTHING: &str = "jaild_nothing.py";
 
@@ -80,7 +80,7 @@ impl FunctionTests {
         let bench = Bench::new(files, setup.unwrap_or_default(), helpers, jails, job)?;
         let mut nothing = vec![SourceFile::new(NOTHING, [])];
         helpers.place(&mut nothing).map_err(Ungradable::Assignment)?;
-        let (listed, skipped) = on_one_host(jails, Width::Pair, |host| {
+        let (listed, skipped) = on_one_host(jails, Concurrency::Pair, |host| {
             let mut slack = Slack::new(bench.limits.wall_ms);
             loop {
                 let ran = bench.run(&nothing, None, slack, jails, host)?;

@@ -9,7 +9,7 @@ use crate::{Refusal, RefusalCode};
 
 /// How many jobs a piece of work runs at once.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Width {
+pub enum Concurrency {
     Single,
     /// It uses [`Host::pair`].
     Pair,

@@ -8,7 +8,7 @@ use super::remote::Purpose;
 use super::retry::{Cause, Retry, RetryPolicy};
 use super::route::{Pin, Route};
 use super::wire::Wire;
-use super::{Connection, Engine, Host, Width};
+use super::{Concurrency, Connection, Engine, Host};
 use crate::Refusal;
 
 /// After this many pieces of work in a row have run out of tries, local faults are not retried.
@@ -51,11 +51,11 @@ impl Pool {
     pub fn on_one_host<T>(
         &self,
         engine: &Engine,
-        width: Width,
+        concurrency: Concurrency,
         mut work: impl FnMut(&mut Host) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.repeat(engine, width, |host| {
-            host.0.route.choose_host(if width == Width::Pair {
+        self.repeat(engine, concurrency, |host| {
+            host.0.route.choose_host(if concurrency == Concurrency::Pair {
                 Purpose::Pair
             } else {
                 Purpose::Job
@@ -70,13 +70,13 @@ impl Pool {
         engine: &Engine,
         mut work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.repeat(engine, Width::Single, |host| work(host.connection()))
+        self.repeat(engine, Concurrency::Single, |host| work(host.connection()))
     }
 
     fn repeat<T>(
         &self,
         engine: &Engine,
-        width: Width,
+        concurrency: Concurrency,
         mut work: impl FnMut(&mut Host) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
         let mut retry = match engine.remote() {
@@ -84,7 +84,7 @@ impl Pool {
             None => Retry::local(self.outage.lock().policy()?, None),
         };
         loop {
-            let spare = (width == Width::Pair).then(|| self.take_idle()).flatten();
+            let spare = (concurrency == Concurrency::Pair).then(|| self.take_idle()).flatten();
             let avoided = retry.avoided.clone();
             let pin = Some(Pin { avoided, spare, blames_host: true, is_last_host: false });
             let route = Route { pin, ..Route::new(self.take_idle(), engine.connector.clone()) };
