@@ -251,13 +251,13 @@ final class Client
 
     private function unreachable(int $errno, string $why): Refusal
     {
-        $cure = 'check the path, or start it with `sudo jaild --socket ' . escapeshellarg($this->socket) . '`';
+        $hint = 'check the path, or start it with `sudo jaild --socket ' . escapeshellarg($this->socket) . '`';
         if ($errno === 13) {
-            $cure = "add PHP's user to the socket's group, as with `sudo usermod -aG jaild www-data`, and restart PHP";
+            $hint = "add PHP's user to the socket's group, as with `sudo usermod -aG jaild www-data`, and restart PHP";
         } elseif ($this->socket === self::DEFAULT_SOCKET) {
-            $cure = 'start it with `sudo systemctl start jaild` or `sudo jaild`';
+            $hint = 'start it with `sudo systemctl start jaild` or `sudo jaild`';
         }
-        return new Refusal('host', "can't reach jaild at '$this->socket' ($why): $cure", 'unreachable');
+        return new Refusal('host', "can't reach jaild at '$this->socket' ($why): $hint", 'unreachable');
     }
 
     private static function frame(string $letter, string $payload): string

@@ -36,7 +36,7 @@ use jaild_toolchain::{Discard, Submission};
 use self::cache::{FileCache, FileId};
 use self::failure::{Failure, json};
 use self::outcome::RunResult;
-use self::plan::{Host, PROFILE};
+use self::plan::Host;
 use self::spec::Spec;
 use self::steps::Steps;
 use self::versions::{SHIPPED, VersionCache};
@@ -200,11 +200,6 @@ impl Jobe {
         let Some(support) = self.files.read(work.caller, &spec.files, most)? else {
             return Ok(Failure::missing_file().into_response());
         };
-        if !host.status.profiles.iter().any(|profile| profile.name == PROFILE) {
-            return Err(Refusal::host(format!(
-                "the daemon has no profile {PROFILE}: upgrade jaild"
-            )));
-        }
         let (files, input) = (plan::files(&spec, support)?, std::mem::take(&mut spec.input));
         let input = Input::SeekableBytes(input.as_bytes());
         let request = Request { files, input, ..work.request(Job::new([""; 0])) };

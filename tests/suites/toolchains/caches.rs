@@ -205,7 +205,7 @@ fn an_unusable_folder_stops_the_daemon_only_where_the_config_names_it() {
     let daemon = Daemon::start_under(&by_default, "");
     assert!(daemon.log().contains("compilers get no caches"), "{}", daemon.log());
     let run = caches(daemon.jailctl(), "build");
-    run.exits(1).has("caches.0.state", "off").check(run.out().contains("chmod go-w"), "the cure");
+    run.exits(1).has("caches.0.state", "off").check(run.out().contains("chmod go-w"), "the hint");
     sh("ls /run/caches").on(&daemon).run().complains("No such file");
     let daemon = Daemon::start_under(&by_default, "cache_dir = 'Off'");
     caches(daemon.jailctl(), "build").exits(0).has("cache_error", Value::Null);
@@ -222,7 +222,7 @@ fn cpp_means_the_same_with_its_precompiled_header() {
         );
         source("a.cpp", text).job().options(options).on(&host.daemon).run()
     };
-    // Without the cache, g++ could not do in so little.
+    // Without the cache, g++ would exceed this limit.
     run("", "--compile-flag=-DFAILS=0 --compile-limit=memory=140M").ok().prints("24");
     run("#define NDEBUG\n#define _GLIBCXX_DEBUG", "").ok().prints("56");
     host.folder.sh(&format!("truncate -s 20M {path}/bits/*.gch")).exits(0);

@@ -124,7 +124,7 @@ fn start_up_is_charged_but_the_wait_is_not() {
     let main = source("main.py", "import time; print(time.process_time() * 1000)");
     let run = both.warm(|| main.job().options(&format!("--wall {}ms", scaled_ms(1000))));
     let own: f64 = run.ok().out().trim().parse().unwrap();
-    // The process's own clock also holds the building of its jail.
+    // The process's own CPU clock includes the building of its jail.
     run.check(run.number("cpu_ms") > own / 2.0, "the CPU time of its start-up");
     run.check(run.number("memory_peak") > 2.0 * MIB as f64, "the memory of its start-up");
 }
@@ -268,7 +268,7 @@ fn no_change_to_its_installation_is_missed() {
     let daemon = Daemon::start(&format!("warm = 1\nprofile_dirs = [{:?}]", site.path("profiles")));
     let run =
         || command(&[&python, "main.py"]).from(&site).options("--file main.py").on(&daemon).run();
-    // A runtime distrusts files that changed in the 5 s before it, which would hide the first case.
+    // A runtime starts cold if files changed in the 5 s before it, which would hide the first case.
     std::thread::sleep(std::time::Duration::from_secs(5));
     run().ok().prints("1\n");
     for (file, note) in [("packages/a.pth", 2), ("packages/b.pth", 3)] {
