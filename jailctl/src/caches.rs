@@ -103,7 +103,7 @@ fn show(socket: Option<&Path>, options: &Options, report: &mut Report) -> Result
     Ok(failed.into())
 }
 
-/// With no names, those that have a recipe. `jailctl languages` reports the broken ones.
+/// With no names, the languages that have a cache recipe. `jailctl languages` reports broken ones.
 fn choose(languages: &Languages, names: &[String]) -> Result<Vec<Language>, Refusal> {
     if names.is_empty() {
         let sound = languages.names().into_iter().flat_map(|name| languages.named(name));

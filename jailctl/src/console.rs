@@ -8,29 +8,29 @@ use jaild_protocol::text::printable;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use crate::terminal::Neutraliser;
+use crate::terminal::Sanitizer;
 
 pub struct Console<'a> {
     streams: [Stream; 2],
-    /// Thrown when a reader goes away. Once it is thrown, no write waits long.
+    /// Triggered when a reader goes away. After that, no write blocks for long.
     cancel: Option<&'a Cancel>,
     reader_left: bool,
 }
 
 struct Stream {
     fd: BorrowedFd<'static>,
-    /// On a terminal only.
-    neutraliser: Option<Neutraliser>,
+    /// Present only if the stream is a terminal.
+    sanitizer: Option<Sanitizer>,
     mid_line: bool,
-    /// Its reader left or stalled, so the rest is dropped.
-    given_up: bool,
+    /// The reader left or stalled, so further output is dropped.
+    is_abandoned: bool,
 }
 
 impl<'a> Console<'a> {
     pub fn new(cancel: Option<&'a Cancel>) -> Self {
         let streams = [rustix::stdio::stdout(), rustix::stdio::stderr()].map(|fd| {
-            let neutraliser = rustix::termios::isatty(fd).then(Neutraliser::default);
-            Stream { fd, neutraliser, mid_line: false, given_up: false }
+            let sanitizer = rustix::termios::isatty(fd).then(Sanitizer::default);
+            Stream { fd, sanitizer, mid_line: false, is_abandoned: false }
         });
         Self { streams, cancel, reader_left: false }
     }
@@ -40,11 +40,11 @@ impl<'a> Console<'a> {
         self.reader_left
     }
 
-    /// Byte for byte, except on a terminal.
+    /// Writes the bytes unchanged, except that a terminal gets them sanitized.
     pub fn write(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
-        match &mut self.streams[channel as usize].neutraliser {
-            Some(neutraliser) => {
-                let text = neutraliser.filter(bytes);
+        match &mut self.streams[channel as usize].sanitizer {
+            Some(sanitizer) => {
+                let text = sanitizer.filter(bytes);
                 self.write_raw(channel, text.as_bytes())
             }
             None => self.write_raw(channel, bytes),
@@ -59,16 +59,16 @@ impl<'a> Console<'a> {
         self.write(channel, format!("{start}{text}\n").as_bytes())
     }
 
-    /// A word from jailctl itself, on one line of stderr.
+    /// Prints a note from jailctl itself, on one line of stderr.
     pub fn note(&mut self, text: &str) -> Result<(), Refusal> {
         self.line(Channel::Stderr, &format!("jailctl: {}", printable(text)))
     }
 
-    /// Writes what was held back in the hope of a character's end.
+    /// Writes out any incomplete UTF-8 sequence that the sanitizer held back.
     pub fn flush(&mut self) -> Result<(), Refusal> {
         for channel in [Channel::Stdout, Channel::Stderr] {
-            let neutraliser = self.streams[channel as usize].neutraliser.as_mut();
-            let rest = neutraliser.map_or("", Neutraliser::finish);
+            let sanitizer = self.streams[channel as usize].sanitizer.as_mut();
+            let rest = sanitizer.map_or("", Sanitizer::finish);
             self.write_raw(channel, rest.as_bytes())?;
         }
         Ok(())
@@ -76,14 +76,14 @@ impl<'a> Console<'a> {
 
     fn write_raw(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         let stream = &mut self.streams[channel as usize];
-        let Some(&last) = bytes.last().filter(|_| !stream.given_up) else { return Ok(()) };
+        let Some(&last) = bytes.last().filter(|_| !stream.is_abandoned) else { return Ok(()) };
         match write_all(stream.fd, bytes, self.cancel) {
             Ok(()) => {}
             Err(Errno::PIPE | Errno::CONNRESET) => {
-                (stream.given_up, self.reader_left) = (true, true);
+                (stream.is_abandoned, self.reader_left) = (true, true);
                 self.cancel.inspect(|cancel| cancel.cancel());
             }
-            Err(Errno::TIMEDOUT) => stream.given_up = true,
+            Err(Errno::TIMEDOUT) => stream.is_abandoned = true,
             Err(error) => return Err(file_refusal("write the output", error)),
         }
         let mid_line = last != b'\n';
@@ -96,7 +96,7 @@ impl<'a> Console<'a> {
         Ok(())
     }
 
-    /// Whether both lead to one place, as on a terminal or after `2>&1`.
+    /// Whether stdout and stderr are the same file, as on a terminal or after `2>&1`.
     fn streams_are_joined(&self) -> bool {
         let [out, err] = self.streams.each_ref().map(|stream| {
             rustix::fs::fstat(stream.fd).ok().map(|found| (found.st_dev, found.st_ino))
@@ -116,7 +116,7 @@ fn write_all(fd: BorrowedFd, mut bytes: &[u8], cancel: Option<&Cancel>) -> Resul
         if fds[0].revents().is_empty() && !becomes_writable(fd)? {
             return Err(Errno::TIMEDOUT);
         }
-        // No signal is left to interrupt a longer write.
+        // After a cancellation no signal will interrupt a write, so write only what can't block.
         let most = if cancelled { rustix::pipe::PIPE_BUF } else { bytes.len() };
         match rustix::io::write(fd, &bytes[..most.min(bytes.len())]) {
             Ok(count) => bytes = &bytes[count..],

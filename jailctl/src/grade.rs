@@ -14,7 +14,6 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use jaild_grader::intake::Listing;
 use jaild_grader::{Checked, Jails, Mark, Recorder, ResumeFile, SampleRun, Task, Ungradable};
 use jaild_protocol::client::{Cancel, Engine, quoted_path};
-
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
 pub use self::options::Options;
@@ -67,7 +66,7 @@ fn status(is_complete: Result<bool, String>) -> u8 {
     match is_complete {
         Ok(true) => 0,
         Ok(false) => EXIT_REFUSED,
-        // Where stderr fails too, only the status is left to tell.
+        // If stderr fails too, only the exit status reports the error.
         Err(cause) => print_note(&cause).map_or(EXIT_REFUSED, |()| EXIT_REFUSED),
     }
 }
@@ -83,7 +82,7 @@ fn load<'a>(
     Ok((engine, jails, task))
 }
 
-/// Whether the assignment is sound.
+/// Runs `--check`, and returns whether the assignment is valid.
 fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let engine = target.engine();
     let (_, jails, task) = load(&engine, options).map_err(|fault| fault.to_string())?;
@@ -98,33 +97,31 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
     if !runs.is_empty() {
         report.finish()?;
     }
-    for SampleRun { mark, surprise } in &runs {
-        if let Some(surprise) = surprise {
-            print_note(&format!("the solution {} is off: {surprise}", mark.submission))?;
+    for SampleRun { mark, mismatch } in &runs {
+        if let Some(mismatch) = mismatch {
+            print_note(&format!("the solution {} is off: {mismatch}", mark.submission))?;
         }
     }
     notes.iter().try_for_each(|note| print_note(note))?;
-    let is_sound = runs.iter().all(|run| run.surprise.is_none());
+    let is_valid = runs.iter().all(|run| run.mismatch.is_none());
     let proof = match runs.iter().filter(|run| run.mark.score.is_some()).count() {
         count if has_reference => format!("Reference solutions that do as they should: {count}"),
         _ => "No reference solution proves its answers: put one in solutions/".into(),
     };
-    if is_sound {
+    if is_valid {
         print_note(&format!("{} is valid, and worth {}. {proof}", task.title(), task.max_score()))?;
     }
-    Ok(is_sound)
+    Ok(is_valid)
 }
 
-/// Whether every submission was graded.
+/// Grades the class, and returns whether every submission was graded.
 fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Result<bool, String> {
     let is_resume_the_report = options.resumes_into_report()?;
     let is_resumed = options.resume.as_deref().is_some_and(Path::exists);
     let resume = options.resume.as_deref().map(ResumeFile::open).transpose()?;
     if let Some(file) = resume.as_ref().filter(|file| !file.is_writable()) {
-        print_note(&format!(
-            "{} is read-only, so new marks are not added to it",
-            quoted_path(file.path())
-        ))?;
+        let path = quoted_path(file.path());
+        print_note(&format!("{path} is read-only, so new marks are not added to it"))?;
     }
     let earlier = resume.as_ref().map_or_else(Vec::new, ResumeFile::earlier);
     let (classes, submissions, bulk) = (&options.class, &options.submissions, options.bulk());
@@ -135,7 +132,7 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
     let title = loaded.as_ref().map_or("", |(.., task)| task.title());
     let mut report = options.report(title, is_resume_the_report)?;
     report.expect(class.len())?;
-    // Of an assignment that does not load, any file may be an input.
+    // If the assignment did not load, treat all its files as inputs.
     let inputs = loaded.as_ref().map_or(from_ref(&options.assignment), |(.., task)| task.inputs());
     let output = resume.as_ref().map(|resume| outputs::Resume {
         path: resume.path(),

@@ -121,17 +121,17 @@ fn list(path: &Path, report: &mut Report) -> Result<(), Refusal> {
         let describe = |Key { name, runs_per_hour, cache_size, .. }: &Key| json!({"name": name, "runs_per_hour": runs_per_hour, "cache_size": cache_size});
         return report.print_json(&json!({"keys": file.keys().map(describe).collect::<Vec<_>>()}));
     }
-    let Some(width) = file.keys().map(|key| key.name.len()).max() else {
+    if file.keys().next().is_none() {
         return report.console.note("there are no keys: make one with `jailctl key add NAME`");
-    };
-    file.keys().try_for_each(|Key { name, runs_per_hour, cache_size, .. }| {
+    }
+    let rows = file.keys().map(|Key { name, runs_per_hour, cache_size, .. }| {
         let rate = match runs_per_hour {
             0 => "no limit on runs".into(),
             runs => format!("{runs} runs an hour"),
         };
-        let line = format!("{name:width$}  {rate}, a cache of {}", format_size(*cache_size));
-        report.console.line(Channel::Stdout, &line)
-    })
+        [name.clone(), format!("{rate}, a cache of {}", format_size(*cache_size))]
+    });
+    report.print_table(&Vec::from_iter(rows))
 }
 
 /// Replaces the file in one step. A lock on its folder keeps two edits from losing one.
@@ -160,7 +160,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         Err(_) => (None, gateway_group()?, 0o640),
     };
     let draft = Draft::beside(path, None)?;
-    // A draft may do without the old owner, but then the gateway could not read its keys.
+    // `Draft` tolerates a failed chown, but then the gateway could not read its keys.
     fchown(draft.file(), owner, group)?;
     draft.file().set_permissions(Permissions::from_mode(mode))?;
     draft.file().write_all(text.as_bytes())?;

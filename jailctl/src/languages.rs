@@ -1,8 +1,6 @@
 //! `jailctl languages`: what jails can compile and run on this host.
 
 use jaild_protocol::Refusal;
-use jaild_protocol::client::Channel;
-use jaild_protocol::text::printable;
 use jaild_toolchain::{Languages, Survey};
 use serde::Serialize;
 
@@ -54,7 +52,7 @@ fn show(target: &Target, options: &Options, report: &mut Report) -> Result<u8, R
     if report.json {
         report.print_json(&Listing { languages: entries })?;
     } else {
-        table(&entries).iter().try_for_each(|line| report.console.line(Channel::Stdout, line))?;
+        report.print_table(&table(&entries))?;
     }
     Ok(status)
 }
@@ -71,19 +69,13 @@ fn state(entry: &Survey) -> String {
     }
 }
 
-fn table(entries: &[Survey]) -> Vec<String> {
+fn table(entries: &[Survey]) -> Vec<[String; 4]> {
     let row = |entry: &Survey| {
         let extensions: Vec<_> = entry.extensions.iter().map(|text| format!(".{text}")).collect();
         let version = entry.version.clone().unwrap_or_default();
         [entry.name.clone(), version, extensions.join(" "), state(entry)]
-            .map(|cell| if cell.is_empty() { "-".into() } else { printable(&cell) })
+            .map(|cell| if cell.is_empty() { "-".into() } else { cell })
     };
     let heading = ["LANGUAGE", "VERSION", "FILES", "STATE"].map(String::from);
-    let rows: Vec<_> = [heading].into_iter().chain(entries.iter().map(row)).collect();
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let [a, b, c] = [0, 1, 2].map(|column| width(column).unwrap_or_default());
-    let line = |[name, version, files, state]: &[String; 4]| {
-        format!("{name:a$}  {version:b$}  {files:c$}  {state}")
-    };
-    rows.iter().map(line).collect()
+    [heading].into_iter().chain(entries.iter().map(row)).collect()
 }

@@ -74,7 +74,7 @@ enum Command {
     Probe(probe::Options),
     /// Show the daemon's load and totals
     Status(status::Options),
-    /// Check whether this host can run jails, and say how to cure what is wrong
+    /// Check whether this host can run jails, and say how to fix what is wrong
     Doctor(doctor::Options),
     /// Say what a job may see and do under each profile
     Profiles(profiles::Options),

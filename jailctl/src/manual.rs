@@ -7,11 +7,9 @@ use clap::{Command, ValueHint};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
-use jaild_protocol::Refusal;
 use jaild_protocol::client::{Channel, Output, file_refusal, quoted_path};
 
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::reporting;
 
 const COMPLETIONS_EXAMPLES: &str = "\
 Examples:
@@ -49,19 +47,19 @@ pub fn completions(mut cli: Command, options: &CompletionsOptions) -> u8 {
     // The generator panics where it can't write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(options.shell, &mut cli, "jailctl", &mut script);
-    let mut report = Report::new(Console::new(None), false);
-    let result =
-        report.console.write(Channel::Stdout, &script).and_then(|()| report.console.flush());
-    report.finish(result.map(|()| 0))
+    reporting(false, |report| {
+        report.console.write(Channel::Stdout, &script)?;
+        report.console.flush().map(|()| 0)
+    })
 }
 
 pub fn man(cli: Command, options: &ManOptions) -> u8 {
     let mut cli = cli.disable_help_subcommand(true);
     cli.build();
-    let result = write_pages(&cli, options).map_err(|error| -> Refusal {
-        file_refusal(&format!("write the man pages in {}", quoted_path(&options.dir)), error)
-    });
-    Report::new(Console::new(None), false).finish(result.map(|()| 0))
+    let action = format!("write the man pages in {}", quoted_path(&options.dir));
+    reporting(false, |_| {
+        write_pages(&cli, options).map(|()| 0).map_err(|it| file_refusal(&action, it))
+    })
 }
 
 fn write_pages(command: &Command, options: &ManOptions) -> io::Result<()> {

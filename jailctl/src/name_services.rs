@@ -2,8 +2,8 @@
 
 use jaild_protocol::Refusal;
 
-/// Has hosts looked up in /etc/hosts and DNS alone, whatever /etc/nsswitch.conf lists.
-/// Call it before any thread starts.
+/// Restricts host look-ups to /etc/hosts and DNS, whatever /etc/nsswitch.conf lists. Call it before
+/// any thread starts.
 #[cfg(static_glibc)]
 #[allow(unsafe_code)]
 pub fn use_built_in() -> Result<(), Refusal> {

@@ -13,10 +13,10 @@ use jaild_protocol::client::{Output, quoted_path};
 /// The most entries that are looked at below one input. No command reads a larger folder.
 const MAX_ENTRIES: usize = 200_000;
 
-/// What tells a file from all others, under whatever name.
+/// A file's identity, whatever path names it.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct FileId {
-    /// Of the file, or of the nearest folder above it that exists.
+    /// The device and inode of the file, or of its nearest existing ancestor.
     device: u64,
     inode: u64,
     /// The names from that folder down, last first.
@@ -24,7 +24,7 @@ pub struct FileId {
 }
 
 impl FileId {
-    /// Of what `path` leads to, which need not exist.
+    /// The id of what `path` leads to, which need not exist.
     pub fn of(path: &Path) -> Option<Self> {
         let path = Output::regular_file(path).ok().flatten().unwrap_or_else(|| path.into());
         let mut missing = Vec::new();
@@ -42,7 +42,8 @@ impl FileId {
         Some(Self { device: found.st_dev, inode: found.st_ino, missing: Vec::new() })
     }
 
-    /// Of the file that writing to `path` would create or replace. None for a pipe or a device.
+    /// The id of the file that writing to `path` would create or replace. None for a pipe or a
+    /// device.
     pub fn replaced_by(path: &Path) -> Option<Self> {
         Self::of(&Output::regular_file(path).ok()??)
     }
@@ -69,7 +70,7 @@ impl Inputs {
     /// Adds a file, or all in a folder. What can't be listed is left for its reader to report.
     pub fn add(&mut self, path: &Path, links: Links) {
         let (mut waiting, mut seen) = (vec![(path.to_owned(), true)], HashSet::new());
-        let mut room = MAX_ENTRIES;
+        let mut left = MAX_ENTRIES;
         while let Some((path, follow)) = waiting.pop() {
             let Ok(found) = (if follow { path.metadata() } else { path.symlink_metadata() }) else {
                 continue;
@@ -77,9 +78,9 @@ impl Inputs {
             if found.is_file() {
                 self.0.entry(FileId::from(&found)).or_insert_with(|| quoted_path(&path));
             } else if found.is_dir() && seen.insert(FileId::from(&found)) {
-                for child in path.read_dir().into_iter().flatten().flatten().take(room) {
+                for child in path.read_dir().into_iter().flatten().flatten().take(left) {
                     waiting.push((child.path(), links == Links::Followed));
-                    room -= 1;
+                    left -= 1;
                 }
             }
         }
@@ -94,7 +95,7 @@ impl Inputs {
         self.0.contains_key(file)
     }
 
-    /// Refuses to let `option` write to `path` where that is one of these.
+    /// Refuses to let `option` write to `path` if that is one of the inputs.
     pub fn check(&self, option: &str, path: &Path) -> Result<(), Refusal> {
         match FileId::replaced_by(path).and_then(|file| self.0.get(&file)) {
             None => Ok(()),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jaild_probe::Findings;
 use jaild_protocol::Refusal;
 use jaild_protocol::client::{Channel, Engine};
-use jaild_protocol::text::{excerpt, printable};
+use jaild_protocol::text::excerpt;
 
 use crate::report::{Report, reporting};
 
@@ -17,7 +17,7 @@ Examples:
   jailctl probe
   jailctl probe --json | jq '.checks[] | select(.passed | not)'";
 
-const MAX_REASON: usize = 500;
+const MAX_CELL: usize = 500;
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -37,8 +37,8 @@ fn probe(socket: Option<&Path>, report: &mut Report) -> Result<u8, Refusal> {
     if report.json {
         report.print_json(&findings)?;
     } else {
-        let mut lines = table(&findings);
-        lines.extend([String::new(), summary(&findings, started.elapsed())]);
+        report.print_table(&table(&findings))?;
+        let mut lines = vec![String::new(), summary(&findings, started.elapsed())];
         if engine.socket().is_none() {
             lines.push("No daemon is running, so these jails were a private jaild's.".into());
         }
@@ -48,24 +48,15 @@ fn probe(socket: Option<&Path>, report: &mut Report) -> Result<u8, Refusal> {
 }
 
 /// What needs attention comes last, where it stays on the screen.
-fn table(Findings { checks, not_checked }: &Findings) -> Vec<String> {
+fn table(Findings { checks, not_checked }: &Findings) -> Vec<[String; 4]> {
     let judged = |result: &'static str, passed| {
         let checks = checks.iter().filter(move |check| check.passed == passed);
         checks.map(move |check| [result, &check.layer, &check.name, &check.reason])
     };
     let skipped = not_checked.iter().map(|it| ["not checked", &it.layer, &it.name, &it.reason]);
-    let rows: Vec<[&str; 4]> = [["RESULT", "LAYER", "CHECK", "WHAT WAS SEEN"]]
-        .into_iter()
-        .chain(judged("ok", true))
-        .chain(skipped)
-        .chain(judged("FAILED", false))
-        .collect();
-    let [a, b, c] =
-        [0, 1, 2].map(|column| rows.iter().map(|row| row[column].len()).fold(0, usize::max));
-    let line = |[result, layer, name, reason]: [&str; 4]| {
-        format!("{result:a$}  {layer:b$}  {:c$}  {}", printable(name), excerpt(reason, MAX_REASON))
-    };
-    rows.into_iter().map(line).collect()
+    let rows = [["RESULT", "LAYER", "CHECK", "WHAT WAS SEEN"]].into_iter();
+    let rows = rows.chain(judged("ok", true)).chain(skipped).chain(judged("FAILED", false));
+    rows.map(|row| row.map(|cell| excerpt(cell, MAX_CELL))).collect()
 }
 
 fn summary(Findings { checks, not_checked }: &Findings, time: Duration) -> String {

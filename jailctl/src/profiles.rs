@@ -30,7 +30,7 @@ pub struct Options {
 }
 
 #[derive(Serialize)]
-struct Offer {
+struct Catalog {
     profiles: Vec<ProfileInfo>,
     capabilities: Vec<CapabilityInfo>,
 }
@@ -41,12 +41,12 @@ pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
 
 fn show(socket: Option<&Path>, name: Option<&str>, report: &mut Report) -> Result<(), Refusal> {
     let built_in = Policy::built_in().map_err(|error| Refusal::host(error.to_string()))?;
-    let offer = Offer::find(socket, &built_in)?;
-    let rows = match name.map(|name| offer.profile(name)).transpose()? {
+    let catalog = Catalog::find(socket, &built_in)?;
+    let rows = match name.map(|name| catalog.profile(name)).transpose()? {
         Some(profile) if report.json => return report.print_json(profile),
-        None if report.json => return report.print_json(&offer),
-        Some(profile) => offer.describe(profile, &built_in.table),
-        None => offer.list(),
+        None if report.json => return report.print_json(&catalog),
+        Some(profile) => catalog.describe(profile, &built_in.table),
+        None => catalog.list(),
     };
     rows.iter().try_for_each(|(label, text)| report.print_beside(label, text))
 }
@@ -58,7 +58,7 @@ fn line(text: impl Into<String>) -> Row {
     (String::new(), text.into())
 }
 
-impl Offer {
+impl Catalog {
     /// The daemon's profiles, or else the built-in ones, which are all that a private engine has.
     fn find(socket: Option<&Path>, built_in: &Policy) -> Result<Self, Refusal> {
         let Some(socket) = Engine::selected_socket(socket) else {
@@ -123,7 +123,7 @@ impl Offer {
             ("It sees these paths, where the host has them:", sees),
             (
                 "Unless it asks for others, its limits are:",
-                vec![("  ".into(), spell(&profile.limits))],
+                vec![("  ".into(), as_options(&profile.limits))],
             ),
         ];
         let mut rows = vec![(format!("{}: ", profile.name), profile.about.clone())];
@@ -134,7 +134,7 @@ impl Offer {
     }
 }
 
-fn spell(limits: &LimitSet) -> String {
+fn as_options(limits: &LimitSet) -> String {
     let options =
         limits.iter().map(|(limit, amount)| format!("--{}={}", limit.name(), limit.spell(amount)));
     options.collect::<Vec<_>>().join(" ")

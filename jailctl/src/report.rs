@@ -44,6 +44,17 @@ impl<'a> Report<'a> {
         self.console.line(Channel::Stdout, textwrap::fill(&printable(text), layout).trim_end())
     }
 
+    /// Prints rows in left-aligned columns, with control characters escaped.
+    pub fn print_table<const N: usize>(&mut self, rows: &[[String; N]]) -> Result<(), Refusal> {
+        let rows = Vec::from_iter(rows.iter().map(|row| row.each_ref().map(|it| printable(it))));
+        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+        let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or_default());
+        rows.iter().try_for_each(|row| {
+            let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+            self.console.line(Channel::Stdout, String::from_iter(cells).trim_end())
+        })
+    }
+
     /// The exit status for a subcommand's result. A refusal is reported first.
     pub fn finish(mut self, result: Result<u8, Refusal>) -> u8 {
         match result {
@@ -56,9 +67,9 @@ impl<'a> Report<'a> {
     pub fn refuse(&mut self, refusal: &Refusal) -> u8 {
         let unsaved = self.save(refusal).err();
         let is_printed = self.json && self.print_json(refusal).is_ok();
-        let untold = (!is_printed).then_some(refusal).into_iter().chain(&unsaved);
-        for refusal in untold {
-            // Where stderr fails too, only the status is left to tell.
+        let unreported = (!is_printed).then_some(refusal).into_iter().chain(&unsaved);
+        for refusal in unreported {
+            // If stderr fails too, only the exit status reports the error.
             if self.console.note(&refusal.message).is_err() {
                 break;
             }

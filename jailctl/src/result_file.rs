@@ -20,9 +20,9 @@ use serde_json::Value;
 
 use crate::workspace::{Anchored, refusal, within_reach};
 
-/// No result without its text is longer.
+/// The limit on an earlier result that is read. No result without its output is larger.
 const MAX_RESULT: u64 = 16 << 20;
-/// More than a usual result takes.
+/// The space that is reserved for the result. A usual one needs less.
 const RESERVE: usize = 16 << 10;
 const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
@@ -47,7 +47,7 @@ struct Inside {
 }
 
 impl ResultFile {
-    /// Checks that it can be written, and leaves it as it is.
+    /// Checks that the file can be written, without changing it.
     pub fn open(named: &Path, workspace: Option<&Path>) -> Result<Self, Refusal> {
         let place = || {
             let Anchored { base: root, below } = Anchored::new(named, workspace)?;
@@ -65,7 +65,7 @@ impl ResultFile {
             let earlier = rustix::fs::lstat(&path)
                 .ok()
                 .filter(|it| FileType::from_raw_mode(it.st_mode).is_file());
-            // Where there is no room to spare, the job may run all the same.
+            // If the space can't be reserved, the job still runs.
             let reserve = Cell::new(reserve(&path).ok());
             Ok(Place::Inside(Inside { root, below, earlier, reserve }))
         };
@@ -94,13 +94,13 @@ pub fn is_earlier_result(path: &Path) -> bool {
     })
 }
 
-/// Undoes what the job did to the way there. Otherwise it could turn its verdict into a refusal,
-/// and leave a result of its own making for the caller to read.
+/// Repairs what the job did to the folders on the result's path. Otherwise the job could turn its
+/// verdict into a refusal, and leave a forged result for the caller to read.
 fn draft_below(Inside { root, below, earlier, reserve }: &Inside) -> io::Result<Draft> {
     drop(reserve.take());
-    let (way, name) = below.parent().zip(below.file_name()).ok_or(Errno::ISDIR)?;
+    let (folders, name) = below.parent().zip(below.file_name()).ok_or(Errno::ISDIR)?;
     let mut folder = enter(rustix::fs::CWD, root.as_os_str())?;
-    for part in way {
+    for part in folders {
         if kind_of(&folder, part)?.is_some_and(|kind| !kind.is_dir()) {
             move_aside(&folder, part)?;
         }
@@ -112,7 +112,7 @@ fn draft_below(Inside { root, below, earlier, reserve }: &Inside) -> io::Result<
     if kind_of(&folder, name)?.is_some_and(FileType::is_dir) {
         move_aside(&folder, name)?;
     }
-    // A file of the job's goes first: it must not stand if the write fails, nor pass on its mode.
+    // Unlink a file that the job wrote: it must not survive a failed write, or pass on its mode.
     let version = |it: &Stat| (it.st_ino, it.st_ctime, it.st_ctime_nsec);
     match statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW) {
         Err(Errno::NOENT) => {}
@@ -121,7 +121,7 @@ fn draft_below(Inside { root, below, earlier, reserve }: &Inside) -> io::Result<
     }
     let draft = Draft::create(folder, name, Some(false))?;
     match earlier.map(|it| fchmod(draft.file(), Mode::from(it.st_mode & 0o666))) {
-        // A file system without modes refuses.
+        // A file system without modes answers EPERM.
         None | Some(Ok(()) | Err(Errno::PERM)) => Ok(draft),
         Some(Err(errno)) => Err(errno.into()),
     }
@@ -133,7 +133,8 @@ fn reserve(path: &Path) -> io::Result<File> {
     draft.file().try_clone()
 }
 
-/// Opens a folder that is no link, and gives its owner back the rights that the job took away.
+/// Opens a folder without following a symlink, and restores the owner's permissions if the job
+/// removed them.
 fn enter(parent: impl AsFd, name: &OsStr) -> io::Result<OwnedFd> {
     let folder = openat(&parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
     let found = rustix::fs::fstat(&folder)?;

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use crate::console::Console;
-use crate::report::Report;
+use crate::report::reporting;
 
 pub const EXAMPLES: &str = "\
 SIGHUP reads the keys again. SIGTERM lets requests finish, and then it exits 0.
@@ -15,7 +14,8 @@ Examples:
   jailctl serve --no-keys --listen unix:gateway.sock";
 
 pub fn main(socket: Option<&Path>, options: &jaild_gateway::Options) -> u8 {
-    let served = crate::name_services::use_built_in()
-        .and_then(|()| jaild_gateway::serve(socket, options.clone()));
-    Report::new(Console::new(None), false).finish(served.map(|()| 0))
+    reporting(false, |_| {
+        crate::name_services::use_built_in()?;
+        jaild_gateway::serve(socket, options.clone()).map(|()| 0)
+    })
 }

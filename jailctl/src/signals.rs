@@ -19,12 +19,13 @@ fn stop_signals() -> Vec<c_int> {
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    // Where that can't be told, SIGHUP keeps the action that it came with.
+    // If the mask can't be read, SIGHUP keeps its inherited action.
     let hangup = ignored.filter(|mask| mask & (1 << (SIGHUP - 1)) == 0).map(|_| SIGHUP);
     [SIGINT, SIGTERM].into_iter().chain(hangup).collect()
 }
 
-/// From now on these signals throw `cancel`. A second one does no more, since `timeout` sends two.
+/// Makes the stop signals trigger `cancel`. A second signal does no more, since `timeout` sends
+/// two.
 pub fn cancel_on_signals(cancel: &Cancel) -> Result<(), Refusal> {
     let register = |signal| {
         signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)?;

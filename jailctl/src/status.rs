@@ -31,7 +31,7 @@ pub struct Options {
 struct Shown {
     #[serde(flatten)]
     status: Status,
-    /// How many are added up, behind `--server`.
+    /// How many hosts behind `--server` are summed.
     #[serde(skip_serializing_if = "Option::is_none")]
     hosts: Option<usize>,
 }

@@ -10,7 +10,7 @@ use jaild_protocol::Refusal;
 use jaild_protocol::client::{Engine, Server, allow_most_open_files};
 use jaild_protocol::units::parse_time;
 
-/// Without a heading of their own, these are shuffled among each subcommand's options.
+/// Without their own heading, these options would be mixed in with each subcommand's.
 const HEADING: &str = "Where jobs run";
 
 #[derive(clap::Args)]
@@ -40,7 +40,7 @@ impl Target {
     }
 
     pub fn server(&self) -> Result<Option<Arc<Server>>, Refusal> {
-        // clap misses how options on either side of the subcommand go together.
+        // clap does not check conflicts between options on different sides of the subcommand.
         let Some(url) = &self.server else { return self.local().map(|_| None) };
         if self.socket.is_some() {
             return Err(Refusal::request("--server and --socket name two places: give one"));

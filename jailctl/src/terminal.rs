@@ -2,12 +2,12 @@
 
 /// Shows control characters as text (`^[`), apart from those that only move along or down a line.
 #[derive(Default)]
-pub struct Neutraliser {
-    /// The start of a character whose end has not come yet.
+pub struct Sanitizer {
+    /// An incomplete UTF-8 sequence from the last call.
     partial: Vec<u8>,
 }
 
-impl Neutraliser {
+impl Sanitizer {
     pub fn filter(&mut self, bytes: &[u8]) -> String {
         let mut input = std::mem::take(&mut self.partial);
         input.extend_from_slice(bytes);
@@ -15,7 +15,7 @@ impl Neutraliser {
         let mut chunks = input.utf8_chunks().peekable();
         while let Some(chunk) = chunks.next() {
             chunk.valid().chars().for_each(|c| show(c, &mut shown));
-            match str_error(chunk.invalid()) {
+            match std::str::from_utf8(chunk.invalid()).err() {
                 Some(error) if error.error_len().is_none() && chunks.peek().is_none() => {
                     self.partial = chunk.invalid().to_vec();
                 }
@@ -26,14 +26,10 @@ impl Neutraliser {
         shown
     }
 
-    /// What stands for a character that never ended.
+    /// Returns U+FFFD if the output ended inside a character.
     pub fn finish(&mut self) -> &'static str {
         if std::mem::take(&mut self.partial).is_empty() { "" } else { "\u{fffd}" }
     }
-}
-
-fn str_error(bytes: &[u8]) -> Option<std::str::Utf8Error> {
-    std::str::from_utf8(bytes).err()
 }
 
 fn show(c: char, shown: &mut String) {
@@ -52,9 +48,9 @@ mod tests {
     use super::*;
 
     fn shown<'a>(pieces: impl IntoIterator<Item = &'a [u8]>) -> String {
-        let mut neutraliser = Neutraliser::default();
-        let text: String = pieces.into_iter().map(|piece| neutraliser.filter(piece)).collect();
-        text + neutraliser.finish()
+        let mut sanitizer = Sanitizer::default();
+        let text: String = pieces.into_iter().map(|piece| sanitizer.filter(piece)).collect();
+        text + sanitizer.finish()
     }
 
     #[test]

@@ -34,7 +34,7 @@ pub fn refuse(refusal: Refusal) -> u8 {
     let args = Vec::from_iter(std::env::args_os().skip(1));
     let (json, result) = asked_for(&args);
     let mut report = Report::new(Console::new(None), json);
-    // Nobody knows which files such a command would have read.
+    // The command's inputs are unknown, so replace only an empty file or an earlier result.
     let holds_more = |path: &Path| {
         let file = Output::regular_file(path).ok().flatten().and_then(|it| it.metadata().ok());
         file.is_some_and(|found| found.len() > 0) && !is_earlier_result(path)
@@ -55,7 +55,7 @@ fn one_line(error: &clap::Error) -> String {
     let paragraphs = text.trim_start_matches("error: ").split("\n\n");
     let kept: Vec<String> = paragraphs
         .take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"))
-        // Its tip for a mistyped option would turn that option into the command.
+        // Drop clap's `--` tip, which would turn a mistyped option into the command.
         .map(|part| part.split("tip: to pass").next().unwrap_or(part))
         .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "))
         .filter(|part| !part.is_empty())

@@ -20,7 +20,7 @@ impl Anchored {
     /// Follows only the links outside the workspace, since one inside may be an earlier job's.
     pub fn new(named: &Path, workspace: Option<&Path>) -> io::Result<Self> {
         let outside = |base: PathBuf| Ok(Self { base, below: PathBuf::new() });
-        // A workspace that is not there is refused later, in its own words.
+        // A missing workspace is refused later, with its own message.
         let Some(workspace) = workspace.and_then(|folder| folder.canonicalize().ok()) else {
             return outside(named.into());
         };

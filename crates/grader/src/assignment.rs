@@ -1,12 +1,12 @@
 //! A folder with an `assignment.toml`. Loading finds every fault that shows without a submission.
 
 mod folder;
+mod manifest;
 mod names;
 mod outline;
 mod reader;
 mod samples;
 mod scoring;
-mod written;
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,17 +19,17 @@ use jaild_toolchain::{ImportRules, Language};
 use toml::Spanned;
 
 use self::folder::Folder;
-pub(super) use self::folder::files_below;
-use self::reader::{Reader, split_target};
-use self::samples::Places;
+use self::manifest::Manifest;
+use self::reader::Reader;
+use self::samples::SamplePaths;
 use self::scoring::Points;
-use self::written::{Manifest, Word, Written};
-use super::engine::harness::{Harness, Parts};
-use super::engine::{Case, Checkers, Loaded, Recipe, References, Suite, Weight, shell, started};
-use super::python::{FunctionTests, Helpers, ListedTest};
-use super::submission::Tree;
-use super::validator::Validator;
-use super::{Jails, Ungradable};
+use crate::engine::harness::{Harness, HarnessInputs, Secrets};
+use crate::engine::{Case, Checkers, Loaded, Recipe, Suite, shell};
+use crate::outcome::started;
+use crate::python::{FunctionTests, Helpers};
+use crate::submission::Tree;
+use crate::validator::Validator;
+use crate::{Jails, Result, Ungradable};
 
 const MANIFEST: &str = "assignment.toml";
 const BUILD_LIMITS: [(Limit, u64); 4] = [
@@ -44,63 +44,59 @@ pub fn is_at(path: &Path) -> bool {
     Folder::new(path).find(MANIFEST).is_some()
 }
 
-pub fn load(root: &Path, jails: &Jails) -> Result<Loaded, Ungradable> {
+pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
     let mut folder = Folder::new(root);
-    let path = folder.need(MANIFEST).map_err(Ungradable::Assignment)?;
+    let path = folder.require(MANIFEST).map_err(Ungradable::Assignment)?;
     let bytes = folder.read(&path, false).map_err(Ungradable::Assignment)?.bytes;
     let manifest =
         &Manifest::parse(path.display().to_string(), String::from_utf8_lossy(&bytes).into())?;
-    let (written, tests) = (&manifest.written, folder.find("tests"));
+    let (raw, tests) = (&manifest.raw, folder.find("tests"));
     let language = language(manifest, jails)?;
     let (status, case_files) = (&jails.status, Tree::new());
     let mut reader = Reader { manifest, folder, status, language: language.as_ref(), case_files };
     let mut recipe = recipe(&mut reader)?;
-    // Proves the profile, the image and the network.
+    // A control run checks the profile, the image and the network.
     jails.with(|connection| recipe.control(&recipe.job, connection))?;
     recipe.helpers.verify(jails, &recipe.job)?;
 
-    let setup = written.setup.as_ref().map(|code| code.get_ref().as_str());
+    let setup = raw.setup.as_ref().map_or("", |code| code.get_ref());
     let load = |tests| FunctionTests::load(tests, setup, &recipe.helpers, jails, &recipe.job);
     let mut function_tests = tests.as_deref().map(load).transpose()?.flatten();
-    if let (Some(setup), None) = (&written.setup, &function_tests) {
-        let cause = "`setup` runs before function tests, and there is no tests/test_*.py";
+    if let (Some(setup), None) = (&raw.setup, &function_tests) {
+        let cause = "`setup` is for function tests: add tests/test_NAME.py, or leave it out";
         return Err(manifest.error(setup, cause));
     }
-    let listed = function_tests.iter().flat_map(FunctionTests::listed).map(weight).collect();
+    let listed = function_tests.iter().flat_map(|tests| tests.weights.clone()).collect();
     let outline = outline::outline(manifest, &reader.folder, listed)?;
     let hidden_data = reader.hidden_data(&outline)?;
-    let (functions, drafts): (Vec<_>, Vec<_>) =
-        outline.into_iter().partition(|(draft, _)| draft.is_function_test);
-    let mut weights: Vec<_> = functions.into_iter().map(|(_, weight)| weight).collect();
+    let (functions, specs): (Vec<_>, Vec<_>) =
+        outline.into_iter().partition(|(spec, _)| spec.is_function_test);
     if let Some(tests) = &mut function_tests {
-        for (index, weight) in weights.iter_mut().enumerate().filter(|(_, weight)| weight.hidden) {
-            weight.name = tests.hide(index).into();
-        }
+        tests.set_weights(functions.into_iter().map(|(_, weight)| weight).collect());
     }
-    let inputs_are_usual = drafts.iter().any(|(draft, _)| draft.input.is_some());
-    let read = |(draft, weight)| reader.case(&draft, weight, inputs_are_usual);
-    let cases: Vec<Case> = drafts.into_iter().map(read).collect::<Result<_, _>>()?;
-    if cases.is_empty() && weights.is_empty() {
+    let others_have_input = specs.iter().any(|(spec, _)| spec.input.is_some());
+    let read = |(spec, weight)| reader.case(&spec, weight, others_have_input);
+    let cases: Vec<Case> = specs.into_iter().map(read).collect::<Result<_, _>>()?;
+    if cases.is_empty() && function_tests.is_none() {
         return Err(Ungradable::Assignment(format!(
             "{} has no case: add tests/NAME.in and tests/NAME.out, tests/test_NAME.py, or a [[case]]",
             quoted_path(root)
         )));
     }
     recipe.needs_files = cases.iter().any(|case| case.command.is_some());
-    recipe.needs_program = !weights.is_empty() || cases.iter().any(|case| case.command.is_none());
-    if !weights.is_empty() {
+    recipe.needs_program =
+        function_tests.is_some() || cases.iter().any(|case| case.command.is_none());
+    if function_tests.is_some() {
         recipe.language.get_or_insert("python".into());
     }
     recipe.reserve(&cases);
     check_commands(manifest, &recipe, jails)?;
 
-    let places = Places::find(root)?;
-    let (right, wrong) = (
-        samples::read(root, &places.right, &recipe)?,
-        samples::read(root, &places.wrong, &recipe)?,
-    );
-    recipe.harness = Harness::new(Parts {
-        build: written.build.as_ref().map(|command| command.get_ref().as_str()),
+    let places = SamplePaths::find(root)?;
+    let right = samples::read(root, &places.right, &recipe)?;
+    let wrong = samples::read(root, &places.wrong, &recipe)?;
+    let parts = HarnessInputs {
+        build: raw.build.as_ref().map(|command| command.get_ref().as_str()),
         cases: &cases,
         overlay: &recipe.overlay,
         case_files: &reader.case_files,
@@ -109,10 +105,12 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded, Ungradable> {
         entry: recipe.entry.as_deref(),
         expected: recipe.expected(),
         references: &right,
-    });
+    };
+    let harness = Harness::new(&parts);
+    (recipe.secrets, recipe.harness) = (Secrets::new(&parts, &harness), harness);
     let folder = &reader.folder;
-    let checker = written.checker.as_ref().map(|name| {
-        let path = folder.need(name.get_ref()).map_err(|cause| manifest.error(name, cause))?;
+    let checker = raw.checker.as_ref().map(|name| {
+        let path = folder.require(name.get_ref()).map_err(|cause| manifest.error(name, cause))?;
         Validator::load(&path, jails)
     });
     let notes = function_tests.iter().filter_map(FunctionTests::skip_note).collect();
@@ -120,19 +118,17 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded, Ungradable> {
         recipe,
         cases,
         checkers: Checkers::new(checker.into_iter().collect::<Result<_, _>>()?, false, status),
-        function_tests: function_tests.map(|tests| (tests, weights)),
-        references: References::new(right.clone()),
+        function_tests,
+        references: right.clone(),
+        reference_runs: Default::default(),
     };
-    let named = named_files(written).flat_map(|name| folder.find(name));
+    let named = raw.named_files().flat_map(|name| folder.find(name));
+    let (right, wrong) = (right.into_iter(), wrong.into_iter());
     Ok(Loaded {
-        title: written.title.clone(),
-        scoring: Box::new(Points::new(&suite, written.stop_at_first_failure)),
+        title: raw.title.clone(),
+        scoring: Box::new(Points::new(&suite, raw.stop_at_first_failure)),
         suite,
-        samples: right
-            .into_iter()
-            .map(samples::right)
-            .chain(wrong.into_iter().map(samples::wrong))
-            .collect(),
+        samples: right.map(samples::right).chain(wrong.map(samples::wrong)).collect(),
         notes,
         inputs: [path].into_iter().chain(tests).chain(named).chain(places.right).collect(),
         root: root.into(),
@@ -141,20 +137,16 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded, Ungradable> {
     })
 }
 
-fn weight(test: &ListedTest) -> Weight {
-    Weight { name: test.name.clone(), points: test.points, hidden: test.hidden, group: None }
-}
-
-fn language(manifest: &Manifest, jails: &Jails) -> Result<Option<Language>, Ungradable> {
-    let (written, languages) = (&manifest.written, &jails.languages);
-    let Some(name) = &written.language else {
-        // Else a broken language would pass for a file that is in no language.
+fn language(manifest: &Manifest, jails: &Jails) -> Result<Option<Language>> {
+    let (raw, languages) = (&manifest.raw, &jails.languages);
+    let Some(name) = &raw.language else {
+        // Load every language now, or a broken one would look like a file in no language.
         languages.names().into_iter().try_for_each(|name| languages.named(name).map(drop))?;
         return Ok(None);
     };
     let language = languages.named(name.get_ref().trim());
     let language = language.map_err(|refusal| manifest.error(name, refusal.message))?;
-    match &written.compile_flags {
+    match &raw.compile_flags {
         Some(flags) if !language.is_compiled() => {
             Err(manifest.error(flags, "this language has no compiler: leave the flags out"))
         }
@@ -162,24 +154,25 @@ fn language(manifest: &Manifest, jails: &Jails) -> Result<Option<Language>, Ungr
     }
 }
 
-/// All that does not depend on the cases.
-fn recipe(reader: &mut Reader) -> Result<Recipe, Ungradable> {
-    let (manifest, written) = (reader.manifest, &reader.manifest.written);
+/// The part of the recipe that does not depend on the cases.
+fn recipe(reader: &mut Reader) -> Result<Recipe> {
+    let (manifest, raw) = (reader.manifest, &reader.manifest.raw);
     let list = |key: &Option<Spanned<Vec<String>>>| key.clone().map(Spanned::into_inner);
-    let entry = written.entry.as_ref().map(|entry| reader.name(entry)).transpose()?;
-    let forbidden = list(&written.forbid_imports).unwrap_or_default();
+    let entry = raw.entry.as_ref().map(|entry| reader.name(entry)).transpose()?;
+    let forbidden = list(&raw.forbid_imports).unwrap_or_default();
     ImportRules::new(&forbidden, None)
-        .map_err(|cause| manifest.error_near(written.forbid_imports.as_ref(), cause))?;
-    let rules = ImportRules::new(&forbidden, list(&written.allow_imports).as_deref())
-        .map_err(|cause| manifest.error_near(written.allow_imports.as_ref(), cause))?;
+        .map_err(|cause| manifest.error_near(raw.forbid_imports.as_ref(), cause))?;
+    let rules = ImportRules::new(&forbidden, list(&raw.allow_imports).as_deref())
+        .map_err(|cause| manifest.error_near(raw.allow_imports.as_ref(), cause))?;
     let tests = reader.folder.find("tests").unwrap_or_else(|| reader.folder.root.join("tests"));
-    let names = list(&written.helpers).unwrap_or_default();
+    let names = list(&raw.helpers).unwrap_or_default();
     let helpers = Helpers::load(&tests, &names, entry.as_deref(), &rules)
-        .map_err(|error| manifest.error_near(written.helpers.as_ref(), error.to_string()))?;
-    let (mut build, _) = reader.job(written.build_limits.as_ref(), &BUILD_LIMITS)?;
+        .map_err(|error| manifest.error_near(raw.helpers.as_ref(), error.to_string()))?;
+    let build_limits = raw.build_limits.as_ref();
+    let (mut build, _) = reader.job(build_limits, &BUILD_LIMITS)?;
     build.collect = vec![".".into()];
-    let build = written.build.as_ref().map(|command| {
-        // One stream, so that errors stay in their place among the commands.
+    let build = raw.build.as_ref().map(|command| {
+        // Merge stderr into stdout, so that errors stay in order with the commands.
         build.argv = reader.command(command, &[])?;
         build.argv[2].insert_str(0, "exec 2>&1; ");
         Ok::<_, Ungradable>(build)
@@ -187,35 +180,32 @@ fn recipe(reader: &mut Reader) -> Result<Recipe, Ungradable> {
     Ok(Recipe {
         language: reader.language.map(|language| language.name().into()),
         entry,
-        required: written.required.iter().map(|it| reader.name(it)).collect::<Result<_, _>>()?,
-        flags: list(&written.compile_flags).unwrap_or_default(),
+        required: raw.required.iter().map(|it| reader.name(it)).collect::<Result<_, _>>()?,
+        flags: list(&raw.compile_flags).unwrap_or_default(),
         helpers,
         rules,
         build: build.transpose()?,
         overlay: reader.overlay()?,
-        data: reader.files(&written.files, written.keep_bytes)?,
-        compile_limits: written
-            .build_limits
-            .clone()
-            .map(|it| it.into_inner().0)
-            .unwrap_or_default(),
-        ..Recipe::new(reader.job(written.limits.as_ref(), &[])?.0)
+        data: reader.files(&raw.files, raw.keep_bytes)?,
+        compile_limits: build_limits.map(|it| it.get_ref().0.clone()).unwrap_or_default(),
+        job: reader.job(raw.limits.as_ref(), &[])?.0,
+        ..Recipe::default()
     })
 }
 
-/// A tool that the host lacks would fail every student.
-fn check_commands(manifest: &Manifest, recipe: &Recipe, jails: &Jails) -> Result<(), Ungradable> {
-    let written = &manifest.written;
-    if let (Some(entry), None, true) = (&written.entry, &recipe.language, recipe.needs_program) {
+/// Checks that each command's program exists in a jail. A missing one would fail every student.
+fn check_commands(manifest: &Manifest, recipe: &Recipe, jails: &Jails) -> Result<()> {
+    let raw = &manifest.raw;
+    if let (Some(entry), None, true) = (&raw.entry, &recipe.language, recipe.needs_program) {
         let cause = "this name does not tell the language: add `language`";
         jails.languages.for_file(entry.get_ref()).map_err(|_| manifest.error(entry, cause))?;
     }
-    if let (Some(flags), false) = (&written.compile_flags, recipe.needs_program) {
+    if let (Some(flags), false) = (&raw.compile_flags, recipe.needs_program) {
         return Err(manifest.error(flags, "no case would use these: put them in your own build"));
     }
-    let own = written.case.iter().flat_map(|case| &case.get_ref().command);
+    let own = raw.case.iter().flat_map(|case| &case.get_ref().command);
     let mut seen = BTreeSet::new();
-    for command in written.build.iter().chain(&written.run).chain(own) {
+    for command in raw.build.iter().chain(&raw.run).chain(own) {
         let is_hosts = |tool: &&str| tool.starts_with('/') || !tool.contains('/');
         let tool = shell::first_word(command.get_ref()).filter(is_hosts);
         let Some(tool) = tool.filter(|tool| !tool.starts_with("/work/") && seen.insert(*tool))
@@ -235,14 +225,4 @@ fn check_commands(manifest: &Manifest, recipe: &Recipe, jails: &Jails) -> Result
         }
     }
     Ok(())
-}
-
-/// The paths that the file mentions.
-fn named_files(written: &Written) -> impl Iterator<Item = &str> {
-    let cases = || written.case.iter().map(Spanned::get_ref);
-    let copied =
-        written.overlay.iter().chain(&written.files).chain(cases().flat_map(|it| &it.files));
-    let read = written.checker.iter().chain(cases().flat_map(|case| case.output_files.values()));
-    let copied = copied.map(|word: &Word| split_target(word.get_ref()).0);
-    copied.chain(read.map(|word| word.get_ref().as_str()))
 }

@@ -2,14 +2,12 @@
 
 mod wording;
 
-use super::Difference;
-
 /// The default forgives whitespace at the ends of lines, and blank lines at the end.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Comparison {
     pub spacing: Spacing,
     pub letter_case: LetterCase,
-    /// Where the expected word is a number, one within either tolerance will do.
+    /// If the expected word is a number, any number within either tolerance matches.
     pub absolute_tolerance: Option<f64>,
     pub relative_tolerance: Option<f64>,
 }
@@ -40,18 +38,18 @@ struct Unit<'a> {
 }
 
 impl Comparison {
-    /// None if they match. Else a sentence for the student, and the lines around the place.
-    pub fn compare(&self, expected: &[u8], got: &[u8]) -> Option<(String, Difference)> {
-        if expected == got {
-            return None;
-        }
+    /// The first units that differ, if any. A missing unit is the end of its text.
+    fn first_difference<'a>(
+        &self,
+        expected: &'a [u8],
+        got: &'a [u8],
+    ) -> Option<[Option<Unit<'a>>; 2]> {
         let (mut wanted, mut given) = (self.units(expected), self.units(got));
         loop {
-            match (wanted.next(), given.next()) {
-                (None, None) => return None,
-                (Some(wanted), Some(given)) if self.mismatch(wanted.text, given.text).is_none() => {
-                }
-                units => return Some(wording::describe(self, (expected, got), units)),
+            match [wanted.next(), given.next()] {
+                [None, None] => return None,
+                [Some(one), Some(other)] if self.mismatch(one.text, other.text).is_none() => {}
+                units => return Some(units),
             }
         }
     }
@@ -70,7 +68,7 @@ impl Comparison {
         }
     }
 
-    /// Where, in each of two units, the first words or gaps start that differ.
+    /// The offset in each unit of the first word or gap that differs.
     fn mismatch(&self, expected: &[u8], got: &[u8]) -> Option<(usize, usize)> {
         if expected == got {
             return None;
@@ -102,7 +100,7 @@ impl Comparison {
     fn is_close(&self, expected: &[u8], got: &[u8]) -> bool {
         let Some((expected, got)) = number(expected).zip(number(got)) else { return false };
         let relative = self.relative_tolerance.map(|share| share * expected.abs());
-        // In binary, 1.1 is a hair more than 0.1 away from 1.
+        // In floating point, 1.1 - 1 is slightly more than 0.1.
         let is_within = |tolerance: f64| (expected - got).abs() <= tolerance * (1.0 + 1e-9);
         self.absolute_tolerance.into_iter().chain(relative).any(is_within)
     }
@@ -112,7 +110,7 @@ fn number(word: &[u8]) -> Option<f64> {
     std::str::from_utf8(word).ok()?.parse().ok().filter(|number: &f64| number.is_finite())
 }
 
-/// As C's `isspace`.
+/// The same set as C's `isspace`.
 fn is_space(byte: &u8) -> bool {
     matches!(byte, b' ' | b'\t'..=b'\r')
 }
@@ -135,7 +133,7 @@ mod tests {
         Comparison { spacing, ..Comparison::default() }
     }
 
-    fn said(comparison: Comparison, expected: &str, got: &str) -> String {
+    fn feedback(comparison: Comparison, expected: &str, got: &str) -> String {
         comparison.compare(expected.as_bytes(), got.as_bytes()).unwrap_or_default().0
     }
 
@@ -153,18 +151,18 @@ mod tests {
             ("ok", "\x1b[1mok!", r#"Line 1: expected "ok", got "<U+001B>[1mok!""#),
             ("a", "а", "Line 1: expected a, got а. They differ at U+0061 and U+0430"),
         ] {
-            assert_eq!(said(Comparison::default(), expected, got), message);
+            assert_eq!(feedback(Comparison::default(), expected, got), message);
         }
-        assert!(said(Comparison::default(), "5", "Number? 5").contains("prompt"));
-        assert!(said(with(Spacing::Exact), "5\n", "5").contains(r#"expected "5\n", got "5""#));
-        assert!(said(with(Spacing::Exact), "5\n", "5\r\n").contains(r#"got "5\r\n""#));
+        assert!(feedback(Comparison::default(), "5", "Number? 5").contains("prompt"));
+        assert!(feedback(with(Spacing::Exact), "5\n", "5").contains(r#"expected "5\n", got "5""#));
+        assert!(feedback(with(Spacing::Exact), "5\n", "5\r\n").contains(r#"got "5\r\n""#));
     }
 
     #[test]
     fn a_long_line_is_shown_where_it_differs() {
         for lead in ["é".repeat(5000), "12 ".repeat(5000)] {
             let message =
-                said(Comparison::default(), &format!("{lead}left"), &format!("{lead}right"));
+                feedback(Comparison::default(), &format!("{lead}left"), &format!("{lead}right"));
             assert!(message.contains("left") && message.contains("right"), "{message}");
             assert!(message.len() < 400, "{message}");
         }
@@ -175,11 +173,11 @@ mod tests {
         let absolute = Comparison { absolute_tolerance: Some(0.1), ..with(Spacing::Tokens) };
         let relative = Comparison { relative_tolerance: Some(0.1), ..with(Spacing::Tokens) };
         for (got, is_near) in [("1.1", true), ("9e-1", true), ("1.2", false), ("nan", false)] {
-            assert_eq!(said(absolute, "1", got).is_empty(), is_near, "{got}");
+            assert_eq!(feedback(absolute, "1", got).is_empty(), is_near, "{got}");
         }
-        assert_eq!(said(relative, "x 100", "x\n109"), "");
-        assert_ne!(said(relative, "100", "111"), "");
-        assert_ne!(said(relative, "1e999", "2e999"), "");
+        assert_eq!(feedback(relative, "x 100", "x\n109"), "");
+        assert_ne!(feedback(relative, "100", "111"), "");
+        assert_ne!(feedback(relative, "1e999", "2e999"), "");
     }
 
     proptest! {
@@ -191,7 +189,7 @@ mod tests {
             let lines = |text: &str| -> Vec<String> {
                 text.trim_end().lines().map(|line| line.trim_end().into()).collect()
             };
-            let accepts = |comparison| said(comparison, &one, &other).is_empty();
+            let accepts = |comparison| feedback(comparison, &one, &other).is_empty();
             let any_case = Comparison { letter_case: LetterCase::Ignored, ..Comparison::default() };
             prop_assert_eq!(accepts(with(Spacing::Exact)), one == other);
             prop_assert_eq!(accepts(with(Spacing::Lines)), lines(&one) == lines(&other));
@@ -203,7 +201,7 @@ mod tests {
         fn forgiven_whitespace_never_fails(lines in prop::collection::vec(("[a-c ]{0,5}", "[ \t\r]{0,2}"), 0..6)) {
             let plain: Vec<_> = lines.iter().map(|(line, _)| line.as_str()).collect();
             let padded: String = lines.iter().map(|(line, pad)| format!("{line}{pad}\n")).collect();
-            prop_assert_eq!(said(Comparison::default(), &plain.join("\n"), &padded), "");
+            prop_assert_eq!(feedback(Comparison::default(), &plain.join("\n"), &padded), "");
         }
 
         #[test]

@@ -12,7 +12,6 @@ mod yaml;
 use std::path::Path;
 use std::time::Duration;
 
-use jaild_protocol::Job;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::format_time;
 use jaild_toolchain::Languages;
@@ -24,12 +23,12 @@ pub use self::package::is_package;
 use self::package::{MANIFEST, Package};
 use self::references::Reference;
 use self::scoring::Groups;
-use self::yaml::mistake;
-use super::engine::{Checkers, Includes, Loaded, Recipe, References, Suite};
-use super::validator::Validator;
-use super::{Jails, Ungradable, check_names};
+use self::yaml::package_error;
+use crate::engine::{Checkers, Includes, Loaded, Recipe, Suite};
+use crate::validator::Validator;
+use crate::{Jails, Result, check_names};
 
-/// What can change a mark. Results and submissions may lie beside these.
+/// The package's files that can change a mark. Results and submissions may lie beside them.
 const INPUTS: [&str; 10] = [
     MANIFEST,
     "domjudge-problem.ini",
@@ -45,20 +44,19 @@ const INPUTS: [&str; 10] = [
 
 /// Builds the validators. Where neither `time_limit` nor the package gives a time limit, it also
 /// runs the package's solutions, to derive one.
-pub fn load(
-    path: &Path,
-    jails: &Jails,
-    time_limit: Option<Duration>,
-) -> Result<Loaded, Ungradable> {
+pub fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Loaded> {
     let package = Package::open(path)?;
     let manifest = Manifest::read(&package)?;
     limits::check_domjudge(&package)?;
     let mut limits = ProblemLimits::new(&manifest, &jails.status)?;
     let TestData { cases, root } = TestData::read(&package, &manifest, &limits)?;
-    let mut recipe = Recipe::new(Job::new([""; 0]));
-    recipe.includes = includes(&package, &manifest, &jails.languages)?;
-    (recipe.languages, recipe.max_size) = (manifest.languages.clone(), limits.code);
-    recipe.compile_limits = limits.compiler.clone();
+    let mut recipe = Recipe {
+        includes: includes(&package, &manifest, &jails.languages)?,
+        languages: manifest.languages.clone(),
+        max_size: limits.code,
+        compile_limits: limits.compiler.clone(),
+        ..Recipe::default()
+    };
     recipe.reserve(&cases);
     let validator = |name: &String| {
         let program = manifest.constants.fill_program(&package.path(name))?;
@@ -72,12 +70,12 @@ pub fn load(
         cases,
         checkers: Checkers::new(validators, manifest.is_interactive, &jails.status),
         function_tests: None,
-        references: References::new(accepted.map(|it| it.solution.clone()).collect()),
+        references: accepted.map(|it| it.solution.clone()).collect(),
+        reference_runs: Default::default(),
     };
 
-    let given = time_limit.map(|limit| (limit.as_secs_f64(), "as asked for".into()));
-    let (seconds, origin) = match given {
-        Some(given) => given,
+    let (seconds, origin) = match time_limit {
+        Some(limit) => (limit.as_secs_f64(), "as asked for".into()),
         None => match limits::stored_time(&package, &manifest)? {
             Some(stored) => stored,
             None => references::derive_time_limit(&references, &suite, &manifest, jails)?,
@@ -107,15 +105,11 @@ pub fn load(
         inputs,
         root,
         other_inputs: vec![package.path("submissions")],
-        _scratch: Some(package.into_scratch()),
+        _scratch: Some(package.scratch),
     })
 }
 
-fn includes(
-    package: &Package,
-    manifest: &Manifest,
-    languages: &Languages,
-) -> Result<Includes, Ungradable> {
+fn includes(package: &Package, manifest: &Manifest, languages: &Languages) -> Result<Includes> {
     let mut includes = Includes::default();
     for code in package.list("include")? {
         let (folder, language) = (format!("include/{code}"), languages.named(&code).ok());
@@ -123,7 +117,7 @@ fn includes(
             continue;
         }
         let files = manifest.constants.fill_program(&package.path(&folder))?;
-        check_names(files.files.keys()).map_err(|why| mistake(&folder, why))?;
+        check_names(files.files.keys()).map_err(|why| package_error(&folder, why))?;
         match language {
             Some(language) => includes.by_language.insert(language.name().into(), files),
             None => includes.default.replace(files),
@@ -132,10 +126,8 @@ fn includes(
     let is_offered = |code: &String| languages.named(code).is_ok();
     if manifest.languages.as_ref().is_some_and(|codes| !codes.iter().any(is_offered)) {
         let known = languages.names().join(", ");
-        return Err(mistake(
-            MANIFEST,
-            format!("none of its `languages` is on this host: add one of {known}"),
-        ));
+        let what = format!("none of its `languages` is on this host: add one of {known}");
+        return Err(package_error(MANIFEST, what));
     }
     Ok(includes)
 }

@@ -1,12 +1,14 @@
-//! The grader's way to jails: connections that are used again, and work spread over all slots.
+//! The grader's access to jails: pooled connections, and work spread over all slots.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-pub use jaild_protocol::client::{Concurrency, Host};
-use jaild_protocol::client::{Connection, Engine, Pool};
-use jaild_protocol::{Load, Refusal, Status};
+use jaild_protocol::client::{Concurrency, Connection, Engine, Host, Pool};
+use jaild_protocol::{Load, ProfileInfo, Refusal, Status};
 use jaild_toolchain::Languages;
+
+use crate::{Result, Ungradable};
 
 const MAX_WORKERS: usize = 512;
 
@@ -21,7 +23,7 @@ pub struct Jails<'a> {
 }
 
 impl<'a> Jails<'a> {
-    /// With no number of `workers`, enough that a job waits for each slot that comes free.
+    /// By default there are enough `workers` to keep a job waiting for each slot.
     pub fn new(engine: &'a Engine, workers: Option<usize>) -> Result<Self, Refusal> {
         let pool = Pool::default();
         let status = pool.lend(engine, Connection::status)?;
@@ -35,14 +37,17 @@ impl<'a> Jails<'a> {
         })
     }
 
-    /// Runs `work` with all its jobs on one daemon. The whole of `work` is repeated, by the one
-    /// retry policy, where it gives a refusal worth another try. Nothing inside retries by itself.
+    /// Runs `work` with all its jobs on one daemon. The client's retry policy repeats the whole of
+    /// `work` after a transient refusal, so nothing inside should retry.
     pub fn on_one_host<T>(
         &self,
         concurrency: Concurrency,
-        work: impl FnMut(&mut Host) -> Result<T, Refusal>,
-    ) -> Result<T, Refusal> {
-        self.pool.on_one_host(self.engine, concurrency, work)
+        mut work: impl FnMut(&mut Host) -> Result<T>,
+    ) -> Result<T> {
+        self.pool.on_one_host(self.engine, concurrency, |host| match work(host) {
+            Err(Ungradable::Refused(refusal)) => Err(refusal),
+            done => Ok(done),
+        })?
     }
 
     /// Like [`Self::on_one_host`], for single jobs.
@@ -53,7 +58,11 @@ impl<'a> Jails<'a> {
         self.pool.with(self.engine, work)
     }
 
-    /// A fleet's slots are learnt as its hosts answer.
+    pub(crate) fn profile(&self, name: &str) -> Option<&ProfileInfo> {
+        self.status.profiles.iter().find(|profile| profile.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Reserves a worker thread, if one is spare. A fleet's slot count grows as its hosts answer.
     fn take_helper(&self) -> bool {
         let take = |workers: usize| {
             let more = |helpers| Some(helpers + 1).filter(|all| *all < workers.min(MAX_WORKERS));
@@ -69,8 +78,8 @@ impl<'a> Jails<'a> {
         }
     }
 
-    /// Does `work` for each item, in order of starting, on as many threads as are spare. Calls
-    /// may nest: a class keeps all of them busy, and its last submissions share them out.
+    /// Maps `items` in parallel on the spare threads, starting them in order. Calls may nest, so a
+    /// class's last submissions run their cases on the threads that have become idle.
     pub fn map<I: Sync, T: Send>(&self, items: &[I], work: impl Fn(&I) -> T + Sync) -> Vec<T> {
         let next = AtomicUsize::new(0);
         let step = || {

@@ -1,19 +1,23 @@
 //! The key by which `--resume` knows a mark: a digest of all that the mark depends on.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::path::Path;
 use std::time::SystemTime;
 
 use jaild_policy::Policy;
 use jaild_protocol::client::Request;
+use jaild_protocol::text::hex;
 use jaild_protocol::{Job, Limit, ProfileInfo, Refusal, RefusalCode, RefusalKind, Verdict};
 use sha2::{Digest, Sha256};
 
-use super::assignment::files_below;
-use super::engine::{Loaded, Memo, Solution, shell};
-use super::ungradable::unreadable;
-use super::{Jails, Ungradable};
+use crate::engine::{Loaded, shell};
+use crate::files::{files_below, is_junk, unreadable};
+use crate::memo::Memo;
+use crate::submission::Solution;
+use crate::{Jails, Result};
 
 /// Lists the tools and libraries that a jail sees. A package keeps its files' sizes and times on
 /// every host of a fleet. The arguments are the profile's own folders.
@@ -28,26 +32,25 @@ list() { find -L "$@" -name __pycache__ -prune -o -type f -printf '%p %s %Ts\n' 
 const LIST_MS: u64 = 60_000;
 
 pub struct Keys {
-    /// Of what is the same for every submission.
+    /// The digest of everything that is the same for every submission.
     common: Sha256,
     /// The assignment's profile and image.
     job: Job,
     language: Option<String>,
-    /// By profile: its image, or the tools that it shows.
+    /// For each profile, a fingerprint of its image or of the tools that it shows.
     toolchains: Memo<String, String>,
 }
 
 impl Keys {
-    pub fn new(loaded: &Loaded, jails: &Jails) -> Result<Self, Ungradable> {
+    pub fn new(loaded: &Loaded, jails: &Jails) -> Result<Self> {
         let (status, suite) = (&jails.status, &loaded.suite);
         let mut common = Sha256::new();
         for input in &loaded.inputs {
-            let files = files_below(input).map_err(Ungradable::Assignment)?;
+            let files = files_below(input, is_junk)?;
             for (_, path) in files.iter().filter(|(_, path)| path.is_file()) {
                 // Names start from the assignment's folder, so that a copy has the same key.
-                common.update(
-                    path.strip_prefix(&loaded.root).unwrap_or(path).as_os_str().as_encoded_bytes(),
-                );
+                let name = path.strip_prefix(&loaded.root).unwrap_or(path);
+                common.update(name.as_os_str().as_encoded_bytes());
                 common.update(digest_of(path).map_err(unreadable(path))?);
             }
         }
@@ -61,7 +64,7 @@ impl Keys {
         Ok(Self { common, job, language, toolchains: Memo::default() })
     }
 
-    pub fn of(&self, solution: &Solution, jails: &Jails) -> Result<String, Ungradable> {
+    pub fn of(&self, solution: &Solution, jails: &Jails) -> Result<String> {
         let mut digest = self.common.clone();
         let language = self.language.clone().or_else(|| solution.language_in(&jails.languages));
         let language = language.and_then(|name| jails.languages.named(&name).ok());
@@ -72,16 +75,15 @@ impl Keys {
             digest.update(format!("{name}\0{} {}\0", file.executable, file.bytes.len()));
             digest.update(&file.bytes);
         }
-        Ok(digest.finalize()[..16].iter().map(|byte| format!("{byte:02x}")).collect())
+        Ok(hex(&digest.finalize()[..16]))
     }
 
     fn toolchain(&self, name: &str, jails: &Jails) -> Result<String, Refusal> {
-        let status = &jails.status;
-        let profile = status.profiles.iter().find(|it| it.name.eq_ignore_ascii_case(name));
+        let (status, profile) = (&jails.status, jails.profile(name));
         if let Some(image) = self.job.image.as_ref().or(profile.and_then(|it| it.image.as_ref())) {
             return Ok(format!("{:?}", status.images.get(&image.to_lowercase())));
         }
-        let usual = status.profiles.iter().find(|it| it.name == Policy::DEFAULT_PROFILE);
+        let usual = jails.profile(Policy::DEFAULT_PROFILE);
         let is_system = |path: &str| {
             ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"].contains(&path)
         };
@@ -107,7 +109,7 @@ impl Keys {
             {
                 Err(refusal)
             }
-            // Nothing shows that the tools are the same as before, so no earlier mark is kept.
+            // The tools may have changed, so use a value that matches no earlier key.
             _ => Ok(format!("{:?}", SystemTime::now())),
         }
     }

@@ -26,17 +26,20 @@
 
 mod assignment;
 mod class;
-pub mod compare;
-mod consensus;
+mod common_failures;
+mod compare;
 mod engine;
+mod files;
 mod icpc;
 pub mod intake;
 mod jails;
 mod key;
 mod marks;
-pub mod python;
+mod memo;
+mod outcome;
+mod python;
 mod recorder;
-pub mod report;
+mod report;
 mod resume;
 mod scratch;
 mod sources;
@@ -46,16 +49,16 @@ mod ungradable;
 mod validator;
 
 pub use class::grade_class;
-pub use compare::{Comparison, LetterCase, Spacing};
-pub use jails::{Concurrency, Host, Jails};
+use compare::{Comparison, LetterCase, Spacing};
+pub use jaild_toolchain::{Build, Compiled, Language, Languages, Program, SourceFile};
+pub use jails::Jails;
 pub use marks::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 pub use recorder::{Observer, Recorder};
 pub use report::{Format, Report};
 pub use resume::ResumeFile;
 pub use scratch::remove_temporary_folders;
-pub use sources::{check_names, sources};
+use sources::{check_names, sources};
 pub use submission::{Submission, SubmittedFile};
 pub use task::{Checked, SampleRun, Task};
+use ungradable::Result;
 pub use ungradable::{Fault, Ungradable};
-
-pub use jaild_toolchain::{Build, Compiled, Language, Languages, Program, SourceFile};

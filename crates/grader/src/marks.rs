@@ -3,7 +3,7 @@
 use jaild_protocol::{RefusalCode, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, Ungradable};
+use crate::{Fault, Ungradable};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,7 +15,6 @@ pub enum GradeStatus {
 }
 
 impl GradeStatus {
-    /// Its name in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Graded => "graded",
@@ -39,7 +38,6 @@ pub enum GradeVerdict {
 }
 
 impl GradeVerdict {
-    /// Its name in JSON.
     pub fn name(self) -> &'static str {
         match self {
             Self::Accepted => "accepted",
@@ -57,7 +55,7 @@ impl GradeVerdict {
 pub struct Mark {
     pub submission: String,
     pub status: GradeStatus,
-    /// That of the first failed case. None where it is ungradable, and so is `score`.
+    /// The verdict of the first failed case. None if there is no mark, like `score`.
     pub verdict: Option<GradeVerdict>,
     #[serde(serialize_with = "any_points")]
     pub score: Option<f64>,
@@ -66,7 +64,7 @@ pub struct Mark {
     /// What concerns the whole submission, such as a compiler's errors. Never from a hidden case.
     pub message: String,
     pub cases: Vec<CaseMark>,
-    /// Where it is ungradable: whose fault that is, and the code of any refusal behind it.
+    /// If ungradable: whose fault that is, and the code of any refusal behind it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fault: Option<Fault>,
     #[serde(default, skip_serializing_if = "Option::is_none", skip_deserializing)]
@@ -110,6 +108,29 @@ pub struct CaseMark {
     pub cpu_ms: f64,
 }
 
+/// A case's name, points, visibility and group.
+#[derive(Debug, Clone)]
+pub struct Weight {
+    pub name: String,
+    pub points: f64,
+    pub hidden: bool,
+    pub group: Option<Group>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Group {
+    pub name: String,
+    pub is_all_or_nothing: bool,
+    pub stops_at_failure: bool,
+}
+
+impl Weight {
+    pub fn mark(&self, verdict: GradeVerdict, message: impl Into<String>) -> CaseMark {
+        let (hidden, group) = (self.hidden, self.group.as_ref().map(|group| group.name.clone()));
+        CaseMark { hidden, group, ..CaseMark::new(&self.name, self.points, verdict, message) }
+    }
+}
+
 /// A few lines of both texts, around where they first differ.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
@@ -136,7 +157,7 @@ fn any_points<S: serde::Serializer>(score: &Option<f64>, serializer: S) -> Resul
 }
 
 impl CaseMark {
-    /// With all of `points` where it is accepted, and else none.
+    /// Scores all of `points` if the verdict is `Accepted`, and otherwise none.
     pub fn new(name: &str, points: f64, verdict: GradeVerdict, message: impl Into<String>) -> Self {
         Self {
             name: name.into(),
@@ -153,16 +174,18 @@ impl CaseMark {
             cpu_ms: 0.0,
         }
     }
+
+    pub fn is_accepted(&self) -> bool {
+        self.verdict == GradeVerdict::Accepted
+    }
 }
 
 impl Mark {
-    /// The sum of its cases.
+    /// A mark whose score is the sum of its cases.
     pub fn of_cases(max_score: f64, cases: Vec<CaseMark>) -> Self {
-        let mut verdicts = cases.iter().map(|case| case.verdict);
-        let failed = verdicts.find(|verdict| *verdict != GradeVerdict::Accepted);
-        // Rounded, so that ten cases of 0.1 make 1.
-        let score = (cases.iter().fold(0.0, |sum, case| sum + case.score) * 1e6).round() / 1e6;
-        let verdict = failed.unwrap_or(GradeVerdict::Accepted);
+        let failed = cases.iter().find(|case| !case.is_accepted());
+        let verdict = failed.map_or(GradeVerdict::Accepted, |case| case.verdict);
+        let score = rounded(cases.iter().map(|case| case.score).sum());
         Self { score: Some(score), cases, ..Self::failed(max_score, verdict, "") }
     }
 
@@ -199,4 +222,13 @@ impl Mark {
             ..Self::failed(max_score, GradeVerdict::Invalid, why.to_string())
         }
     }
+}
+
+pub fn all_accepted(marks: &[CaseMark]) -> bool {
+    marks.iter().all(CaseMark::is_accepted)
+}
+
+/// Rounds to six places, so that ten cases of 0.1 make 1. Adding 0.0 turns -0.0 into 0.0.
+pub fn rounded(points: f64) -> f64 {
+    (points * 1e6).round() / 1e6 + 0.0
 }

@@ -7,18 +7,23 @@ mod function_tests;
 mod helpers;
 mod pair;
 mod slack;
-mod suite;
-mod survey;
+
+mod analysis;
 
 use jaild_protocol::{Job, Refusal};
 use jaild_toolchain::Language;
+use jaild_toolchain::source::{extension, split_folder};
 
-pub use self::function_tests::{FunctionTests, Judged, ListedTest};
+pub use self::analysis::{HarnessAnalysis, Mistake};
+pub use self::function_tests::{FunctionTests, TestResult};
 pub use self::helpers::Helpers;
-pub use self::survey::{HarnessSurvey, Mistake};
-use super::Jails;
+use crate::Jails;
 
 /// The Python that a job like `job` sees.
 fn python_for(jails: &Jails, job: &Job) -> Result<Language, Refusal> {
     jails.languages.named("python")?.for_job(job)
+}
+
+fn is_test(name: &str) -> bool {
+    split_folder(name).1.to_lowercase().starts_with("test_") && extension(name) == "py"
 }

@@ -1,8 +1,13 @@
-//! All the places that a mark goes to. A run that fails takes no mark from any of them.
+//! Writes each mark to the report, the `--resume` file and the observer. A failed run loses no
+//! mark.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +20,7 @@ use crate::{GradeStatus, Mark, Report};
 /// How many numbered names are tried for a file beside the report.
 const MAX_SIBLINGS: usize = 10_000;
 
-/// Hears how a run goes, to tell the person who started it.
+/// Receives a run's progress, to show it to the user.
 pub trait Observer {
     fn marked(&mut self, mark: &Mark);
     /// Comes after the last mark, and before the report is written.
@@ -28,7 +33,7 @@ pub struct Recorder<'a> {
     report: Report,
     pub(crate) resume: Option<&'a ResumeFile>,
     is_resume_the_report: bool,
-    /// Stands in for `--resume` until the report's file has been written.
+    /// Takes the place of `--resume` until the report's file has been written.
     unfinished: Option<ResumeFile>,
     observer: &'a mut dyn Observer,
     unmarked: BTreeSet<usize>,
@@ -84,8 +89,8 @@ impl<'a> Recorder<'a> {
         Ok(self.resume.or(self.unfinished.as_ref()))
     }
 
-    /// Gives `rest` to all who have no mark yet, and finishes the report unless `failure` has come
-    /// first. Tells whether every submission was graded.
+    /// Gives `rest` to every submission without a mark, and writes the report unless there was a
+    /// `failure`. Returns whether every submission was graded.
     pub fn close(mut self, failure: Option<String>, rest: &Mark) -> Result<bool, String> {
         let mut closed = failure.map_or(Ok(()), Err);
         while let Some(position) = self.unmarked.pop_first().filter(|_| closed.is_ok()) {

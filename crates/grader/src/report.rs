@@ -21,7 +21,7 @@ pub use self::format::Format;
 use self::format::Layout;
 use self::spool::{Marks, Spool};
 pub(crate) use self::text::to_json;
-use super::Mark;
+use crate::Mark;
 
 pub struct Report {
     layout: Layout,
@@ -75,8 +75,8 @@ impl Report {
         self.destination.file()
     }
 
-    /// The same, where it may hold marks. A platform's file is only ever the answer to this call,
-    /// and an earlier one would be taken for that.
+    /// [`Self::file`], if it holds an earlier report worth keeping. A platform's file never does:
+    /// the platform would take a stale one for this run's result.
     pub fn earlier_file(&self) -> Option<&Path> {
         let has_marks = |path: &&Path| path.metadata().is_ok_and(|found| found.len() > 0);
         self.file().filter(has_marks).filter(|_| !self.layout.format.is_for_one())
@@ -88,7 +88,7 @@ impl Report {
         self.feedback.as_mut().map_or_else(Vec::new, files)
     }
 
-    /// Marks come in any order. `position` is this one's place in the finished report.
+    /// Marks may arrive in any order. `position` is the mark's row in the finished report.
     pub fn add(&mut self, position: usize, mark: &Mark) -> Result<(), String> {
         if self.is_streamed() {
             self.destination.write(|out| self.layout.write(out, Marks::one(mark)))?;
@@ -99,7 +99,8 @@ impl Report {
         self.feedback.as_mut().map_or(Ok(()), |feedback| feedback.add(mark))
     }
 
-    /// Replaces the earlier report and feedback, once there has been room for all of the new.
+    /// Replaces the earlier report and feedback, but only after all the new files have been
+    /// written.
     pub fn finish(self) -> Result<(), String> {
         match &self.feedback {
             Some(feedback) => feedback.replace_earlier(self.spool.marks(), || self.write()),
@@ -107,8 +108,8 @@ impl Report {
         }
     }
 
-    /// For a run that left some without a mark: replaces no earlier report. Gives the file and the
-    /// folder where one is kept.
+    /// Finishes a run that left submissions ungraded, without replacing an earlier report. Returns
+    /// the file and folder whose earlier contents were kept.
     pub fn finish_incomplete(self) -> Result<Vec<PathBuf>, String> {
         let file = self.earlier_file();
         if file.is_none() {

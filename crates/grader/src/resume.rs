@@ -1,9 +1,10 @@
-//! The file of `--resume`: marks as JSON lines. Only their places are held in memory.
+//! The file of `--resume`: marks as JSON lines. Only their offsets are held in memory.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, OpenOptions};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
-
+use std::io::{
+    BufRead, BufReader, ErrorKind, Read, Write, {self},
+};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
@@ -14,22 +15,23 @@ use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
 use crate::Mark;
-use crate::engine::lock;
-use crate::intake::Earlier;
+use crate::intake::EarlierMark;
+use crate::memo::lock;
 use crate::report::to_json;
 
 const MAX_LINE: u64 = 64 << 20;
 const LINE_START: &[u8] = b"{\"submission\":";
 
 pub struct ResumeFile {
-    /// As it was named, and without links.
+    /// The path as it was given, and with symlinks resolved.
     path: PathBuf,
     real: PathBuf,
     file: File,
     is_writable: bool,
     /// The lines that were there before, in their order.
     old: Vec<Line>,
-    /// Which of them is the last with a score for a key, and the last of a submission.
+    /// Indices into `old`: the last line with a score for each key, and the last line of each
+    /// submission.
     by_key: HashMap<String, usize>,
     by_name: HashMap<String, usize>,
     /// This run's lines, by their place in the class.
@@ -44,7 +46,7 @@ struct Row<'a> {
     source: &'a str,
 }
 
-/// What a row holds besides its mark. One that `--format json` wrote has none.
+/// The field that a row adds to its mark. A row from `--format json` lacks it.
 #[derive(Deserialize)]
 struct RowSource {
     source: Option<PathBuf>,
@@ -54,20 +56,20 @@ struct RowSource {
 struct Line {
     start: u64,
     length: usize,
-    owner: Earlier,
+    owner: EarlierMark,
     is_graded: bool,
 }
 
 impl Line {
     fn of(mark: &Mark, source: Option<PathBuf>, start: u64, length: usize) -> Self {
         let (name, student_id) = (mark.submission.clone(), mark.student_id.clone());
-        let owner = Earlier { name, student_id, source };
+        let owner = EarlierMark { name, student_id, source };
         Self { start, length, owner, is_graded: mark.score.is_some() }
     }
 }
 
 impl ResumeFile {
-    /// A file that does not exist is begun. One that holds anything but marks is left alone.
+    /// Creates the file if it is missing. Refuses a file that holds anything but marks.
     pub fn open(named: &Path) -> Result<Self, String> {
         let (shown, failed) = (quoted_path(named), |error| failure("read", named, error));
         if named.metadata().is_ok_and(|found| !found.is_file()) {
@@ -79,7 +81,7 @@ impl ResumeFile {
                 opened => (opened, true),
             };
         let file = file.map_err(failed)?;
-        // A file system without locks still gets whole lines.
+        // Ignore other errors: a file system without locks still gets whole lines.
         let is_locked =
             flock(&file, FlockOperation::NonBlockingLockExclusive) == Err(Errno::WOULDBLOCK);
         // The lock's last holder may have replaced the file since it was opened here.
@@ -99,10 +101,12 @@ impl ResumeFile {
         Ok(resume)
     }
 
-    /// Finds the marks. Gives the number of a line that is neither a mark nor a torn one.
+    /// Indexes the marks. Returns the number of the first line that is neither a mark nor a torn
+    /// one.
     fn index(&mut self) -> io::Result<Option<usize>> {
         let (mut reader, mut end) = (BufReader::new(self.file.try_clone()?), 0);
-        // Scraps that a crash can leave, but that don't show this to be a file of marks.
+        // A crash can leave a fragment, but fragments alone don't show that this is a file of
+        // marks.
         let mut first_fragment = None;
         for number in 1.. {
             let mut bytes = Vec::new();
@@ -146,22 +150,21 @@ impl ResumeFile {
         self.old.is_empty()
     }
 
-    /// Sources inside it are recorded by relative paths, so that a course's folder can be moved.
+    /// The file's folder. Sources in it are recorded as relative paths, so that a course can be
+    /// moved.
     fn folder(&self) -> &Path {
         self.real.parent().unwrap_or(&self.real)
     }
 
-    /// Whose the marks are: the newest of each name, in the file's order.
-    pub fn earlier(&self) -> Vec<Earlier> {
+    /// The submissions that have marks: the newest of each name, in the file's order.
+    pub fn earlier(&self) -> Vec<EarlierMark> {
         let graded = || self.old.iter().filter(|line| line.is_graded);
         let newest: HashMap<_, _> = graded().map(|line| (&line.owner.name, line.start)).collect();
-        graded()
-            .filter(|it| newest[&it.owner.name] == it.start)
-            .map(|it| it.owner.clone())
-            .collect()
+        let kept = graded().filter(|it| newest[&it.owner.name] == it.start);
+        kept.map(|it| it.owner.clone()).collect()
     }
 
-    /// A line that can't be read again is as good as none: the submission is graded anew.
+    /// The mark recorded for `key`. If its line can't be read, the submission is graded again.
     pub(crate) fn find(&self, key: &str) -> Option<Mark> {
         serde_json::from_slice(&self.read(&self.old[*self.by_key.get(key)?]).ok()?).ok()
     }
@@ -184,7 +187,7 @@ impl ResumeFile {
         Ok(())
     }
 
-    /// Gives where the line starts. A torn line before it is ended first.
+    /// Returns the offset of the new line. A torn line before it is ended first.
     fn append(&self, line: &str) -> io::Result<u64> {
         let (end, mut last) = (self.file.metadata()?.len(), [b'\n']);
         if end > 0 {
@@ -195,7 +198,8 @@ impl ResumeFile {
         Ok(end + gap.len() as u64)
     }
 
-    /// Drops torn lines, and those that this run has bettered. The file is replaced in one step.
+    /// Atomically rewrites the file without torn lines, and without marks that this run has
+    /// replaced.
     pub(crate) fn compact(&self) -> Result<(), String> {
         let new = lock(&self.new);
         let now: HashMap<_, _> = new.values().map(|line| (&line.owner.name, line)).collect();

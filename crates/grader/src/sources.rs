@@ -7,13 +7,13 @@ use jaild_protocol::text::{decode_file, quoted};
 use jaild_toolchain::source::{split_extension, split_folder};
 use jaild_toolchain::{Build, Language, Languages, SourceFile};
 
-use super::Submission;
+use crate::Submission;
 
-/// These leave room in a job for what a compiler and the assignment add.
+/// These limits leave room in a job for what a compiler and the assignment add.
 const MAX_ENTRIES: usize = 2000;
 const MAX_NAME: usize = 900;
 const MAX_NAME_BYTES: usize = 128 << 10;
-/// The words by which scripts take in one another.
+/// The keywords with which scripts import one another.
 const IMPORTS: &[&str] =
     &["import", "include", "include_once", "require", "require_once", "require_relative", "source"];
 
@@ -28,12 +28,11 @@ pub fn sources<'a>(
     check_names(submission.files.keys())?;
     let named = language.map(|name| languages.named(name)).transpose().map_err(|it| it.message)?;
     let fixed = named.or_else(|| languages.for_file(entry?).ok());
-    let telling = BTreeSet::from_iter(
-        languages.recognized_sources(submission.files.keys().filter(|_| fixed.is_none())),
-    );
+    let candidates = submission.files.keys().filter(|_| fixed.is_none());
+    let recognized = BTreeSet::from_iter(languages.recognized_sources(candidates));
     let is_source = |name: &&str| match &fixed {
         Some(language) => language.is_source(name),
-        None => telling.contains(name),
+        None => recognized.contains(name),
     };
     let mut all: Vec<&str> = submission.files.keys().map(String::as_str).collect();
     all.sort_by_key(|name| name.matches('/').count());
@@ -56,8 +55,8 @@ pub fn sources<'a>(
     Ok((language, Build::new([first].into_iter().chain(rest).map(file).collect())))
 }
 
-/// Those of these sources that could start a program: one that defines `main`, or a script that no
-/// other one imports.
+/// The sources that could start a program: those that define `main`, and scripts that no other
+/// script imports.
 pub(super) fn entry_points<'a>(
     files: &[(&'a str, &[u8])],
     language_of: impl Fn(&str) -> Option<Language>,
@@ -103,7 +102,7 @@ pub fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<()
             return Err(format!("The name {} is too long or odd: rename the file.", quoted(path)));
         }
         entries.extend(name::parents(path).chain([path.as_str()]));
-        // As long as it is in JSON, at the most.
+        // An upper bound on the name's length in JSON.
         bytes += path.len() + 5 * path.matches(|c| c < ' ' || c == '"' || c == '\\').count();
     }
     if entries.len() > MAX_ENTRIES || bytes > MAX_NAME_BYTES {
@@ -120,7 +119,7 @@ fn only<'a>(names: &[&'a str]) -> Option<&'a str> {
     names.first().copied().filter(|_| names.len() == 1)
 }
 
-/// Exactly, else in another letter case, else in another folder.
+/// Finds a name exactly, or else in another letter case, or else in another folder.
 fn by_name<'a>(names: &[&'a str], wanted: &str) -> Option<&'a str> {
     let own = |name: &str| split_folder(name).1.to_lowercase();
     let find = |fits: &dyn Fn(&str) -> bool| names.iter().copied().find(|name| fits(name));
@@ -141,26 +140,28 @@ fn defines_main(text: &str) -> bool {
 }
 
 fn no_entry(all: &[&str], code: &[&str], entry: Option<&str>, of: Option<&Language>) -> String {
-    let list = |names: &[&str]| {
-        let shown: Vec<_> = names.iter().take(5).map(|name| quoted(name)).collect();
-        shown.join(", ") + if names.len() > shown.len() { " and more" } else { "" }
-    };
     match (entry, code.first()) {
         _ if all.is_empty() => "The submission has no files: hand in your program.".into(),
         (Some(entry), _) => format!(
             "The submission has no {}, only {}: give your main file that name.",
             quoted(entry),
-            list(all)
+            quoted_list(all)
         ),
         (None, None) => format!(
             "The submission has no source file{}, only {}: hand in your program's source.",
             of.map(|language| format!(" in {}", language.about())).unwrap_or_default(),
-            list(all)
+            quoted_list(all)
         ),
         (None, Some(first)) => format!(
             "It is not clear which of {} starts the program: name that one {}.",
-            list(code),
+            quoted_list(code),
             quoted(&format!("main.{}", split_extension(first).1))
         ),
     }
+}
+
+/// The first few names in quotes, for a student's message.
+pub fn quoted_list(names: &[impl AsRef<str>]) -> String {
+    let shown: Vec<_> = names.iter().take(5).map(|name| quoted(name.as_ref())).collect();
+    shown.join(", ") + if names.len() > shown.len() { " and more" } else { "" }
 }

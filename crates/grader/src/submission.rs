@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use jaild_protocol::name;
 use jaild_protocol::text::decode_file;
-use jaild_toolchain::Definition;
-use jaild_toolchain::source::{normalise, split_extension, split_folder};
+use jaild_toolchain::source::{extension, normalise, split_extension, split_folder};
+use jaild_toolchain::{Definition, Languages};
 
-use super::intake::is_document;
+const DOCUMENTS: &[&str] = &[
+    "csv", "doc", "docx", "gif", "htm", "html", "jpeg", "jpg", "json", "jsonl", "md", "odt", "pdf",
+    "png", "pptx", "rtf", "txt", "xls", "xlsx", "xml",
+];
 
 /// Files by their names in a jail.
 pub type Tree = BTreeMap<String, SubmittedFile>;
 
-/// Its files by their plain relative names, with no wrapping folder. An archive among them is data.
+/// A submission's files by relative name, without a wrapping folder. An archive among them is data.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Submission {
     pub files: Tree,
@@ -25,10 +28,29 @@ pub struct SubmittedFile {
     pub executable: bool,
 }
 
+/// A student's or the instructor's files, with what a package says of how they start.
+#[derive(Debug, Clone, Default)]
+pub struct Solution {
+    pub name: String,
+    pub files: Submission,
+    pub language: Option<String>,
+    pub entry: Option<String>,
+}
+
+impl Solution {
+    /// The name of the language that the solution seems to be in.
+    pub fn language_in(&self, languages: &Languages) -> Option<String> {
+        let named = self.language.as_ref().and_then(|code| languages.named(code).ok());
+        let mut recognized = languages.recognized_sources(self.files.files.keys()).into_iter();
+        let language = named.or_else(|| recognized.find_map(|name| languages.for_file(name).ok()));
+        Some(language?.name().into())
+    }
+}
+
 impl SubmittedFile {
-    /// Text with no BOM, in UTF-8 if it was in UTF-16, and with LF. A script may be run, since
-    /// Windows and zips lose that bit. Anything but text stays as it is.
-    pub(super) fn as_on_unix(&self) -> Self {
+    /// Converts text to UTF-8 with LF and no BOM, and makes a script executable, since Windows and
+    /// zips lose that bit. A binary file is unchanged.
+    pub(super) fn to_unix_text(&self) -> Self {
         let is_utf16 = matches!(*self.bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
         if is_utf16 && decode_file(&self.bytes).contains('\u{fffd}') {
             return self.clone();
@@ -45,15 +67,28 @@ impl SubmittedFile {
     }
 }
 
+/// Whether this is a report, picture, table or setting, and so not a program.
+pub fn is_document(name: &str) -> bool {
+    let file = split_folder(name).1;
+    file.starts_with('.')
+        || file.eq_ignore_ascii_case("readme")
+        || DOCUMENTS.contains(&extension(name).as_str())
+}
+
+/// Whether the paths are equal, or one is a folder of the other.
+pub fn overlaps(one: &str, other: &str) -> bool {
+    one.split('/').zip(other.split('/')).all(|(one, other)| one == other)
+}
+
 pub fn is_text(bytes: &[u8]) -> bool {
     !bytes.iter().any(|byte| matches!(byte, 0..=6 | 0x0e..=0x19 | 0x1c..=0x1f))
 }
 
 impl Submission {
-    /// Gives files the `expected` names where they plainly mean them: `main.PY`, Canvas's
-    /// `Main-1.java`, a browser's `main (2).py`. For the first, which is the entry point, the
-    /// whole program may also move by a folder. No file is ever replaced.
-    pub fn respell(&mut self, expected: &[String]) {
+    /// Renames obvious variants to the `expected` names: `main.PY`, Canvas's `Main-1.java`, a
+    /// browser's `main (2).py`. All files may also move by a folder, to put the first expected name
+    /// (the entry point) in place. No file is ever replaced.
+    pub fn match_names(&mut self, expected: &[String]) {
         if let Some(entry) = expected.first() {
             self.move_to_fit(entry);
         }
@@ -67,7 +102,8 @@ impl Submission {
         }
     }
 
-    /// Undoes the unwrapping of a folder that belongs, or unwraps one that has documents beside it.
+    /// Restores a stripped folder that `entry` needs, or strips one that has only documents beside
+    /// it.
     fn move_to_fit(&mut self, entry: &str) {
         let names = || self.files.keys().map(String::as_str);
         if names().any(|name| is_spelling(name, entry)) {
@@ -119,21 +155,21 @@ fn is_spelling(name: &str, wanted: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn respelt(names: &[&str], expected: &str) -> Vec<String> {
+    fn matched(names: &[&str], expected: &str) -> Vec<String> {
         let file = SubmittedFile { bytes: Arc::default(), executable: false };
         let files = names.iter().map(|name| ((*name).to_owned(), file.clone())).collect();
         let mut submission = Submission { files };
-        submission.respell(&[expected.to_owned()]);
+        submission.match_names(&[expected.to_owned()]);
         submission.files.into_keys().collect()
     }
 
     #[test]
     fn a_name_that_is_plainly_meant_is_taken() {
         for name in ["main.JAVA", "Main-1.java", "Main (12).java", "src/Main.java"] {
-            assert_eq!(respelt(&[name], "Main.java"), ["Main.java"]);
+            assert_eq!(matched(&[name], "Main.java"), ["Main.java"]);
         }
-        assert_eq!(respelt(&["a.py", "b.py"], "pkg/a.py"), ["pkg/a.py", "pkg/b.py"]);
-        assert_eq!(respelt(&["hw/a.py", "hw/x/b", "r.pdf"], "a.py"), ["a.py", "r.pdf", "x/b"]);
+        assert_eq!(matched(&["a.py", "b.py"], "pkg/a.py"), ["pkg/a.py", "pkg/b.py"]);
+        assert_eq!(matched(&["hw/a.py", "hw/x/b", "r.pdf"], "a.py"), ["a.py", "r.pdf", "x/b"]);
     }
 
     #[test]
@@ -145,7 +181,7 @@ mod tests {
             &["A.py", "a.py/b"],
             &["b.py", "old/a.py"],
         ] {
-            assert_eq!(respelt(names, "a.py"), names);
+            assert_eq!(matched(names, "a.py"), names);
         }
     }
 }

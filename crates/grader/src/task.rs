@@ -6,12 +6,16 @@ use std::time::Duration;
 
 use jaild_protocol::client::quoted_path;
 
-use super::consensus::{self, Consensus, Suspicion};
-use super::engine::{Loaded, Sample, Solution, lock};
-use super::intake::{Pending, Unfit};
-use super::key::Keys;
-use super::ungradable::unreadable;
-use super::{GradeVerdict, Jails, Mark, Ungradable, assignment, icpc};
+use crate::common_failures::{
+    CommonFailures, Signature, {self},
+};
+use crate::engine::{Loaded, Sample, Verify};
+use crate::files::unreadable;
+use crate::intake::{LoadError, Pending};
+use crate::key::Keys;
+use crate::memo::lock;
+use crate::submission::Solution;
+use crate::{GradeVerdict, Jails, Mark, Result, Ungradable, assignment, icpc};
 
 /// An assignment or a problem package. Shared between threads.
 pub struct Task {
@@ -29,23 +33,19 @@ pub struct Checked {
     pub has_reference: bool,
 }
 
-/// The mark of one of the instructor's solutions, and how that differs from what it should get.
+/// The mark of one of the instructor's solutions, and how it differs from what is expected.
 pub struct SampleRun {
     pub mark: Mark,
-    pub surprise: Option<String>,
+    pub mismatch: Option<String>,
 }
 
 impl Task {
     /// `time_limit` replaces a problem package's own.
-    pub fn load(
-        path: &Path,
-        jails: &Jails,
-        time_limit: Option<Duration>,
-    ) -> Result<Self, Ungradable> {
+    pub fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Self> {
         let loaded = load(path, jails, time_limit)?;
         let Loaded { suite, scoring, .. } = &loaded;
         if suite.references.is_empty() {
-            suite.checkers.prove(&suite.cases, false, jails)?;
+            suite.checkers.self_test(&suite.cases, false, jails)?;
         }
         suite.ensure_tests_can_fail(&**scoring, jails)?;
         let own_name =
@@ -76,8 +76,8 @@ impl Task {
         &self.loaded.notes
     }
 
-    /// Hands each mark to `deliver` once it is settled, with its place in `class`. `earlier` gives
-    /// the mark that a key has already been given, if any.
+    /// Passes each mark to `deliver` once it is final, with its position in `class`. `earlier`
+    /// looks up the mark that a key already has.
     pub fn grade(
         &self,
         class: &[Pending],
@@ -85,20 +85,20 @@ impl Task {
         earlier: impl Fn(&str) -> Option<Mark> + Sync,
         deliver: impl Fn(usize, Mark) + Sync,
     ) {
-        let consensus = Mutex::new(Consensus::default());
+        let common_failures = Mutex::new(CommonFailures::default());
         let deliver = |marks: Vec<(usize, Mark)>| {
-            marks
-                .into_iter()
-                .for_each(|(position, mark)| deliver(position, class[position].label(mark)));
+            for (position, mark) in marks {
+                deliver(position, class[position].label(mark));
+            }
         };
         jails.map(&Vec::from_iter(class.iter().enumerate()), |&(position, pending)| {
-            let (mark, suspicions) = self
+            let (mark, signatures) = self
                 .grade_one(pending, jails, &earlier)
                 .unwrap_or_else(|fault| (Mark::ungradable(self.max_score(), fault), Vec::new()));
-            let settled = lock(&consensus).add(position, mark, suspicions);
+            let settled = lock(&common_failures).add(position, mark, signatures);
             deliver(settled);
         });
-        deliver(std::mem::take(&mut *lock(&consensus)).finish());
+        deliver(std::mem::take(&mut *lock(&common_failures)).finish());
     }
 
     fn grade_one(
@@ -106,59 +106,57 @@ impl Task {
         pending: &Pending,
         jails: &Jails,
         earlier: impl Fn(&str) -> Option<Mark>,
-    ) -> Result<(Mark, Vec<Suspicion>), Ungradable> {
+    ) -> Result<(Mark, Vec<Signature>)> {
         let Loaded { suite, scoring, .. } = &self.loaded;
         let solution = match pending.load() {
             Ok(files) => Solution { files, ..Solution::default() },
-            Err(Unfit::Invalid(why)) => {
-                return Ok((
-                    Mark::failed(self.max_score(), GradeVerdict::Invalid, why),
-                    Vec::new(),
-                ));
+            Err(LoadError::Invalid(why)) => {
+                let mark = Mark::failed(self.max_score(), GradeVerdict::Invalid, why);
+                return Ok((mark, Vec::new()));
             }
-            Err(Unfit::Unreadable(why)) => return Err(Ungradable::Unreadable(why)),
+            Err(LoadError::Unreadable(why)) => return Err(Ungradable::Unreadable(why)),
         };
         let key = self.keys.of(&solution, jails)?;
-        let mark = earlier(&key).map_or_else(|| suite.grade(&solution, &**scoring, jails), Ok)?;
-        let suspicions = match suite.references.is_empty() && suite.recipe.has_instructors_code() {
-            true => consensus::suspicions(&mark, &solution.files, suite),
+        let attempt = || suite.attempt(&solution, Verify::Failures, jails);
+        let mark = earlier(&key).map_or_else(|| scoring.mark(&attempt()?), Ok)?;
+        let signatures = match suite.references.is_empty() && suite.recipe.has_instructors_code() {
+            true => common_failures::signatures(&mark, &solution.files, suite),
             false => Vec::new(),
         };
-        Ok((Mark { key, ..mark }, suspicions))
+        Ok((Mark { key, ..mark }, signatures))
     }
 
     /// Runs each of the instructor's solutions, and looks for ways to pass without a right one.
-    pub fn check(&self, jails: &Jails) -> Result<Checked, Ungradable> {
+    pub fn check(&self, jails: &Jails) -> Result<Checked> {
         let Loaded { suite, scoring, samples, .. } = &self.loaded;
-        suite.checkers.prove(&suite.cases, !suite.references.is_empty(), jails)?;
+        suite.checkers.self_test(&suite.cases, !suite.references.is_empty(), jails)?;
         let runs = jails.map(samples, |sample| self.run_sample(sample, jails));
         let runs: Vec<_> = runs.into_iter().collect::<Result<_, _>>()?;
-        let is_sound = runs.iter().all(|run| run.surprise.is_none());
-        let notes = if is_sound { suite.weak_spots(&**scoring, jails)? } else { Vec::new() };
+        let is_valid = runs.iter().all(|run| run.mismatch.is_none());
+        let notes = if is_valid { suite.weak_spots(&**scoring, jails)? } else { Vec::new() };
         Ok(Checked { runs, notes, has_reference: !suite.references.is_empty() })
     }
 
-    fn run_sample(&self, sample: &Sample, jails: &Jails) -> Result<SampleRun, Ungradable> {
+    fn run_sample(&self, sample: &Sample, jails: &Jails) -> Result<SampleRun> {
         let Loaded { suite, scoring, .. } = &self.loaded;
-        let run = || match suite.attempt(&sample.solution, sample.trust, jails)? {
-            Ok(attempt) => {
-                let cases = attempt.cases(&Vec::from_iter(0..suite.cases.len()))?;
-                Ok((scoring.score(&attempt)?, cases))
-            }
-            Err(zero) => Ok((zero.mark(self.max_score()), Vec::new())),
+        let run = || {
+            let attempt = suite.attempt(&sample.solution, sample.verify, jails)?;
+            let all = Vec::from_iter(0..suite.cases.len());
+            let cases = attempt.as_ref().map_or(Ok(Vec::new()), |attempt| attempt.cases(&all))?;
+            Ok((scoring.mark(&attempt)?, cases))
         };
         let unmarked = |why| Mark::ungradable(self.max_score(), Ungradable::Assignment(why));
-        let (mark, surprise) = match sample.obstacle.clone().map_or_else(|| Ok(run()), Err) {
-            Err(obstacle) => (unmarked(format!("not run: {obstacle}")), None),
-            Ok(Ok((mark, cases))) => (mark.clone(), (sample.surprise)(&cases, &mark)),
+        let (mark, mismatch) = match sample.skip_reason.clone().map_or_else(|| Ok(run()), Err) {
+            Err(skip_reason) => (unmarked(format!("not run: {skip_reason}")), None),
+            Ok(Ok((mark, cases))) => (mark.clone(), (sample.mismatch)(&cases, &mark)),
             Ok(Err(Ungradable::Assignment(why))) => (unmarked(why.clone()), Some(why)),
             Ok(Err(fault)) => return Err(fault),
         };
-        Ok(SampleRun { mark: Mark { submission: sample.solution.name.clone(), ..mark }, surprise })
+        Ok(SampleRun { mark: Mark { submission: sample.solution.name.clone(), ..mark }, mismatch })
     }
 }
 
-fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Loaded, Ungradable> {
+fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Loaded> {
     let is_manifest = |name: &std::ffi::OsStr| {
         name.eq_ignore_ascii_case("assignment.toml") || name.eq_ignore_ascii_case("problem.yaml")
     };
@@ -185,12 +183,4 @@ fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Load
         }
     };
     Err(Ungradable::Assignment(mistake))
-}
-
-impl Pending {
-    /// The mark, as this submission's.
-    pub fn label(&self, mark: Mark) -> Mark {
-        let (student_name, student_id) = (self.student_name.clone(), self.student_id.clone());
-        Mark { submission: self.name.clone(), student_name, student_id, ..mark }
-    }
 }

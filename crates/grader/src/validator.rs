@@ -1,4 +1,5 @@
-//! A checker with the ICPC calling convention. It is built once, and each ruling is a fresh jail.
+//! A checker with the ICPC calling convention. It is built once, and each check runs in a fresh
+//! jail.
 
 mod build;
 
@@ -8,14 +9,14 @@ use std::sync::Arc;
 use std::{fmt, fs};
 
 use jaild_protocol::client::{Area, Captured, Connection, Files, Input, Request};
-use jaild_protocol::text::{decode_file, excerpt, quoted};
+use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::{GIB, MIB};
-use jaild_protocol::{FileSpec, Job, Limit, LimitSet, Outcome, Refusal, Verdict};
+use jaild_protocol::{FileSpec, Job, Limit, LimitSet, Refusal, Verdict};
 
 use self::build::Runnable;
-pub(super) use self::build::{open, read_program};
-use super::ungradable::unreadable;
-use super::{Jails, Submission, Ungradable};
+use crate::files::{file_name, read_program, unreadable};
+use crate::outcome::{how_it_ended, last_line, not_cancelled};
+use crate::{Jails, Result, Submission};
 
 const ACCEPTED: u8 = 42;
 const REJECTED: u8 = 43;
@@ -37,21 +38,21 @@ pub struct Validator {
 
 /// A file of a case.
 #[derive(Debug, Clone)]
-pub enum Data {
+pub enum CaseData {
     Memory(Arc<[u8]>),
     Disk(PathBuf),
 }
 
-/// What a validator is told of a case.
+/// The files and arguments that a checker gets for a case.
 #[derive(Debug, Clone, Copy)]
-pub struct Question<'a> {
-    pub input: &'a Data,
-    pub answer: &'a Data,
+pub struct CheckerInput<'a> {
+    pub input: &'a CaseData,
+    pub answer: &'a CaseData,
     pub arguments: &'a [String],
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Ruling {
+pub struct CheckerVerdict {
     pub accepted: bool,
     /// For the student. It may be empty.
     pub team_message: String,
@@ -63,59 +64,57 @@ pub struct Ruling {
     pub multiplier: Option<f64>,
 }
 
-/// A validator's run that ended in no ruling.
+/// A checker's run that gave no valid verdict.
 #[derive(Debug, Clone)]
-pub struct Breakdown {
+pub struct CheckerError {
     pub cause: String,
     /// The last line of its stderr, which may quote a hidden case.
-    pub said: String,
+    pub stderr: String,
     pub verdict: Verdict,
 }
 
-impl Breakdown {
-    /// Of a validator that accepted, with a score that can't be right.
+impl CheckerError {
+    /// The failure of a checker that accepted, but gave an invalid score.
     pub fn of_score(cause: String) -> Self {
-        Self { cause, said: String::new(), verdict: Verdict::Exit }
+        Self { cause, stderr: String::new(), verdict: Verdict::Exit }
     }
 
-    /// For an output that breaks a validator which is known to work on a right one.
-    pub fn into_rejection(self) -> Ruling {
-        Ruling {
+    /// Rejects an output that broke a checker which is known to work on the right answer.
+    pub fn into_rejection(self) -> CheckerVerdict {
+        CheckerVerdict {
             team_message: "The checker could not read the program's output. Check its format."
                 .into(),
             judge_message: format!("Rejected, since on this output {self}"),
-            ..Ruling::default()
+            ..CheckerVerdict::default()
         }
     }
 }
 
-impl fmt::Display for Breakdown {
+impl fmt::Display for CheckerError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}{}", self.cause, self.said)
+        write!(f, "{}{}", self.cause, self.stderr)
     }
 }
 
 impl Validator {
-    /// From a source file, a folder of sources, or a folder with a `build` or `run` script.
-    pub fn load(path: &Path, jails: &Jails) -> Result<Self, Ungradable> {
-        let name = quoted(&path.file_name().unwrap_or_default().to_string_lossy());
-        let usual = LimitSet::default();
+    /// Loads a source file, a folder of sources, or a folder with a `build` or `run` script.
+    pub fn load(path: &Path, jails: &Jails) -> Result<Self> {
+        let (name, usual) = (quoted(&file_name(path)), LimitSet::default());
         Self::of_files(&name, &read_program(path)?, &usual, &usual, jails)
     }
 
-    /// With some limits for building it, and for its runs.
+    /// Builds a checker. Limits that are not given get defaults.
     pub(super) fn of_files(
         name: &str,
         files: &Submission,
         build_limits: &LimitSet,
         limits: &LimitSet,
         jails: &Jails,
-    ) -> Result<Self, Ungradable> {
+    ) -> Result<Self> {
         let defaults = [(Limit::Wall, 60_000), (Limit::Memory, 2 * GIB), (Limit::Disk, 64 * MIB)];
         let defaults = defaults.map(|(limit, amount)| (limit, jails.status.lowered(limit, amount)));
         let defaults = LimitSet::from_iter(defaults);
-        let runnable = Runnable::build(files, &build_limits.or(&defaults), jails)
-            .map_err(|error| error.context(&format!("the checker {name}")))?;
+        let runnable = Runnable::build(name, files, &build_limits.or(&defaults), jails)?;
         Ok(Self { name: name.into(), runnable, limits: limits.or(&defaults) })
     }
 
@@ -123,34 +122,34 @@ impl Validator {
         self.limits.get(Limit::Wall).unwrap_or_default()
     }
 
-    pub(super) fn rule(
+    pub(super) fn check(
         &self,
-        question: &Question,
+        checker_input: &CheckerInput,
         output: &[u8],
         connection: &mut Connection,
-    ) -> Result<Result<Ruling, Breakdown>, Refusal> {
-        let request = Request { input: Input::SeekableBytes(output), ..self.request(question)? };
+    ) -> Result<Result<CheckerVerdict, CheckerError>, Refusal> {
+        let request =
+            Request { input: Input::SeekableBytes(output), ..self.request(checker_input)? };
         let run = self.run(connection, &request)?;
-        ensure_not_cancelled(&run.outcome)?;
-        Ok(self.ruling(&run))
+        Ok(self.verdict(&Captured { outcome: not_cancelled(run.outcome)?, ..run }))
     }
 
-    /// Its job, as yet with no input.
-    pub(super) fn request<'a>(&self, question: &Question) -> Result<Request<'a>, Refusal> {
+    /// The checker's request, without input.
+    pub(super) fn request<'a>(&self, checker_input: &CheckerInput) -> Result<Request<'a>, Refusal> {
         let mut request = Request::new(Job::new([
             format!("/work/{INPUT}"),
             format!("/work/{ANSWER}"),
             format!("/work/{FEEDBACK}/"),
         ]));
-        request.job.argv.extend_from_slice(question.arguments);
+        request.job.argv.extend_from_slice(checker_input.arguments);
         request.job.limits = self.limits.clone();
         request.job.collect = FEEDBACK_FILES.map(|name| format!("{FEEDBACK}/{name}")).into();
         if let Runnable::Script(files) = &self.runnable {
             request.files = files.clone();
             request.job.argv.splice(..0, build::script_command("run"));
         }
-        question.input.add_to(&mut request.files, INPUT)?;
-        question.answer.add_to(&mut request.files, ANSWER)?;
+        checker_input.input.add_to(&mut request.files, INPUT)?;
+        checker_input.answer.add_to(&mut request.files, ANSWER)?;
         request.files.add(FileSpec::folder(FEEDBACK), [])?;
         Ok(request)
     }
@@ -166,10 +165,10 @@ impl Validator {
         }
     }
 
-    pub(super) fn ruling(&self, run: &Captured) -> Result<Ruling, Breakdown> {
-        let broken = |what: String| Breakdown {
+    pub(super) fn verdict(&self, run: &Captured) -> Result<CheckerVerdict, CheckerError> {
+        let broken = |what: String| CheckerError {
             cause: format!("the checker {} {what}", self.name),
-            said: last_line(&run.outcome),
+            stderr: last_line(&run.outcome),
             verdict: run.outcome.verdict,
         };
         let [team_message, judge_message, score, multiplier] = FEEDBACK_FILES.map(|name| {
@@ -199,7 +198,7 @@ impl Validator {
             };
             text.filter(|_| accepted).map(read).transpose()
         };
-        Ok(Ruling {
+        Ok(CheckerVerdict {
             accepted,
             team_message: team_message.unwrap_or_default(),
             judge_message: judge_message.unwrap_or_default(),
@@ -209,14 +208,7 @@ impl Validator {
     }
 }
 
-impl Data {
-    pub fn path(&self) -> Option<&Path> {
-        match self {
-            Self::Memory(_) => None,
-            Self::Disk(path) => Some(path),
-        }
-    }
-
+impl CaseData {
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Memory(bytes) => bytes.is_empty(),
@@ -237,25 +229,4 @@ impl Data {
             Self::Disk(path) => files.add_path(path, name, Area::Work).map(drop),
         }
     }
-}
-
-/// A cancelled job says nothing about its program.
-pub(super) fn ensure_not_cancelled(outcome: &Outcome) -> Result<(), Refusal> {
-    if outcome.verdict == Verdict::Cancelled {
-        return Err(Refusal::host("a jail was cancelled: grade the submission again"));
-    }
-    Ok(())
-}
-
-fn how_it_ended(outcome: &Outcome) -> &str {
-    match outcome.verdict {
-        Verdict::Ok => "It exited with 0.",
-        _ => &outcome.message,
-    }
-}
-
-/// Of its stderr, as a sentence that follows another.
-fn last_line(outcome: &Outcome) -> String {
-    let line = outcome.stderr.text.as_deref().and_then(|text| text.trim().lines().next_back());
-    line.map(|line| format!(" It said: \"{}\".", excerpt(line, 300))).unwrap_or_default()
 }

@@ -1,23 +1,24 @@
 //! List, remove and import, as the administrator's process does them.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{
+    Read, {self},
+};
 use std::os::fd::AsFd;
-
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-
 use std::thread;
 use std::time::Duration;
 
 use jaild_protocol::client::{Cancel, file_refusal, quoted_path};
 use jaild_protocol::text::excerpt;
-
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
 use crate::finalize::finalize;
 use crate::options::{ImportOptions, UnpackRequest};
-use crate::staging::{self, StagingDir};
+use crate::staging::{
+    StagingDir, {self},
+};
 use crate::store::{ImageInfo, ListedImage, Notify, Store};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);

@@ -1,7 +1,11 @@
 //! The digest of an image's contents. Times and inodes are left out, so two hosts agree on it.
 
-use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    BufRead, BufReader, {self},
+};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 

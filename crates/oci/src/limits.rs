@@ -1,13 +1,15 @@
 //! The limits on an image. The unpacker applies them, and its parent checks them again.
 
-use std::io::{self, Error};
+use std::io::{
+    Error, {self},
+};
 
 use jaild_protocol::units::format_size;
 
 pub const MAX_ENTRIES: u64 = 2_000_000;
 const MAX_DEPTH: usize = 128;
 
-/// Of a file's mode, only whether it can be run is kept.
+/// Reduces a file's mode to 0644, or to 0755 if it is executable.
 pub fn public_mode(mode: u32) -> u32 {
     if mode & 0o111 == 0 { 0o644 } else { 0o755 }
 }

@@ -1,7 +1,11 @@
 //! A hidden folder of the store, which every image passes through on its way in or out.
 
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, ErrorKind};
+use std::fs::{
+    DirBuilder, File, {self},
+};
+use std::io::{
+    ErrorKind, {self},
+};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -110,7 +114,7 @@ impl StagingDir {
     fn delete(self) -> Result<bool, Refusal> {
         let delete = || {
             let flags = OFlags::WRONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            // Where there is no such file, no job can hold it.
+            // A job locks this file while it uses the image. If the file is missing, no job does.
             let file = rustix::fs::open(self.image().join(ENVIRONMENT), flags, Mode::empty());
             let whole = libc::flock {
                 l_type: libc::F_WRLCK as _,

@@ -10,19 +10,23 @@ mod manifest;
 mod source;
 mod stream;
 
-use std::fs::{self, File};
-use std::io::{self, BufReader, BufWriter, Error, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    BufReader, BufWriter, Error, Write, {self},
+};
 use std::os::fd::AsFd;
 use std::path::Path;
 
+use clean::Cleaner;
 use jaild_protocol::EXIT_REFUSED;
 use jaild_protocol::image::{ENVIRONMENT, ROOT};
+use manifest::Image;
+use source::Source;
 
 use crate::options::UnpackRequest;
 use crate::staging::IMAGE;
-use clean::Cleaner;
-use manifest::Image;
-use source::Source;
 
 /// Notes go to stdout, and the reason for a failure to stderr.
 pub fn unpacker_main(request: &str) -> u8 {

@@ -12,8 +12,8 @@ use nix::errno::Errno;
 
 const LOWEST_PRIORITY: i32 = 19;
 
-/// Starts a build if the language has missed a cache that is due. The job's result is out by now,
-/// so a failure has nobody to tell: `jailctl caches` shows what is missing.
+/// Starts a build if the language missed a cache that is due. Errors are dropped, since the job's
+/// result is already out: `jailctl caches` shows what is missing.
 pub fn build_later(engine: &Engine, language: &Language) {
     if language.has_missed_cache() && language.cache().is_some_and(|cache| cache.is_due()) {
         drop(spawn(engine, language.name()));
@@ -29,7 +29,7 @@ fn spawn(engine: &Engine, language: &str) -> io::Result<()> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 
-/// What the started process does.
+/// The body of the background process.
 pub fn build(socket: Option<&Path>, names: &[String]) -> Result<(), Refusal> {
     detach().map_err(|error| Refusal::host(format!("can't detach from the caller: {error}")))?;
     let engine = Engine::select(socket)?;
@@ -43,12 +43,12 @@ pub fn build(socket: Option<&Path>, names: &[String]) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// Lets go of the caller's terminal, and of pipes and locks that it passed on to jailctl.
+/// Detaches from the caller's terminal, and closes the pipes and locks inherited from the caller.
 fn detach() -> io::Result<()> {
     let names = fs::read_dir("/proc/self/fd")?.map(|entry| entry.map(|entry| entry.file_name()));
     let names = names.collect::<io::Result<Vec<_>>>()?;
     for fd in names.iter().filter_map(|name| name.to_str()?.parse::<RawFd>().ok()) {
-        // One of them was the listing's own.
+        // EBADF is expected for the descriptor that listed the folder.
         match (fd > 2).then(|| nix::unistd::close(fd)) {
             None | Some(Ok(()) | Err(Errno::EBADF)) => {}
             Some(Err(errno)) => return Err(errno.into()),

@@ -71,7 +71,7 @@ fn time(text: &str) -> Result<Duration, String> {
 
 impl Options {
     pub fn bulk(&self) -> Bulk {
-        // There the one path is a student's own, whatever it looks like.
+        // On a platform, the only path is one student's, whatever it looks like.
         self.bulk.unwrap_or(if self.format().is_for_one() { Bulk::Never } else { Bulk::Auto })
     }
 
@@ -86,7 +86,7 @@ impl Options {
         })
     }
 
-    /// Refuses an `--out` that names a format that there is not, or what looks like a submission.
+    /// Refuses an `--out` whose extension has no format, or that looks like a submission.
     pub fn check_out(&self) -> Result<(), String> {
         let extension = |path: &Path| Some(path.extension()?.to_str()?.to_lowercase());
         let Some((out, ending)) = self.out.as_deref().and_then(|it| Some((it, extension(it)?)))
@@ -130,7 +130,7 @@ impl Options {
         Ok(is_same)
     }
 
-    /// Where the report `is_elsewhere`, this one writes only the students' own.
+    /// Creates the report. If the `--resume` file is the report, this one writes only `--feedback`.
     pub fn report(&self, title: &str, is_elsewhere: bool) -> Result<Report, String> {
         let mut report = match is_elsewhere {
             true => Report::create(Format::Json, Some(Path::new("/dev/null")), title)?,

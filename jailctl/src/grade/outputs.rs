@@ -9,11 +9,12 @@ use crate::overwrite::{Inputs, Links, check_distinct};
 
 pub struct Resume<'a> {
     pub path: &'a Path,
-    /// It was there before and holds no mark, as an empty test input does.
+    /// The file existed and holds no mark, so it may be an empty test input.
     pub may_be_input: bool,
 }
 
-/// `names` are those that the report will hold, and `assignment` is the files and folders of that.
+/// `names` are the submissions in the report. `assignment` lists the assignment's files and
+/// folders.
 pub fn check<'a>(
     report: &mut Report,
     names: impl Iterator<Item = &'a str>,
@@ -34,8 +35,8 @@ pub fn check<'a>(
     }
     let (mut inputs, mut linked) = (Inputs::default(), Inputs::default());
     assignment.iter().for_each(|path| inputs.add(path, Links::Followed));
-    // A student's link that leads to the gradebook must not stop the grading. So no link inside a
-    // submission counts, and one that is the submission protects all but reports.
+    // A student's symlink to the gradebook must not stop the grading. So symlinks inside a
+    // submission are skipped, and a submission that is itself a symlink protects only non-reports.
     for path in class.iter().flat_map(Pending::inputs) {
         let is_link = path.components().as_path().is_symlink();
         (if is_link { &mut linked } else { &mut inputs }).add(&path, Links::Skipped);

@@ -2,7 +2,7 @@
 
 use jaild_protocol::{Latency, Status};
 
-/// Counts are summed and times are the worst host's. What is on offer is taken from the first.
+/// Sums the counts, and takes the worst host's times. Profiles and ceilings are the first host's.
 pub fn add(mut all: Status, one: Status) -> Status {
     macro_rules! sum {
         ($part:ident: $($field:ident),*) => {

@@ -13,7 +13,7 @@ use crate::icpc::{CURRENT, Package};
 
 /// Wants an even number, and crashes on anything but a number.
 const FRAGILE: &str = "exit(43 if int(input()) % 2 else 42)";
-/// Likewise, but it rejects an empty output.
+/// The same checker, except that it rejects an empty output.
 const STURDIER: &str = "exit(43 if int(open(0).read() or 1) % 2 else 42)";
 
 #[test]
@@ -46,9 +46,9 @@ fn a_function_test_that_the_reference_fails_too_is_no_zero() {
 
 #[test]
 fn a_jail_that_is_slow_to_start_is_no_zero() {
-    // Only a test that has a submission is impatient, so the assignment loads.
+    // The timeout is zero only with a submission, so the assignment still loads.
     let test = "import jaild_student\ndef test_it(student):\n    \
-                if student._session.link: jaild_student.DRIVER_PATIENCE = 0\n    student.get('x')";
+                if student._session.peer: jaild_student.DRIVER_TIMEOUT = 0\n    student.get('x')";
     let class = Class::new("").with("a/tests/test_it.py", test).with("ada.py", "x = 1");
     class.ungradable("ada.py").says("did not start in time");
 }
@@ -83,7 +83,7 @@ fn with_no_accepted_solution_a_validator_is_broken_for_everyone_or_for_no_one() 
     }
 }
 
-/// Passes on to the daemon, and calls every job that runs out of time cancelled.
+/// A proxy for the daemon that reports every timed-out job as cancelled.
 fn cancelling_relay(path: &str) {
     let listener = UnixListener::bind(path).unwrap();
     let pass = |from: &UnixStream, to: &UnixStream| {

@@ -44,7 +44,7 @@ impl Class {
         submissions.map(|name| mark_of(run.exits(0), name))
     }
 
-    /// Their scores, with none for one that is ungradable.
+    /// The submissions' scores. An ungradable one has none.
     #[track_caller]
     pub fn scores<const N: usize>(&self, submissions: [&str; N]) -> [Option<f64>; N] {
         let run = self.run(&format!("--format json {}", submissions.join(" ")));

@@ -56,7 +56,7 @@ fn a_failure_after_acceptance_still_counts() {
 
 #[test]
 fn no_program_runs_a_working_validator_into_a_judge_error() {
-    // It keeps a line of any length, and can't bear the end of its input.
+    // This checker buffers a line of any length, and crashes at the end of its input.
     let fragile = "#!/usr/bin/python3\nimport sys, time\nprint(2, flush=True)\n\
                    while not (line := sys.stdin.readline()): time.sleep(0.1)\n\
                    sys.exit(42 if int(line) == 4 else 43)";

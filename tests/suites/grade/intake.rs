@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use jaild_grader::intake::{self, Bulk, Pending, Unfit};
+use jaild_grader::intake::{Bulk, Listing, LoadError, Pending};
 use tempfile::TempDir;
 
 const PRELUDE: &str = r#"
@@ -54,7 +54,7 @@ impl Arrivals {
 
     fn list(&self, names: &[&str], bulk: Bulk) -> Vec<Pending> {
         let paths: Vec<PathBuf> = names.iter().map(|name| self.0.path().join(name)).collect();
-        intake::list_with(&paths, bulk).unwrap()
+        Listing { submissions: &paths, bulk, ..Listing::default() }.list().unwrap()
     }
 
     fn one(&self, name: &str) -> String {
@@ -87,8 +87,8 @@ fn files(pending: &Pending) -> String {
                 .map(|(name, file)| format!("{name}={}", String::from_utf8_lossy(&file.bytes)));
             shown.collect::<Vec<_>>().join(" ")
         }
-        Err(Unfit::Invalid(why)) => format!("invalid: {why}"),
-        Err(Unfit::Unreadable(why)) => format!("unreadable: {why}"),
+        Err(LoadError::Invalid(why)) => format!("invalid: {why}"),
+        Err(LoadError::Unreadable(why)) => format!("unreadable: {why}"),
     }
 }
 
@@ -353,7 +353,8 @@ fn names_are_unique_and_a_missing_path_is_an_error() {
     let root = format!("{}/", arrivals.0.path().display());
     let names: Vec<_> = listed.iter().map(|it| it.name.replace(&root, "")).collect();
     assert_eq!(names, ["a/main.py", "b/main.py", "b/main.py (2)", "c.py"]);
-    let missing = intake::list(&[arrivals.0.path().join("d.py")]).unwrap_err();
+    let submissions = &[arrivals.0.path().join("d.py")];
+    let missing = Listing { submissions, ..Listing::default() }.list().unwrap_err();
     assert!(missing.contains("can't find the submission"), "{missing}");
 }
 

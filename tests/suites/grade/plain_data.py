@@ -9,7 +9,7 @@ from jaild_plain import (
     MAX_BYTES,
     MAX_DEPTH,
     MAX_VALUES,
-    Garbled,
+    DecodeError,
     NotPlain,
     decode,
     encode,
@@ -81,12 +81,12 @@ for _ in range(1000):
     sent = value()
     data = encode(sent)
     assert spelt(decode(data)) == spelt(sent), sent
-    refuses(decode, data[: dice.randrange(len(data))], Garbled, "")
+    refuses(decode, data[: dice.randrange(len(data))], DecodeError, "")
     damaged = bytearray(data)
     damaged[dice.randrange(len(data))] = dice.choice([dice.randrange(256), *b"[{<AOqi"])
     try:
         arrived = decode(bytes(damaged))
-    except Garbled:
+    except DecodeError:
         continue
     encode(arrived)
 
@@ -96,8 +96,8 @@ refuses(encode, cycle, NotPlain, "contains itself")
 refuses(encode, [object()], NotPlain, "type object")
 refuses(encode, numpy.array([None]), NotPlain, "objects")
 refuses(encode, bytes(MAX_BYTES), NotPlain, "larger than 32 MB")
-refuses(decode, b"[\1\0\0\0" * (MAX_DEPTH + 1) + b"N", Garbled, "levels deep")
-refuses(decode, b"q" + struct.pack("<I", 8 * MAX_VALUES) + bytes(8 * MAX_VALUES), Garbled, "values")
-refuses(decode, b"A" + encode(["|O8", (1,), bytes(8), False])[1:], Garbled, "dtype")
-refuses(decode, b"A" + encode(["<i8", (1 << 40, 0), b"", False])[1:], Garbled, "shape")
+refuses(decode, b"[\1\0\0\0" * (MAX_DEPTH + 1) + b"N", DecodeError, "levels deep")
+refuses(decode, b"q" + struct.pack("<I", 8 * MAX_VALUES) + bytes(8 * MAX_VALUES), DecodeError, "values")
+refuses(decode, b"A" + encode(["|O8", (1,), bytes(8), False])[1:], DecodeError, "dtype")
+refuses(decode, b"A" + encode(["<i8", (1 << 40, 0), b"", False])[1:], DecodeError, "shape")
 print("all hold")

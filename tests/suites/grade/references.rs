@@ -48,7 +48,7 @@ fn a_reference_in_the_students_language_is_heard_first() {
     let right = "import absent\nprint(2 * int(input()))";
     let class = doubling("").with("a/solutions/b.py", right).with("cy.py", right);
     class.ungradable("cy.py").says("b.py").says("No module named 'absent'");
-    // It fails in another way than these, so the one in the shell speaks for the case.
+    // That reference fails differently from these students, so the shell one verifies the case.
     class.write("dot.py", "print(2)");
     assert_eq!(class.scores(["ben.sh", "dot.py"]), [Some(1.0); 2]);
 }
@@ -64,7 +64,7 @@ fn one_reference_that_works_is_enough_and_notes_are_none() {
 
 #[test]
 fn the_reference_runs_once_and_only_on_the_cases_that_are_lost() {
-    // The status tells its runs from all others.
+    // The exit status identifies the reference solution's runs.
     let class = doubling("exit_code = 3");
     class.write("a/solution.sh", format!("{DOUBLE}; exit 3"));
     for name in ["cy.sh", "dot.sh", "eve.sh"] {

@@ -67,7 +67,7 @@ fn what_cannot_be_reported_is_refused_before_grading() {
         ("--format gradescope --out old", "--feedback DIR --feedback-format gradescope"),
         ("--format prairielearn --out old", "describes one submission, and there are 2"),
     ] {
-        // Grading the slow one would outlast the test's patience.
+        // Grading the slow submission would exceed the test's timeout.
         run(&course, &format!("exec $GRADE slow.sh ada.sh {options}")).exits(71).complains(cause);
     }
     assert_eq!(text(&course, "old"), "old marks");

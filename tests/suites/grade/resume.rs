@@ -6,7 +6,7 @@ use crate::class::{Class, lines};
 use crate::icpc::Package;
 use crate::splitting::{ADA, BEN, scores, zip};
 
-/// No two runs of it give the same message.
+/// An assignment whose message differs on every run.
 const CLOCK: &str = "date +%s%N";
 const BOTH: &str = "--resume m.jsonl --out m.jsonl";
 
@@ -100,7 +100,8 @@ fn a_submissions_last_line_is_its_newest_mark_and_no_line_is_repeated() {
     assert!(scores(&rows).ends_with("ada.sh=0 ada.sh=1 twin.sh=1"), "{rows:?}");
 }
 
-/// jailctl 0.1.0 wrote it, from a download of Ada and Ben, `late.sh`, `bad.rar`, and three tries of `cy.sh`.
+/// A file that jailctl 0.1.0 wrote, from a download of Ada and Ben, `late.sh`, `bad.rar`, and three
+/// tries of `cy.sh`.
 #[test]
 fn a_file_from_the_first_release_loses_no_row() {
     let released = include_str!("released.jsonl");

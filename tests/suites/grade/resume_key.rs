@@ -5,7 +5,7 @@ use jaild_tests::{Daemon, Folder, Signal, Value, execute};
 use crate::class::{Class, lines};
 use crate::icpc::Package;
 
-/// No two runs of it give the same message.
+/// An assignment whose message differs on every run.
 const CLOCK: &str = "date +%s%N";
 
 fn mark(class: &Class, daemon: &Daemon) -> Value {

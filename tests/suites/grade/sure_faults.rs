@@ -148,7 +148,7 @@ fn five_students_who_make_one_mistake_keep_their_zero() {
     for source in ["int main(void) { return 0 }", "int helper;", "#include <conio.h>"] {
         assert_eq!(in_c("make", source).scores(CLASS), [Some(0.0); 5], "{source}");
     }
-    // Nothing of theirs is named, but one submission shows that the build works.
+    // The error names no student's file, but one submission shows that the build works.
     let class = in_c("make", HELLO).with("ada/main.c", HELLO);
     class.write("a/assignment.toml", "build = 'make'\nrun = './prog'");
     class.write("ada/Makefile", "prog:\n\tcc -o prog main.c\n");

@@ -16,7 +16,7 @@ pub fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
     runs.map(key).collect()
 }
 
-/// In any letter case, with `*` for any text.
+/// Matches in any letter case. A `*` stands for any text.
 pub fn matches(pattern: &str, name: &str) -> bool {
     let (pattern, name) = (pattern.to_lowercase(), name.to_lowercase());
     let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };

@@ -7,142 +7,141 @@ use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 use jaild_toolchain::source::{extension, split_extension};
 
-use super::folder::{Folder, files_below};
+use super::folder::Folder;
+use super::manifest::{Amount, Manifest, RawCase, SpannedStr};
 use super::names::{matches, natural, no_match};
-use super::written::{Amount, Manifest, Word, WrittenCase};
-use crate::Ungradable;
-use crate::engine::{Group, Weight};
+use crate::files::{files_below, is_junk};
+use crate::marks::{Group, Weight};
+use crate::{Result, Ungradable};
 
 /// A case whose files are not read yet.
 #[derive(Default)]
-pub struct Draft {
+pub struct CaseSpec {
     pub name: String,
     pub input: Option<PathBuf>,
     pub answer: Option<PathBuf>,
     pub is_function_test: bool,
-    pub keys: WrittenCase,
+    pub keys: RawCase,
 }
 
-/// The cases in `tests/`, then those that only the file declares, then the function tests.
+/// The cases in `tests/`, then the cases that only the manifest declares, then the function tests.
 pub fn outline(
     manifest: &Manifest,
     folder: &Folder,
     function_tests: Vec<Weight>,
-) -> Result<Vec<(Draft, Weight)>, Ungradable> {
-    let written = &manifest.written;
-    let mut drafts = discover(manifest, folder).map_err(Ungradable::Assignment)?;
-    for (index, case) in written.case.iter().enumerate() {
+) -> Result<Vec<(CaseSpec, Weight)>> {
+    let raw = &manifest.raw;
+    let mut specs = discover(manifest, folder).map_err(Ungradable::Assignment)?;
+    for (index, case) in raw.case.iter().enumerate() {
         let name = case.get_ref().name.as_ref().filter(|name| !name.get_ref().is_empty());
         let name = name.ok_or_else(|| manifest.error(case, "this case has no name: add `name`"))?;
         let text = name.get_ref();
-        let mut earlier = written.case[..index].iter().flat_map(|case| &case.get_ref().name);
+        let mut earlier = raw.case[..index].iter().flat_map(|case| &case.get_ref().name);
         if earlier.any(|other| other.get_ref().to_lowercase() == text.to_lowercase()) {
             return Err(manifest.error(name, "two cases have this name: rename or merge them"));
         }
-        let names = drafts.iter().map(|it| &it.name);
+        let names = specs.iter().map(|it| &it.name);
         let mut names = names.chain(function_tests.iter().map(|it| &it.name));
         if !text.contains('*') && !names.any(|known| matches(text, known)) {
-            drafts.push(Draft { name: text.clone(), ..Draft::default() });
+            specs.push(CaseSpec { name: text.clone(), ..CaseSpec::default() });
         }
     }
-    for draft in &mut drafts {
-        written.apply_to(&mut draft.keys);
-        if ["hidden/*", "secret/*"].iter().any(|folder| matches(folder, &draft.name)) {
-            draft.keys.hidden = Some(true);
+    for spec in &mut specs {
+        raw.apply_to(&mut spec.keys);
+        if ["hidden/*", "secret/*"].iter().any(|folder| matches(folder, &spec.name)) {
+            spec.keys.hidden = Some(true);
         }
     }
     for test in function_tests {
-        // A test's own marks go before the file's defaults.
-        let points = written.points.filter(|_| test.points == 1.0).or(Some(Amount(test.points)));
-        let hidden = Some(test.hidden || written.hidden == Some(true));
-        let keys = WrittenCase { points, hidden, ..WrittenCase::default() };
-        drafts.push(Draft { name: test.name, is_function_test: true, keys, ..Draft::default() });
+        // A test's own pytest markers override the manifest's defaults.
+        let points = raw.points.filter(|_| test.points == 1.0).or(Some(Amount(test.points)));
+        let hidden = Some(test.hidden || raw.hidden == Some(true));
+        let keys = RawCase { points, hidden, ..RawCase::default() };
+        specs.push(CaseSpec {
+            name: test.name,
+            is_function_test: true,
+            keys,
+            ..CaseSpec::default()
+        });
     }
-    for case in written.case.iter().map(|case| case.get_ref()) {
+    for case in raw.case.iter().map(|case| case.get_ref()) {
         let Some(name) = &case.name else { continue };
-        for draft in matching(manifest, name, &mut drafts)? {
-            case.apply_all_to(&mut draft.keys);
+        for spec in matching(manifest, name, &mut specs)? {
+            case.apply_all_to(&mut spec.keys);
         }
     }
-    let weights = weigh(manifest, &mut drafts)?;
-    Ok(drafts.into_iter().zip(weights).collect())
+    let weights = weigh(manifest, &mut specs)?;
+    Ok(specs.into_iter().zip(weights).collect())
 }
 
 fn matching<'a>(
     manifest: &Manifest,
-    pattern: &Word,
-    drafts: &'a mut [Draft],
-) -> Result<Vec<&'a mut Draft>, Ungradable> {
-    let fits = |draft: &Draft| matches(pattern.get_ref(), &draft.name);
-    if !drafts.iter().any(fits) {
-        let names = drafts.iter().map(|draft| draft.name.as_str());
+    pattern: &SpannedStr,
+    specs: &'a mut [CaseSpec],
+) -> Result<Vec<&'a mut CaseSpec>> {
+    let fits = |spec: &CaseSpec| matches(pattern.get_ref(), &spec.name);
+    if !specs.iter().any(fits) {
+        let names = specs.iter().map(|spec| spec.name.as_str());
         return Err(manifest.error(pattern, no_match(pattern.get_ref(), names)));
     }
-    Ok(drafts.iter_mut().filter(|draft| fits(draft)).collect())
+    Ok(specs.iter_mut().filter(|spec| fits(spec)).collect())
 }
 
-fn discover(manifest: &Manifest, folder: &Folder) -> Result<Vec<Draft>, String> {
+fn discover(manifest: &Manifest, folder: &Folder) -> Result<Vec<CaseSpec>, String> {
     let Some(tests) = folder.find("tests") else { return Ok(Vec::new()) };
-    // A file that has another use is no case, whatever it is called.
-    let used: Vec<_> =
-        super::named_files(&manifest.written).flat_map(|it| folder.find(it)).collect();
-    let mut drafts: BTreeMap<String, Draft> = BTreeMap::new();
-    for (rest, path) in files_below(&tests)? {
+    // A file that the manifest names for another use is not a case, whatever its extension.
+    let used: Vec<_> = manifest.raw.named_files().flat_map(|it| folder.find(it)).collect();
+    let mut specs: BTreeMap<String, CaseSpec> = BTreeMap::new();
+    for (rest, path) in files_below(&tests, is_junk).map_err(|error| error.to_string())? {
         let (name, kind) = (split_extension(rest.trim_start_matches('/')).0, extension(&rest));
         if !matches!(&*kind, "in" | "out" | "ans") || used.iter().any(|it| path.starts_with(it)) {
             continue;
         }
-        let new = || Draft { name: name.into(), ..Draft::default() };
-        let draft = drafts.entry(name.to_lowercase()).or_insert_with(new);
-        let slot = if kind == "in" { &mut draft.input } else { &mut draft.answer };
+        let new = || CaseSpec { name: name.into(), ..CaseSpec::default() };
+        let spec = specs.entry(name.to_lowercase()).or_insert_with(new);
+        let slot = if kind == "in" { &mut spec.input } else { &mut spec.answer };
         if let Some(other) = slot.replace(path.clone()) {
             let (one, other) = (quoted_path(&other), quoted_path(&path));
             return Err(format!("{one} and {other} are for the same case: rename or remove one"));
         }
     }
-    let mut drafts: Vec<_> = drafts.into_values().collect();
-    drafts.sort_by_cached_key(|draft| natural(&draft.name));
-    Ok(drafts)
+    let mut specs: Vec<_> = specs.into_values().collect();
+    specs.sort_by_cached_key(|spec| natural(&spec.name));
+    Ok(specs)
 }
 
-fn weigh(manifest: &Manifest, drafts: &mut [Draft]) -> Result<Vec<Weight>, Ungradable> {
-    let groups = &manifest.written.group;
-    let is_in = |draft: &Draft, group: &Word| {
-        draft
-            .keys
-            .group
-            .as_ref()
-            .is_some_and(|own| own.get_ref().eq_ignore_ascii_case(group.get_ref()))
-    };
+fn weigh(manifest: &Manifest, specs: &mut [CaseSpec]) -> Result<Vec<Weight>> {
+    let groups = &manifest.raw.group;
+    let is_same =
+        |one: &SpannedStr, other: &SpannedStr| one.get_ref().eq_ignore_ascii_case(other.get_ref());
+    let is_in =
+        |spec: &CaseSpec, group| spec.keys.group.as_ref().is_some_and(|it| is_same(it, group));
     for (index, group) in groups.iter().enumerate() {
-        if groups[..index]
-            .iter()
-            .any(|it| it.name.get_ref().eq_ignore_ascii_case(group.name.get_ref()))
-        {
+        if groups[..index].iter().any(|earlier| is_same(&earlier.name, &group.name)) {
             return Err(manifest.error(&group.name, "two groups have this name: rename one"));
         }
         for pattern in &group.cases {
-            for draft in matching(manifest, pattern, drafts)? {
-                if draft.keys.group.is_some() && !is_in(draft, &group.name) {
-                    let name = quoted(&draft.name);
+            for spec in matching(manifest, pattern, specs)? {
+                if spec.keys.group.is_some() && !is_in(spec, &group.name) {
+                    let name = quoted(&spec.name);
                     let cause = format!("the case {name} is in two groups: leave it out of one");
                     return Err(manifest.error(pattern, cause));
                 }
-                draft.keys.group = Some(group.name.clone());
+                spec.keys.group = Some(group.name.clone());
             }
         }
     }
-    let label = |name: &Word| Group { name: name.get_ref().clone(), ..Group::default() };
-    let weight = |Draft { name, keys, .. }: &Draft| Weight {
+    let label = |name: &SpannedStr| Group { name: name.get_ref().clone(), ..Group::default() };
+    let weight = |CaseSpec { name, keys, .. }: &CaseSpec| Weight {
         name: name.clone(),
         points: keys.points.map_or(1.0, |points| points.0),
         hidden: keys.hidden == Some(true),
         group: keys.group.as_ref().map(label),
     };
-    let mut weights: Vec<_> = drafts.iter().map(weight).collect();
+    let mut weights: Vec<_> = specs.iter().map(weight).collect();
     for group in groups {
-        let all = drafts.iter().zip(&mut weights);
-        let members: Vec<_> = all.filter(|(draft, _)| is_in(draft, &group.name)).collect();
+        let all = specs.iter().zip(&mut weights);
+        let members: Vec<_> = all.filter(|(spec, _)| is_in(spec, &group.name)).collect();
         let size = members.len();
         if size == 0 {
             return Err(manifest.error(&group.name, "this group has no case: list some as `cases`"));

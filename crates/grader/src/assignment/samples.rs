@@ -1,43 +1,37 @@
-//! The instructor's own solutions: those that must earn every point, and those in `wrong/`.
+//! The instructor's solutions: reference solutions, and those in `wrong/`.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::quoted_path;
 use jaild_toolchain::source::{extension, split_extension};
 
-use super::folder::{is_litter, unreadable};
-use crate::engine::{Recipe, Sample, Solution, Trust};
-use crate::intake::{self, Bulk, Unfit, is_document};
-use crate::{CaseMark, GradeVerdict, Mark, Ungradable};
+use crate::engine::{Recipe, Sample, Verify};
+use crate::files::{is_junk, names_in};
+use crate::intake::{Bulk, Listing};
+use crate::submission::{Solution, is_document};
+use crate::{CaseMark, GradeVerdict, Mark, Result, Ungradable};
 
-/// Where they are.
-pub struct Places {
+/// The paths of the instructor's solutions.
+pub struct SamplePaths {
     /// `solution` with any extension or none, and all that is in `solutions/`.
     pub right: Vec<PathBuf>,
     pub wrong: Vec<PathBuf>,
 }
 
-impl Places {
-    pub fn find(root: &Path) -> Result<Self, Ungradable> {
-        Self::list(root).map_err(|error| Ungradable::Assignment(unreadable(root, error)))
-    }
-
-    fn list(root: &Path) -> io::Result<Self> {
-        let own =
-            |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let list = |folder: &Path| -> io::Result<Vec<PathBuf>> {
-            let mut paths =
-                folder.read_dir()?.map(|it| Ok(it?.path())).collect::<io::Result<Vec<_>>>()?;
-            paths.retain(|path| !is_litter(&own(path)) && !own(path).starts_with('.'));
-            paths.sort();
-            Ok(paths)
+impl SamplePaths {
+    pub fn find(root: &Path) -> Result<Self> {
+        let list = |folder: &Path| {
+            let names =
+                names_in(folder, |name| name.starts_with('.') || is_junk(&name.to_lowercase()));
+            names.map_err(|refusal| Ungradable::Assignment(refusal.message))
         };
+        let paths_in =
+            |folder: &Path| list(folder).map(|all| all.into_iter().map(|(_, path)| path));
         let mut places = Self { right: Vec::new(), wrong: Vec::new() };
-        for path in list(root)? {
-            match &*own(&path) {
-                "solutions" if path.is_dir() => places.right.extend(list(&path)?),
-                "wrong" if path.is_dir() => places.wrong.extend(list(&path)?),
+        for (name, path) in list(root)? {
+            match &*name.to_lowercase() {
+                "solutions" if path.is_dir() => places.right.extend(paths_in(&path)?),
+                "wrong" if path.is_dir() => places.wrong.extend(paths_in(&path)?),
                 name if split_extension(name).0 == "solution" => places.right.push(path),
                 _ => {}
             }
@@ -46,8 +40,8 @@ impl Places {
     }
 }
 
-/// Notes on a solution are left out, unless the students hand in such files too.
-pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solution>, Ungradable> {
+/// Skips documents, such as notes on a solution, unless students hand in that kind of file too.
+pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solution>> {
     let expected = recipe.expected();
     let is_work = |name: &str| {
         let is_prose = is_document(name) || extension(name) == "tex";
@@ -56,13 +50,14 @@ pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solut
     let takes_anything = !recipe.needs_program && expected.is_empty();
     let mut solutions = Vec::new();
     for path in paths.iter().filter(|it| it.is_dir() || is_work(&it.to_string_lossy())) {
-        let unfit = |why: String| {
+        let unreadable = |why: String| {
             Ungradable::Assignment(format!("can't read the solution {}: {why}", quoted_path(path)))
         };
-        let listed = intake::list_with(std::slice::from_ref(path), Bulk::Never).map_err(unfit)?;
-        let files = listed[0]
+        let submissions = std::slice::from_ref(path);
+        let listing = Listing { submissions, bulk: Bulk::Never, ..Listing::default() };
+        let files = listing.list().map_err(unreadable)?[0]
             .load()
-            .map_err(|(Unfit::Invalid(why) | Unfit::Unreadable(why))| unfit(why))?;
+            .map_err(|error| unreadable(error.to_string()))?;
         if files.files.keys().any(|name| takes_anything || is_work(name)) {
             let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
             solutions.push(Solution { name, files, ..Solution::default() });
@@ -72,9 +67,8 @@ pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solut
 }
 
 pub fn right(solution: Solution) -> Sample {
-    let surprise = |_: &[CaseMark], mark: &Mark| {
-        let is_lost =
-            |it: &&CaseMark| it.score < it.max_score || it.verdict != GradeVerdict::Accepted;
+    let mismatch = |_: &[CaseMark], mark: &Mark| {
+        let is_lost = |it: &&CaseMark| it.score < it.max_score || !it.is_accepted();
         match mark.cases.iter().find(is_lost) {
             Some(case) => {
                 let said = format!("{} {}", case.message, case.staff_note);
@@ -83,13 +77,13 @@ pub fn right(solution: Solution) -> Sample {
             None => (mark.verdict != Some(GradeVerdict::Accepted)).then(|| mark.message.clone()),
         }
     };
-    Sample { solution, obstacle: None, trust: Trust::AtFaceValue, surprise: Box::new(surprise) }
+    Sample { solution, skip_reason: None, verify: Verify::Nothing, mismatch: Box::new(mismatch) }
 }
 
 pub fn wrong(solution: Solution) -> Sample {
-    let surprise = |_: &[CaseMark], mark: &Mark| {
+    let mismatch = |_: &[CaseMark], mark: &Mark| {
         (mark.score >= Some(mark.max_score))
             .then(|| "it earns every point: add a case that it fails".into())
     };
-    Sample { solution, obstacle: None, trust: Trust::Verify, surprise: Box::new(surprise) }
+    Sample { solution, skip_reason: None, verify: Verify::Failures, mismatch: Box::new(mismatch) }
 }

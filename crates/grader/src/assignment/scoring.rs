@@ -2,8 +2,9 @@
 
 use jaild_protocol::text::quoted;
 
-use crate::engine::{Attempt, Scoring, Suite, Weight, all_accepted};
-use crate::{CaseMark, GradeVerdict, Mark, Ungradable};
+use crate::engine::{Attempt, Scoring, Suite};
+use crate::marks::{Weight, all_accepted, rounded};
+use crate::{CaseMark, GradeVerdict, Mark, Result};
 
 const SKIPPED: &str = "Not marked, since an earlier case failed.";
 
@@ -15,10 +16,10 @@ pub struct Points {
 impl Points {
     pub fn new(suite: &Suite, stops_at_failure: bool) -> Self {
         let sum: f64 = weights(suite).map(|weight| weight.points).sum();
-        Self { max_score: (sum * 1e6).round() / 1e6, stops_at_failure }
+        Self { max_score: rounded(sum), stops_at_failure }
     }
 
-    /// Whether a failure of `earlier` leaves `later` out.
+    /// Whether `later` is skipped once `earlier` has failed.
     fn stops(&self, earlier: &Weight, later: &Weight) -> bool {
         let group = earlier.group.as_ref().filter(|_| earlier.group == later.group);
         self.stops_at_failure || group.is_some_and(|group| group.stops_at_failure)
@@ -30,7 +31,7 @@ impl Scoring for Points {
         self.max_score
     }
 
-    fn score(&self, attempt: &Attempt) -> Result<Mark, Ungradable> {
+    fn score(&self, attempt: &Attempt) -> Result<Mark> {
         let cases = &attempt.suite.cases;
         attempt.run_ahead(&Vec::from_iter(0..cases.len()), |earlier, later| {
             self.stops(&cases[earlier].weight, &cases[later].weight)
@@ -59,7 +60,7 @@ impl Scoring for Points {
             };
             if failed.iter().any(|other| other.group == weight.group) {
                 for mark in marks {
-                    if mark.verdict == GradeVerdict::Accepted {
+                    if mark.is_accepted() {
                         let name = quoted(&group.name);
                         mark.message =
                             format!("Right, but the group {name} counts only as a whole.");
@@ -74,6 +75,6 @@ impl Scoring for Points {
 
 /// Function tests come last.
 fn weights(suite: &Suite) -> impl Iterator<Item = &Weight> {
-    let functions = suite.function_tests.iter().flat_map(|(_, weights)| weights);
+    let functions = suite.function_tests.iter().flat_map(|tests| &tests.weights);
     suite.cases.iter().map(|case| &case.weight).chain(functions)
 }

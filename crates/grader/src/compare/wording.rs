@@ -1,20 +1,28 @@
 //! A difference, in words that a student can act on.
 
-use super::{Comparison, Difference, Spacing, Unit, number, trim_end, words};
+use super::{Comparison, Spacing, Unit, number, trim_end, words};
+use crate::Difference;
 
-/// How many bytes of a line a message shows, and a [`Difference`].
+/// How many bytes of a line are shown in a message, and in a [`Difference`].
 const MESSAGE_WIDTH: usize = 80;
 const LINE_WIDTH: usize = 200;
-/// How many of them come before the place, where the line's start is too far away.
+/// How many bytes are shown before the difference, if the line's start is cut off.
 const LEAD: usize = 20;
 /// The lines before and after the one that differs.
 const CONTEXT: usize = 2;
 
-/// `wanted` and `given` are the first units that differ. None is the end of a text.
-pub(super) fn describe(
+impl Comparison {
+    /// None if the texts match. Otherwise a sentence for the student, and the lines around it.
+    pub fn compare(&self, expected: &[u8], got: &[u8]) -> Option<(String, Difference)> {
+        let units = (expected != got).then(|| self.first_difference(expected, got))??;
+        Some(describe(self, (expected, got), units))
+    }
+}
+
+fn describe(
     comparison: &Comparison,
     (expected, got): (&[u8], &[u8]),
-    (mut wanted, mut given): (Option<Unit>, Option<Unit>),
+    [mut wanted, mut given]: [Option<Unit>; 2],
 ) -> (String, Difference) {
     // Blank lines at the end are forgiven, so the fault is in what follows them.
     let next_filled = |text, from: Unit| {
@@ -63,7 +71,7 @@ pub(super) fn describe(
     (message, difference)
 }
 
-/// The first character that differs, in each.
+/// The offset of the first differing character in each text.
 fn place(comparison: &Comparison, [expected, got]: [&[u8]; 2]) -> [usize; 2] {
     let (left, right) = comparison.mismatch(expected, got).unwrap_or_default();
     let same = expected[left..].iter().zip(&got[right..]).take_while(|(a, b)| a == b).count();
@@ -75,7 +83,7 @@ fn character_start(text: &[u8], at: usize) -> usize {
     (at.saturating_sub(3)..=at).rev().find(is_start).unwrap_or(at)
 }
 
-/// Both stand bare where each is one plain word, and else in quotes.
+/// Quotes both texts, unless each is one plain word.
 fn shown(texts: [&[u8]; 2], at: [usize; 2]) -> [String; 2] {
     let seen = [0, 1].map(|side| window(texts[side], at[side], MESSAGE_WIDTH));
     let are_bare = (0..2).all(|side| seen[side].as_bytes() == texts[side])
@@ -107,7 +115,7 @@ fn hint(comparison: &Comparison, [expected, got]: [&[u8]; 2], at: [usize; 2]) ->
     } else if !is_tolerant && number(expected).is_some_and(|value| Some(value) == number(got)) {
         "Check how the number is written"
     } else {
-        // Such as a Cyrillic letter or a curly quote, in place of the one that it looks like.
+        // Name the code points of lookalikes, such as a Cyrillic letter or a curly quote.
         let is_seen = |c| !is_invisible(c) && c != ' ';
         return match characters {
             Some((a, b)) if !(a.is_ascii() && b.is_ascii()) && is_seen(a) && is_seen(b) => {
@@ -119,7 +127,7 @@ fn hint(comparison: &Comparison, [expected, got]: [&[u8]; 2], at: [usize; 2]) ->
     format!(". {hint}")
 }
 
-/// About `width` bytes of `text` that include the place `at`, with all of them visible.
+/// About `width` bytes of `text` around the offset `at`, with invisible characters escaped.
 fn window(text: &[u8], at: usize, width: usize) -> String {
     let at = at.min(text.len());
     let is_near = text.len() <= width || at + LEAD <= width;

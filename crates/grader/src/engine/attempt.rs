@@ -1,27 +1,32 @@
 //! One submission's results. Each case runs once, when it is first asked for.
 
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use jaild_protocol::text::quoted;
+use jaild_protocol::client::{Concurrency, Host};
+use jaild_protocol::text::{excerpt, quoted};
 
-use super::memo::lock;
-use super::recipe::Prepared;
-use super::references::Witnesses;
-use super::{Recipe, Solution, Suite, Zero, on_one_host};
-use crate::python::Judged;
-use crate::{CaseMark, Concurrency, GradeVerdict, Host, Jails, Ungradable};
+use super::harness::start_failures;
+use super::prepared::Prepared;
+use super::references::ReferenceCheck;
+use super::result::CaseResult;
+use super::{Recipe, Rejection, Suite};
+use crate::marks::all_accepted;
+use crate::memo::lock;
+use crate::python::TestResult;
+use crate::submission::Solution;
+use crate::{CaseMark, Jails, Result, Ungradable};
 
-/// What a lost case is taken for.
+/// What is verified before it counts against the submission.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Trust {
-    /// The submission's fault only once the assignment and the host are cleared.
-    Verify,
-    /// The submission's fault. For the instructor's own solutions.
-    AtFaceValue,
+pub enum Verify {
+    /// Rule out the assignment and the host first.
+    Failures,
+    /// Take every failure as it is. Used for the instructor's own solutions.
+    Nothing,
 }
 
 /// One mark, or one for each test of a JUnit report.
-type Marks = Result<Vec<CaseMark>, Ungradable>;
+type Marks = Result<Vec<CaseMark>>;
 
 pub struct Attempt<'a> {
     pub suite: &'a Suite,
@@ -29,7 +34,7 @@ pub struct Attempt<'a> {
     prepared: Prepared,
     solution: Solution,
     language: Option<String>,
-    trust: Trust,
+    verify: Verify,
     results: Vec<OnceLock<Marks>>,
 }
 
@@ -37,22 +42,22 @@ impl Suite {
     pub fn attempt<'a>(
         &'a self,
         solution: &Solution,
-        trust: Trust,
+        verify: Verify,
         jails: &'a Jails<'a>,
-    ) -> Result<Result<Attempt<'a>, Zero>, Ungradable> {
+    ) -> Result<Result<Attempt<'a>, Rejection>> {
         let language = solution.language_in(&jails.languages);
-        let prepared = on_one_host(jails, Concurrency::Single, |host| {
+        let prepared = jails.on_one_host(Concurrency::Single, |host| {
             let prepared = self.recipe.prepare(solution, jails, host)?;
-            if prepared.is_err() && trust == Trust::Verify && !self.references.is_empty() {
-                Witnesses { suite: self, jails, language: language.as_deref() }
-                    .vouch_for_build(host)?;
+            if prepared.is_err() && verify == Verify::Failures && !self.references.is_empty() {
+                ReferenceCheck { suite: self, jails, language: language.as_deref() }
+                    .verify_build(host)?;
             }
             Ok(prepared)
         })?;
         Ok(prepared.map(|prepared| Attempt {
             solution: solution.clone(),
             language,
-            ..Attempt::new(self, prepared, trust, jails)
+            ..Attempt::new(self, prepared, verify, jails)
         }))
     }
 }
@@ -61,145 +66,159 @@ impl<'a> Attempt<'a> {
     pub(super) fn new(
         suite: &'a Suite,
         prepared: Prepared,
-        trust: Trust,
+        verify: Verify,
         jails: &'a Jails<'a>,
     ) -> Self {
         let results = suite.cases.iter().map(|_| OnceLock::new()).collect();
-        Self {
-            suite,
-            jails,
-            prepared,
-            solution: Solution::default(),
-            language: None,
-            trust,
-            results,
-        }
+        let (solution, language) = Default::default();
+        Self { suite, jails, prepared, solution, language, verify, results }
     }
 
     pub fn case(&self, index: usize) -> Marks {
-        let concurrency = if self.suite.checkers.is_interactive {
-            Concurrency::Pair
-        } else {
-            Concurrency::Single
-        };
-        let judge = || on_one_host(self.jails, concurrency, |host| self.judge(index, host));
+        let is_pair = self.suite.checkers.is_interactive;
+        let concurrency = if is_pair { Concurrency::Pair } else { Concurrency::Single };
+        let judge = || self.jails.on_one_host(concurrency, |host| self.judge(index, host));
         self.results[index].get_or_init(judge).clone()
     }
 
-    /// Runs these cases on all spare slots. `stops` says whether losing the first of two cases makes
-    /// the second needless. What has run all the same is never read.
+    /// Runs these cases in parallel, and caches their results. `stops(a, b)` says whether a failure
+    /// of case `a` makes case `b` unnecessary.
     pub fn run_ahead(&self, cases: &[usize], stops: impl Fn(usize, usize) -> bool + Sync) {
-        // Each lost case, and whether it leaves the submission ungradable.
-        let lost = Mutex::new(Vec::new());
+        // Each failed case, and whether it makes the submission ungradable.
+        let failed = Mutex::new(Vec::new());
         let cases: Vec<_> = cases.iter().filter(|it| self.results[**it].get().is_none()).collect();
         self.jails.map(&cases, |&&index| {
-            let is_in_the_way =
+            let blocks =
                 |&(earlier, is_fatal)| earlier < index && (is_fatal || stops(earlier, index));
-            if !lock(&lost).iter().any(is_in_the_way) {
+            if !lock(&failed).iter().any(blocks) {
                 let marks = self.case(index);
                 if !marks.as_deref().is_ok_and(all_accepted) {
-                    lock(&lost).push((index, marks.is_err()));
+                    lock(&failed).push((index, marks.is_err()));
                 }
             }
         });
     }
 
-    /// The marks of these cases, even those that an earlier failure would skip.
+    /// Runs all these cases, even after one has failed.
     pub fn cases(&self, cases: &[usize]) -> Marks {
         self.run_ahead(cases, |_, _| false);
         Ok(cases.iter().map(|index| self.case(*index)).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
-    /// A result for each function test, which counts only where the test is not skipped.
-    pub fn function_tests(&self) -> Result<Vec<Marks>, Ungradable> {
-        let Some((tests, weights)) = &self.suite.function_tests else { return Ok(Vec::new()) };
-        let all: Vec<_> = (0..weights.len()).collect();
-        on_one_host(self.jails, Concurrency::Pair, |host| {
+    /// One result for each function test. The caller ignores those of skipped tests.
+    pub fn function_tests(&self) -> Result<Vec<Marks>> {
+        let Some(tests) = &self.suite.function_tests else { return Ok(Vec::new()) };
+        let all: Vec<_> = (0..tests.weights.len()).collect();
+        self.jails.on_one_host(Concurrency::Pair, |host| {
             let judged = tests.judge(&self.prepared.sources, &all, self.jails, host)?;
-            let is_lost = |index: &usize| judged[*index].mark.verdict != GradeVerdict::Accepted;
-            let lost: Vec<_> = all.iter().copied().filter(is_lost).collect();
+            let failed =
+                Vec::from_iter(all.iter().copied().filter(|it| !judged[*it].mark.is_accepted()));
             let mut results = Vec::new();
-            for (index, Judged { mark, fault }) in judged.into_iter().enumerate() {
-                let cleared = match self.trust {
-                    Trust::Verify if lost.contains(&index) => match self.witnesses() {
-                        Some(witnesses) => {
-                            witnesses.vouch_for_function_test(tests, (index, &mark), &lost, host)
-                        }
-                        None => {
-                            let Recipe { harness, job, .. } = &self.suite.recipe;
-                            let in_helper =
-                                harness.mistake_in(&mark.output, job, self.jails, host)?;
-                            let name = quoted(&mark.name);
-                            fault.or(in_helper).map_or(Ok(()), |cause| {
-                                Err(Ungradable::Assignment(format!(
-                                    "the test {name} can't run: mend that. {cause}"
-                                )))
-                            })
-                        }
-                    },
-                    _ => Ok(()),
+            for (index, TestResult { mark, fault }) in judged.into_iter().enumerate() {
+                let verified = match self.reference_check() {
+                    _ if self.verify != Verify::Failures || mark.is_accepted() => Ok(()),
+                    Some(reference_check) => {
+                        reference_check.verify_function_test(tests, (index, &mark), &failed, host)
+                    }
+                    None => self.verify_function_test(&mark, fault, host),
                 };
-                if let Err(refused @ Ungradable::Refused(_)) = cleared {
+                if let Err(refused @ Ungradable::Refused(_)) = verified {
                     return Err(refused);
                 }
-                let CaseMark { score, max_score, hidden, group, .. } =
-                    weights[index].mark(mark.verdict, "");
-                results.push(
-                    cleared.map(|()| vec![CaseMark { score, max_score, hidden, group, ..mark }]),
-                );
+                results.push(verified.map(|()| vec![mark]));
             }
             Ok(results)
         })
     }
 
+    /// Fails if the test met a mistake in itself (`fault`) or in a helper.
+    fn verify_function_test(
+        &self,
+        mark: &CaseMark,
+        fault: Option<String>,
+        host: &mut Host,
+    ) -> Result<()> {
+        let Recipe { harness, job, .. } = &self.suite.recipe;
+        let in_helper = harness.mistake_in(&mark.output, job, self.jails, host)?;
+        let Some(cause) = fault.or(in_helper) else { return Ok(()) };
+        let name = quoted(&mark.name);
+        Err(Ungradable::Assignment(format!("the test {name} can't run: mend that. {cause}")))
+    }
+
     fn judge(&self, index: usize, host: &mut Host) -> Marks {
         let Suite { recipe, checkers, cases, .. } = self.suite;
         let (case, harness) = (&cases[index], &recipe.harness);
-        let found = case.find(&self.prepared, checkers, host)?;
-        let mut marks = match (self.trust, self.witnesses()) {
-            (Trust::AtFaceValue, _) => harness.marks(case, &found, Some((&self.solution, &found))),
-            (_, Some(witnesses)) if case.rests_on_harness() || !case.is_won(&found) => {
-                match witnesses.vouch_for_case(index, &found, host) {
+        let found = case.evaluate(&self.prepared, checkers, host)?;
+        let mut marks = match (self.verify, self.reference_check()) {
+            (Verify::Nothing, _) => harness.marks(case, &found, Some((&self.solution, &found))),
+            (_, Some(reference_check))
+                if case.depends_on_harness() || !case.is_full_pass(&found) =>
+            {
+                match reference_check.verify_case(index, &found, host) {
                     Ok((solution, own)) => harness.marks(case, &found, Some((solution, &own))),
-                    // A pass needs no vouching, so it is judged as with no reference solution.
-                    Err(fault @ Ungradable::Assignment(_)) if case.is_won(&found) => {
-                        Some(harness.marks(case, &found, None))
-                            .filter(|it| all_accepted(it))
-                            .ok_or(fault)?
+                    // A pass stands even if the reference solution fails. Judge it as if there were
+                    // none.
+                    Err(fault @ Ungradable::Assignment(_)) if case.is_full_pass(&found) => {
+                        let marks = harness.marks(case, &found, None);
+                        all_accepted(&marks).then_some(marks).ok_or(fault)?
                     }
                     Err(fault) => return Err(fault),
                 }
             }
             (_, Some(_)) => vec![found.mark],
             (_, None) => {
-                if let Some(breakdown) = &found.breakdown {
-                    checkers.excuse(case, breakdown, host)?;
+                if let Some(checker_error) = &found.checker_error {
+                    checkers.verify_on_host(case, checker_error, host)?;
                 }
                 let marks = harness.marks(case, &found, None);
                 if !all_accepted(&marks) {
-                    self.suite.clear_harness(index, &found, self.jails, host)?;
+                    self.verify_harness(index, &found, host)?;
                 }
                 marks
             }
         };
-        for mark in marks.iter_mut().filter(|mark| mark.verdict != GradeVerdict::Accepted) {
+        for mark in marks.iter_mut().filter(|mark| !mark.is_accepted()) {
             mark.message
                 .extend(recipe.helpers.blame(&mark.output).map(|blame| format!(" {blame}")));
-            mark.message.extend(case.command.as_ref().and(self.prepared.left_out_note()));
+            mark.message.extend(case.command.as_ref().and(self.prepared.exclusion_note()));
         }
         Ok(marks)
     }
 
-    fn witnesses(&self) -> Option<Witnesses<'_>> {
-        let Self { suite, jails, language, .. } = self;
-        (!suite.references.is_empty()).then_some(Witnesses {
-            suite,
-            jails,
-            language: language.as_deref(),
-        })
+    /// Fails if the harness can't run this case on this host, whatever is submitted. A student's
+    /// output can be forged, so a run with an empty submission decides.
+    fn verify_harness(&self, index: usize, found: &CaseResult, host: &mut Host) -> Result<()> {
+        let (suite, jails) = (self.suite, self.jails);
+        let (case, harness) = (&suite.cases[index], &suite.recipe.harness);
+        let details =
+            found.tests.iter().flatten().map(|test| format!("\n{test}\n{}", test.details));
+        let log = details.fold(found.printed.clone(), |all, more| all + &more);
+        let fault = |cause: &str| {
+            let (name, cause) = (quoted(&case.weight.name), excerpt(cause, 300));
+            let cause = format!("the tests of the case {name} can't run: mend that. {cause}");
+            Err(Ungradable::Assignment(cause))
+        };
+        if let Some(mistake) = harness.mistake_in(&log, &suite.recipe.job, jails, host)? {
+            return fault(&mistake);
+        }
+        let failures: Vec<_> =
+            start_failures(&log).filter(|it| harness.is_not_students(it, &log)).collect();
+        if case.command.is_none() || failures.is_empty() {
+            return Ok(());
+        }
+        let empty = harness.empty_runs.get((host.id().into(), index), || {
+            let empty = suite.recipe.unbuilt(&suite.empty(jails))?;
+            Ok::<_, Ungradable>(Arc::from(case.evaluate(&empty, &suite.checkers, host)?.printed))
+        })?;
+        // Quote the empty submission's line, so that no student writes the message.
+        let shared =
+            start_failures(&empty).filter(|own| failures.iter().any(|it| it.name == own.name));
+        let shared = shared.min_by_key(|failure| failure.is_no_tests());
+        shared.map_or(Ok(()), |failure| fault(failure.line))
     }
-}
 
-pub fn all_accepted(marks: &[CaseMark]) -> bool {
-    marks.iter().all(|mark| mark.verdict == GradeVerdict::Accepted)
+    fn reference_check(&self) -> Option<ReferenceCheck<'_>> {
+        let (suite, jails, language) = (self.suite, self.jails, self.language.as_deref());
+        (!suite.references.is_empty()).then_some(ReferenceCheck { suite, jails, language })
+    }
 }

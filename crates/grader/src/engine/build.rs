@@ -6,17 +6,16 @@ use jaild_protocol::{FileSpec, Job, Outcome, Verdict};
 use jaild_toolchain::source::extension;
 use jaild_toolchain::{Build, Compiled, Language, Program, SourceFile};
 
-use super::kept::Kept;
-use super::recipe::{Halt, invalid};
-use super::{Recipe, Zero, add_tree, blame, not_cancelled, started};
+use super::output::RunOutput;
+use super::prepared::{LINKS, PrepareError, invalid};
+use super::{Recipe, Rejection, add_tree};
 use crate::GradeVerdict;
+use crate::outcome::{blame, not_cancelled, started};
 
-/// The most that a build may leave, which is held in memory.
+/// The limit on the files that a build leaves, which are held in memory.
 const MAX_BUILT: u64 = 256 * MIB;
 /// How many characters of a compiler's messages a student is shown.
 const MAX_MESSAGES: usize = 8000;
-/// A job takes no links, so those that a build made travel in this archive.
-pub const LINKS: &str = ".jaild-links.tar";
 
 impl Recipe {
     pub(super) fn compile(
@@ -24,7 +23,7 @@ impl Recipe {
         language: &Language,
         mut build: Build,
         connection: &mut Connection,
-    ) -> Result<Program, Halt> {
+    ) -> Result<Program, PrepareError> {
         if language.is_compiled() {
             (build.flags, build.limits) = (self.flags.clone(), self.compile_limits.clone());
             add_tree(&mut build.files, &self.data)?;
@@ -34,8 +33,8 @@ impl Recipe {
             Ok(Compiled::Failed(outcome)) => {
                 let Outcome { message, compile, .. } = not_cancelled(*outcome)?;
                 let Outcome { stdout, stderr, .. } = *compile.unwrap_or_default();
-                let said: String = [stdout.text, stderr.text].into_iter().flatten().collect();
-                Err(self.not_built(&message, &said))
+                let log: String = [stdout.text, stderr.text].into_iter().flatten().collect();
+                Err(self.not_built(&message, &log))
             }
             Err(refusal) => {
                 let kind = extension(&build.sources[0].name);
@@ -50,25 +49,28 @@ impl Recipe {
         job: &Job,
         files: Files,
         connection: &mut Connection,
-    ) -> Result<Files, Halt> {
+    ) -> Result<Files, PrepareError> {
         let mut request = Request { files, ..Request::new(job.clone()) };
         let mut run = |request: &Request| {
-            let mut kept = Kept::new(MAX_BUILT);
-            let outcome = connection.run(request, &mut kept).and_then(started);
-            Ok::<_, Halt>((outcome.map_err(|refusal| self.blame(refusal, job, connection))?, kept))
+            let mut output = RunOutput::new(MAX_BUILT);
+            let outcome = connection.run(request, &mut output).and_then(started);
+            Ok::<_, PrepareError>((
+                outcome.map_err(|refusal| self.blame(refusal, job, connection))?,
+                output,
+            ))
         };
-        let (mut outcome, mut kept) = run(&request)?;
+        let (mut outcome, mut output) = run(&request)?;
         if outcome.verdict == Verdict::Ok && !outcome.not_collected.is_empty() {
             let pack = format!("find . -type l -print0 | tar --null -T - -cf {LINKS}");
             request.job.argv[2] = format!("({}\n) && {pack}", job.argv[2]);
             let again = run(&request)?;
             if again.0.verdict == Verdict::Ok {
-                (outcome, kept) = again;
+                (outcome, output) = again;
             }
         }
-        let said = String::from_utf8_lossy(&kept.stdout);
+        let log = String::from_utf8_lossy(&output.stdout);
         let failure = match outcome.verdict {
-            Verdict::Ok if kept.too_large.is_empty() => None,
+            Verdict::Ok if output.too_large.is_empty() => None,
             Verdict::Ok => {
                 Some(format!("The build left more than {} of files.", format_size(MAX_BUILT)))
             }
@@ -76,11 +78,11 @@ impl Recipe {
             _ => Some(format!("The build was stopped. {}", outcome.message)),
         };
         if let Some(failure) = failure {
-            return Err(self.not_built(&failure, &said));
+            return Err(self.not_built(&failure, &log));
         }
         let mut built = Files::default();
-        let folders = kept.folders.into_iter().map(|name| (FileSpec::folder(name), Vec::new()));
-        let files = kept.files.into_iter().map(|(name, file)| {
+        let folders = output.folders.into_iter().map(|name| (FileSpec::folder(name), Vec::new()));
+        let files = output.files.into_iter().map(|(name, file)| {
             let mut spec = FileSpec::file(name, 0);
             (spec.executable, spec.mtime) = (file.executable, file.mtime);
             (spec, file.bytes)
@@ -89,14 +91,12 @@ impl Recipe {
         added.map(|()| built).map_err(|refusal| self.blame(refusal, job, connection))
     }
 
-    fn not_built(&self, message: &str, said: &str) -> Halt {
-        let said = self.harness.without_secrets(said);
-        let end = said.char_indices().nth(MAX_MESSAGES).map_or(said.len(), |(end, _)| end);
+    fn not_built(&self, message: &str, log: &str) -> PrepareError {
+        let log = self.secrets.redact(log);
+        let end = log.char_indices().nth(MAX_MESSAGES).map_or(log.len(), |(end, _)| end);
         let text =
-            format!("{message}\n{}{}", &said[..end], if end < said.len() { "..." } else { "" });
-        Halt::Zero(Zero {
-            verdict: GradeVerdict::Run(Verdict::Compile),
-            message: text.trim_end().into(),
-        })
+            format!("{message}\n{}{}", &log[..end], if end < log.len() { "..." } else { "" });
+        let verdict = GradeVerdict::Run(Verdict::Compile);
+        PrepareError::Rejection(Rejection { verdict, message: text.trim_end().into() })
     }
 }

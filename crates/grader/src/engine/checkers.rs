@@ -1,22 +1,23 @@
-//! The programs that judge output, and the proof that they work where no reference solution gives it.
+//! The programs that judge output, and their self-test on the answer files.
 
-use jaild_protocol::client::Connection;
+use jaild_protocol::client::{Concurrency, Connection, Host};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Limit, Refusal, Status, Verdict};
 
-use super::finding::Finding;
-use super::{Case, Memo, Worth, on_one_host};
-use crate::validator::{Breakdown, Question, Ruling, Validator};
-use crate::{Concurrency, GradeVerdict, Host, Jails, Ungradable};
+use super::result::CaseResult;
+use super::{Case, ScoreRule};
+use crate::memo::Memo;
+use crate::validator::{CheckerError, CheckerInput, CheckerVerdict, Validator};
+use crate::{GradeVerdict, Jails, Result, Ungradable};
 
 pub struct Checkers {
-    /// Each must accept. With none, the case's comparison judges.
+    /// Every checker must accept. If there are none, the case's comparison judges.
     all: Vec<Validator>,
-    /// The first talks with the program while it runs.
+    /// The first checker talks with the program while it runs.
     pub(super) is_interactive: bool,
     status: Status,
-    /// What they make of each case's answer file, by host and case.
-    controls: Memo<(String, String), Finding>,
+    /// The checkers' result on each case's own answer file, by host and case.
+    controls: Memo<(String, String), CaseResult>,
 }
 
 impl Checkers {
@@ -28,50 +29,46 @@ impl Checkers {
         self.all.is_empty()
     }
 
-    pub(super) fn partner(&self) -> &Validator {
+    pub(super) fn interactor(&self) -> &Validator {
         &self.all[0]
     }
 
-    /// A program's `wall`, and the partner's own time on top.
-    pub(super) fn outlasting(&self, limit: Limit, wall: u64) -> u64 {
-        self.status.lowered(limit, self.status.lowered(Limit::Wall, wall + self.partner().wall()))
+    /// The program's `wall` plus the interactor's own time, within the host's ceilings.
+    pub(super) fn extended_limit(&self, limit: Limit, wall: u64) -> u64 {
+        self.status
+            .lowered(limit, self.status.lowered(Limit::Wall, wall + self.interactor().wall()))
     }
 
-    /// The first ruling that does not accept, or else the last.
-    pub(super) fn rule(
+    /// Returns the first result that is not an acceptance, or else the last.
+    pub(super) fn check(
         &self,
-        question: &Question,
+        checker_input: &CheckerInput,
         output: &[u8],
         connection: &mut Connection,
-    ) -> Result<Result<Ruling, Breakdown>, Refusal> {
-        let mut ruling = Ok(Ruling::default());
+    ) -> Result<Result<CheckerVerdict, CheckerError>, Refusal> {
+        let mut checked = Ok(CheckerVerdict::default());
         for checker in &self.all {
-            ruling = checker.rule(question, output, connection)?;
-            if !ruling.as_ref().is_ok_and(|ruling| ruling.accepted) {
+            checked = checker.check(checker_input, output, connection)?;
+            if !checked.as_ref().is_ok_and(|checked| checked.accepted) {
                 break;
             }
         }
-        Ok(ruling)
+        Ok(checked)
     }
 
-    /// Tries them on every answer file. This is settled for the whole class before it is graded,
-    /// or a student could choose to be ungradable, by crashing them.
-    pub fn prove(
-        &self,
-        cases: &[Case],
-        has_reference: bool,
-        jails: &Jails,
-    ) -> Result<(), Ungradable> {
-        let prove = |case: &Case| {
+    /// Runs the checkers on every answer file. This happens before any grading, or a student could
+    /// become ungradable on purpose by crashing a checker.
+    pub fn self_test(&self, cases: &[Case], has_reference: bool, jails: &Jails) -> Result<()> {
+        let self_test = |case: &Case| {
             let control =
-                on_one_host(jails, Concurrency::Single, |host| Ok(self.control(case, host)?))?;
-            let is_right =
-                case.worth == Worth::Clamped && !case.answer.iter().all(|it| it.is_empty());
-            match (&control.breakdown, &control.mark) {
-                (Some(breakdown), _) if is_right || !has_reference => {
-                    Err(unproven(case, breakdown))
+                jails.on_one_host(Concurrency::Single, |host| Ok(self.control(case, host)?))?;
+            let is_right = case.score_rule == ScoreRule::Clamped
+                && !case.answer.iter().all(|it| it.is_empty());
+            match (&control.checker_error, &control.mark) {
+                (Some(checker_error), _) if is_right || !has_reference => {
+                    Err(unverified(case, checker_error))
                 }
-                (_, mark) if is_right && mark.verdict != GradeVerdict::Accepted => {
+                (_, mark) if is_right && !mark.is_accepted() => {
                     Err(Ungradable::Assignment(format!(
                         "the checker rejects the answer of the case {}: mend one of them. It said {}",
                         quoted(&mark.name),
@@ -81,45 +78,42 @@ impl Checkers {
                 _ => Ok(()),
             }
         };
-        jails.map(if self.is_empty() { &[] } else { cases }, prove).into_iter().collect()
+        jails.map(if self.is_empty() { &[] } else { cases }, self_test).into_iter().collect()
     }
 
-    /// Fails unless they work on this host, so that `breakdown` is the output's fault.
-    pub(super) fn excuse(
+    /// Fails unless the checkers work on this host, which shows that the output caused `checker_error`.
+    pub(super) fn verify_on_host(
         &self,
         case: &Case,
-        breakdown: &Breakdown,
+        checker_error: &CheckerError,
         host: &mut Host,
-    ) -> Result<(), Ungradable> {
+    ) -> Result<()> {
         let control = self.control(case, host)?;
-        // Exit 0 is no crash, and may be how a checker means to accept every right output.
-        let is_shown =
-            control.mark.verdict == GradeVerdict::Accepted || breakdown.verdict != Verdict::Ok;
-        if control.breakdown.is_none() && is_shown {
-            Ok(())
-        } else {
-            Err(unproven(case, breakdown))
-        }
+        // Exit 0 is not a crash. A faulty checker may exit that way to accept a right output.
+        let is_shown = control.mark.is_accepted() || checker_error.verdict != Verdict::Ok;
+        let works = control.checker_error.is_none() && is_shown;
+        if works { Ok(()) } else { Err(unverified(case, checker_error)) }
     }
 
-    fn control(&self, case: &Case, host: &mut Host) -> Result<Finding, Refusal> {
+    fn control(&self, case: &Case, host: &mut Host) -> Result<CaseResult, Refusal> {
         self.controls.get((host.id().into(), case.weight.name.clone()), || {
-            let Some(question) = case.question() else {
+            let Some(checker_input) = case.checker_input() else {
                 return Ok(case.weight.mark(GradeVerdict::Accepted, "").into());
             };
-            let mut ruling = self.rule(&question, &question.answer.read()?, host.connection())?;
-            // An answer file is no dialogue, so an interactive checker may rule on silence.
-            if ruling.is_err() && self.is_interactive {
-                ruling = self.rule(&question, b"", host.connection())?;
+            let mut checked =
+                self.check(&checker_input, &checker_input.answer.read()?, host.connection())?;
+            // An answer file is not a dialogue, so also try an interactive checker on empty output.
+            if checked.is_err() && self.is_interactive {
+                checked = self.check(&checker_input, b"", host.connection())?;
             }
-            Ok(case.by_ruling(ruling))
+            Ok(case.by_checker(checked))
         })
     }
 }
 
-fn unproven(case: &Case, breakdown: &Breakdown) -> Ungradable {
+fn unverified(case: &Case, checker_error: &CheckerError) -> Ungradable {
     Ungradable::Assignment(format!(
-        "on the case {}, {breakdown} Nothing shows that it works there: mend it, or add a right answer or \
+        "on the case {}, {checker_error} Nothing shows that it works there: mend it, or add a right answer or \
          a reference solution",
         quoted(&case.weight.name)
     ))

@@ -1,61 +1,63 @@
-//! The instructor's commands and files that share a jail with the submission. The student's code
-//! can forge whatever they say, so these modules only make sure that it takes an effort.
+//! The harness: the instructor's commands and files that share a jail with the submission. The
+//! student's code can forge their output, so these modules only make forging take effort.
 
+mod completion;
+mod exclude;
 pub mod junit;
 mod mistakes;
 mod names;
 mod own_tests;
 mod report;
 mod secrets;
-mod shield;
-mod sign;
 mod start;
 mod summary;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 
+use jaild_protocol::client::Host;
 use jaild_protocol::{Job, Refusal, RefusalCode};
 use jaild_toolchain::SourceFile;
 use jaild_toolchain::source::extension;
 use regex_lite::Regex;
 
+use self::names::is_script;
 pub use self::names::{has_word, stem};
-use self::names::{imports, is_script, is_test_file, names_file};
+pub use self::secrets::Secrets;
 pub use self::start::{error_lines, start_failures};
-use super::finding::Finding;
-use super::{Case, Memo, Solution};
-use crate::python::HarnessSurvey;
-use crate::submission::{Tree, is_text};
-use crate::{CaseMark, Host, Jails};
+use super::Case;
+use crate::Jails;
+use crate::memo::Memo;
+use crate::python::HarnessAnalysis;
+use crate::submission::{Solution, Tree, is_text};
 
 /// A larger file is data, and is not searched for names.
 const MAX_TEXT: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Harness {
-    /// Those of the build and of every case, each on its own line.
+    /// The commands of the build and of every case, one per line.
     commands: String,
-    /// The instructor's files by their names in the jail. Only text has any contents here.
+    /// The instructor's files by their names in the jail. A binary or large file has empty text.
     texts: BTreeMap<String, String>,
     helpers: BTreeSet<String>,
     /// The files that the assignment asks students for.
     expected: BTreeSet<String>,
-    /// Those, and the files of the reference solutions.
+    /// The `expected` files, and the files of the reference solutions.
     students: BTreeSet<String>,
-    secrets: secrets::Secrets,
-    /// By host.
-    surveys: Memo<String, Arc<HarnessSurvey>>,
-    /// By host and case: what it prints with an empty submission.
-    blank_runs: Memo<(String, usize), Arc<str>>,
+
+    /// The analysis of the Python files, by host.
+    analyses: Memo<String, Arc<HarnessAnalysis>>,
+    /// What a case prints with an empty submission, by host and case.
+    pub(super) empty_runs: Memo<(String, usize), Arc<str>>,
 }
 
 /// What a loader knows of the harness.
-pub struct Parts<'a> {
+pub struct HarnessInputs<'a> {
     pub build: Option<&'a str>,
     pub cases: &'a [Case],
     pub overlay: &'a Tree,
-    /// The files that single cases bring.
+    /// The `files` of individual cases.
     pub case_files: &'a Tree,
     pub helpers: &'a [SourceFile],
     /// The overlay's names for the files and answers of hidden cases.
@@ -66,42 +68,26 @@ pub struct Parts<'a> {
 }
 
 impl Harness {
-    pub fn new(parts: Parts) -> Self {
-        let commands = parts
-            .build
-            .into_iter()
-            .map(String::from)
-            .chain(parts.cases.iter().filter_map(command_line));
+    pub fn new(inputs: &HarnessInputs) -> Self {
+        let build = inputs.build.map(String::from);
+        let commands = build.into_iter().chain(inputs.cases.iter().filter_map(command_line));
         let text = |bytes: &[u8]| match bytes.len() <= MAX_TEXT && is_text(bytes) {
             true => String::from_utf8_lossy(bytes).into_owned(),
             false => String::new(),
         };
-        let files = parts.overlay.iter().chain(parts.case_files);
-        let helpers = parts.helpers.iter().map(|file| (&file.name, &file.bytes));
+        let files = inputs.overlay.iter().chain(inputs.case_files);
+        let helpers = inputs.helpers.iter().map(|file| (&file.name, &file.bytes));
         let files = files.map(|(name, file)| (name, &file.bytes)).chain(helpers);
         let texts = files.map(|(name, bytes)| (name.clone(), text(bytes))).collect();
-        let of_references = parts.references.iter().flat_map(|it| it.files.files.keys());
+        let of_references = inputs.references.iter().flat_map(|it| it.files.files.keys());
         Self {
             commands: BTreeSet::from_iter(commands).into_iter().collect::<Vec<_>>().join("\n"),
-            secrets: secrets::Secrets::new(&parts, &texts),
-            texts,
-            helpers: parts.helpers.iter().map(|file| file.name.clone()).collect(),
-            students: parts.expected.iter().chain(of_references).cloned().collect(),
-            expected: parts.expected.into_iter().collect(),
-            ..Self::default()
-        }
-    }
 
-    /// The marks for a student's run. `reference` is a solution's run that shows what a pass is.
-    pub(super) fn marks(
-        &self,
-        case: &Case,
-        found: &Finding,
-        reference: Option<(&Solution, &Finding)>,
-    ) -> Vec<CaseMark> {
-        match &found.tests {
-            Some(tests) => self.by_report(case, found, tests, reference),
-            None => vec![self.by_summary(case, found, reference)],
+            texts,
+            helpers: inputs.helpers.iter().map(|file| file.name.clone()).collect(),
+            students: inputs.expected.iter().chain(of_references).cloned().collect(),
+            expected: inputs.expected.iter().cloned().collect(),
+            ..Self::default()
         }
     }
 
@@ -110,7 +96,7 @@ impl Harness {
         has_word(&self.commands, word) || self.texts.values().any(|text| has_word(text, word))
     }
 
-    /// Whether a shell reads a file's commands as its own, so that a student's file can define one.
+    /// Whether a shell sources a file, in which case a student's file can define a command.
     fn sources_a_script(&self) -> bool {
         static SOURCING: LazyLock<Regex> =
             LazyLock::new(|| regex(r"(?m)(?:^|[;&|({]|\bthen|\bdo)\s*(?:\.|source)\s+\S"));
@@ -126,25 +112,25 @@ impl Harness {
         ["pytest", "py.test", "unittest"].iter().any(|name| self.mentions(name))
     }
 
-    fn survey(
+    fn analysis(
         &self,
         job: &Job,
         jails: &Jails,
         host: &mut Host,
-    ) -> Result<Arc<HarnessSurvey>, Refusal> {
-        self.surveys.get(host.id().into(), || {
+    ) -> Result<Arc<HarnessAnalysis>, Refusal> {
+        self.analyses.get(host.id().into(), || {
             let frameworks = ["pytest", "unittest", "doctest", "coverage"];
             let used = frameworks.into_iter().filter(|name| self.mentions(name));
-            match HarnessSurvey::take(&self.texts, used, job, jails, host.connection()) {
-                // With no Python in the jail, its files are only data.
+            match HarnessAnalysis::run(&self.texts, used, job, jails, host.connection()) {
+                // If the jail has no Python, the `.py` files are only data.
                 Err(refusal) if refusal.code == RefusalCode::ToolchainMissing => Ok(Arc::default()),
-                survey => survey.map(Arc::new),
+                analysis => analysis.map(Arc::new),
             }
         })
     }
 }
 
-/// With its arguments.
+/// The case's command with its arguments.
 fn command_line(case: &Case) -> Option<String> {
     case.command.as_ref().map(|_| case.job.argv[2..].join(" "))
 }

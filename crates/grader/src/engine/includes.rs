@@ -6,14 +6,14 @@ use jaild_protocol::text::printable;
 use jaild_toolchain::source::split_extension;
 use jaild_toolchain::{Language, SourceFile};
 
-use super::admit::overlaps;
 use crate::Submission;
+use crate::submission::overlaps;
 
 #[derive(Debug, Default)]
 pub struct Includes {
-    /// By the name of their language here.
+    /// By jaild's name for the language.
     pub by_language: BTreeMap<String, Submission>,
-    /// For a language that has none of its own.
+    /// The files for a language that has none of its own.
     pub default: Option<Submission>,
 }
 

@@ -1,53 +1,51 @@
 //! An interactive case: the program and the checker as a pair, each reading the other's output.
 
-use jaild_protocol::client::{Cancel, Captured, Connection};
+use jaild_protocol::client::{Cancel, Captured, Connection, Host};
 use jaild_protocol::{Limit, Outcome, Refusal, Verdict};
 
-use super::finding::Finding;
-use super::kept::Kept;
-use super::recipe::Prepared;
-use super::{Case, Checkers, blame};
-use crate::validator::{Question, ensure_not_cancelled};
-use crate::{GradeVerdict, Host};
+use super::output::RunOutput;
+use super::prepared::Prepared;
+use super::result::CaseResult;
+use super::{Case, Checkers};
+use crate::GradeVerdict;
+use crate::outcome::{blame, not_cancelled};
+use crate::validator::CheckerInput;
 
 impl Case {
     /// A rejection that comes before the program's end stands, whatever the program does next.
-    /// Otherwise the program's own failure comes first, and then the checker's ruling.
+    /// Otherwise the program's own failure comes first, and then the checker's verdict.
     pub(super) fn interact(
         &self,
         prepared: &Prepared,
         checkers: &Checkers,
         host: &mut Host,
-    ) -> Result<Finding, Refusal> {
+    ) -> Result<CaseResult, Refusal> {
         let wall = self.job.limits.get(Limit::Wall).unwrap_or_default();
-        let ((mut outcome, mut kept), mut judged) = match self.pair(prepared, checkers, wall, host)
-        {
+        let runs = self.pair(prepared, checkers, wall, host);
+        let ((mut outcome, mut output), mut checker_run) = match runs {
             Ok(runs) => runs,
             Err(refusal) => {
                 let control = || self.pair(&prepared.emptied(), checkers, wall, host).map(drop);
-                return Ok(self
-                    .weight
-                    .mark(GradeVerdict::Invalid, blame(refusal, control)?)
-                    .into());
+                let message = blame(refusal, control)?;
+                return Ok(self.weight.mark(GradeVerdict::Invalid, message).into());
             }
         };
-        // Time that a slow checker took is not the program's.
+        // Run again with more time if a slow checker kept the program waiting.
         let was_kept_waiting = outcome.verdict == Verdict::WallTime
             && outcome.ended_first == Some(true)
-            && judged.outcome.cpu_ms > wall as f64 / 4.0
-            && !matches!(judged.outcome.verdict, Verdict::WallTime | Verdict::CpuTime);
+            && checker_run.outcome.cpu_ms > wall as f64 / 4.0
+            && !matches!(checker_run.outcome.verdict, Verdict::WallTime | Verdict::CpuTime);
         if was_kept_waiting {
-            let wall = checkers.outlasting(Limit::Wall, wall);
-            ((outcome, kept), judged) = self.pair(prepared, checkers, wall, host)?;
+            let wall = checkers.extended_limit(Limit::Wall, wall);
+            ((outcome, output), checker_run) = self.pair(prepared, checkers, wall, host)?;
         }
-        let mut finding = self.by_ruling(checkers.partner().ruling(&judged));
-        let is_heard =
-            finding.mark.verdict == GradeVerdict::Accepted || outcome.ended_first == Some(true);
-        if let Some(mut failure) = self.failure(&outcome).filter(|_| is_heard) {
-            failure.staff_note = finding.mark.staff_note;
-            finding.mark = failure;
+        let mut result = self.by_checker(checkers.interactor().verdict(&checker_run));
+        let failure_counts = result.mark.is_accepted() || outcome.ended_first == Some(true);
+        if let Some(mut failure) = self.failure(&outcome).filter(|_| failure_counts) {
+            failure.staff_note = result.mark.staff_note;
+            result.mark = failure;
         }
-        Ok(self.completed(finding, &outcome, &kept))
+        Ok(self.with_feedback(result, &outcome, &output))
     }
 
     /// The program's run and the checker's.
@@ -57,32 +55,32 @@ impl Case {
         checkers: &Checkers,
         wall: u64,
         host: &mut Host,
-    ) -> Result<((Outcome, Kept), Captured), Refusal> {
-        let (cancel, checker) = (Cancel::new()?, checkers.partner());
+    ) -> Result<((Outcome, RunOutput), Captured), Refusal> {
+        let (cancel, checker) = (Cancel::new()?, checkers.interactor());
         let program = |connection: &mut Connection, pair: &str| {
             let mut request = self.request();
             request.job.limits.set(Limit::Wall, wall);
             (request.job.pair, request.cancel) = (Some(pair.into()), Some(&cancel));
-            self.start(prepared, request, connection)
+            prepared.run(self, request, connection)
         };
         let judge = |connection: &mut Connection, pair: &str| {
             let answer = self.answer.as_ref().unwrap_or(&self.input);
-            let question = Question { input: &self.input, answer, arguments: &self.checker_args };
-            let mut request = checker.request(&question)?;
-            // Its clocks outlast the program's, however long that keeps it waiting or reading.
+            let checker_input =
+                CheckerInput { input: &self.input, answer, arguments: &self.checker_args };
+            let mut request = checker.request(&checker_input)?;
+            // The checker's limits must outlast the program's, however long it is kept waiting.
             for limit in [Limit::Wall, Limit::Cpu] {
-                request.job.limits.set(limit, checkers.outlasting(limit, wall));
+                request.job.limits.set(limit, checkers.extended_limit(limit, wall));
             }
             (request.job.pair, request.cancel) = (Some(pair.into()), Some(&cancel));
             let run = checker.run(connection, &request)?;
-            let is_accepted = checker.ruling(&run).is_ok_and(|ruling| ruling.accepted);
+            let is_accepted = checker.verdict(&run).is_ok_and(|checked| checked.accepted);
             if !is_accepted && run.outcome.ended_first == Some(true) {
                 cancel.cancel();
             }
             Ok(run)
         };
-        let (run, judged) = host.pair(program, judge, || cancel.cancel())?;
-        ensure_not_cancelled(&judged.outcome)?;
-        Ok((run, judged))
+        let (run, checker_run) = host.pair(program, judge, || cancel.cancel())?;
+        Ok((run, Captured { outcome: not_cancelled(checker_run.outcome)?, ..checker_run }))
     }
 }

@@ -1,158 +1,131 @@
-//! The instructor's solutions. One must pass a case on a host before a student loses it there.
+//! Verifies a student's failure: a reference solution must pass the same step on the same host.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use jaild_protocol::client::Host;
 use jaild_protocol::text::{excerpt, quoted};
-use jaild_toolchain::Languages;
 
-use super::finding::Finding;
 use super::harness::{error_lines, start_failures};
-use super::memo::lock;
-use super::recipe::Prepared;
-use super::{Memo, Solution, Suite, Zero};
+use super::prepared::Prepared;
+use super::result::CaseResult;
+use super::suite::Place;
+use super::{Rejection, Suite};
+use crate::memo::lock;
 use crate::python::FunctionTests;
-use crate::{CaseMark, GradeVerdict, Host, Jails, Ungradable};
+use crate::submission::Solution;
+use crate::{CaseMark, GradeVerdict, Jails, Result, Ungradable};
 
-/// A solution's place in the list, and a host.
-type Place = (usize, String);
-
-/// Each is built at most once for a host, and runs a case there only when that is asked for.
-#[derive(Default)]
-pub struct References {
-    all: Vec<Solution>,
-    built: Memo<Place, Result<Arc<Prepared>, Zero>>,
-    findings: Memo<(Place, usize), Arc<Finding>>,
-    function_marks: Memo<Place, Arc<Mutex<BTreeMap<usize, CaseMark>>>>,
-}
-
-/// What one reference solution says to a student's loss.
-enum Testimony<T> {
+/// How one reference solution did on a step that the student failed.
+enum ReferenceResult<T> {
     Passes(T),
     Fails { is_alike: bool, cause: String },
 }
 
-/// Asks the reference solutions about one submission, on the host where it ran.
-pub(super) struct Witnesses<'a> {
+/// Runs the reference solutions for one submission, on the host where that ran.
+pub(super) struct ReferenceCheck<'a> {
     pub suite: &'a Suite,
     pub jails: &'a Jails<'a>,
-    /// The submission's.
+    /// The submission's language.
     pub language: Option<&'a str>,
 }
 
-impl References {
-    pub fn new(all: Vec<Solution>) -> Self {
-        Self { all, ..Self::default() }
-    }
-
-    pub fn all(&self) -> &[Solution] {
-        &self.all
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
-    }
-}
-
-impl Solution {
-    /// The name of the language that it seems to be in.
-    pub fn language_in(&self, languages: &Languages) -> Option<String> {
-        let named = self.language.as_ref().and_then(|code| languages.named(code).ok());
-        let mut telling = languages.recognized_sources(self.files.files.keys()).into_iter();
-        let language = named.or_else(|| telling.find_map(|name| languages.for_file(name).ok()));
-        Some(language?.name().into())
-    }
-}
-
-impl Witnesses<'_> {
+impl ReferenceCheck<'_> {
     /// Fails unless a reference solution builds.
-    pub fn vouch_for_build(&self, host: &mut Host) -> Result<(), Ungradable> {
-        self.ask("to build", true, host, |_, _, _| Ok(Testimony::Passes(()))).map(drop)
+    pub fn verify_build(&self, host: &mut Host) -> Result<()> {
+        self.find_passing("to build", true, host, |_, _, _| Ok(ReferenceResult::Passes(())))
+            .map(drop)
     }
 
-    /// The run of a reference solution that wins what the student's run, `found`, has lost.
-    pub fn vouch_for_case(
+    /// Returns a reference solution that passes the case, and its result. `found` is the student's.
+    pub fn verify_case(
         &self,
         index: usize,
-        found: &Finding,
+        found: &CaseResult,
         host: &mut Host,
-    ) -> Result<(&Solution, Arc<Finding>), Ungradable> {
-        let Suite { cases, checkers, references, recipe, .. } = self.suite;
+    ) -> Result<(&Solution, Arc<CaseResult>)> {
+        let Suite { cases, checkers, references, reference_runs, recipe, .. } = self.suite;
         let case = &cases[index];
-        self.ask(&quoted(&case.weight.name), false, host, |place, prepared, host| {
-            let run = || case.find(prepared, checkers, host).map(Arc::new);
-            let own = references.findings.get((place.clone(), index), run)?;
-            let solution = &references.all[place.0];
+        self.find_passing(&quoted(&case.weight.name), false, host, |place, prepared, host| {
+            let run = || case.evaluate(prepared, checkers, host).map(Arc::new);
+            let own = reference_runs.results.get((place.clone(), index), run)?;
+            let solution = &references[place.0];
             let cause = match &own.tests {
                 Some(tests) => recipe.harness.shared_failure(tests, solution, found, case),
-                None => (!case.is_won(&own)).then(|| cause(&own)),
+                None => (!case.is_full_pass(&own)).then(|| cause(&own)),
             };
+            let is_alike = own.mark.verdict == found.mark.verdict;
             Ok(match cause {
-                Some(cause) => {
-                    Testimony::Fails { is_alike: own.mark.verdict == found.mark.verdict, cause }
-                }
-                None => Testimony::Passes(own),
+                Some(cause) => ReferenceResult::Fails { is_alike, cause },
+                None => ReferenceResult::Passes(own),
             })
         })
     }
 
-    /// `lost` are all the function tests that the student lost, which then run together.
-    pub fn vouch_for_function_test(
+    /// `failed` lists every function test that the student failed, so that they run together.
+    pub fn verify_function_test(
         &self,
         tests: &FunctionTests,
         (index, found): (usize, &CaseMark),
-        lost: &[usize],
+        failed: &[usize],
         host: &mut Host,
-    ) -> Result<(), Ungradable> {
-        let asked = self.ask(&quoted(&found.name), false, host, |place, prepared, host| {
-            let new = || Ok::<_, Ungradable>(Arc::default());
-            let known = self.suite.references.function_marks.get(place.clone(), new)?;
-            let mut known = lock(&known);
-            let mut asked =
-                Vec::from_iter(lost.iter().copied().filter(|it| !known.contains_key(it)));
-            let mut marks = tests.judge(&prepared.sources, &asked, self.jails, host)?;
-            // A test may need what an earlier one left in the tests' own process.
-            if asked.len() < tests.listed().len() && !marks.iter().all(|it| is_accepted(&it.mark)) {
-                asked = (0..tests.listed().len()).collect();
-                marks = tests.judge(&prepared.sources, &asked, self.jails, host)?;
-            }
-            known.extend(asked.into_iter().zip(marks.into_iter().map(|it| it.mark)));
-            let own = &known[&index];
-            Ok(match is_accepted(own) {
-                true => Testimony::Passes(()),
-                false => Testimony::Fails {
-                    is_alike: own.verdict == found.verdict,
-                    cause: cause(&Finding { printed: own.output.clone(), ..own.clone().into() }),
-                },
-            })
-        });
+    ) -> Result<()> {
+        let asked =
+            self.find_passing(&quoted(&found.name), false, host, |place, prepared, host| {
+                let new = || Ok::<_, Ungradable>(Arc::default());
+                let known = self.suite.reference_runs.function_marks.get(place.clone(), new)?;
+                let mut known = lock(&known);
+                let mut asked =
+                    Vec::from_iter(failed.iter().copied().filter(|it| !known.contains_key(it)));
+                let mut marks = tests.judge(&prepared.sources, &asked, self.jails, host)?;
+                // A test may need what an earlier one left in the tests' own process.
+                if asked.len() < tests.weights.len()
+                    && !marks.iter().all(|it| it.mark.is_accepted())
+                {
+                    asked = (0..tests.weights.len()).collect();
+                    marks = tests.judge(&prepared.sources, &asked, self.jails, host)?;
+                }
+                known.extend(asked.into_iter().zip(marks.into_iter().map(|it| it.mark)));
+                let own = &known[&index];
+                Ok(match own.is_accepted() {
+                    true => ReferenceResult::Passes(()),
+                    false => ReferenceResult::Fails {
+                        is_alike: own.verdict == found.verdict,
+                        cause: cause(&CaseResult {
+                            printed: own.output.clone(),
+                            ..own.clone().into()
+                        }),
+                    },
+                })
+            });
         asked.map(drop)
     }
 
-    /// Those in the student's language are asked first. Where they fail as the student did, one in
-    /// another language shows nothing: a library may be missing, or a limit too tight for theirs.
-    fn ask<T>(
+    /// Tries the solutions in the student's language first. If one fails as the student did, a pass
+    /// in another language proves nothing: a library may be missing, or a limit too tight.
+    fn find_passing<T>(
         &self,
         step: &str,
         is_about_build: bool,
         host: &mut Host,
-        mut testify: impl FnMut(&Place, &Prepared, &mut Host) -> Result<Testimony<T>, Ungradable>,
-    ) -> Result<(&Solution, T), Ungradable> {
-        let Self { suite: Suite { references, recipe, .. }, jails, language } = self;
-        let is_foreign = |it: &Solution| it.language_in(&jails.languages).as_deref() != *language;
-        let mut order: Vec<_> = references.all.iter().enumerate().collect();
-        order.sort_by_cached_key(|(_, solution)| is_foreign(solution));
+        mut run_step: impl FnMut(&Place, &Prepared, &mut Host) -> Result<ReferenceResult<T>>,
+    ) -> Result<(&Solution, T)> {
+        let Self { suite: Suite { references, reference_runs, recipe, .. }, jails, language } =
+            self;
+        let is_other_language =
+            |it: &Solution| it.language_in(&jails.languages).as_deref() != *language;
+        let mut order: Vec<_> = references.iter().enumerate().collect();
+        order.sort_by_cached_key(|(_, solution)| is_other_language(solution));
         let (mut failure, mut is_settled) = (None, false);
         for (index, solution) in order {
-            if is_settled && is_foreign(solution) {
+            if is_settled && is_other_language(solution) {
                 break;
             }
             let place = (index, host.id().to_owned());
             let build = || recipe.prepare(solution, jails, host).map(|it| it.map(Arc::new));
-            let (step, is_alike, cause) = match references.built.get(place.clone(), build)? {
-                Ok(prepared) => match testify(&place, &prepared, host)? {
-                    Testimony::Passes(proof) => return Ok((solution, proof)),
-                    Testimony::Fails { is_alike, cause } => (step, is_alike, cause),
+            let (step, is_alike, cause) = match reference_runs.built.get(place.clone(), build)? {
+                Ok(prepared) => match run_step(&place, &prepared, host)? {
+                    ReferenceResult::Passes(proof) => return Ok((solution, proof)),
+                    ReferenceResult::Fails { is_alike, cause } => (step, is_alike, cause),
                 },
                 Err(zero) => ("to build", is_about_build, build_errors(&zero)),
             };
@@ -163,25 +136,21 @@ impl Witnesses<'_> {
                     "the reference solution {name} fails {step} too{place}: mend that. {cause}"
                 ));
             }
-            is_settled |= is_alike && !is_foreign(solution);
+            is_settled |= is_alike && !is_other_language(solution);
         }
         Err(Ungradable::Assignment(failure.unwrap_or_default()))
     }
 }
 
-fn is_accepted(mark: &CaseMark) -> bool {
-    mark.verdict == GradeVerdict::Accepted
-}
-
-/// Students read this too, so of a hidden case it tells only what can't hold its data.
-fn cause(Finding { mark, breakdown, printed, .. }: &Finding) -> String {
-    if let Some(breakdown) = breakdown {
-        let said = if mark.hidden { "" } else { &breakdown.said };
-        return format!("On its output, {}{said}", breakdown.cause);
+/// Describes a reference solution's failure. Students read this, so it omits a hidden case's data.
+fn cause(CaseResult { mark, checker_error, printed, .. }: &CaseResult) -> String {
+    if let Some(checker_error) = checker_error {
+        let quote = if mark.hidden { "" } else { &checker_error.stderr };
+        return format!("On its output, {}{quote}", checker_error.cause);
     }
     let start = start_failures(printed).next().map(|failure| failure.line);
     let last = || printed.lines().map(str::trim).rfind(|line| !line.is_empty());
-    let (message, said) = match (mark.verdict, mark.hidden) {
+    let (message, quote) = match (mark.verdict, mark.hidden) {
         (GradeVerdict::Run(_), true) => {
             (mark.message.lines().next().unwrap_or_default().into(), start)
         }
@@ -194,14 +163,14 @@ fn cause(Finding { mark, breakdown, printed, .. }: &Finding) -> String {
         (GradeVerdict::Run(_), _) => (mark.message.clone(), start.or_else(last)),
         _ => (mark.message.clone(), start),
     };
-    match said {
+    match quote {
         Some(line) => format!("{message} It said: \"{}\".", excerpt(line, 300)),
         None => message,
     }
 }
 
-/// Without the lines of its source that a compiler quotes.
-fn build_errors(zero: &Zero) -> String {
+/// A build's errors, without the source lines that the compiler quotes.
+fn build_errors(zero: &Rejection) -> String {
     let (first, rest) = zero.message.split_once('\n').unwrap_or((&zero.message, ""));
     [first].into_iter().chain(error_lines(rest).take(5)).collect::<Vec<_>>().join("\n")
 }

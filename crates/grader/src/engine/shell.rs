@@ -1,11 +1,11 @@
 //! The commands of an assignment, which are written as for a shell.
 
-/// What `exec` can't start.
+/// Shell built-ins, which `exec` can't start.
 const BUILT_IN: [&str; 9] =
     ["cd", "command", "eval", "exec", "exit", "export", "set", "ulimit", "."];
 
 pub fn argv(command: &str, arguments: &[String]) -> Vec<String> {
-    // With no shell left above it, a crash is told as a signal and not as status 139.
+    // With `exec`, a crash is reported as a signal and not as the shell's status 139.
     let is_simple = !command.trim().contains([';', '&', '|', '\n', '(', '`']);
     let exec = if is_simple && first_word(command).is_some() { "exec " } else { "" };
     let rest = if arguments.is_empty() { "" } else { " \"$@\"" };

@@ -1,47 +1,39 @@
 //! Ways to earn points without a right program, which `--check` tells the instructor of.
 
+use jaild_protocol::client::Concurrency;
 use jaild_protocol::text::quoted;
 
-use super::references::Witnesses;
-use super::{Scoring, Suite, on_one_host};
-use crate::{Concurrency, GradeVerdict, Jails, Ungradable};
+use super::references::ReferenceCheck;
+use super::{Scoring, Suite, Verify};
+use crate::{GradeVerdict, Jails, Result};
 
 /// How many cases a note names.
 const MAX_NAMED: usize = 10;
 
 impl Suite {
-    pub fn weak_spots(
-        &self,
-        scoring: &dyn Scoring,
-        jails: &Jails,
-    ) -> Result<Vec<String>, Ungradable> {
+    pub fn weak_spots(&self, scoring: &dyn Scoring, jails: &Jails) -> Result<Vec<String>> {
         let (mut notes, harness) = (Vec::new(), &self.recipe.harness);
         if self.references.is_empty() {
-            on_one_host(jails, Concurrency::Single, |host| {
+            jails.on_one_host(Concurrency::Single, |host| {
                 harness.ensure_no_mistake(&self.recipe.job, jails, host)
             })?;
         }
-        let blank = self.blank_mark(scoring, jails)?;
-        let earning = blank.cases.iter().filter(|case| case.score > 0.0).map(|case| &case.name);
-        if let Some(score) = blank.score.filter(|score| *score > 0.0) {
-            notes.push(format!(
-                "An empty submission earns {score} of {}, in {}.",
-                blank.max_score,
-                list(earning)
-            ));
+        let empty = scoring.mark(&self.empty_attempt(Verify::Failures, jails)?)?;
+        let earning = empty.cases.iter().filter(|case| case.score > 0.0).map(|case| &case.name);
+        if let Some(score) = empty.score.filter(|score| *score > 0.0) {
+            let (max_score, cases) = (empty.max_score, list(earning));
+            notes.push(format!("An empty submission earns {score} of {max_score}, in {cases}."));
         }
         let cases: Vec<_> =
-            self.cases.iter().enumerate().filter(|(_, case)| case.rests_on_harness()).collect();
+            self.cases.iter().enumerate().filter(|(_, case)| case.depends_on_harness()).collect();
         let open = jails.map(&cases, |&(index, case)| {
-            on_one_host(jails, Concurrency::Single, |host| {
-                let (witnesses, lost) = (
-                    Witnesses { suite: self, jails, language: None },
-                    case.weight.mark(GradeVerdict::WrongAnswer, ""),
-                );
-                let vouch = || witnesses.vouch_for_case(index, &lost.into(), host);
-                let reference = (!self.references.is_empty()).then(vouch).transpose()?;
+            jails.on_one_host(Concurrency::Single, |host| {
+                let reference_check = ReferenceCheck { suite: self, jails, language: None };
+                let failed = case.weight.mark(GradeVerdict::WrongAnswer, "");
+                let verify = || reference_check.verify_case(index, &failed.into(), host);
+                let reference = (!self.references.is_empty()).then(verify).transpose()?;
                 let reference = reference.as_ref().map(|(solution, own)| (*solution, &**own));
-                Ok(harness.can_be_left_early(case, reference).then_some(&case.weight.name))
+                Ok(harness.can_pass_by_early_exit(case, reference).then_some(&case.weight.name))
             })
         });
         let open: Vec<_> =

@@ -14,11 +14,12 @@ use super::limits::ProblemLimits;
 use super::manifest::Manifest;
 use super::package::Package;
 use super::scoring::{Aggregate, Group, Item};
-use super::yaml::mistake;
-use crate::Ungradable;
-use crate::engine::{self, Case, Weight, Worth};
-use crate::ungradable::unreadable;
-use crate::validator::Data;
+use super::yaml::package_error;
+use crate::engine::{Case, ScoreRule};
+use crate::files::unreadable;
+use crate::marks::Weight;
+use crate::validator::CaseData;
+use crate::{Result, marks};
 
 const MAX_CASES: usize = 10_000;
 /// Leaves room in a job for the largest submission.
@@ -36,17 +37,13 @@ struct Reader<'a> {
     manifest: &'a Manifest,
     limits: &'a ProblemLimits,
     cases: Vec<Case>,
-    /// The groups that have been read to their end.
+    /// The names of the groups that have been read completely.
     groups: Vec<String>,
     folders: usize,
 }
 
 impl TestData {
-    pub fn read(
-        package: &Package,
-        manifest: &Manifest,
-        limits: &ProblemLimits,
-    ) -> Result<Self, Ungradable> {
+    pub fn read(package: &Package, manifest: &Manifest, limits: &ProblemLimits) -> Result<Self> {
         let (cases, groups) = (Vec::new(), Vec::new());
         let mut reader = Reader { package, manifest, limits, cases, groups, folders: 0 };
         let settings = Settings::default().of_folder(package, manifest, "data")?;
@@ -56,23 +53,29 @@ impl TestData {
         }
         let Reader { cases, groups, .. } = reader;
         if !groups.iter().any(|name| name == "secret") {
-            return Err(mistake("data/secret", "there is no case: add NAME.in with NAME.ans"));
+            return Err(package_error(
+                "data/secret",
+                "there is no case: add NAME.in with NAME.ans",
+            ));
         }
-        root.settle_max_score(&cases);
+        root.resolve_max_score(&cases);
         Ok(Self { cases, root })
     }
 }
 
 impl Reader<'_> {
-    /// None if it has no case.
-    fn group(&mut self, name: &str, parent: &Settings) -> Result<Option<Group>, Ungradable> {
+    /// Reads a group. None if it has no case.
+    fn group(&mut self, name: &str, parent: &Settings) -> Result<Option<Group>> {
         let (folder, first) = (format!("data/{name}"), self.cases.len());
         let settings = parent.of_folder(self.package, self.manifest, &folder)?;
         let mut group = settings.group(name, self.manifest)?;
         let is_known = |wanted: &&String| *wanted == "sample" || self.groups.contains(wanted);
         if let Some(wanted) = group.requires.iter().find(|wanted| !is_known(wanted)) {
             let what = format!("require_pass names {}, which is no earlier group", quoted(wanted));
-            return Err(mistake(&folder, what + ": write `sample`, or one like `secret/easy`"));
+            return Err(package_error(
+                &folder,
+                what + ": write `sample`, or one like `secret/easy`",
+            ));
         }
         self.fill(&mut group, name, &settings)?;
         if group.items.is_empty() {
@@ -86,25 +89,18 @@ impl Reader<'_> {
     }
 
     /// Adds what is in the folder `name` of `data/`.
-    fn fill(
-        &mut self,
-        group: &mut Group,
-        name: &str,
-        settings: &Settings,
-    ) -> Result<(), Ungradable> {
+    fn fill(&mut self, group: &mut Group, name: &str, settings: &Settings) -> Result<()> {
         self.folders += 1;
         let folder = format!("data/{name}");
         if name.split('/').count() > MAX_DEPTH || self.folders.max(self.cases.len()) > MAX_CASES {
             let what = format!("keep data/ within {MAX_CASES} cases and {MAX_DEPTH} levels");
-            return Err(mistake(&folder, format!("there is too much: {what}")));
+            return Err(package_error(&folder, format!("there is too much: {what}")));
         }
         let (mut entries, place) = (self.package.list(&folder)?, self.package.path(&folder));
         entries.sort_by_key(|entry| stem(entry, ".in").unwrap_or(entry).to_owned());
-        let has_groups = self.manifest.is_legacy
-            || name == "secret"
-                && entries
-                    .iter()
-                    .any(|it| Settings::exist(self.package, &format!("{folder}/{it}")));
+        let has_settings = |entry| Settings::exist(self.package, &format!("{folder}/{entry}"));
+        let has_groups =
+            self.manifest.is_legacy || name == "secret" && entries.iter().any(has_settings);
         for entry in &entries {
             let inner = format!("{name}/{entry}");
             if place.join(entry).is_dir() && stem(entry, ".files").is_none() {
@@ -121,18 +117,18 @@ impl Reader<'_> {
             } else if let Some(case) = stem(&inner, ".ans") {
                 if !self.package.path(&format!("data/{case}.in")).exists() {
                     let what = "it has no .in file beside it: add one, or remove this";
-                    return Err(mistake(&format!("data/{inner}"), what));
+                    return Err(package_error(&format!("data/{inner}"), what));
                 }
             }
         }
         Ok(())
     }
 
-    fn case(&self, name: &str, group: &str, settings: &Settings) -> Result<Case, Ungradable> {
+    fn case(&self, name: &str, group: &str, settings: &Settings) -> Result<Case> {
         let Self { package, manifest, .. } = self;
         let file = |ending: &str| format!("data/{name}.{ending}");
         if !package.path(&file("ans")).is_file() {
-            return Err(mistake(&file("ans"), "this answer file is missing: add it"));
+            return Err(package_error(&file("ans"), "this answer file is missing: add it"));
         }
         let settings = settings.of_case(package, manifest, &file("yaml"))?;
         let validator_arguments = settings.validator_arguments(manifest);
@@ -144,51 +140,52 @@ impl Reader<'_> {
             let limit = format_size(self.limits.output());
             let what =
                 format!("it is larger than the output limit of {limit}: raise limits.output");
-            return Err(mistake(&file("ans"), what));
+            return Err(package_error(&file("ans"), what));
         }
         let is_sample = name.starts_with("sample/");
-        let (worth, points, reject_score) = settings.scores(manifest, is_sample);
+        let (score_rule, points, reject_score) = settings.scores(manifest, is_sample);
         let weight = Weight {
             name: name.into(),
             points,
             hidden: !settings.full_feedback.unwrap_or(is_sample),
-            group: Some(engine::Group { name: group.into(), ..engine::Group::default() }),
+            group: Some(marks::Group { name: group.into(), ..Default::default() }),
         };
         let mut job = Job::new(settings.args.unwrap_or_default().0);
         (job.limits, job.on_output_limit) = (self.limits.submission.clone(), OutputPolicy::Kill);
-        let input = Data::Disk(package.data_file(&file("in"))?);
+        let input = CaseData::Disk(package.data_file(&file("in"))?);
+        let comparison = comparison.transpose().map_err(|why| package_error(&file("in"), why))?;
         Ok(Case {
             files: self.files(&file("files"))?,
             checker_args: validator_arguments,
-            comparison: comparison
-                .transpose()
-                .map_err(|why| mistake(&file("in"), why))?
-                .unwrap_or_default(),
+            comparison: comparison.unwrap_or_default(),
             hint: settings.hint.or(package.text(&file("hint"))?),
-            worth,
+            score_rule,
             reject_score,
-            ..Case::new(weight, job, input, Some(Data::Disk(answer)))
+            ..Case::new(weight, job, input, Some(CaseData::Disk(answer)))
         })
     }
 
-    fn files(&self, folder: &str) -> Result<Files, Ungradable> {
+    fn files(&self, folder: &str) -> Result<Files> {
         let mut files = Files::default();
-        // One by one, since a link is followed only where it is named.
+        // Add entries one by one, since `add_path` follows a symlink only at the path it is given.
         for entry in self.package.list(folder)? {
             let path = self.package.path(folder).join(&entry);
             if let Some(skipped) = files.add_path(&path, &entry, Area::Work)?.first() {
-                return Err(mistake(folder, format!("{skipped}: put a plain file in its place")));
+                return Err(package_error(
+                    folder,
+                    format!("{skipped}: put a plain file in its place"),
+                ));
             }
         }
         if files.specs().count() > MAX_CASE_FILES {
-            return Err(mistake(folder, format!("too many files: keep to {MAX_CASE_FILES}")));
+            return Err(package_error(folder, format!("too many files: keep to {MAX_CASE_FILES}")));
         }
         Ok(files)
     }
 
-    /// In the current format, a case's worth follows from its group, whose cases start at `first`.
-    fn share_points(&mut self, group: &Group, first: usize) -> Result<(), Ungradable> {
-        let fail = |what: &str| Err(mistake(&format!("data/{}", group.name), what));
+    /// In the 2025-09 format, a case's points follow from its group, whose cases start at `first`.
+    fn share_points(&mut self, group: &Group, first: usize) -> Result<()> {
+        let fail = |what: &str| Err(package_error(&format!("data/{}", group.name), what));
         let inner = group.items.iter().filter_map(Item::group);
         let bounds: Vec<_> = inner.map(|inner| inner.max_score).collect();
         if !bounds.is_empty() {
@@ -206,16 +203,16 @@ impl Reader<'_> {
                 _ => Ok(()),
             };
         }
-        let (worth, points) = match (group.aggregate, group.max_score) {
+        let (score_rule, points) = match (group.aggregate, group.max_score) {
             (Aggregate::PassFail, None) => return fail("a pass-fail group needs a max_score"),
-            (Aggregate::PassFail, _) => (Worth::Fixed, 1.0),
-            (_, None) => (Worth::Unbounded(None), 1.0),
-            (Aggregate::Sum, Some(most)) => (Worth::AtMost, most / group.items.len() as f64),
-            (_, Some(most)) => (Worth::AtMost, most),
+            (Aggregate::PassFail, _) => (ScoreRule::Fixed, 1.0),
+            (_, None) => (ScoreRule::Unbounded(None), 1.0),
+            (Aggregate::Sum, Some(most)) => (ScoreRule::AtMost, most / group.items.len() as f64),
+            (_, Some(most)) => (ScoreRule::AtMost, most),
         };
         self.cases[first..]
             .iter_mut()
-            .for_each(|case| (case.worth, case.weight.points) = (worth, points));
+            .for_each(|case| (case.score_rule, case.weight.points) = (score_rule, points));
         Ok(())
     }
 }

@@ -1,68 +1,24 @@
-//! A package's limits, as those of jobs.
+//! Converts a package's limits to job limits.
 
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{GIB, KIB, MIB, format_time};
 use jaild_protocol::{Limit, LimitSet, Status};
-use serde::Deserialize;
 
 use super::manifest::{Manifest, unsupported};
 use super::package::{MANIFEST, Package};
-use super::yaml::{Number, mistake};
-use crate::Ungradable;
+use super::yaml::{Number, Positive, package_error};
+use crate::{Result, Ungradable};
 
 /// The CPU time of a case while the time limit is being derived.
 const TRIAL_MS: u64 = 60_000;
-/// A case's wall clock is twice its CPU time, and this.
+/// A case's wall limit is twice its CPU limit, plus this.
 const WALL_SLACK_MS: u64 = 2000;
 const DOMJUDGE: &str = "domjudge-problem.ini";
-
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "Number")]
-pub struct Positive(f64);
-
-impl TryFrom<Number> for Positive {
-    type Error = String;
-
-    fn try_from(Number(number): Number) -> Result<Self, String> {
-        let positive = (number > 0.0).then_some(Self(number));
-        positive.ok_or_else(|| format!("{number} is too small: give a number above zero"))
-    }
-}
-
-/// Times are in seconds, `code` is in KiB, and other sizes are in MiB.
-#[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields, expecting = "limits, such as `memory: 512`")]
-pub struct WrittenLimits {
-    time_limit: Option<Positive>,
-    time_multiplier: Option<Positive>,
-    time_multipliers: Option<Multipliers>,
-    time_resolution: Option<Positive>,
-    memory: Option<Positive>,
-    output: Option<Positive>,
-    code: Option<Positive>,
-    compilation_time: Option<Positive>,
-    compilation_memory: Option<Positive>,
-    validation_time: Option<Positive>,
-    validation_memory: Option<Positive>,
-    validation_output: Option<Positive>,
-    #[serde(rename = "time_safety_margin")]
-    _time_safety_margin: Option<Positive>,
-    #[serde(rename = "validation_passes")]
-    _validation_passes: Option<Positive>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Multipliers {
-    ac_to_time_limit: Option<Positive>,
-    #[serde(rename = "time_limit_to_tle")]
-    _time_limit_to_tle: Option<Positive>,
-}
 
 #[derive(Debug)]
 pub struct ProblemLimits {
     pub cpu_ms: u64,
-    /// The most bytes of a submission.
+    /// The limit on a submission's size, in bytes.
     pub code: Option<u64>,
     pub submission: LimitSet,
     pub compiler: LimitSet,
@@ -71,43 +27,38 @@ pub struct ProblemLimits {
 
 impl ProblemLimits {
     /// The format's defaults are lowered to what the host allows. A package's own limits never are.
-    pub fn new(manifest: &Manifest, host: &Status) -> Result<Self, Ungradable> {
-        let written = &manifest.limits;
+    pub fn new(manifest: &Manifest, host: &Status) -> Result<Self> {
+        let raw = &manifest.limits;
         // Both sides of a pair must fit in the host's memory together.
         let sharers = if manifest.is_interactive { 2 } else { 1 };
-        let room = host.load.memory.checked_div(sharers).filter(|room| *room > 0);
-        let usual_memory = (2 * GIB).min(room.unwrap_or(u64::MAX));
-        let settle = |key: &str, given: Option<Positive>, limit: Limit, default: u64| {
+        let free = host.load.memory.checked_div(sharers).filter(|free| *free > 0);
+        let memory = (2 * GIB).min(free.unwrap_or(u64::MAX));
+        let resolve = |key: &str, given: Option<Positive>, limit: Limit, default: u64| {
             let unit = if limit == Limit::Wall { 1000 } else { MIB };
             let Some(Positive(given)) = given else {
                 return Ok((limit, host.lowered(limit, default)));
             };
             let amount = ((given * unit as f64).ceil() as u64).max(limit.minimum());
             within_host(limit, amount, host)
-                .map_err(|why| mistake(MANIFEST, format!("limits.{key}: {why}")))
+                .map_err(|why| package_error(MANIFEST, format!("limits.{key}: {why}")))
         };
-        let memory = settle("memory", written.memory, Limit::Memory, usual_memory)?;
+        let own_memory = resolve("memory", raw.memory, Limit::Memory, memory)?;
         let mut limits = Self {
             cpu_ms: 0,
-            code: written.code.map(|Positive(size)| (size * KIB as f64) as u64),
+            code: raw.code.map(|Positive(size)| (size * KIB as f64) as u64),
             submission: LimitSet::from_iter([
-                memory,
-                (Limit::Stack, host.lowered(Limit::Stack, memory.1.min(GIB))),
-                settle("output", written.output, Limit::Output, 8 * MIB)?,
+                own_memory,
+                (Limit::Stack, host.lowered(Limit::Stack, own_memory.1.min(GIB))),
+                resolve("output", raw.output, Limit::Output, 8 * MIB)?,
             ]),
             compiler: LimitSet::from_iter([
-                settle("compilation_time", written.compilation_time, Limit::Wall, 60_000)?,
-                settle("compilation_memory", written.compilation_memory, Limit::Memory, 2 * GIB)?,
+                resolve("compilation_time", raw.compilation_time, Limit::Wall, 60_000)?,
+                resolve("compilation_memory", raw.compilation_memory, Limit::Memory, 2 * GIB)?,
             ]),
             validator: LimitSet::from_iter([
-                settle("validation_time", written.validation_time, Limit::Wall, 60_000)?,
-                settle(
-                    "validation_memory",
-                    written.validation_memory,
-                    Limit::Memory,
-                    usual_memory,
-                )?,
-                settle("validation_output", written.validation_output, Limit::Disk, 8 * MIB)?,
+                resolve("validation_time", raw.validation_time, Limit::Wall, 60_000)?,
+                resolve("validation_memory", raw.validation_memory, Limit::Memory, memory)?,
+                resolve("validation_output", raw.validation_output, Limit::Disk, 8 * MIB)?,
             ]),
         };
         limits.set_cpu(host.lowered(Limit::Wall, host.lowered(Limit::Cpu, TRIAL_MS)), host);
@@ -118,7 +69,7 @@ impl ProblemLimits {
         self.submission.get(Limit::Output).unwrap_or_default()
     }
 
-    pub fn set_time(&mut self, seconds: f64, host: &Status) -> Result<(), Ungradable> {
+    pub fn set_time(&mut self, seconds: f64, host: &Status) -> Result<()> {
         let cpu_ms = ((seconds * 1000.0).round() as u64).max(1);
         for limit in [Limit::Cpu, Limit::Wall] {
             within_host(limit, cpu_ms, host)
@@ -148,10 +99,7 @@ fn within_host(limit: Limit, amount: u64, host: &Status) -> Result<(Limit, u64),
 }
 
 /// The time limit in seconds, and where it is from.
-pub fn stored_time(
-    package: &Package,
-    manifest: &Manifest,
-) -> Result<Option<(f64, String)>, Ungradable> {
+pub fn stored_time(package: &Package, manifest: &Manifest) -> Result<Option<(f64, String)>> {
     if let Some(Positive(seconds)) = manifest.limits.time_limit {
         return Ok(Some((seconds, format!("from {MANIFEST}"))));
     }
@@ -163,12 +111,12 @@ pub fn stored_time(
         return Ok(None);
     };
     let seconds = Number::try_from(text.trim().to_owned()).and_then(Positive::try_from);
-    let Positive(seconds) = seconds.map_err(|why| mistake(name, why))?;
+    let Positive(seconds) = seconds.map_err(|why| package_error(name, why))?;
     Ok(Some((seconds, format!("from {name}"))))
 }
 
 /// DOMjudge can name a validator that is installed on its server, and so not in the package.
-pub fn check_domjudge(package: &Package) -> Result<(), Ungradable> {
+pub fn check_domjudge(package: &Package) -> Result<()> {
     for key in ["special_compare", "special_run"] {
         if domjudge_setting(package, key)?.is_some() {
             return Err(unsupported(DOMJUDGE, &format!("programs that `{key}` names")));
@@ -177,7 +125,7 @@ pub fn check_domjudge(package: &Package) -> Result<(), Ungradable> {
     Ok(())
 }
 
-fn domjudge_setting(package: &Package, wanted: &str) -> Result<Option<String>, Ungradable> {
+fn domjudge_setting(package: &Package, wanted: &str) -> Result<Option<String>> {
     let text = package.text(DOMJUDGE)?.unwrap_or_default();
     let mut settings = text.lines().filter_map(|line| line.split(';').next()?.split_once('='));
     let found = settings.rfind(|(key, _)| key.trim().eq_ignore_ascii_case(wanted));
@@ -187,11 +135,11 @@ fn domjudge_setting(package: &Package, wanted: &str) -> Result<Option<String>, U
 
 /// The format's rule, applied to the slowest case of the solutions that must be in time.
 pub fn derived_time(manifest: &Manifest, solution: &str, slowest_ms: f64) -> (f64, String) {
-    let written = &manifest.limits;
-    let current = written.time_multipliers.as_ref().and_then(|it| it.ac_to_time_limit);
+    let raw = &manifest.limits;
+    let current = raw.time_multipliers.as_ref().and_then(|it| it.ac_to_time_limit);
     let usual = if manifest.is_legacy { 5.0 } else { 2.0 };
-    let factor = current.or(written.time_multiplier).map_or(usual, |factor| factor.0);
-    let step = written.time_resolution.map_or(1.0, |step| step.0);
+    let factor = current.or(raw.time_multiplier).map_or(usual, |factor| factor.0);
+    let step = raw.time_resolution.map_or(1.0, |step| step.0);
     let seconds = (slowest_ms / 1000.0 * factor / step).ceil().max(1.0) * step;
     let (took, solution) = (format_time(slowest_ms.ceil() as u64), quoted(solution));
     (seconds, format!("derived as {factor} times the {took} of {solution}, rounded up"))

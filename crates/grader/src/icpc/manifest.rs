@@ -6,10 +6,11 @@ use jaild_protocol::text::{excerpt, quoted};
 use serde::Deserialize;
 use serde_norway::Value;
 
-use super::limits::WrittenLimits;
 use super::package::{MANIFEST, Package};
-use super::yaml::{self, Constants, Words, mistake, scalar};
-use crate::Ungradable;
+use super::yaml::{
+    Constants, Positive, Words, package_error, scalar, {self},
+};
+use crate::{Result, Ungradable};
 
 const KEYS: &str = "problem_format_version type name uuid version author credits source \
                     source_url license rights_owner embargo_until limits keywords languages";
@@ -27,19 +28,19 @@ pub struct Manifest {
     /// The custom validators' paths in the package.
     pub validators: Vec<String>,
     pub validator_flags: Vec<String>,
-    /// The codes of those that are allowed. None allows all.
+    /// The codes of the allowed languages. None allows all.
     pub languages: Option<Vec<String>>,
-    pub limits: WrittenLimits,
+    pub limits: RawLimits,
     pub constants: Constants,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "keys and values, such as `name: Hello`")]
-struct Written {
+struct RawManifest {
     problem_format_version: Option<String>,
     r#type: Words,
     name: Value,
-    limits: Option<WrittenLimits>,
+    limits: Option<RawLimits>,
     languages: Words,
     validation: Words,
     validator_flags: Words,
@@ -48,26 +49,59 @@ struct Written {
     constants: Option<BTreeMap<String, Value>>,
 }
 
+/// Times are in seconds, `code` is in KiB, and other sizes are in MiB.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, expecting = "limits, such as `memory: 512`")]
+pub struct RawLimits {
+    pub time_limit: Option<Positive>,
+    pub time_multiplier: Option<Positive>,
+    pub time_multipliers: Option<Multipliers>,
+    pub time_resolution: Option<Positive>,
+    pub memory: Option<Positive>,
+    pub output: Option<Positive>,
+    pub code: Option<Positive>,
+    pub compilation_time: Option<Positive>,
+    pub compilation_memory: Option<Positive>,
+    pub validation_time: Option<Positive>,
+    pub validation_memory: Option<Positive>,
+    pub validation_output: Option<Positive>,
+    #[serde(rename = "time_safety_margin")]
+    _time_safety_margin: Option<Positive>,
+    #[serde(rename = "validation_passes")]
+    _validation_passes: Option<Positive>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Multipliers {
+    pub ac_to_time_limit: Option<Positive>,
+    #[serde(rename = "time_limit_to_tle")]
+    _time_limit_to_tle: Option<Positive>,
+}
+
 pub fn unsupported(name: &str, what: &str) -> Ungradable {
-    mistake(name, format!("{what} are not supported: grade this problem with another judge"))
+    package_error(name, format!("{what} are not supported: grade this problem with another judge"))
 }
 
 impl Manifest {
-    pub fn read(package: &Package) -> Result<Self, Ungradable> {
+    pub fn read(package: &Package) -> Result<Self> {
         let text = package.text(MANIFEST)?.unwrap_or_default();
-        let written: Written = yaml::parse(MANIFEST, &text)?;
-        let is_legacy = is_legacy(written.problem_format_version.as_deref())?;
+        let raw: RawManifest = yaml::parse(MANIFEST, &text)?;
+        let is_legacy = is_legacy(raw.problem_format_version.as_deref())?;
         let own_keys = if is_legacy { LEGACY_KEYS } else { CURRENT_KEYS };
         yaml::check_keys(MANIFEST, &text, &[KEYS, own_keys])?;
 
-        let types = known_words("type", &written.r#type, "pass-fail scoring interactive")?;
+        let types = known_words("type", &raw.r#type, "pass-fail scoring interactive")?;
         let validation =
-            known_words("validation", &written.validation, "default custom interactive score")?;
-        let says = |word: &str| types.iter().chain(&validation).any(|said| said == word);
-        if says("pass-fail") && says("scoring") {
-            return Err(mistake(MANIFEST, "the type is both pass-fail and scoring: keep one"));
+            known_words("validation", &raw.validation, "default custom interactive score")?;
+        let has = |word: &str| types.iter().chain(&validation).any(|given| given == word);
+        if has("pass-fail") && has("scoring") {
+            return Err(package_error(
+                MANIFEST,
+                "the type is both pass-fail and scoring: keep one",
+            ));
         }
-        let objective = written.scoring.get("objective").and_then(scalar);
+        let objective = raw.scoring.get("objective").and_then(scalar);
         if objective.is_some_and(|objective| !objective.eq_ignore_ascii_case("max")) {
             return Err(unsupported(MANIFEST, "objectives other than `max`"));
         }
@@ -75,48 +109,51 @@ impl Manifest {
             return Err(unsupported("static_validator", "static validators"));
         }
         let validators = validators(package)?;
-        let needs_one = says("custom") || says("interactive") || says("score");
+        let needs_one = has("custom") || has("interactive") || has("score");
         if needs_one && validators.is_empty() {
             let folder = if is_legacy { "output_validators" } else { "output_validator" };
             let what = format!("the problem needs a custom validator: put one in {folder}/");
-            return Err(mistake(MANIFEST, what));
+            return Err(package_error(MANIFEST, what));
         }
         if is_legacy && !needs_one && !validators.is_empty() {
             let what = "the package has an output validator that it does not use: add \
                         `validation: custom` or `problem_format_version: 2025-09`, or remove it";
-            return Err(mistake(MANIFEST, what));
+            return Err(package_error(MANIFEST, what));
         }
-        if says("interactive") && validators.len() > 1 {
-            return Err(mistake(MANIFEST, "an interactive problem has one validator: keep one"));
+        if has("interactive") && validators.len() > 1 {
+            return Err(package_error(
+                MANIFEST,
+                "an interactive problem has one validator: keep one",
+            ));
         }
-        let languages = written.languages.lowercase();
+        let languages = raw.languages.lowercase();
         Ok(Self {
-            title: title(&written.name).unwrap_or_else(|| package.name.clone()),
+            title: title(&raw.name).unwrap_or_else(|| package.name.clone()),
             is_legacy,
-            is_scoring: says("scoring"),
-            is_interactive: says("interactive"),
-            validator_scores: says("score"),
+            is_scoring: has("scoring"),
+            is_interactive: has("interactive"),
+            validator_scores: has("score"),
             validators,
-            validator_flags: written.validator_flags.0,
+            validator_flags: raw.validator_flags.0,
             languages: Some(languages).filter(|codes| !codes.is_empty() && *codes != ["all"]),
-            limits: written.limits.unwrap_or_default(),
-            constants: Constants::new(&written.constants.unwrap_or_default()),
+            limits: raw.limits.unwrap_or_default(),
+            constants: Constants::new(&raw.constants.unwrap_or_default()),
         })
     }
 }
 
-fn is_legacy(version: Option<&str>) -> Result<bool, Ungradable> {
+fn is_legacy(version: Option<&str>) -> Result<bool> {
     match version.unwrap_or("legacy").trim().to_lowercase().as_str() {
         "legacy" | "legacy-icpc" => Ok(true),
         "2025-09" | "2025-09-draft" | "2023-07" | "2023-07-draft" => Ok(false),
-        other => Err(mistake(
+        other => Err(package_error(
             MANIFEST,
             format!("unknown problem_format_version {}: give legacy or 2025-09", quoted(other)),
         )),
     }
 }
 
-fn known_words(key: &str, words: &Words, known: &str) -> Result<Vec<String>, Ungradable> {
+fn known_words(key: &str, words: &Words, known: &str) -> Result<Vec<String>> {
     let words = words.lowercase();
     match words.iter().find(|word| !known.split(' ').any(|known| known == *word)) {
         None => Ok(words),
@@ -125,12 +162,12 @@ fn known_words(key: &str, words: &Words, known: &str) -> Result<Vec<String>, Ung
         }
         Some(word) => {
             let (word, known) = (quoted(word), known.replace(' ', ", "));
-            Err(mistake(MANIFEST, format!("unknown {key} {word}: choose from {known}")))
+            Err(package_error(MANIFEST, format!("unknown {key} {word}: choose from {known}")))
         }
     }
 }
 
-fn validators(package: &Package) -> Result<Vec<String>, Ungradable> {
+fn validators(package: &Package) -> Result<Vec<String>> {
     if !package.list("output_validator")?.is_empty() {
         return Ok(vec!["output_validator".into()]);
     }

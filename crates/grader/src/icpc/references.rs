@@ -10,23 +10,21 @@ use self::expectation::{Expectation, Expectations};
 use super::limits;
 use super::manifest::Manifest;
 use super::package::Package;
-use crate::engine::{Memo, Sample, Scoring, Solution, Suite, Trust};
-use crate::{CaseMark, Jails, Mark, Ungradable};
+use crate::engine::{Sample, Scoring, Suite, Verify};
+use crate::memo::Memo;
+use crate::submission::Solution;
+use crate::{CaseMark, Jails, Mark, Result, Ungradable};
 
 /// One of the package's own solutions.
 pub struct Reference {
-    /// Its name is its path below `submissions/`, such as `accepted/fast.cpp`.
+    /// Named by its path below `submissions/`, such as `accepted/fast.cpp`.
     pub solution: Solution,
     /// Whether this host has its language.
     pub is_runnable: bool,
     expected: Expectation,
 }
 
-pub fn read(
-    package: &Package,
-    manifest: &Manifest,
-    jails: &Jails,
-) -> Result<Vec<Reference>, Ungradable> {
+pub fn read(package: &Package, manifest: &Manifest, jails: &Jails) -> Result<Vec<Reference>> {
     let (expectations, installed) = (Expectations::read(package, manifest)?, Memo::default());
     let is_installed = |language: Language| {
         let ask = || jails.with(|connection| language.version(connection)).map(|it| it.is_some());
@@ -68,33 +66,32 @@ impl Reference {
 
     pub fn into_sample(self) -> Sample {
         let Self { solution, is_runnable, expected } = self;
-        let surprise = move |cases: &[CaseMark], mark: &Mark| match cases {
+        let mismatch = move |cases: &[CaseMark], mark: &Mark| match cases {
             [] => Some(format!("it ran no case. {}", mark.message)),
             _ => expected.unmet_by(cases, mark),
         };
-        let obstacle = (!is_runnable).then(|| "this host lacks its language".into());
-        Sample { solution, obstacle, trust: Trust::AtFaceValue, surprise: Box::new(surprise) }
+        let skip_reason = (!is_runnable).then(|| "this host lacks its language".into());
+        Sample { solution, skip_reason, verify: Verify::Nothing, mismatch: Box::new(mismatch) }
     }
 }
 
-/// In seconds, with its origin. Only solutions that behave as expected count.
+/// Returns the limit in seconds, and its origin. Only solutions that behave as expected count.
 pub fn derive_time_limit(
     references: &[Reference],
     suite: &Suite,
     manifest: &Manifest,
     jails: &Jails,
-) -> Result<(f64, String), Ungradable> {
+) -> Result<(f64, String)> {
     let (mut slowest, mut has_accepted) = ((0.0, ""), false);
     let mut obstacle = "submissions/accepted has no solution that runs here".to_owned();
-    for reference @ Reference { solution, expected, .. } in
-        references.iter().filter(|it| it.is_runnable)
-    {
+    for reference in references.iter().filter(|it| it.is_runnable) {
+        let Reference { solution, expected, .. } = reference;
         let is_timed = |index: &usize| expected.bounds_time_limit(&suite.cases[*index].weight.name);
         let timed: Vec<_> = (0..suite.cases.len()).filter(is_timed).collect();
         if timed.is_empty() {
             continue;
         }
-        let Ok(attempt) = suite.attempt(solution, Trust::AtFaceValue, jails)? else { continue };
+        let Ok(attempt) = suite.attempt(solution, Verify::Nothing, jails)? else { continue };
         let marks = attempt.cases(&timed)?;
         if let Some(problem) = expected.forbidden_among(&marks) {
             obstacle = format!("{} is no guide, since {problem}", quoted(&solution.name));
@@ -115,11 +112,11 @@ pub fn derive_time_limit(
     Ok(limits::derived_time(manifest, slowest.1, slowest.0))
 }
 
-/// Full marks, where scores have no bound.
-pub fn best_score(suite: &Suite, scoring: &dyn Scoring, jails: &Jails) -> Result<f64, Ungradable> {
+/// The best reference solution's score, which is full marks if scores are unbounded.
+pub fn best_score(suite: &Suite, scoring: &dyn Scoring, jails: &Jails) -> Result<f64> {
     let mut best = 0.0_f64;
-    for solution in suite.references.all() {
-        if let Ok(attempt) = suite.attempt(solution, Trust::AtFaceValue, jails)? {
+    for solution in &suite.references {
+        if let Ok(attempt) = suite.attempt(solution, Verify::Nothing, jails)? {
             best = best.max(scoring.score(&attempt)?.score.unwrap_or_default());
         }
     }

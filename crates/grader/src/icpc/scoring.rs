@@ -1,7 +1,8 @@
 //! Which cases run, and how their results become one score.
 
 use crate::engine::{Attempt, Case, Scoring};
-use crate::{CaseMark, GradeVerdict, Mark, Ungradable};
+use crate::marks::rounded;
+use crate::{CaseMark, GradeVerdict, Mark, Result};
 
 /// A package's tree of groups.
 pub struct Groups {
@@ -17,18 +18,18 @@ pub struct Group {
     pub items: Vec<Item>,
     pub aggregate: Aggregate,
     pub passes: Passes,
-    /// None where it has no bound.
+    /// None if the score is unbounded.
     pub max_score: Option<f64>,
-    /// Its first failure skips the rest of it.
+    /// The group's first failure skips the rest of the group.
     pub stops: bool,
     pub ignores_sample: bool,
-    /// It runs only if every case of these groups is accepted.
+    /// The group runs only if every case of these groups is accepted.
     pub requires: Vec<String>,
 }
 
 #[derive(Debug)]
 pub enum Item {
-    /// Its place among all the cases.
+    /// An index into all the cases.
     Case(usize),
     Group(Group),
 }
@@ -44,7 +45,7 @@ pub enum Aggregate {
     PassFail,
 }
 
-/// When a group counts as accepted, by those of its items that are.
+/// How many of a group's items must be accepted for the group to be.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Passes {
     #[default]
@@ -89,10 +90,10 @@ impl Aggregate {
 
 impl Group {
     /// Makes `max_score` the most that can be reached, here and in the groups within.
-    pub fn settle_max_score(&mut self, cases: &[Case]) {
+    pub fn resolve_max_score(&mut self, cases: &[Case]) {
         for item in &mut self.items {
             if let Item::Group(group) = item {
-                group.settle_max_score(cases);
+                group.resolve_max_score(cases);
             }
         }
         if self.aggregate == Aggregate::PassFail {
@@ -116,7 +117,7 @@ impl Scoring for Groups {
         self.max_score
     }
 
-    fn score(&self, attempt: &Attempt) -> Result<Mark, Ungradable> {
+    fn score(&self, attempt: &Attempt) -> Result<Mark> {
         let skipped = |case: &Case| {
             case.weight.mark(GradeVerdict::Skipped, "Not run, since an earlier case had failed.")
         };
@@ -136,10 +137,10 @@ impl Scoring for Groups {
 
 impl Group {
     /// Fills in the `marks` of the group's cases, which then add up to the group's score.
-    fn tally(&self, attempt: &Attempt, marks: &mut [CaseMark]) -> Result<Tally, Ungradable> {
+    fn tally(&self, attempt: &Attempt, marks: &mut [CaseMark]) -> Result<Tally> {
         let is_met = |name: &String| {
             let mut needed = marks.iter().filter(|case| case.name.starts_with(&format!("{name}/")));
-            needed.all(|case| case.verdict == GradeVerdict::Accepted)
+            needed.all(|case| case.is_accepted())
         };
         let runs = self.requires.iter().all(is_met);
         let mut tallies = Vec::new();
@@ -148,15 +149,13 @@ impl Group {
                 Item::Group(inner) => inner.tally(attempt, marks)?,
                 Item::Case(index) => {
                     if position == 0 || self.items[position - 1].group().is_some() {
-                        let next =
-                            self.items[position..].iter().take_while(|it| it.group().is_none());
-                        attempt.run_ahead(&Vec::from_iter(next.flat_map(Item::cases)), |_, _| {
-                            self.stops
-                        });
+                        let rest = self.items[position..].iter();
+                        let cases =
+                            rest.take_while(|it| it.group().is_none()).flat_map(Item::cases);
+                        attempt.run_ahead(&Vec::from_iter(cases), |_, _| self.stops);
                     }
                     marks[*index] = attempt.case(*index)?.remove(0);
-                    let CaseMark { verdict, score, .. } = marks[*index];
-                    Tally { passed: verdict == GradeVerdict::Accepted, score }
+                    Tally { passed: marks[*index].is_accepted(), score: marks[*index].score }
                 }
             };
             if self.counts(item) {
@@ -179,13 +178,13 @@ impl Group {
             Aggregate::PassFail => 0.0,
             other => other.of(&scores).min(most),
         };
-        share_out(self, score, marks);
+        scale_points(self, score, marks);
         Ok(Tally { passed, score })
     }
 }
 
 /// Scales the points of a group's cases so that they add up to the group's.
-fn share_out(group: &Group, score: f64, marks: &mut [CaseMark]) {
+fn scale_points(group: &Group, score: f64, marks: &mut [CaseMark]) {
     let (counted, ignored): (Vec<_>, Vec<_>) = group.items.iter().partition(|it| group.counts(it));
     for index in ignored.into_iter().flat_map(Item::cases) {
         (marks[index].score, marks[index].max_score) = (0.0, 0.0);
@@ -201,9 +200,4 @@ fn share_out(group: &Group, score: f64, marks: &mut [CaseMark]) {
     if let Some(most) = group.max_score {
         scale(most, |case| &mut case.max_score);
     }
-}
-
-/// So that three thirds make 1, and no zero is negative.
-fn rounded(points: f64) -> f64 {
-    (points * 1e6).round() / 1e6 + 0.0
 }

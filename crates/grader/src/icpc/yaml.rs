@@ -5,33 +5,40 @@ use std::fmt;
 use std::path::Path;
 
 use jaild_protocol::text::{excerpt, printable, quoted};
-use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
+use serde::de::{
+    DeserializeOwned, SeqAccess, Visitor, {self},
+};
 use serde::{Deserialize, Deserializer};
 use serde_norway::Value;
 
-use crate::validator::read_program;
-use crate::{Submission, Ungradable};
+use crate::files::read_program;
+use crate::{Result, Submission, Ungradable};
 
 /// A mistake in the package's file `name`.
-pub fn mistake(name: &str, what: impl fmt::Display) -> Ungradable {
+pub fn package_error(name: &str, what: impl fmt::Display) -> Ungradable {
     Ungradable::Assignment(format!("{}: {}", printable(name), excerpt(&what.to_string(), 800)))
 }
 
 /// A file with nothing but comments gives the default.
-pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T, Ungradable> {
-    let parsed: Option<T> = serde_norway::from_str(text).map_err(|error| mistake(name, error))?;
+pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T> {
+    let parsed: Option<T> =
+        serde_norway::from_str(text).map_err(|error| package_error(name, error))?;
     Ok(parsed.unwrap_or_default())
 }
 
-/// A misspelt key would change marks in silence. `known` are lists of keys with spaces between.
-pub fn check_keys(name: &str, text: &str, known: &[&str]) -> Result<(), Ungradable> {
+/// Refuses unknown keys, since a typo would silently change marks. `known` holds space-separated
+/// lists.
+pub fn check_keys(name: &str, text: &str, known: &[&str]) -> Result<()> {
     let known: Vec<_> = known.iter().flat_map(|keys| keys.split_whitespace()).collect();
-    let written: BTreeMap<String, de::IgnoredAny> = parse(name, text)?;
-    let Some(key) = written.keys().find(|key| !known.contains(&key.as_str())) else {
+    let raw: BTreeMap<String, de::IgnoredAny> = parse(name, text)?;
+    let Some(key) = raw.keys().find(|key| !known.contains(&key.as_str())) else {
         return Ok(());
     };
     let (key, known) = (quoted(key), known.join(", "));
-    Err(mistake(name, format!("unknown key {key}: in this version of the format they are {known}")))
+    Err(package_error(
+        name,
+        format!("unknown key {key}: in this version of the format they are {known}"),
+    ))
 }
 
 /// A list of strings, or one string that is split at its spaces.
@@ -97,6 +104,19 @@ impl TryFrom<String> for Number {
     }
 }
 
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(try_from = "Number")]
+pub struct Positive(pub f64);
+
+impl TryFrom<Number> for Positive {
+    type Error = String;
+
+    fn try_from(Number(number): Number) -> Result<Self, String> {
+        let positive = (number > 0.0).then_some(Self(number));
+        positive.ok_or_else(|| format!("{number} is too small: give a number above zero"))
+    }
+}
+
 /// The text of a string, number or boolean.
 pub fn scalar(value: &Value) -> Option<String> {
     match value {
@@ -112,9 +132,9 @@ pub fn scalar(value: &Value) -> Option<String> {
 pub struct Constants(Vec<(String, String)>);
 
 impl Constants {
-    pub fn new(written: &BTreeMap<String, Value>) -> Self {
+    pub fn new(raw: &BTreeMap<String, Value>) -> Self {
         let mut all = Vec::new();
-        for (name, value) in written {
+        for (name, value) in raw {
             let plain = value.get("value").unwrap_or(value);
             all.extend([name.clone(), format!("{name}.value")].map(|name| (name, scalar(plain))));
             for (form, value) in value.as_mapping().into_iter().flatten() {
@@ -130,7 +150,7 @@ impl Constants {
     }
 
     /// Reads one of the package's programs.
-    pub fn fill_program(&self, path: &Path) -> Result<Submission, Ungradable> {
+    pub fn fill_program(&self, path: &Path) -> Result<Submission> {
         let mut program = read_program(path)?;
         for file in program.files.values_mut().filter(|_| !self.0.is_empty()) {
             if let Ok(text) = std::str::from_utf8(&file.bytes) {

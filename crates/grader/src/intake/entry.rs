@@ -1,26 +1,26 @@
 //! Something in a folder or an archive that has not been read yet.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read};
+use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use jaild_protocol::text::quoted;
-use rustix::fs::{Access, FileType, Mode, OFlags};
+use rustix::fs::{Access, FileType};
 
-use super::archive::Member;
+use super::error::unreadable;
 use super::limits::Budget;
-use super::{Unfit, names};
+use super::read::{Member, open_file, read_exactly};
+use super::{LoadError, names};
 
 #[derive(Debug, Clone)]
 pub struct Entry {
-    /// With forward slashes, but not yet checked.
+    /// The name with forward slashes. It has not been checked yet.
     pub name: String,
     pub kind: FileType,
     pub executable: bool,
-    /// What it claims. No more is ever read.
+    /// The stated size. No more than this is ever read.
     pub size: u64,
     pub source: Source,
 }
@@ -30,13 +30,13 @@ pub enum Source {
     Disk(PathBuf),
     Zip(Member),
     Memory(Arc<[u8]>),
-    /// Inside a folder, with a mode that keeps even its owner out.
+    /// A folder's entry whose mode denies even its owner.
     Locked,
 }
 
 impl Entry {
     /// The caller named `path`, so it may be a link. No link inside a folder is followed.
-    pub fn at(path: &Path) -> Result<Self, Unfit> {
+    pub fn at(path: &Path) -> Result<Self, LoadError> {
         let failed = |error| unreadable(path, &error);
         let entry = Self::on_disk(path.to_owned(), &path.metadata().map_err(failed)?);
         if !path.is_symlink() {
@@ -45,8 +45,8 @@ impl Entry {
         Ok(Self { source: Source::Disk(path.canonicalize().map_err(failed)?), ..entry })
     }
 
-    /// As [`Self::children`] of its folder would give it.
-    pub fn inside(path: &Path) -> Result<Self, Unfit> {
+    /// The entry at `path`, without following a symlink.
+    pub fn inside(path: &Path) -> Result<Self, LoadError> {
         let metadata = path.symlink_metadata().map_err(|error| unreadable(path, &error))?;
         Ok(Self::on_disk(path.to_owned(), &metadata))
     }
@@ -70,15 +70,16 @@ impl Entry {
         self.kind == FileType::Directory
     }
 
-    /// What a folder on disk holds, by their own names. An archive lists those beside the folder.
-    pub fn children(&self, budget: &mut Budget) -> Result<Vec<Self>, Unfit> {
+    /// Lists a folder on disk. A folder in an archive has no children, since an archive's list is
+    /// flat.
+    pub fn children(&self, budget: &mut Budget) -> Result<Vec<Self>, LoadError> {
         let path = match &self.source {
             Source::Disk(path) => path,
             Source::Locked => return Err(self.locked()),
             Source::Zip(_) | Source::Memory(_) => return Ok(Vec::new()),
         };
         let failed = |error| unreadable(path, &error);
-        let mut listing = Listing::default();
+        let mut listing = EntryList::default();
         for child in path.read_dir().map_err(failed)? {
             let child = child.map_err(failed)?;
             let metadata = child.metadata().map_err(failed)?;
@@ -92,8 +93,8 @@ impl Entry {
         Ok(listing.entries)
     }
 
-    /// The caller has weighed `size`.
-    pub fn read(&self) -> Result<Arc<[u8]>, Unfit> {
+    /// The caller must have charged `size` to its budget.
+    pub fn read(&self) -> Result<Arc<[u8]>, LoadError> {
         match &self.source {
             Source::Memory(bytes) => Ok(bytes.clone()),
             Source::Locked => Err(self.locked()),
@@ -104,13 +105,15 @@ impl Entry {
         }
     }
 
-    fn locked(&self) -> Unfit {
+    fn locked(&self) -> LoadError {
         let name = quoted(&self.name);
-        Unfit::Invalid(format!("{name} has permissions that let nobody read it. Make it readable."))
+        LoadError::Invalid(format!(
+            "{name} has permissions that let nobody read it. Make it readable."
+        ))
     }
 }
 
-/// A mode comes with the submission. If it lets the owner read, a refusal is the host's fault.
+/// Whether the mode, which the student chose, denies reading. Any other denial is the host's fault.
 fn is_locked(path: &Path, metadata: &Metadata) -> bool {
     let (bits, access) = if metadata.is_dir() {
         (0o500, Access::READ_OK | Access::EXEC_OK)
@@ -120,20 +123,21 @@ fn is_locked(path: &Path, metadata: &Metadata) -> bool {
     metadata.permissions().mode() & bits != bits && rustix::fs::access(path, access).is_err()
 }
 
-/// The entries of one folder or archive, without litter and within the limits.
+/// The entries of one folder or archive, without junk and within the limits.
 #[derive(Default)]
-pub struct Listing {
+pub struct EntryList {
     pub entries: Vec<Entry>,
     name_bytes: u64,
 }
 
-impl Listing {
-    pub fn add(&mut self, mut entry: Entry, budget: &mut Budget) -> Result<(), Unfit> {
-        budget.see_entry()?;
-        if names::is_litter(&entry.name) && !names::escapes(&entry.name) {
-            // A student who sent nothing else must still be found in a bulk download.
+impl EntryList {
+    pub fn add(&mut self, mut entry: Entry, budget: &mut Budget) -> Result<(), LoadError> {
+        budget.count_entry()?;
+        if names::is_junk(&entry.name) && !names::escapes(&entry.name) {
+            // Keep the folder, so that a student who sent only junk still appears in a bulk
+            // download.
             let parts = entry.name.split_inclusive('/');
-            let folder: String = parts.take_while(|part| !names::is_litter(part)).collect();
+            let folder: String = parts.take_while(|part| !names::is_junk(part)).collect();
             let is_known = self.entries.last().is_some_and(|last| last.name.starts_with(&folder));
             if is_known || folder.is_empty() {
                 return Ok(());
@@ -145,25 +149,4 @@ impl Listing {
         self.entries.push(entry);
         budget.limits.check_names(self.entries.len(), self.name_bytes)
     }
-}
-
-/// Neither follows a link nor waits for a FIFO that was put there since the folder was listed.
-pub fn open_file(path: &Path) -> io::Result<File> {
-    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    Ok(rustix::fs::open(path, flags, Mode::empty())?.into())
-}
-
-/// Allocates once, and fails if the reader has more or fewer bytes.
-pub fn read_exactly(mut reader: impl Read, size: u64) -> io::Result<Arc<[u8]>> {
-    let size = usize::try_from(size).map_err(io::Error::other)?;
-    let mut bytes: Arc<[u8]> = std::iter::repeat_n(0, size).collect();
-    reader.read_exact(Arc::make_mut(&mut bytes))?;
-    match reader.read(&mut [0])? {
-        0 => Ok(bytes),
-        _ => Err(io::Error::other("it is larger than its stated size")),
-    }
-}
-
-pub fn unreadable(path: &Path, error: &io::Error) -> Unfit {
-    Unfit::Unreadable(format!("{} can't be read: {error}.", quoted(&path.to_string_lossy())))
 }

@@ -5,25 +5,25 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{KIB, MIB, format_size};
 
-use super::Unfit;
+use super::LoadError;
 
 /// The most archives inside one another, a bulk download aside.
 const MAX_NESTING: usize = 4;
 /// The most entries of archives and folders that are looked at, ignored ones included.
 const MAX_SEEN: usize = 100_000;
-/// A load that holds more than this waits for its turn.
+/// Only one load at a time may hold more than this.
 const LARGE: u64 = 2 * MIB;
 
 static LARGE_LOAD: Mutex<()> = Mutex::new(());
 
 pub struct Limits {
-    /// Of the files that are kept.
+    /// The total size of the files that are kept.
     pub bytes: u64,
-    /// Of the inner archives and notebooks that are read to get them.
+    /// The total size of the inner archives and notebooks that are read to get them.
     pub packed_bytes: u64,
-    /// Files and folders.
+    /// The number of files and folders.
     pub files: usize,
-    /// Of all their names.
+    /// The total length of their names.
     pub name_bytes: u64,
 }
 
@@ -34,14 +34,14 @@ impl Limits {
         Self { bytes: 16 * MIB, packed_bytes: 24 * MIB, files: 2000, name_bytes: 128 * KIB };
     pub const PACKAGE: Self =
         Self { bytes: 1024 * MIB, packed_bytes: 1024 * MIB, files: 50_000, name_bytes: 8 * MIB };
-    /// Of a download, only the names are held.
+    /// Only a download's names are held in memory.
     pub const DOWNLOAD: Self =
         Self { bytes: 0, packed_bytes: 0, files: MAX_SEEN, name_bytes: 16 * MIB };
-    /// To see the names in a class's folder, the archives in it are opened too.
+    /// For listing a possible class, which also opens the archives in it.
     pub const OUTLINE: Self =
         Self { packed_bytes: Self::SUBMISSION.packed_bytes, ..Self::DOWNLOAD };
 
-    pub fn check_names(&self, count: usize, bytes: u64) -> Result<(), Unfit> {
+    pub fn check_names(&self, count: usize, bytes: u64) -> Result<(), LoadError> {
         let excess = if count > self.files {
             format!("There are more than {} files and folders", self.files)
         } else if bytes > self.name_bytes {
@@ -49,7 +49,7 @@ impl Limits {
         } else {
             return Ok(());
         };
-        Err(Unfit::Invalid(format!("{excess}. Leave out libraries and build output.")))
+        Err(LoadError::Invalid(format!("{excess}. Leave out libraries and build output.")))
     }
 }
 
@@ -60,15 +60,15 @@ pub struct Budget {
     nesting: usize,
     bytes: u64,
     packed_bytes: u64,
-    turn: Option<MutexGuard<'static, ()>>,
+    large_load_lock: Option<MutexGuard<'static, ()>>,
 }
 
 impl Budget {
     pub fn new(limits: &'static Limits) -> Self {
-        Self { limits, seen: 0, nesting: 0, bytes: 0, packed_bytes: 0, turn: None }
+        Self { limits, seen: 0, nesting: 0, bytes: 0, packed_bytes: 0, large_load_lock: None }
     }
 
-    pub fn see_entry(&mut self) -> Result<(), Unfit> {
+    pub fn count_entry(&mut self) -> Result<(), LoadError> {
         self.seen += 1;
         if self.seen > MAX_SEEN {
             return self.limits.check_names(usize::MAX, 0);
@@ -76,10 +76,10 @@ impl Budget {
         Ok(())
     }
 
-    pub fn enter_archive(&mut self, name: &str) -> Result<(), Unfit> {
+    pub fn enter_archive(&mut self, name: &str) -> Result<(), LoadError> {
         self.nesting += 1;
         if self.nesting > MAX_NESTING {
-            return Err(Unfit::Invalid(format!(
+            return Err(LoadError::Invalid(format!(
                 "With {}, there are more than {MAX_NESTING} archives inside one another. Put the \
                  files in one zip.",
                 quoted(name)
@@ -88,12 +88,12 @@ impl Budget {
         Ok(())
     }
 
-    pub fn keep(&mut self, name: &str, size: u64) -> Result<(), Unfit> {
+    pub fn keep(&mut self, name: &str, size: u64) -> Result<(), LoadError> {
         self.bytes = self.bytes.saturating_add(size);
         self.check("files", name, self.bytes, self.limits.bytes)
     }
 
-    pub fn unpack(&mut self, name: &str, size: u64) -> Result<(), Unfit> {
+    pub fn unpack(&mut self, name: &str, size: u64) -> Result<(), LoadError> {
         self.packed_bytes = self.packed_bytes.saturating_add(size);
         self.check("archives and notebooks", name, self.packed_bytes, self.limits.packed_bytes)
     }
@@ -103,13 +103,14 @@ impl Budget {
     }
 
     /// Keeps other large loads waiting until this one ends, so that their peaks don't add up.
-    pub fn take_turn(&mut self) {
-        self.turn.get_or_insert_with(|| LARGE_LOAD.lock().unwrap_or_else(PoisonError::into_inner));
+    pub fn lock_large_load(&mut self) {
+        self.large_load_lock
+            .get_or_insert_with(|| LARGE_LOAD.lock().unwrap_or_else(PoisonError::into_inner));
     }
 
-    fn check(&mut self, what: &str, name: &str, used: u64, most: u64) -> Result<(), Unfit> {
+    fn check(&mut self, what: &str, name: &str, used: u64, most: u64) -> Result<(), LoadError> {
         if used > most {
-            return Err(Unfit::Invalid(format!(
+            return Err(LoadError::Invalid(format!(
                 "With {}, the {what} come to more than {} unpacked. Leave out large data, build \
                  output and a notebook's outputs.",
                 quoted(name),
@@ -117,7 +118,7 @@ impl Budget {
             )));
         }
         if used > LARGE {
-            self.take_turn();
+            self.lock_large_load();
         }
         Ok(())
     }

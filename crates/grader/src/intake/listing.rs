@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 
-use super::bulk::{self, Evidence};
-use super::{Bulk, Content, Pending, stated};
+use super::bulk::{
+    Threshold, {self},
+};
+use super::pending::Content;
+use super::{Bulk, Pending, class_path, pending};
 
 /// What a command asks to have graded.
 #[derive(Default)]
@@ -17,12 +20,12 @@ pub struct Listing<'a> {
     pub submissions: &'a [PathBuf],
     pub bulk: Bulk,
     /// The newest mark of each name that earlier runs have given.
-    pub earlier: &'a [Earlier],
+    pub earlier: &'a [EarlierMark],
 }
 
-/// Whose an earlier mark was.
+/// The submission that an earlier run gave a mark to.
 #[derive(Debug, Clone)]
-pub struct Earlier {
+pub struct EarlierMark {
     pub name: String,
     pub student_id: Option<String>,
     /// As in [`Pending::source`], where that was recorded.
@@ -42,11 +45,11 @@ impl Listing<'_> {
         }
         let mut found = Vec::new();
         for path in self.classes {
-            found.extend(stated::students(path)?);
+            found.extend(class_path::students(path)?);
         }
         let splits = match self.bulk {
             Bulk::Always => {
-                self.submissions.iter().map(|it| bulk::split(it, Evidence::AnyName)).collect()
+                self.submissions.iter().map(|it| bulk::split(it, Threshold::AnyName)).collect()
             }
             Bulk::Auto => self.guess(),
             Bulk::Never => vec![None; self.submissions.len()],
@@ -64,8 +67,8 @@ impl Listing<'_> {
         let students = self.earlier.iter().filter(|it| it.student_id.is_some());
         let downloads: HashSet<_> = students.filter_map(|it| it.source.as_deref()).collect();
         let is_known =
-            |path: &Path| !downloads.is_empty() && downloads.contains(&*super::source(path));
-        let split = |path: &PathBuf| bulk::split(path, Evidence::NearlyAllNames);
+            |path: &Path| !downloads.is_empty() && downloads.contains(&*pending::source(path));
+        let split = |path: &PathBuf| bulk::split(path, Threshold::NearlyAllNames);
         let all = || paths.iter().map(|path| split(path).map(Some)).collect();
         let splits = bulk::regroup(paths).or_else(|| self.classes.is_empty().then(all)?);
         let mut splits: Splits = splits.unwrap_or_else(|| vec![None; paths.len()]);
@@ -74,27 +77,29 @@ impl Listing<'_> {
                 *students = split(path);
             }
         }
-        let doubts = {
-            let doubt = Doubt::new(self.earlier, splits.iter().flatten().flatten());
+        let duplicates = {
+            let duplicate = DuplicateCheck::new(self.earlier, splits.iter().flatten().flatten());
             let of = |(path, students): (&PathBuf, &Option<Vec<Pending>>)| {
-                students.iter().flatten().find_map(|student| doubt.about(student, is_known(path)))
+                let mut students = students.iter().flatten();
+                students.find_map(|student| duplicate.about(student, is_known(path)))
             };
             Vec::from_iter(paths.iter().zip(&splits).map(of))
         };
-        for ((path, split), doubt) in paths.iter().zip(&mut splits).zip(doubts) {
-            if let Some(doubt) = doubt {
-                let why = format!("This looks like a download, but {doubt}. {}", bulk::hint(path));
-                *split = Some(vec![Pending::at(path, Content::Doubtful(why))]);
+        for ((path, split), duplicate) in paths.iter().zip(&mut splits).zip(duplicates) {
+            if let Some(duplicate) = duplicate {
+                let why =
+                    format!("This looks like a download, but {duplicate}. {}", bulk::hint(path));
+                *split = Some(vec![Pending::at(path, Content::Ambiguous(why))]);
             }
         }
         splits
     }
 
-    /// Names that clash, in this run or with another path's earlier mark, get their path, and then
-    /// a number.
+    /// Makes names unique. A name that clashes, in this run or with another path's earlier mark,
+    /// becomes its path, and then gets a number.
     fn with_unique_names(&self, mut found: Vec<Pending>) -> Vec<Pending> {
         let (mut owners, mut known, mut uses) = (HashMap::new(), HashMap::new(), HashMap::new());
-        for Earlier { name, student_id, source } in self.earlier {
+        for EarlierMark { name, student_id, source } in self.earlier {
             owners.extend(source.as_ref().map(|source| (name, source)));
             known.extend(source.as_ref().filter(|_| student_id.is_none()).map(|it| (it, name)));
         }
@@ -108,13 +113,9 @@ impl Listing<'_> {
                 |name: &String| owners.get(name).is_some_and(|it| **it != pending.source);
             let is_shared = uses[&pending.name] > 1;
             let wanted =
-                if pending.student_id.is_some() || matches!(pending.content, Content::Stray) {
-                    let folder = if is_shared {
-                        format!("{}/", path.trim_end_matches('/'))
-                    } else {
-                        String::new()
-                    };
-                    folder + &pending.name
+                if pending.student_id.is_some() || matches!(pending.content, Content::Unmatched) {
+                    let folder = is_shared.then(|| format!("{}/", path.trim_end_matches('/')));
+                    folder.unwrap_or_default() + &pending.name
                 } else {
                     let earlier = known.get(&pending.source).map(|name| (*name).clone());
                     let short = (!is_shared).then(|| pending.name.clone());
@@ -134,7 +135,7 @@ impl Listing<'_> {
     }
 }
 
-/// A submission's name or a student's id. Either would let one mark pass for another's.
+/// A submission's name or a student's id. Sharing either would let one mark pass for another's.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity<'a> {
     Name(&'a str),
@@ -145,16 +146,17 @@ fn identities<'a>(name: &'a str, id: Option<&'a str>) -> impl Iterator<Item = Id
     [Identity::Name(name)].into_iter().chain(id.map(Identity::Id))
 }
 
-/// Tells where splitting a path would give a second mark to a student who has one from elsewhere.
-struct Doubt<'a> {
-    earlier: HashMap<Identity<'a>, Vec<&'a Earlier>>,
+/// Detects when splitting a path would give a student a second mark, from another source.
+struct DuplicateCheck<'a> {
+    earlier: HashMap<Identity<'a>, Vec<&'a EarlierMark>>,
     now: HashMap<Identity<'a>, HashSet<&'a Path>>,
-    /// For marks with no recorded source: whether most of their students are here again.
+    /// Whether most earlier students are here again, which decides for marks with no recorded
+    /// source.
     is_same_class: bool,
 }
 
-impl<'a> Doubt<'a> {
-    fn new(marks: &'a [Earlier], students: impl Iterator<Item = &'a Pending>) -> Self {
+impl<'a> DuplicateCheck<'a> {
+    fn new(marks: &'a [EarlierMark], students: impl Iterator<Item = &'a Pending>) -> Self {
         let (mut earlier, mut now) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, HashSet<_>>::new());
         for student in students.filter(|it| it.student_id.is_some()) {
             for identity in identities(&student.name, student.student_id.as_deref()) {
@@ -175,7 +177,7 @@ impl<'a> Doubt<'a> {
         let (name, id) = (quoted(&student.name), student.student_id.as_deref()?);
         identities(&student.name, Some(id)).find_map(|identity| {
             let marks = self.earlier.get(&identity).map_or(&[][..], Vec::as_slice);
-            let is_own = |it: &&Earlier| {
+            let is_own = |it: &&EarlierMark| {
                 it.source.as_ref().map_or(self.is_same_class, |it| *it == student.source)
             };
             if let Some(other) = marks.first().filter(|_| !marks.iter().any(is_own)) {

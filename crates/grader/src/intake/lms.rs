@@ -9,23 +9,23 @@ pub enum Lms {
     Blackboard,
 }
 
-/// Whose an entry is.
+/// An entry's name, parsed into its student and file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Claim<'a> {
-    /// Empty where the entry doesn't tell.
+pub struct EntryName<'a> {
+    /// Empty if the name does not include the student's.
     pub student: &'a str,
-    /// For Blackboard, with the assignment's title in front.
+    /// The student's id. Blackboard puts the assignment's title in front of it.
     pub id: &'a str,
-    /// Later ones sort after earlier ones.
+    /// A later attempt sorts after an earlier one.
     pub attempt: &'a str,
     /// Of two files with one name, the later has the higher number.
     pub upload: u64,
     pub part: Part,
-    /// The name that the student gave it.
+    /// The file's name as the student uploaded it.
     pub file: &'a str,
 }
 
-/// In rising order of worth for grading.
+/// The kind of entry. Of a student's entries, only the last kind in this order is graded.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
     Receipt,
@@ -39,13 +39,13 @@ impl Lms {
     /// The least distinctive first.
     pub const ALL: [Self; 3] = [Self::Canvas, Self::Blackboard, Self::Moodle];
 
-    pub fn claim(self, name: &str) -> Option<Claim<'_>> {
-        let claim = match self {
+    pub fn parse(self, name: &str) -> Option<EntryName<'_>> {
+        let parts = match self {
             Self::Moodle => moodle(name),
             Self::Canvas => canvas(name),
             Self::Blackboard => blackboard(name),
         };
-        claim.filter(|claim| !claim.student.contains('/') && !claim.id.contains('/'))
+        parts.filter(|parts| !parts.student.contains('/') && !parts.id.contains('/'))
     }
 }
 
@@ -54,25 +54,25 @@ fn is_number(text: &str) -> bool {
 }
 
 /// `Full Name_ID_assignsubmission_file`, then `/`, `_/` or `_`, then the file.
-fn moodle(name: &str) -> Option<Claim<'_>> {
+fn moodle(name: &str) -> Option<EntryName<'_>> {
     let (owner, rest) = name.split_once("_assignsubmission_")?;
     let (student, id) = owner.rsplit_once('_').filter(|(_, id)| is_number(id))?;
     let (plugin, rest) = rest.split_at(rest.find(['_', '/']).unwrap_or(rest.len()));
     let rest = rest.strip_prefix('_').unwrap_or(rest);
     let part = if plugin == "file" { Part::Upload } else { Part::Text };
     let file = rest.strip_prefix('/').unwrap_or(rest);
-    Some(Claim { student, id, part, file, ..Claim::default() })
+    Some(EntryName { student, id, part, file, ..EntryName::default() })
 }
 
 /// `lastfirst[_LATE]_ID_ATTACHMENT_file`, or `[LATE_]anon_ID_ATTACHMENT_file`.
-fn canvas(name: &str) -> Option<Claim<'_>> {
+fn canvas(name: &str) -> Option<EntryName<'_>> {
     let after_id = |student, id, rest| {
-        let claim = Claim { student, id, ..Claim::default() };
+        let parts = EntryName { student, id, ..EntryName::default() };
         if matches!(rest, "text.html" | "link.html") {
-            return Some(Claim { part: Part::Text, file: rest, ..claim });
+            return Some(EntryName { part: Part::Text, file: rest, ..parts });
         }
         let (attachment, file) = str::split_once(rest, '_')?;
-        Some(Claim { file, upload: attachment.parse().ok()?, ..claim })
+        Some(EntryName { file, upload: attachment.parse().ok()?, ..parts })
     };
     if let Some(rest) = name.strip_prefix("LATE_").unwrap_or(name).strip_prefix("anon_") {
         let (id, rest) = rest.split_once('_')?;
@@ -80,18 +80,18 @@ fn canvas(name: &str) -> Option<Claim<'_>> {
             return after_id("", id, rest);
         }
     }
-    let claim = name.match_indices('_').find_map(|(end, _)| {
+    let parts = name.match_indices('_').find_map(|(end, _)| {
         let (id, rest) = name[end + 1..].split_once('_').filter(|(id, _)| is_number(id))?;
         let student = &name[..end];
         let on_time = student.strip_suffix("_LATE").or(student.strip_suffix("_late"));
         after_id(on_time.unwrap_or(student), id, rest)
     })?;
     let is_foreign = |c: char| c.is_ascii_uppercase() || c == ' ' || c == '.';
-    (!claim.student.contains(is_foreign)).then_some(claim)
+    (!parts.student.contains(is_foreign)).then_some(parts)
 }
 
 /// `Title_USERNAME_attempt_YYYY-MM-DD-hh-mm-ss`, then `_file`, or `.txt` for the receipt.
-fn blackboard(name: &str) -> Option<Claim<'_>> {
+fn blackboard(name: &str) -> Option<EntryName<'_>> {
     const STAMP: &str = "0000-00-00-00-00-00";
     let fits = |(byte, form): (u8, u8)| byte == form || form == b'0' && byte.is_ascii_digit();
     name.match_indices("_attempt").find_map(|(end, marker)| {
@@ -102,7 +102,7 @@ fn blackboard(name: &str) -> Option<Claim<'_>> {
             ".txt" => (Part::Receipt, rest),
             _ => (Part::Upload, rest.strip_prefix('_')?),
         };
-        Some(Claim { id: &name[..end], attempt, part, file, ..Claim::default() })
+        Some(EntryName { id: &name[..end], attempt, part, file, ..EntryName::default() })
     })
 }
 
@@ -116,13 +116,11 @@ pub struct Receipt {
 }
 
 impl Receipt {
-    /// Only the first line says who it is, since the student's comments follow. Its label may be
-    /// in any language.
+    /// Takes the student from the first line only, since the student's own comments follow it. That
+    /// line's label may be in any language.
     pub fn parse(text: &str) -> Self {
-        let who = text
-            .lines()
-            .next()
-            .and_then(|line| line.split_once(':')?.1.trim().strip_suffix(')')?.rsplit_once('('));
+        let first = text.lines().next().and_then(|line| line.split_once(':'));
+        let who = first.and_then(|(_, who)| who.trim().strip_suffix(')')?.rsplit_once('('));
         let value = |line: &str, label| Some(line.trim().strip_prefix(label)?.trim().to_owned());
         let pair = |(first, second)| {
             Some((value(second, "Filename:")?, value(first, "Original filename:")?))
@@ -146,14 +144,14 @@ mod tests {
                         _eve_attempt_2030-01-01-00-00-00_){0,4}\\.py";
 
     fn parsed(lms: Lms, name: &str) -> Option<(&str, &str, &str)> {
-        lms.claim(name).map(|claim| (claim.student, claim.id, claim.file))
+        lms.parse(name).map(|parts| (parts.student, parts.id, parts.file))
     }
 
     #[test]
     fn typed_and_anonymous_entries_have_owners() {
         assert_eq!(parsed(Lms::Canvas, "ada_7_text.html"), Some(("ada", "7", "text.html")));
         assert_eq!(parsed(Lms::Canvas, "LATE_anon_x9Qz_55_a.py"), Some(("", "x9Qz", "a.py")));
-        let typed = Lms::Moodle.claim("Ada_7_assignsubmission_onlinetext_/onlinetext.html");
+        let typed = Lms::Moodle.parse("Ada_7_assignsubmission_onlinetext_/onlinetext.html");
         assert_eq!(typed.unwrap().part, Part::Text);
     }
 
@@ -180,8 +178,8 @@ mod tests {
         fn a_claimed_file_is_the_end_of_its_entry(
             name in "(_|1|é|/|-|anon_|LATE_|_attempt_|_assignsubmission_|2026-03-04-10-11-1){0,9}",
         ) {
-            for claim in Lms::ALL.iter().filter_map(|lms| lms.claim(&name)) {
-                prop_assert!(name.ends_with(claim.file));
+            for parts in Lms::ALL.iter().filter_map(|lms| lms.parse(&name)) {
+                prop_assert!(name.ends_with(parts.file));
             }
         }
     }

@@ -41,14 +41,14 @@ pub fn append_python(cell: &str, script: &mut String) {
 }
 
 /// What a `%%writefile` cell saves.
-pub struct Written<'a> {
+pub struct WrittenFile<'a> {
     pub name: &'a str,
     pub text: &'a str,
-    /// It goes after what the file already has.
+    /// The text is appended to the file.
     pub is_added: bool,
 }
 
-pub fn written_file(cell: &str) -> Option<Written<'_>> {
+pub fn written_file(cell: &str) -> Option<WrittenFile<'_>> {
     let (first, text) = cell.trim_start().split_once('\n')?;
     let ("writefile" | "file", rest) = first_word(first.strip_prefix("%%")?) else { return None };
     let (is_added, name) = match first_word(rest) {
@@ -57,12 +57,12 @@ pub fn written_file(cell: &str) -> Option<Written<'_>> {
     };
     let name = name.trim().trim_matches(['"', '\'']);
     // Colab's notebooks start in /content.
-    Some(Written { name: name.strip_prefix("/content/").unwrap_or(name), text, is_added })
+    Some(WrittenFile { name: name.strip_prefix("/content/").unwrap_or(name), text, is_added })
 }
 
 enum Rewritten {
     Python(String),
-    /// With what takes its place, if anything must.
+    /// The statement is removed. The string replaces it, and may be empty.
     Dropped(String),
 }
 

@@ -1,10 +1,9 @@
-//! What a file's name says: how to read it, whether it is safe, and whether it matters.
+//! Decodes and checks the names of submitted files.
 
 use jaild_protocol::name::MAX_PART;
 use jaild_protocol::text::quoted;
-use jaild_toolchain::source::{extension, split_folder};
 
-use super::Unfit;
+use super::LoadError;
 
 /// Less than a job allows, so that a folder or an extension can be added.
 const MAX_LENGTH: usize = 512;
@@ -12,23 +11,18 @@ const MAX_DEPTH: usize = 24;
 
 /// What systems, editors and tools leave behind.
 #[rustfmt::skip]
-const LITTER: &[&str] = &[
+const JUNK: &[&str] = &[
     "__MACOSX", ".DS_Store", "Icon\r", "Thumbs.db", "desktop.ini", ".git", ".hg", ".svn", ".idea",
     ".vs", ".vscode", ".ipynb_checkpoints", "__pycache__", ".pytest_cache", ".mypy_cache", ".venv",
     "venv",
-];
-
-const DOCUMENTS: &[&str] = &[
-    "csv", "doc", "docx", "gif", "htm", "html", "jpeg", "jpg", "json", "jsonl", "md", "odt", "pdf",
-    "png", "pptx", "rtf", "txt", "xls", "xlsx", "xml",
 ];
 
 /// The upper half of code page 437, which a zip's names are in unless they are UTF-8.
 const CP437: &str = "ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐\
                      └┴┬├─┼╞╟╚╔╩╦╠═╬╧╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■\u{a0}";
 
-/// With forward slashes, and no `./` in front. macOS writes UTF-8 without the flag that says so,
-/// so the bytes decide.
+/// Decodes a name, with forward slashes and no leading `./`. The bytes decide the encoding, since
+/// macOS writes UTF-8 without setting the zip's flag.
 pub fn decode(raw: &[u8]) -> String {
     let legacy = |&byte: &u8| {
         let upper = byte.checked_sub(128).and_then(|index| CP437.chars().nth(index.into()));
@@ -39,18 +33,10 @@ pub fn decode(raw: &[u8]) -> String {
     text.replace('\\', "/").trim_start_matches("./").to_owned()
 }
 
-pub fn is_litter(name: &str) -> bool {
+pub fn is_junk(name: &str) -> bool {
     name.split('/').any(|part| {
-        part.starts_with("._") || LITTER.iter().any(|litter| litter.eq_ignore_ascii_case(part))
+        part.starts_with("._") || JUNK.iter().any(|litter| litter.eq_ignore_ascii_case(part))
     })
-}
-
-/// A report, a picture, a table or a setting: something that comes with a program, and is none.
-pub fn is_document(name: &str) -> bool {
-    let file = split_folder(name).1;
-    file.starts_with('.')
-        || file.eq_ignore_ascii_case("readme")
-        || DOCUMENTS.contains(&extension(name).as_str())
 }
 
 pub fn escapes(name: &str) -> bool {
@@ -58,8 +44,8 @@ pub fn escapes(name: &str) -> bool {
     has_drive || name.starts_with('/') || name.split('/').any(|part| part == "..")
 }
 
-/// The name as a job takes it. Empty for the top folder itself.
-pub fn plain(name: &str) -> Result<String, Unfit> {
+/// Normalises a name for a job. Empty for the top folder itself.
+pub fn plain(name: &str) -> Result<String, LoadError> {
     let parts: Vec<&str> = name.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
     let plain = parts.join("/");
     let problem = if escapes(name) {
@@ -73,7 +59,7 @@ pub fn plain(name: &str) -> Result<String, Unfit> {
     } else {
         return Ok(plain);
     };
-    Err(Unfit::Invalid(format!("The name {} {problem}.", quoted(name))))
+    Err(LoadError::Invalid(format!("The name {} {problem}.", quoted(name))))
 }
 
 /// The folder that holds all of `names`, with its slash.

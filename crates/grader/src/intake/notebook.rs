@@ -8,7 +8,7 @@ use jaild_protocol::text::{excerpt, quoted};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 
-use super::{Unfit, magics};
+use super::{LoadError, magics};
 
 /// Outputs are skipped, and cells are joined as they are read, so that memory stays bounded.
 #[derive(Deserialize)]
@@ -41,7 +41,7 @@ struct Text(String);
 
 #[derive(Default)]
 pub struct Code {
-    /// The marked cells, or all of them as long as none is marked. Blank if there is no code.
+    /// The cells marked `#grade`, or all cells if none is marked. Blank if there is no code.
     pub script: String,
     /// What `%%writefile` cells hold, marked or not, by the names that they give.
     pub written: BTreeMap<String, String>,
@@ -49,12 +49,12 @@ pub struct Code {
     is_marked: bool,
 }
 
-pub fn code(name: &str, bytes: &[u8]) -> Result<Code, Unfit> {
+pub fn code(name: &str, bytes: &[u8]) -> Result<Code, LoadError> {
     let (text, ..) = UTF_8.decode(bytes);
     if text.trim().is_empty() {
         return Ok(Code::default());
     }
-    let invalid = |problem| Unfit::Invalid(format!("The notebook {} {problem}.", quoted(name)));
+    let invalid = |problem| LoadError::Invalid(format!("The notebook {} {problem}.", quoted(name)));
     let notebook: Notebook = serde_json::from_str(&text).map_err(|error| {
         let cause = excerpt(&error.to_string(), 200);
         invalid(format!("can't be read ({cause}). Open it in Jupyter, and save it again"))
@@ -84,7 +84,7 @@ impl Code {
 
     fn add(&mut self, cell: &str) {
         let cell = cell.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        if let Some(magics::Written { name, text, is_added }) = magics::written_file(&cell) {
+        if let Some(magics::WrittenFile { name, text, is_added }) = magics::written_file(&cell) {
             let file = self.written.entry(name.into()).or_default();
             file.truncate(if is_added { file.len() } else { 0 });
             file.extend([text, if text.ends_with('\n') { "" } else { "\n" }]);
@@ -113,12 +113,10 @@ impl<'de> Visitor<'de> for Code {
             if cell_type != "code" {
                 continue;
             }
-            if source.0.len() > Text::MAX_BYTES
-                || self.script.len() + self.written_bytes > Self::MAX_BYTES
-            {
-                return Err(Error::custom(
-                    "it has more than 1 MB of code in a cell, or 4 MB in all",
-                ));
+            let total = self.script.len() + self.written_bytes;
+            if source.0.len() > Text::MAX_BYTES || total > Self::MAX_BYTES {
+                let cause = "it has more than 1 MB of code in a cell, or 4 MB in all";
+                return Err(Error::custom(cause));
             }
             self.add(&source.0);
         }
@@ -138,8 +136,8 @@ impl Text {
 
     /// Keeps just enough of a longer text to show that it is too long.
     fn with(mut self, text: &str) -> Self {
-        let room = (Self::MAX_BYTES + 1).saturating_sub(self.0.len());
-        self.0.extend(text.chars().take(room));
+        let left = (Self::MAX_BYTES + 1).saturating_sub(self.0.len());
+        self.0.extend(text.chars().take(left));
         self
     }
 }
@@ -176,7 +174,7 @@ mod tests {
 
     use super::*;
 
-    fn code_of(bytes: &[u8]) -> Result<String, Unfit> {
+    fn code_of(bytes: &[u8]) -> Result<String, LoadError> {
         code("a.ipynb", bytes).map(|code| code.script)
     }
 
@@ -191,29 +189,29 @@ mod tests {
     }
 
     proptest! {
-           #[test]
-           fn the_marked_cells_or_all_make_the_script_however_it_is_saved(
-               cells in prop::collection::vec(("code|markdown|raw", "(#grade\n)?(x = 'é漢'\n){1,2}"), 0..5),
-               line_end in "\n|\r\n",
-               is_split: bool,
-           ) {
-               let code = || cells.iter().filter(|(kind, _)| kind == "code").map(|(_, text)| text);
-               let any_marked = code().any(|text| text.starts_with('#'));
-               let kept = code().filter(|text| !any_marked || text.starts_with('#'));
-               let expected = kept.cloned().reduce(|all, text| all + &text);
+        #[test]
+        fn the_marked_cells_or_all_make_the_script_however_it_is_saved(
+            cells in prop::collection::vec(("code|markdown|raw", "(#grade\n)?(x = 'é漢'\n){1,2}"), 0..5),
+            line_end in "\n|\r\n",
+            is_split: bool,
+        ) {
+            let code = || cells.iter().filter(|(kind, _)| kind == "code").map(|(_, text)| text);
+            let any_marked = code().any(|text| text.starts_with('#'));
+            let kept = code().filter(|text| !any_marked || text.starts_with('#'));
+            let expected = kept.cloned().reduce(|all, text| all + &text);
 
-               let cell = |(kind, text): &(String, String)| {
-                   let text = text.replace('\n', &line_end);
-                   let lines: Vec<_> = text.split_inclusive('\n').collect();
-                   json!({"cell_type": kind, "source": if is_split { json!(lines) } else { json!(text) }})
-               };
-               let saved = json!({"cells": cells.iter().map(cell).collect::<Vec<_>>()}).to_string();
-               let marked = format!("\u{feff}{saved}");
-               let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
-               for bytes in [saved.as_bytes(), marked.as_bytes(), &utf16] {
-                   let script = code_of(bytes);
-    prop_assert_eq!(script, Ok(expected.clone().unwrap_or_default()));
-               }
-           }
-       }
+            let cell = |(kind, text): &(String, String)| {
+                let text = text.replace('\n', &line_end);
+                let lines: Vec<_> = text.split_inclusive('\n').collect();
+                json!({"cell_type": kind, "source": if is_split { json!(lines) } else { json!(text) }})
+            };
+            let saved = json!({"cells": cells.iter().map(cell).collect::<Vec<_>>()}).to_string();
+            let marked = format!("\u{feff}{saved}");
+            let utf16: Vec<u8> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+            for bytes in [saved.as_bytes(), marked.as_bytes(), &utf16] {
+                let script = code_of(bytes);
+                prop_assert_eq!(script, Ok(expected.clone().unwrap_or_default()));
+            }
+        }
+    }
 }

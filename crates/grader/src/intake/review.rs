@@ -10,31 +10,38 @@ use jaild_protocol::units::{KIB, MIB};
 use jaild_toolchain::Languages;
 use jaild_toolchain::source::{extension, split_folder};
 
-use super::archive::{self, Maker, is_archive};
-use super::bulk::{self, MAX_WRAPPERS};
+use super::archive::{
+    is_archive, {self},
+};
+use super::bulk::{
+    MAX_WRAPPERS, {self},
+};
 use super::entry::Entry;
+use super::error::Origin;
 use super::limits::{Budget, Limits};
 use super::lms::Lms;
-use super::{Bulk, Content, Pending, names};
-use crate::assignment::files_below;
+use super::pending::{Content, UNMATCHED};
+use super::{Bulk, Pending, names};
+use crate::files::{files_below, is_junk};
 use crate::sources::{entry_points, is_called_main};
+use crate::submission::is_document;
 use crate::{Fault, GradeVerdict, Mark};
 
-/// What only the top of one project holds.
+/// Names that appear only at the root of a single project.
 #[rustfmt::skip]
 const PROJECT_ROOTS: &[&str] = &[
     "src", "makefile", "gnumakefile", "cmakelists.txt", "pom.xml", "build.gradle", "cargo.toml",
     "go.mod", "package.json", "pyproject.toml",
 ];
-/// Folders of a project that are nobody's name.
+/// Common folders of a project, which are not students' names.
 const PROJECT_FOLDERS: &[&str] = &[
     "bin", "build", "data", "docs", "examples", "include", "lib", "out", "scripts", "test", "tests",
 ];
 /// Files that many folders of one project have.
 const PACKAGE_FILES: &[&str] = &["__init__.py", "index.js", "mod.rs", "package-info.java"];
-/// With this many programs, a path that is graded alone is in doubt even if one is called `main`.
+/// A path that is graded alone needs review with this many programs, even if one is called `main`.
 const MANY_PROGRAMS: usize = 5;
-/// A larger file is data, and past the total the names alone decide.
+/// The limits on the source that is read from one file, and from all. Past them, only names count.
 const MAX_TEXT: u64 = 256 * KIB;
 const MAX_ALL_TEXT: u64 = 8 * MIB;
 /// The most archives inside one another that are opened.
@@ -63,14 +70,14 @@ impl<'a> Reviewer<'a> {
         Self { class, bulk, inputs, languages, named_by_assignment: OnceLock::new() }
     }
 
-    /// The mark that `pending` was given, unless only a person can tell what was handed in.
+    /// Returns `mark`, or "needs review" if only a person can tell what was handed in.
     pub fn review(&self, pending: &Pending, mark: Mark) -> Mark {
         let why = match &pending.content {
-            // A fault of the assignment or the host must not pass for a doubt.
+            // A fault of the assignment or the host must stay ungradable.
             _ if mark.fault.is_some_and(|fault| fault != Fault::Unreadable) => None,
-            Content::Stray => Some(super::STRAY.into()),
-            Content::Doubtful(why) => Some(why.clone()),
-            Content::Path => self.doubt_about_link(pending).or_else(|| {
+            Content::Unmatched => Some(UNMATCHED.into()),
+            Content::Ambiguous(why) => Some(why.clone()),
+            Content::Path => self.suspicious_link(pending).or_else(|| {
                 let why = (self.bulk != Bulk::Never)
                     .then(|| self.sign_of_class(&pending.path, &mark))??;
                 Some(format!("{why} {}", bulk::hint(&pending.path)))
@@ -83,13 +90,12 @@ impl<'a> Reviewer<'a> {
         }
     }
 
-    /// A link that a pattern such as `clones/*/main.py` matched may be of a student's making.
-    fn doubt_about_link(&self, pending: &Pending) -> Option<String> {
+    /// A student may have made a symlink that a glob such as `clones/*/main.py` matched.
+    fn suspicious_link(&self, pending: &Pending) -> Option<String> {
         let link = Some(&pending.source).filter(|it| it.is_symlink())?;
         let Ok(target) = link.canonicalize() else {
-            return Some(
-                "This is a link that leads nowhere. Find the file, and grade that.".into(),
-            );
+            let why = "This is a link that leads nowhere. Find the file, and grade that.";
+            return Some(why.into());
         };
         let overlaps = |place: &Path| target.starts_with(place) || place.starts_with(&target);
         let mut inputs = self.inputs.iter().filter_map(|input| input.canonicalize().ok());
@@ -121,28 +127,24 @@ impl<'a> Reviewer<'a> {
                 "This holds the work of {students} students, named as in a download from {lms:?}."
             ));
         }
-        files.retain(|file| !names::is_document(&file.name) || is_project_root(&file.name));
+        files.retain(|file| !is_document(&file.name) || is_project_root(&file.name));
         while let Some(wrapper) =
             names::wrapper(files.iter().map(|it| &*it.name)).filter(|it| it != "src/")
         {
             files.iter_mut().for_each(|file| drop(file.name.drain(..wrapper.len())));
         }
         let programs = self.separate_programs(&files, mark)?;
-        Some(format!(
-            "This holds {} separate programs, such as {} and {}.",
-            programs.len(),
-            quoted(programs[0]),
-            quoted(programs[1])
-        ))
+        let (count, one, other) = (programs.len(), quoted(programs[0]), quoted(programs[1]));
+        Some(format!("This holds {count} separate programs, such as {one} and {other}."))
     }
 
-    /// The LMS whose names several students' sources have, at any depth near the top.
+    /// The LMS whose pattern several students' sources fit near the top, and how many students.
     fn download_among(&self, files: &[Entry]) -> Option<(Lms, usize)> {
         (0..=MAX_WRAPPERS).find_map(|depth| {
             let inside = |file: &Entry| {
                 let name = file.name.splitn(depth + 1, '/').nth(depth)?;
-                let is_claimed = Lms::ALL.iter().any(|lms| lms.claim(name).is_some());
-                (is_claimed && self.is_code(name))
+                let is_lms_name = Lms::ALL.iter().any(|lms| lms.parse(name).is_some());
+                (is_lms_name && self.is_code(name))
                     .then(|| Entry { name: name.into(), ..file.clone() })
             };
             bulk::students_named(&Vec::from_iter(files.iter().filter_map(inside)))
@@ -154,9 +156,8 @@ impl<'a> Reviewer<'a> {
     fn separate_programs<'f>(&self, files: &'f [Entry], mark: &Mark) -> Option<Vec<&'f str>> {
         let is_alone = self.class.len() == 1;
         let has_points = mark.score.is_some_and(|score| score > 0.0);
-        let has_root = files
-            .iter()
-            .any(|file| is_project_root(top(&file.name)) || self.is_main(top(&file.name)));
+        let mut tops = files.iter().map(|file| top(&file.name));
+        let has_root = tops.any(|name| is_project_root(name) || self.is_main(name));
         if !is_alone && (has_root || has_points && files.iter().all(|it| !it.name.contains('/'))) {
             return None;
         }
@@ -188,15 +189,15 @@ impl<'a> Reviewer<'a> {
 
     /// The parts that have an entry point, or a file of the same name as another part's.
     fn programs<'f>(&self, parts: &Parts<'f>) -> Vec<&'f str> {
-        let (mut room, mut texts) = (MAX_ALL_TEXT, Vec::<(&str, Arc<[u8]>)>::new());
+        let (mut left, mut texts) = (MAX_ALL_TEXT, Vec::<(&str, Arc<[u8]>)>::new());
         let (mut programs, mut holders) = (HashSet::new(), HashMap::<_, HashSet<_>>::new());
         for file in parts.values().flatten() {
             holders.entry(split_folder(&file.name).1).or_default().insert(top(&file.name));
             let is_text =
-                file.size <= MAX_TEXT.min(room) && self.languages.for_file(&file.name).is_ok();
+                file.size <= MAX_TEXT.min(left) && self.languages.for_file(&file.name).is_ok();
             match is_text.then(|| file.read().ok()).flatten() {
                 Some(bytes) => {
-                    room -= file.size;
+                    left -= file.size;
                     texts.push((&file.name, bytes));
                 }
                 None => drop(programs.insert(top(&file.name))),
@@ -215,9 +216,9 @@ impl<'a> Reviewer<'a> {
         is_called_main(name) && !is_archive(name) && self.is_code(name)
     }
 
-    /// An archive that is still closed could not be read, and may hold anything.
+    /// An archive counts as code: one that is still packed was unreadable, and may hold anything.
     fn is_code(&self, name: &str) -> bool {
-        !names::is_document(name)
+        !is_document(name)
             && (extension(name) == "ipynb"
                 || is_archive(name)
                 || self.languages.for_file(name).is_ok())
@@ -236,14 +237,14 @@ fn top(name: &str) -> &str {
     name.split('/').next().unwrap_or(name)
 }
 
-/// Every file of a folder or an archive, unread. An archive in it counts as a folder.
+/// Lists every file of a folder or an archive, treating inner archives as folders.
 fn outline(path: &Path) -> Option<Vec<Entry>> {
     let budget = &mut Budget::new(&Limits::OUTLINE);
     let named = Entry::at(path).ok()?;
     let mut waiting = match named.is_folder() {
         true => named.children(budget).ok()?,
         false if named.is_file() && is_archive(&named.name) => {
-            archive::entries(&named, Maker::Student, budget).ok()?
+            archive::entries(&named, Origin::Student, budget).ok()?
         }
         false => return None,
     };
@@ -253,7 +254,7 @@ fn outline(path: &Path) -> Option<Vec<Entry>> {
         let inside = if entry.is_folder() {
             entry.children(budget).ok()
         } else if entry.is_file() && is_archive(&entry.name) && archives <= MAX_NESTING {
-            archive::entries(&entry, Maker::Student, budget).ok()
+            archive::entries(&entry, Origin::Student, budget).ok()
         } else {
             None
         };
@@ -271,7 +272,9 @@ fn outline(path: &Path) -> Option<Vec<Entry>> {
 fn names_in(inputs: &[PathBuf]) -> HashSet<String> {
     let mut named = HashSet::new();
     // The assignment has been loaded, so all of it can be read.
-    for (below, path) in inputs.iter().filter_map(|input| files_below(input).ok()).flatten() {
+    for (below, path) in
+        inputs.iter().filter_map(|input| files_below(input, is_junk).ok()).flatten()
+    {
         let is_data = matches!(&*extension(&below), "in" | "out" | "ans");
         if is_data || !path.metadata().is_ok_and(|it| it.is_file() && it.len() <= MAX_TEXT) {
             continue;
@@ -279,10 +282,8 @@ fn names_in(inputs: &[PathBuf]) -> HashSet<String> {
         named.extend(below.split('/').map(String::from));
         let bytes = std::fs::read(path).unwrap_or_default();
         let (text, mut before) = (decode_file(&bytes), "");
-        for word in text
-            .split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c))
-            .filter(|it| !it.is_empty())
-        {
+        let words = text.split(|c: char| !c.is_alphanumeric() && !"_-./".contains(c));
+        for word in words.filter(|it| !it.is_empty()) {
             if ["import", "from", "cd", "-C", "-m"].contains(&before) {
                 named.extend(word.split(['/', '.']).next().map(String::from));
             } else if word.contains(['/', '.']) {

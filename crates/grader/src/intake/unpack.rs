@@ -8,32 +8,36 @@ use jaild_protocol::text::quoted;
 use jaild_toolchain::source::{extension, split_extension, split_folder};
 use rustix::fs::FileType;
 
-use super::archive::{self, Maker, is_archive};
-use super::entry::{Entry, Listing};
-use super::limits::Budget;
-use super::{Unfit, names, notebook};
+use super::archive::{
+    is_archive, {self},
+};
+use super::entry::{Entry, EntryList};
+use super::error::Origin;
+use super::limits::{Budget, Limits};
+use super::{LoadError, names, notebook};
+use crate::submission::is_document;
 use crate::{Submission, SubmittedFile};
 
 /// Regular files, by their plain names.
 type Tree = BTreeMap<String, Entry>;
 
-/// What is directly in a folder, all that is in an archive, or else the file itself.
-pub fn open(path: &Path, budget: &mut Budget) -> Result<Vec<Entry>, Unfit> {
+/// Lists a folder's direct entries, an archive's whole contents, or a single file.
+pub fn open(path: &Path, budget: &mut Budget) -> Result<Vec<Entry>, LoadError> {
     let entry = Entry::at(path)?;
     if entry.is_folder() {
         entry.children(budget)
     } else if entry.is_file() && is_archive(&entry.name) {
         budget.enter_archive(&entry.name)?;
-        archive::entries(&entry, Maker::Student, budget)
+        archive::entries(&entry, Origin::Student, budget)
     } else {
         Ok(vec![entry])
     }
 }
 
-pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission, Unfit> {
+pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission, LoadError> {
     let mut tree = unwrapped(tree(entries, budget)?);
     // Beside a program, an archive is its data or a backup, and stays as it is.
-    while tree.keys().all(|name| is_archive(name) || names::is_document(name)) {
+    while tree.keys().all(|name| is_archive(name) || is_document(name)) {
         let (archives, documents): (Tree, Tree) =
             tree.into_iter().partition(|(name, _)| is_archive(name));
         tree = documents;
@@ -46,7 +50,7 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
     let (notebooks, others): (Tree, Tree) =
         tree.into_iter().partition(|(name, _)| is_notebook(name));
     let mut submission = read(others, budget)?;
-    // Beside a program, a notebook that can't be read is only a draft.
+    // An unreadable notebook is ignored if the submission also has a program.
     let mut damage = None;
     for (name, entry) in &notebooks {
         let script = format!("{}.py", split_extension(name).0);
@@ -67,13 +71,11 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
             submission.files.entry(file).or_insert(made);
         }
     }
-    if let Some(damage) =
-        damage.filter(|_| submission.files.keys().all(|it| names::is_document(it)))
-    {
+    if let Some(damage) = damage.filter(|_| submission.files.keys().all(|it| is_document(it))) {
         return Err(damage);
     }
     if submission.files.is_empty() {
-        return Err(Unfit::Invalid(match notebooks.keys().next() {
+        return Err(LoadError::Invalid(match notebooks.keys().next() {
             Some(name) => format!("The notebook {} has no code. Save it again.", quoted(name)),
             None => "The submission has no files. Submit the program's source.".into(),
         }));
@@ -82,18 +84,23 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
     Ok(submission)
 }
 
-pub fn package(path: &Path, budget: &mut Budget) -> Result<Submission, Unfit> {
-    let entries = archive::entries(&Entry::at(path)?, Maker::Student, budget)?;
-    let package = read(unwrapped(tree(entries, budget)?), budget)?;
-    check_layout(&package, budget)?;
-    Ok(package)
+/// The files of a zipped problem package, unchanged but for a wrapping folder.
+pub fn unpack_package(path: &Path) -> Result<Submission, String> {
+    let shown = quoted(&path.to_string_lossy());
+    let path = path.canonicalize().map_err(|error| format!("can't read {shown}: {error}"))?;
+    let unpack = |budget: &mut Budget| {
+        let entries = archive::entries(&Entry::at(&path)?, Origin::Student, budget)?;
+        let package = read(unwrapped(tree(entries, budget)?), budget)?;
+        check_layout(&package, budget).map(|()| package)
+    };
+    unpack(&mut Budget::new(&Limits::PACKAGE)).map_err(|why| format!("can't unpack {shown}. {why}"))
 }
 
 /// Walks the folders on disk, and refuses all that is not a file with a safe name.
-fn tree(mut waiting: Vec<Entry>, budget: &mut Budget) -> Result<Tree, Unfit> {
-    let mut listing = Listing::default();
+fn tree(mut waiting: Vec<Entry>, budget: &mut Budget) -> Result<Tree, LoadError> {
+    let mut listing = EntryList::default();
     while let Some(mut entry) = waiting.pop() {
-        if names::is_litter(&entry.name) && !names::escapes(&entry.name) {
+        if names::is_junk(&entry.name) && !names::escapes(&entry.name) {
             continue;
         }
         entry.name = names::plain(&entry.name)?;
@@ -121,12 +128,12 @@ fn tree(mut waiting: Vec<Entry>, budget: &mut Budget) -> Result<Tree, Unfit> {
                 continue;
             }
         };
-        return Err(Unfit::Invalid(format!("{} {problem}.", quoted(&entry.name))));
+        return Err(LoadError::Invalid(format!("{} {problem}.", quoted(&entry.name))));
     }
     Ok(tree)
 }
 
-/// `src` stays, since Makefiles look for it.
+/// Strips wrapping folders, except `src`, which Makefiles look for.
 fn unwrapped(mut tree: Tree) -> Tree {
     while let Some(folder) =
         names::wrapper(tree.keys().map(String::as_str)).filter(|folder| folder != "src/")
@@ -137,12 +144,12 @@ fn unwrapped(mut tree: Tree) -> Tree {
 }
 
 /// What the archives hold, each unpacked where it lies.
-fn contents(archives: Tree, budget: &mut Budget) -> Result<Tree, Unfit> {
+fn contents(archives: Tree, budget: &mut Budget) -> Result<Tree, LoadError> {
     let is_alone = archives.len() == 1;
-    let mut listing = Listing::default();
+    let mut listing = EntryList::default();
     for (name, archive) in &archives {
         let folder = if is_alone { "" } else { split_folder(name).0 };
-        let entries = archive::entries(archive, Maker::Student, budget)?;
+        let entries = archive::entries(archive, Origin::Student, budget)?;
         for (name, entry) in tree(entries, budget)? {
             listing.add(Entry { name: format!("{folder}{name}"), ..entry }, budget)?;
         }
@@ -150,8 +157,8 @@ fn contents(archives: Tree, budget: &mut Budget) -> Result<Tree, Unfit> {
     Ok(unwrapped(tree(listing.entries, budget)?))
 }
 
-fn read(tree: Tree, budget: &mut Budget) -> Result<Submission, Unfit> {
-    // All are weighed before any is read, so that a bomb costs nothing.
+fn read(tree: Tree, budget: &mut Budget) -> Result<Submission, LoadError> {
+    // Charge every size before reading any file, so that a zip bomb costs nothing.
     for (name, entry) in &tree {
         budget.keep(name, entry.size)?;
     }
@@ -161,13 +168,13 @@ fn read(tree: Tree, budget: &mut Budget) -> Result<Submission, Unfit> {
     Ok(Submission { files: tree.into_iter().map(read).collect::<Result<_, _>>()? })
 }
 
-/// A job counts the folders that the names imply, too.
-fn check_layout(submission: &Submission, budget: &Budget) -> Result<(), Unfit> {
+/// Checks the names as a job would, counting the folders that they imply.
+fn check_layout(submission: &Submission, budget: &Budget) -> Result<(), LoadError> {
     let files = &submission.files;
     let folders: BTreeSet<&str> = files.keys().flat_map(|name| parents(name)).collect();
     if let Some(both) = folders.iter().find(|folder| files.contains_key(**folder)) {
         let both = quoted(both);
-        return Err(Unfit::Invalid(format!("{both} is both a file and a folder. Rename one.")));
+        return Err(LoadError::Invalid(format!("{both} is both a file and a folder. Rename one.")));
     }
     let name_bytes = files.keys().map(|name| name.len() as u64).sum();
     budget.limits.check_names(files.len() + folders.len(), name_bytes)

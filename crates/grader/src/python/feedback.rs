@@ -1,24 +1,26 @@
 //! From the end of a function test to its verdict, and words for the student.
 
-use jaild_protocol::explain::{self, Activity};
+use jaild_protocol::explain::{
+    Activity, {self},
+};
 use jaild_protocol::{Limits, Outcome, Verdict};
 
-use super::ListedTest;
-use super::pair::{Bench, Finished};
+use super::pair::{Finished, PairRunner};
+use crate::marks::Weight;
 use crate::{CaseMark, GradeVerdict};
 
 /// The driver's timer for a test's CPU time ends it with this signal.
 const CPU_SIGNAL: &str = "SIGPROF";
 
-/// `earlier_cpu_ms` is what the tests before it used in the same jail.
+/// `earlier_cpu_ms` is the CPU time that earlier tests used in the same jail.
 pub fn mark(
-    test: &ListedTest,
+    test: &Weight,
     end: Finished,
     student: &Outcome,
     earlier_cpu_ms: f64,
-    bench: &Bench,
+    runner: &PairRunner,
 ) -> CaseMark {
-    let limits = &bench.limits;
+    let limits = &runner.limits;
     let run = |verdict, message| (GradeVerdict::Run(verdict), message);
     let (verdict, mut message) = match end.kind.as_str() {
         // The timer misses the time of child processes.
@@ -33,7 +35,7 @@ pub fn mark(
             let activity = if is_busy { Activity::Busy } else { Activity::Idle };
             run(Verdict::WallTime, explain::wall_time(limits.wall_ms, activity))
         }
-        "ended" => death(student, limits),
+        "ended" => student_died(student, limits),
         "garbled" => (
             GradeVerdict::WrongAnswer,
             "The program wrote to a file descriptor that it did not open, which garbled its answer."
@@ -41,7 +43,7 @@ pub fn mark(
         ),
         _ => (GradeVerdict::WrongAnswer, end.message),
     };
-    if let Some(blame) = bench.helpers.blame(&end.output) {
+    if let Some(blame) = runner.helpers.blame(&end.output) {
         message = format!("{message}\n{blame}");
     } else if verdict != GradeVerdict::Accepted && !end.last_call.is_empty() {
         message = format!("{message}\nThe test's last call was {}", end.last_call);
@@ -53,7 +55,7 @@ pub fn mark(
 }
 
 /// The student's jail ended while the test waited for an answer.
-fn death(student: &Outcome, limits: &Limits) -> (GradeVerdict, String) {
+fn student_died(student: &Outcome, limits: &Limits) -> (GradeVerdict, String) {
     let (verdict, message) = match student.verdict {
         // A busy loop meets both clocks at once.
         Verdict::Signal if student.signal.as_deref() == Some(CPU_SIGNAL) => {
@@ -72,8 +74,8 @@ fn death(student: &Outcome, limits: &Limits) -> (GradeVerdict, String) {
     (GradeVerdict::Run(verdict), message)
 }
 
-/// The tests' own jail ended in a test that had already heard from the student's code.
-pub fn overwhelmed(test: &ListedTest, tester: &Outcome, is_slow: bool) -> CaseMark {
+/// The mark when the tests' jail died during a test that had already used the student's code.
+pub fn tester_died(test: &Weight, tester: &Outcome, is_slow: bool) -> CaseMark {
     let (verdict, what) = match tester.verdict {
         _ if is_slow => (GradeVerdict::Run(Verdict::WallTime), "ran out of time"),
         Verdict::Memory => (GradeVerdict::Run(Verdict::Memory), "ran out of memory"),

@@ -3,87 +3,59 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::text::{excerpt, printable};
 use jaild_protocol::{Job, Refusal, Verdict};
 use jaild_toolchain::SourceFile;
+use jaild_toolchain::source::{extension, split_extension};
 
-use super::pair::{Bench, Collected, Ran, Record};
+use super::pair::{Collected, PairRun, PairRunner, Record};
 use super::slack::{Slack, Timing};
-use super::{Helpers, feedback, suite};
-use crate::engine::{blame, on_one_host};
-use crate::{CaseMark, Concurrency, GradeVerdict, Host, Jails, Ungradable};
+use super::{Helpers, feedback, is_test};
+use crate::files::{BoundedReader, files_below};
+use crate::marks::Weight;
+use crate::outcome::blame;
+use crate::{CaseMark, GradeVerdict, Jails, Result, Ungradable};
 
 const NOTHING: &str = "jaild_nothing.py";
 
 #[derive(Debug)]
 pub struct FunctionTests {
-    bench: Bench,
-    listed: Vec<ListedTest>,
-    /// The ids of those that skip themselves before they use the submission.
+    runner: PairRunner,
+    pub weights: Vec<Weight>,
+    /// What pytest calls each test.
+    ids: Vec<String>,
+    /// The ids of the tests that skip themselves before they use the submission.
     skipped: Vec<String>,
 }
 
-#[derive(Debug, Clone, PartialEq)]
-pub struct ListedTest {
-    pub name: String,
-    pub points: f64,
-    pub hidden: bool,
-    /// What pytest calls it.
-    id: String,
-}
-
-pub struct Judged {
+pub struct TestResult {
     pub mark: CaseMark,
     /// A mistake in the test that no submission is to blame for.
     pub fault: Option<String>,
 }
 
-impl ListedTest {
-    /// Its parameters would give it away, so its place in the list stands for them.
-    fn hide(&mut self, index: usize) {
-        self.hidden = true;
-        if let Some((function, _)) = self.name.split_once('[') {
-            self.name = format!("{function}[hidden {}]", index + 1);
-        }
-    }
-
-    pub(super) fn mark(&self, verdict: GradeVerdict, message: String) -> CaseMark {
-        let mut mark = CaseMark::new(&self.name, self.points, verdict, message);
-        mark.hidden = self.hidden;
-        mark
-    }
-}
-
 impl FunctionTests {
-    /// Collects and rehearses the tests without any submission. None where there is no
-    /// `test_*.py`. `job` has the limits of each test, and the profile of both jails.
+    /// Collects the tests, and dry-runs them without a submission. None if there is no `test_*.py`.
+    /// `job` has the limits of each test, and the profile of both jails.
     pub fn load(
         tests: &Path,
-        setup: Option<&str>,
+        setup: &str,
         helpers: &Helpers,
         jails: &Jails,
         job: &Job,
-    ) -> Result<Option<Self>, Ungradable> {
-        let paths = suite::list(tests).map_err(Ungradable::Assignment)?;
-        if !paths.iter().any(|(name, _)| suite::is_test(name)) {
-            let unused = "`setup` is for function tests: add tests/test_NAME.py, or leave it out";
-            return setup.map_or(Ok(None), |_| Err(Ungradable::Assignment(unused.into())));
+    ) -> Result<Option<Self>> {
+        let files = read_tests(tests).map_err(|error| Ungradable::Assignment(error.to_string()))?;
+        if files.is_empty() {
+            return Ok(None);
         }
-        let mut room = SourceFile::MAX_TOTAL;
-        let read = |(name, path): (String, std::path::PathBuf)| {
-            Ok(SourceFile::new(
-                name,
-                suite::read(&path, &mut room).map_err(Ungradable::Assignment)?,
-            ))
-        };
-        let files = paths.into_iter().map(read).collect::<Result<_, Ungradable>>()?;
-        let bench = Bench::new(files, setup.unwrap_or_default(), helpers, jails, job)?;
+        let runner = PairRunner::new(files, setup, helpers, jails, job)?;
         let mut nothing = vec![SourceFile::new(NOTHING, [])];
         helpers.place(&mut nothing).map_err(Ungradable::Assignment)?;
-        let (listed, skipped) = on_one_host(jails, Concurrency::Pair, |host| {
-            let mut slack = Slack::new(bench.limits.wall_ms);
+        let (listed, skipped) = jails.on_one_host(Concurrency::Pair, |host| {
+            let mut slack = Slack::new(runner.limits.wall_ms);
             loop {
-                let ran = bench.run(&nothing, None, slack, jails, host)?;
+                let ran = runner.run(&nothing, None, slack, jails, host)?;
                 let (starved_ms, has_timed_out) = (ran.tester.starved_ms, ran.has_timed_out());
                 if !has_timed_out || starved_ms < slack.ms {
                     return listing(ran, helpers);
@@ -91,60 +63,53 @@ impl FunctionTests {
                 slack = slack.grown(starved_ms)?;
             }
         })?;
-        Ok(Some(Self { bench, listed, skipped }))
+        let (weights, ids) = (weights(&listed), listed.into_iter().map(|test| test.id).collect());
+        Ok(Some(Self { runner, weights, ids, skipped }))
     }
 
-    pub fn listed(&self) -> &[ListedTest] {
-        &self.listed
+    /// Replaces the weights from the tests' own markers by the assignment's.
+    pub fn set_weights(&mut self, weights: Vec<Weight>) {
+        self.weights = weights.into_iter().enumerate().map(mask_parameters).collect();
     }
 
-    /// For the instructor, who may have forgotten a `skip`, or not know that a `skipif` holds here.
+    /// Warns the instructor, who may have forgotten a `skip`, or not know that a `skipif` holds
+    /// here.
     pub fn skip_note(&self) -> Option<String> {
         let (count, names) = (self.skipped.len(), excerpt(&self.skipped.join(", "), 1000));
         (count > 0).then(|| format!("Tests that pytest skips count for nobody, and are left out of the full marks. It skips {count}: {names}"))
     }
 
-    /// Hides the test at this place in the list, as its own mark would. Gives its new name.
-    pub fn hide(&mut self, index: usize) -> &str {
-        self.listed[index].hide(index);
-        &self.listed[index].name
-    }
-
-    /// The results of the tests at these places in the list. `sources` has the entry point first,
-    /// and the helpers in place.
+    /// Runs the tests with these indices. `sources` has the entry point first, and includes the
+    /// helpers.
     pub fn judge(
         &self,
         sources: &[SourceFile],
         places: &[usize],
         jails: &Jails,
         host: &mut Host,
-    ) -> Result<Vec<Judged>, Ungradable> {
+    ) -> Result<Vec<TestResult>> {
         // Hidden tests go last, so that nothing kept from one can surface in feedback.
         let mut order = places.to_vec();
-        order.sort_by_key(|place| self.listed[*place].hidden);
-        let mut slack = Slack::new(self.bench.limits.wall_ms);
-        let (mut batches, mut judged) = (vec![order], BTreeMap::new());
+        order.sort_by_key(|place| self.weights[*place].hidden);
+        let mut slack = Slack::new(self.runner.limits.wall_ms);
+        let (mut batches, mut done) = (vec![order], BTreeMap::new());
         while let Some(batch) = batches.pop() {
-            let tests: Vec<_> = batch.iter().map(|place| &self.listed[*place]).collect();
-            let ids: Vec<_> = tests.iter().map(|test| test.id.as_str()).collect();
+            let tests: Vec<_> = batch.iter().map(|place| &self.weights[*place]).collect();
+            let ids: Vec<_> = batch.iter().map(|place| self.ids[*place].as_str()).collect();
             if ids.is_empty() {
                 continue;
             }
-            let ran = match self.bench.run(sources, Some(&ids), slack, jails, host) {
+            let ran = match self.runner.run(sources, Some(&ids), slack, jails, host) {
                 Ok(ran) => ran,
                 Err(refusal) => {
                     let nothing = [SourceFile::new(NOTHING, [])];
                     let why = blame(refusal, || {
-                        self.bench.run(&nothing, Some(&[]), slack, jails, host).map(drop)
+                        self.runner.run(&nothing, Some(&[]), slack, jails, host).map(drop)
                     })?;
-                    let invalid =
-                        tests.iter().map(|test| test.mark(GradeVerdict::Invalid, why.clone()));
-                    judged.extend(
-                        batch
-                            .iter()
-                            .zip(invalid)
-                            .map(|(place, mark)| (*place, Judged { mark, fault: None })),
-                    );
+                    for (place, test) in batch.into_iter().zip(tests) {
+                        let mark = test.mark(GradeVerdict::Invalid, &why);
+                        done.insert(place, TestResult { mark, fault: None });
+                    }
                     continue;
                 }
             };
@@ -156,23 +121,24 @@ impl FunctionTests {
             }
             for (place, result) in batch.into_iter().zip(results) {
                 match result {
-                    Some(result) => drop(judged.insert(place, result)),
+                    Some(result) => drop(done.insert(place, result)),
                     None => batches.push(vec![place]),
                 }
             }
         }
-        Ok(places.iter().filter_map(|place| judged.remove(place)).collect())
+        Ok(places.iter().filter_map(|place| done.remove(place)).collect())
     }
 
-    /// Those of the first tests, and at least one. None for a test that a busy host may have made late.
+    /// The results of the tests that ran, at least one. None for a test that a busy host may have
+    /// made late.
     fn results(
         &self,
-        tests: &[&ListedTest],
-        ran: Ran,
+        tests: &[&Weight],
+        ran: PairRun,
         slack: Slack,
-    ) -> Result<Vec<Option<Judged>>, Ungradable> {
+    ) -> Result<Vec<Option<TestResult>>> {
         let is_slow = ran.is_tester_slow();
-        let Ran { records, tester, student } = ran;
+        let PairRun { records, tester, student } = ran;
         let (mut results, mut is_used, mut cpu_ms) = (Vec::new(), false, 0.0);
         let is_out_of_time = matches!(student.verdict, Verdict::WallTime | Verdict::CpuTime);
         let cancelled = || Refusal::host("a jail of the function tests was cancelled").into();
@@ -203,8 +169,8 @@ impl FunctionTests {
                         end.kind = "wall_time".into();
                     }
                     let fault = Some(end.mistake.clone()).filter(|it| !it.is_empty());
-                    let mark = feedback::mark(test, end, &student, earlier_ms, &self.bench);
-                    results.push((timing != Timing::Unclear).then_some(Judged { mark, fault }));
+                    let mark = feedback::mark(test, end, &student, earlier_ms, &self.runner);
+                    results.push((timing != Timing::Unclear).then_some(TestResult { mark, fault }));
                 }
                 _ => {}
             }
@@ -213,8 +179,8 @@ impl FunctionTests {
             (false, _) => Ok(results),
             _ if tester.verdict == Verdict::Cancelled => Err(cancelled()),
             _ if is_slow && timing(0.0, true) == Timing::Unclear => Ok(vec![None]),
-            (true, true) => Ok(vec![Some(Judged {
-                mark: feedback::overwhelmed(tests[0], &tester, is_slow),
+            (true, true) => Ok(vec![Some(TestResult {
+                mark: feedback::tester_died(tests[0], &tester, is_slow),
                 fault: None,
             })]),
             (true, false) => Err(Ungradable::Assignment(format!(
@@ -226,7 +192,7 @@ impl FunctionTests {
 }
 
 /// The tests that count, and the ids of the skipped ones.
-fn listing(ran: Ran, helpers: &Helpers) -> Result<(Vec<ListedTest>, Vec<String>), Ungradable> {
+fn listing(ran: PairRun, helpers: &Helpers) -> Result<(Vec<Collected>, Vec<String>)> {
     let mut during = "collection".to_owned();
     for record in ran.records {
         let reason = match record {
@@ -240,7 +206,7 @@ fn listing(ran: Ran, helpers: &Helpers) -> Result<(Vec<ListedTest>, Vec<String>)
             Record::Listed { tests, .. } if tests.is_empty() => {
                 "tests/test_*.py has no test: name each function test_NAME".into()
             }
-            Record::Listed { tests, skipped } => return Ok((named(tests), skipped)),
+            Record::Listed { tests, skipped } => return Ok((tests, skipped)),
             Record::Broken { reason } => reason,
             Record::Unprepared { kind, .. } if kind == "wall_time" => {
                 "the setup code does not finish within the limit `wall`".into()
@@ -257,28 +223,49 @@ fn listing(ran: Ran, helpers: &Helpers) -> Result<(Vec<ListedTest>, Vec<String>)
         };
         return Err(Ungradable::Assignment(reason));
     }
-    let said = ran.tester.stderr.text.unwrap_or_default();
-    let said = said.lines().next_back().filter(|line| !line.starts_with('{')).unwrap_or_default();
-    let (message, said) = (ran.tester.message, excerpt(said, 400));
-    Err(Ungradable::Assignment(
-        format!("pytest ended during {during}. {message} {said}").trim_end().into(),
-    ))
+    let log = ran.tester.stderr.text.unwrap_or_default();
+    let log = log.lines().next_back().filter(|line| !line.starts_with('{')).unwrap_or_default();
+    let (message, log) = (ran.tester.message, excerpt(log, 400));
+    let cause = format!("pytest ended during {during}. {message} {log}");
+    Err(Ungradable::Assignment(cause.trim_end().into()))
 }
 
-/// A name has its file only where there are several.
-fn named(tests: Vec<Collected>) -> Vec<ListedTest> {
+/// The files below `tests`, by their names in the jail. Empty unless one is a `test_*.py`.
+fn read_tests(tests: &Path) -> Result<Vec<SourceFile>> {
+    let is_skipped =
+        |name: &str| name.starts_with('.') || ["__pycache__", "__MACOSX"].contains(&name);
+    let paths = files_below(tests, is_skipped)?;
+    let has_tests = paths.iter().any(|(suffix, _)| is_test(suffix));
+    let (mut reader, mut files) = (BoundedReader::new("tests/", SourceFile::MAX_TOTAL), Vec::new());
+    for (suffix, path) in paths.into_iter().filter(|_| has_tests) {
+        let name = match &*extension(&suffix) {
+            "py" => format!("tests{}.py", split_extension(&suffix).0),
+            _ => format!("tests{suffix}"),
+        };
+        files.push(SourceFile::new(name, reader.read(&path)?.bytes));
+    }
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(files)
+}
+
+/// A test's name includes its file only if there are several files.
+fn weights(tests: &[Collected]) -> Vec<Weight> {
     let file = |test: &Collected| test.id.split("::").next().unwrap_or_default().to_owned();
     let is_one_file = tests.iter().all(|test| file(test) == file(&tests[0]));
-    let name = |(index, Collected { id, points, hidden })| {
+    let weight = |&Collected { ref id, points, hidden }| {
         let name = match id.split_once("::") {
             Some((_, name)) if is_one_file => name,
             _ => id.trim_start_matches("tests/"),
         };
-        let mut test = ListedTest { name: excerpt(name, 300), points, hidden: false, id };
-        if hidden {
-            test.hide(index);
-        }
-        test
+        Weight { name: excerpt(name, 300), points, hidden, group: None }
     };
-    tests.into_iter().enumerate().map(name).collect()
+    tests.iter().map(weight).enumerate().map(mask_parameters).collect()
+}
+
+/// A hidden test's parameters would reveal it, so its number replaces them in its name.
+fn mask_parameters((index, mut test): (usize, Weight)) -> Weight {
+    if let Some((function, _)) = test.name.split_once('[').filter(|_| test.hidden) {
+        test.name = format!("{function}[hidden {}]", index + 1);
+    }
+    test
 }

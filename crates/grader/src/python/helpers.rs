@@ -5,13 +5,13 @@ use std::path::Path;
 use jaild_protocol::Job;
 use jaild_protocol::client::Request;
 use jaild_protocol::text::{excerpt, quoted};
-use jaild_toolchain::Definition;
-use jaild_toolchain::SourceFile;
 use jaild_toolchain::imports::{ImportRules, findings, is_identifier};
 use jaild_toolchain::source::{extension, normalise, split_extension, split_folder};
+use jaild_toolchain::{Definition, SourceFile};
 
-use super::{python_for, suite};
-use crate::{Jails, Submission, Ungradable};
+use super::{is_test, python_for};
+use crate::files::{BoundedReader, join_any_case};
+use crate::{Jails, Result, Submission, Ungradable};
 
 const KEYWORDS: &str = "False None True and as assert async await break class continue def del \
     elif else except finally for from global if import in is lambda nonlocal not or pass raise \
@@ -30,42 +30,44 @@ impl Helpers {
         names: &[String],
         entry: Option<&str>,
         rules: &ImportRules,
-    ) -> Result<Self, Ungradable> {
+    ) -> Result<Self> {
         let mut helpers = Self { files: Vec::new(), rules: rules.clone() };
-        let mut room = SourceFile::MAX_TOTAL;
+        let mut reader = BoundedReader::new("tests/", SourceFile::MAX_TOTAL);
         for name in names {
             let file = format!("{name}.py");
-            let unfit =
+            let invalid =
                 |why: &str| Ungradable::Assignment(format!("the helper {} {why}", quoted(name)));
             if !is_identifier(name) || KEYWORDS.split(' ').any(|keyword| keyword == name) {
-                return Err(unfit("is not a plain module name: write shapes for tests/shapes.py"));
+                return Err(invalid(
+                    "is not a plain module name: write shapes for tests/shapes.py",
+                ));
             } else if rules.forbids(name).is_some() {
-                return Err(unfit("is forbidden by forbid_imports: rename it, or allow it"));
-            } else if suite::is_test(&file) || name == "conftest" {
-                return Err(unfit("is a file of tests, which students must not see: rename it"));
+                return Err(invalid("is forbidden by forbid_imports: rename it, or allow it"));
+            } else if is_test(&file) || name == "conftest" {
+                return Err(invalid("is a file of tests, which students must not see: rename it"));
             } else if entry.is_some_and(|entry| split_folder(entry).1 == file) {
-                return Err(unfit("has the name of the student's own file: rename it"));
+                return Err(invalid("has the name of the student's own file: rename it"));
             } else if helpers.names().all(|known| known != name) {
-                let path = suite::in_any_case(tests, name);
-                let bytes = suite::read(&path, &mut room)
-                    .map_err(|why| unfit(&format!("is missing or unreadable: {why}")))?;
-                helpers.files.push(SourceFile::new(file, bytes));
+                let read = reader.read(&join_any_case(tests, &file));
+                let read =
+                    read.map_err(|why| invalid(&format!("is missing or unreadable: {why}")))?;
+                helpers.files.push(SourceFile::new(file, read.bytes));
             }
         }
         Ok(helpers)
     }
 
-    /// Has the Python of `job` parse them, and holds their imports to the student's rules.
-    pub fn verify(&self, jails: &Jails, job: &Job) -> Result<(), Ungradable> {
+    /// Parses the helpers with the Python of `job`, and checks their imports against the students'
+    /// rules.
+    pub fn verify(&self, jails: &Jails, job: &Job) -> Result<()> {
         if self.files.is_empty() {
             return Ok(());
         }
         let (python, run) = (python_for(jails, job)?, Request::new(job.clone()));
-        let found = jails
-            .with(|connection| findings(connection, &python, &self.files, &run, true))?
-            .map_err(|why| {
-                Ungradable::Assignment(format!("Python can't parse the helpers. {why}"))
-            })?;
+        let found = jails.with(|it| findings(it, &python, &self.files, &run, true))?;
+        let found = found.map_err(|why| {
+            Ungradable::Assignment(format!("Python can't parse the helpers. {why}"))
+        })?;
         if let Some(fault) = found.iter().find(|it| it.kind != "import") {
             let (name, cause) = (quoted(split_extension(&fault.file).0), excerpt(&fault.text, 200));
             return Err(Ungradable::Assignment(match fault.kind.as_str() {
@@ -75,15 +77,12 @@ impl Helpers {
                 _ => format!("the helper {name} has the name of a part of Python: rename it"),
             }));
         }
-        self.rules.complaint(&found).map_or(Ok(()), |complaint| {
-            Err(Ungradable::Assignment(format!(
-                "a helper breaks the rules for students. {complaint}"
-            )))
-        })
+        let cause = |complaint| format!("a helper breaks the rules for students. {complaint}");
+        self.rules.complaint(&found).map_or(Ok(()), |it| Err(Ungradable::Assignment(cause(it))))
     }
 
     /// Drops the student's identical copies, so that none is taken for the entry point.
-    pub fn set_aside(&self, submission: &mut Submission) {
+    pub fn drop_copies(&self, submission: &mut Submission) {
         for helper in &self.files {
             if submission.files.get(&helper.name).is_some_and(|it| is_copy(&it.bytes, helper)) {
                 submission.files.remove(&helper.name);
@@ -91,7 +90,8 @@ impl Helpers {
         }
     }
 
-    /// Adds them beside the entry point, which is the first source, or says why that is `invalid`.
+    /// Adds the helpers beside the entry point, which is the first source. An error is for the
+    /// student.
     pub fn place(&self, sources: &mut Vec<SourceFile>) -> Result<(), String> {
         let folder = sources.first().map_or("", |entry| split_folder(&entry.name).0).to_owned();
         for (helper, module) in self.files.iter().zip(self.names()) {
@@ -139,7 +139,7 @@ impl Helpers {
     }
 }
 
-/// However either was saved.
+/// Compares the texts, ignoring encoding and line ends.
 fn is_copy(bytes: &[u8], helper: &SourceFile) -> bool {
     let text = |bytes| normalise(bytes, &Definition { needs_utf8: true, ..Definition::default() });
     text(bytes).trim_ascii_end() == text(&helper.bytes).trim_ascii_end()

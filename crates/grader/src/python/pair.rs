@@ -1,6 +1,6 @@
 //! One run of pytest and the submission, each in its own jail.
 
-use jaild_protocol::client::{Cancel, Connection, Request};
+use jaild_protocol::client::{Cancel, Connection, Host, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{FileSpec, Job, Limit, Limits, Outcome, Refusal, Verdict};
 use jaild_toolchain::{Language, Program, SourceFile, sibling_job};
@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::slack::Slack;
-use super::{Helpers, python_for, suite};
-use crate::{Host, Jails};
+use super::{Helpers, is_test, python_for};
+use crate::Jails;
 
 macro_rules! jailed {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("jailed/", $name)))),*] };
@@ -18,7 +18,7 @@ macro_rules! jailed {
 type Script = (&'static str, &'static str);
 
 const SHARED: [Script; 2] = jailed!["jaild_plain.py", "jaild_channel.py"];
-/// The first of each side is its entry point.
+/// The first script of each side is its entry point.
 const STUDENT: [Script; 2] = jailed!["jaild_driver.py", "jaild_submission.py"];
 const TESTER: [Script; 5] = jailed![
     "jaild_tester.py",
@@ -29,9 +29,9 @@ const TESTER: [Script; 5] = jailed![
 ];
 
 const TESTER_MEMORY: u64 = 512 * MIB;
-/// The most of each stream that one test keeps, so that it fits in a message.
+/// The limit on each stream of one test, so that it fits in a message.
 const MAX_PRINTED: u64 = 4 * MIB;
-/// Each test's limits are kept by the tester, so the jails' own clocks need only be generous.
+/// The tester enforces each test's limits, so the jails' own limits need only be generous.
 const SPARE_MS_PER_TEST: u64 = 60_000;
 
 /// One line of the tester's report.
@@ -67,20 +67,20 @@ pub struct Finished {
     pub cpu_ms: f64,
 }
 
-pub struct Ran {
+pub struct PairRun {
     pub records: Vec<Record>,
     pub tester: Outcome,
     pub student: Outcome,
 }
 
-impl Ran {
+impl PairRun {
     /// Whether the tester was ended by a clock.
     pub fn is_tester_slow(&self) -> bool {
         self.tester.signal.as_deref() == Some("SIGALRM")
             || matches!(self.tester.verdict, Verdict::WallTime | Verdict::CpuTime)
     }
 
-    /// For a run that lists the tests.
+    /// Whether a run that lists the tests timed out.
     pub fn has_timed_out(&self) -> bool {
         let is_late =
             |it: &Record| matches!(it, Record::Unprepared { kind, .. } if kind == "wall_time");
@@ -88,20 +88,20 @@ impl Ran {
     }
 }
 
-/// All that is the same for every submission.
+/// Runs pairs of jails. Holds everything that is the same for every submission.
 #[derive(Debug)]
-pub struct Bench {
+pub struct PairRunner {
     python: Language,
     tester: Program,
     test_files: Vec<String>,
     job: Job,
     setup: String,
     pub helpers: Helpers,
-    /// Those of each test.
+    /// The limits of each test.
     pub limits: Limits,
 }
 
-impl Bench {
+impl PairRunner {
     pub fn new(
         mut files: Vec<SourceFile>,
         setup: &str,
@@ -110,9 +110,9 @@ impl Bench {
         job: &Job,
     ) -> Result<Self, Refusal> {
         let python = python_for(jails, job)?;
-        files.sort_by_key(|file| !suite::is_test(&file.name));
+        files.sort_by_key(|file| !is_test(&file.name));
         let names = files.iter().map(|file| file.name.clone());
-        let test_files = names.filter(|name| suite::is_test(name)).collect();
+        let test_files = names.filter(|name| is_test(name)).collect();
         let tester = jails.with(|connection| python.program(connection, files.clone()))?;
         let mut limits = python.run_limits(job)?;
         limits.output = limits.output.min(MAX_PRINTED);
@@ -120,7 +120,8 @@ impl Bench {
         Ok(Self { python, tester, test_files, job, setup, helpers, limits })
     }
 
-    /// Runs `tests` until one spoils the student's jail. With none, lists the tests.
+    /// Runs `tests`, stopping when one leaves the student's jail unusable. None lists the tests
+    /// instead.
     pub fn run(
         &self,
         sources: &[SourceFile],
@@ -128,7 +129,7 @@ impl Bench {
         slack: Slack,
         jails: &Jails,
         host: &mut Host,
-    ) -> Result<Ran, Refusal> {
+    ) -> Result<PairRun, Refusal> {
         let forks = self.may_fork(jails);
         let [tester_job, student_job] = self.jobs(tests.map_or(1000, <[_]>::len), forks, jails);
         let plan = self.plan(sources, tests, slack, forks);
@@ -154,7 +155,7 @@ impl Bench {
                 "the student's jail did not start in time: grade again with less load",
             ));
         }
-        Ok(Ran { records, tester, student })
+        Ok(PairRun { records, tester, student })
     }
 
     fn plan(
@@ -179,7 +180,7 @@ impl Bench {
                 "cpu": self.limits.cpu_ms as f64 / 1000.0,
                 "output": self.limits.output,
                 "forks": forks,
-                // Loaded once, ahead of all the tests.
+                // The driver imports numpy once, before all the tests.
                 "numpy": self.setup.contains("numpy") || sources.iter().any(names_numpy),
             },
         });
@@ -190,9 +191,7 @@ impl Bench {
     fn may_fork(&self, jails: &Jails) -> bool {
         let has_spawn = |names: &[String]| names.iter().any(|it| it.eq_ignore_ascii_case("spawn"));
         let name = self.job.profile.as_deref().unwrap_or(self.python.profile());
-        let mut profiles = jails.status.profiles.iter();
-        let granted =
-            profiles.any(|it| it.name.eq_ignore_ascii_case(name) && has_spawn(&it.capabilities));
+        let granted = jails.profile(name).is_some_and(|it| has_spawn(&it.capabilities));
         (granted || has_spawn(&self.job.allow))
             && !has_spawn(&self.job.deny)
             && jails.status.lowered(Limit::Pids, self.limits.pids + 1) > self.limits.pids
@@ -211,9 +210,9 @@ impl Bench {
         student.argv.clear();
         student.stdin_end = Default::default();
         set(&mut student, Limit::Pids, self.limits.pids + u64::from(forks));
-        let room = jails.status.load.memory.checked_sub(self.limits.memory);
+        let free = jails.status.load.memory.checked_sub(self.limits.memory);
         let memory = TESTER_MEMORY.max(self.limits.memory);
-        set(&mut tester, Limit::Memory, room.map_or(memory, |room| memory.min(room.max(64 * MIB))));
+        set(&mut tester, Limit::Memory, free.map_or(memory, |free| memory.min(free.max(64 * MIB))));
         set(&mut tester, Limit::Output, 16 * MIB);
         [tester, student]
     }

@@ -2,10 +2,11 @@
 
 use jaild_protocol::{Refusal, RefusalCode};
 
-/// As the daemon's own bound: so many times the limit, and at least [`LEAST_BOUND_MS`].
+/// Like the daemon's bound on starvation: this many times the limit, and at least
+/// [`LEAST_BOUND_MS`].
 const BOUND_FACTOR: f64 = 20.0;
 const LEAST_BOUND_MS: f64 = 5000.0;
-/// Half of the shortest of the timers that are not a test's limit.
+/// Half of the shortest timeout in the tester, apart from a test's own limit.
 const OTHER_TIMERS_MS: f64 = 5000.0;
 
 #[derive(Debug, Clone, Copy)]
@@ -19,7 +20,7 @@ pub struct Slack {
 pub enum Timing {
     InTime,
     Late,
-    /// It must run again by itself.
+    /// The test must run again by itself.
     Unclear,
 }
 
@@ -28,7 +29,7 @@ impl Slack {
         Self { ms: wall_ms as f64 / 4.0, wall_ms: wall_ms as f64 }
     }
 
-    /// `starved_ms` is that of the whole run, so it is the test's own only where that ran alone.
+    /// `starved_ms` covers the whole run, so it is the test's own only if the test ran alone.
     pub fn timing(
         self,
         waited_ms: f64,
@@ -46,7 +47,7 @@ impl Slack {
         }
     }
 
-    /// For another try, after one that timed out and was starved for so long.
+    /// More slack for a retry, after a run that timed out and was starved for `starved_ms`.
     pub fn grown(self, starved_ms: f64) -> Result<Self, Refusal> {
         let bound = (self.wall_ms * BOUND_FACTOR).max(LEAST_BOUND_MS);
         if self.ms >= bound {

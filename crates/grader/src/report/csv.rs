@@ -1,11 +1,15 @@
 //! The gradebook: a row for each submission, and a column for each case.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use super::spool::Marks;
 use super::summary::Summary;
-use super::text::{self, number};
+use super::text::{
+    number, {self},
+};
 use crate::GradeVerdict;
 
 const COLUMNS: [&str; 7] = ["submission", "name", "id", "score", "max_score", "status", "verdict"];

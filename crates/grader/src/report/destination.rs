@@ -1,13 +1,15 @@
 //! Where a report goes: a stream, or a file that is replaced in one step.
 
-use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::io::{
+    ErrorKind, IsTerminal, Write, {self},
+};
 use std::os::fd::AsFd;
 use std::path::Path;
 
 use jaild_protocol::client::{Output, quoted_path};
 
 pub struct Destination {
-    /// What a message calls it.
+    /// The destination's name in error messages.
     name: String,
     output: Output,
 }
@@ -40,7 +42,7 @@ impl Destination {
             && std::env::var_os("TERM").is_none_or(|name| name != "dumb")
     }
 
-    /// Adds to a stream, and takes the place of a file.
+    /// Appends to a stream, or replaces a file.
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), String> {
         self.output.write(fill).map_err(|error| unwritable(&self.name, error))
     }

@@ -2,10 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::io::{self, BufWriter, Write};
+use std::io::{
+    BufWriter, Write, {self},
+};
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::{Draft, allow_most_open_files, quoted_path};
+use jaild_protocol::text::hex;
 use sha2::{Digest, Sha256};
 
 use super::Layout;
@@ -19,7 +22,8 @@ pub struct Feedback {
     folder: PathBuf,
     layout: Layout,
     files: HashMap<String, PathBuf>,
-    /// In lower case, as the folder may be copied to where letter case makes no difference.
+    /// The stems in use, in lower case, since the folder may be copied to a case-insensitive file
+    /// system.
     taken: HashSet<String>,
     /// The submissions whose file was already there.
     waiting: HashSet<String>,
@@ -60,7 +64,8 @@ impl Feedback {
         (!self.waiting.is_empty()).then_some(&self.folder)
     }
 
-    /// Drafts the files that waited, calls `between`, and only then gives them their names.
+    /// Writes the replacements to temporary files, calls `between`, and only then renames them into
+    /// place.
     pub fn replace_earlier(
         &self,
         marks: Marks,
@@ -101,7 +106,7 @@ fn failure(path: &Path, error: io::Error) -> String {
     unwritable(&quoted_path(path), error)
 }
 
-/// A plain file name. One that had to change gains a tag, so that it is nobody else's.
+/// A safe file name. If the name had to change, it gains a hash to keep it unique.
 fn stem(submission: &str) -> String {
     let mut stem = String::new();
     for c in submission.chars().chain(submission.is_empty().then_some('_')) {
@@ -115,5 +120,5 @@ fn stem(submission: &str) -> String {
 }
 
 fn tag(submission: &str) -> String {
-    Sha256::digest(submission)[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(submission)[..6])
 }

@@ -1,6 +1,8 @@
 //! The formats of a report, and which writer each one uses.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 use std::str::FromStr;
 
 use jaild_protocol::text::quoted;
@@ -20,42 +22,29 @@ pub enum Format {
     Html,
 }
 
+/// Each format with its name on the command line and its file extension, in the enum's order.
+const FORMATS: [(Format, &str, &str); 7] = [
+    (Format::Table, "table", "txt"),
+    (Format::Json, "json", "json"),
+    (Format::Csv, "csv", "csv"),
+    (Format::Junit, "junit", "xml"),
+    (Format::Gradescope, "gradescope", "json"),
+    (Format::PrairieLearn, "prairielearn", "json"),
+    (Format::Html, "html", "html"),
+];
+
 impl Format {
-    pub const ALL: [Self; 7] = [
-        Self::Table,
-        Self::Json,
-        Self::Csv,
-        Self::Junit,
-        Self::Gradescope,
-        Self::PrairieLearn,
-        Self::Html,
-    ];
-
-    /// Its name on the command line.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Table => "table",
-            Self::Json => "json",
-            Self::Csv => "csv",
-            Self::Junit => "junit",
-            Self::Gradescope => "gradescope",
-            Self::PrairieLearn => "prairielearn",
-            Self::Html => "html",
-        }
-    }
-
-    /// Whether it is a platform's answer about one submission.
-    pub fn is_for_one(self) -> bool {
-        matches!(self, Self::Gradescope | Self::PrairieLearn)
+        FORMATS[self as usize].1
     }
 
     pub(super) fn extension(self) -> &'static str {
-        match self {
-            Self::Table => "txt",
-            Self::Junit => "xml",
-            Self::Gradescope | Self::PrairieLearn => "json",
-            Self::Json | Self::Csv | Self::Html => self.name(),
-        }
+        FORMATS[self as usize].2
+    }
+
+    /// Whether the format is a platform's result for a single submission.
+    pub fn is_for_one(self) -> bool {
+        matches!(self, Self::Gradescope | Self::PrairieLearn)
     }
 }
 
@@ -63,15 +52,15 @@ impl FromStr for Format {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known = Self::ALL.into_iter().find(|format| format.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| {
-            let names = Self::ALL.map(Self::name).join(", ");
+        let found = FORMATS.into_iter().find(|(_, known, _)| known.eq_ignore_ascii_case(name));
+        found.map(|(format, ..)| format).ok_or_else(|| {
+            let names = FORMATS.map(|(_, name, _)| name).join(", ");
             format!("there is no format {}; choose one of {names}", quoted(name))
         })
     }
 }
 
-/// How marks are set out.
+/// A format, with the options for writing it.
 #[derive(Clone)]
 pub struct Layout {
     pub format: Format,

@@ -1,14 +1,18 @@
 //! JUnit XML: a suite for each submission. A failure is the student's, and an error is not.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::redact::has_failed;
 use super::spool::Marks;
-use super::text::{self, TEXT_LIMIT, number, verdict_words};
+use super::text::{
+    TEXT_LIMIT, number, verdict_words, {self},
+};
 use crate::{CaseMark, GradeVerdict, Mark};
 
 type Xml<'a> = Writer<&'a mut dyn Write>;
@@ -82,15 +86,11 @@ fn suite(xml: &mut Xml, mark: &Mark) -> io::Result<()> {
     counts.element(xml, "testsuite", &suite, |xml| {
         xml.create_element("properties").write_inner_content(|xml| {
             let score = mark.score.map(|score| ("score", score));
-            score.into_iter().chain([("max_score", mark.max_score)]).try_for_each(
-                |(name, points)| {
-                    let attributes = [("name", name), ("value", &number(points, 6))];
-                    xml.create_element("property")
-                        .with_attributes(attributes)
-                        .write_empty()
-                        .map(drop)
-                },
-            )
+            for (name, points) in score.into_iter().chain([("max_score", mark.max_score)]) {
+                let attributes = [("name", name), ("value", &number(points, 6))];
+                xml.create_element("property").with_attributes(attributes).write_empty()?;
+            }
+            Ok(())
         })?;
         let mut taken = HashSet::new();
         for (place, case) in (1..).zip(&mark.cases) {

@@ -1,13 +1,17 @@
 //! The `results.json` of Gradescope and of PrairieLearn. Each describes one submission.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use serde_json::{Value, json};
 
 use super::redact::{for_platform, never_ran};
 use super::summary::fraction;
-use super::text::{self, TEXT_LIMIT, block, case_feedback, verdict_words, write_json};
-use crate::{CaseMark, GradeVerdict, Mark};
+use super::text::{
+    TEXT_LIMIT, block, case_feedback, verdict_words, write_json, {self},
+};
+use crate::{CaseMark, Mark};
 
 /// PrairieLearn refuses a file above 1 MiB.
 const PRAIRIELEARN_BYTES: usize = 1_000_000;
@@ -29,7 +33,7 @@ pub fn gradescope(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
                 "name_format": "text",
                 "score": case.score,
                 "max_score": case.max_score,
-                "status": if case.verdict == GradeVerdict::Accepted { "passed" } else { "failed" },
+                "status": if case.is_accepted() { "passed" } else { "failed" },
                 "output": feedback(case, TEXT_LIMIT),
                 "output_format": "text",
                 "visibility": if case.hidden { "hidden" } else { "visible" },
@@ -63,7 +67,7 @@ pub fn prairielearn(out: &mut dyn Write, whole: &Mark) -> io::Result<()> {
             return out.write_all(&file);
         }
     }
-    let passed = mark.cases.iter().filter(|case| case.verdict == GradeVerdict::Accepted).count();
+    let passed = mark.cases.iter().filter(|case| case.is_accepted()).count();
     let message =
         format!("{passed} of {} cases passed, too many to list.\n{message}", mark.cases.len());
     write_json(out, &json!({"gradable": true, "score": score, "message": message.trim_end()}))
@@ -79,10 +83,10 @@ fn prairielearn_test(case: &CaseMark, limit: usize) -> Value {
     })
 }
 
-/// A case that failed says at least how.
+/// A case's feedback, or its verdict if it failed without any.
 fn feedback(case: &CaseMark, limit: usize) -> String {
     let feedback = case_feedback(case, limit);
-    if feedback.is_empty() && case.verdict != GradeVerdict::Accepted {
+    if feedback.is_empty() && !case.is_accepted() {
         return verdict_words(Some(case.verdict)).into();
     }
     feedback

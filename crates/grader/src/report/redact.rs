@@ -9,7 +9,8 @@ const UNGRADABLE: &str = "This submission could not be graded, because of a faul
 const NEEDS_REVIEW: &str = "It is not clear which of these files are your program, so there is no \
                             mark yet. Hand in one copy of your own files, or ask the course staff.";
 
-/// Built from the fields that are known to be safe, so a new field stays out until it is named here.
+/// Copies only the fields that are known to be safe, so a new field stays out until it is added
+/// here.
 pub fn for_student(mark: Mark) -> Mark {
     let message = if mark.status == GradeStatus::NeedsReview {
         // The reason may name other students.
@@ -46,7 +47,7 @@ pub fn for_student(mark: Mark) -> Mark {
     }
 }
 
-/// On a platform no person looks, so what needs one is invalid, and the student can send it again.
+/// Nobody reviews on a platform, so "needs review" becomes invalid, and the student can resubmit.
 pub fn for_platform(mark: Mark) -> Mark {
     let mark = for_student(mark);
     match mark.status {
@@ -57,7 +58,7 @@ pub fn for_platform(mark: Mark) -> Mark {
     }
 }
 
-/// It is invalid or does not compile, so it saw no case.
+/// Whether the submission was invalid or did not compile, and so ran no case.
 pub fn never_ran(mark: &Mark) -> bool {
     matches!(mark.verdict, Some(GradeVerdict::Invalid | GradeVerdict::Run(Verdict::Compile)))
         && mark.cases.iter().all(|case| case.verdict == GradeVerdict::Skipped)

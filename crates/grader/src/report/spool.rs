@@ -11,7 +11,7 @@ use super::redact;
 use crate::Mark;
 
 pub struct Spool {
-    /// Has no name, so it goes however the process ends.
+    /// An unlinked file, which disappears however the process ends.
     file: File,
     size: u64,
     /// The offset and length of each position's mark.

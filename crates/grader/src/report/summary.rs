@@ -8,12 +8,12 @@ use super::spool::Marks;
 use super::text;
 use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
-/// A harness in the student's jail can invent cases, so only this many are told apart.
+/// The most distinct cases that are counted. A report from a student's jail can invent cases.
 const CASE_LIMIT: usize = 10_000;
 
 #[derive(Default)]
 pub struct Summary {
-    /// Of the graded submissions, from lowest to highest.
+    /// The scores of the graded submissions, from lowest to highest.
     pub scores: Vec<f64>,
     pub max_score: f64,
     pub accepted: usize,
@@ -21,12 +21,13 @@ pub struct Summary {
     pub to_review: usize,
     /// In the order in which they first appear.
     pub cases: Vec<CaseTally>,
-    /// By name, and by how many before it in a submission share that name.
+    /// Indices into `cases`, by name and by how many earlier cases of the submission share that
+    /// name.
     places: HashMap<(String, usize), usize>,
 }
 
 pub struct CaseTally {
-    /// Harmless, and on one line.
+    /// The name, escaped and on one line.
     pub name: String,
     pub hidden: bool,
     pub ran: usize,
@@ -67,7 +68,7 @@ impl Summary {
         keyed(mark).filter_map(|(key, case)| Some((*self.places.get(&key)?, case)))
     }
 
-    /// At most `count` cases with their places, the one that most failed first.
+    /// At most `count` cases with their indices, the most often failed first.
     pub fn most_failed(&self, count: usize) -> Vec<(usize, &CaseTally)> {
         let mut failed: Vec<_> = self.cases.iter().enumerate().collect();
         failed.retain(|(_, case)| case.failed > 0);

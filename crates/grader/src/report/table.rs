@@ -1,15 +1,19 @@
 //! Plain text: one submission's cases with their feedback, or a row for each of a class.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use textwrap::core::display_width;
 
 use super::spool::Marks;
 use super::summary::Summary;
-use super::text::{self, TEXT_LIMIT, counted, line, out_of, verdict_words};
+use super::text::{
+    TEXT_LIMIT, counted, line, out_of, verdict_words, {self},
+};
 use crate::{GradeVerdict, Mark};
 
-/// A longer name pushes its own row out, and not the whole column.
+/// The widest name column. A longer name shifts only its own row.
 const NAME_WIDTH: usize = 40;
 const VERDICT_WIDTH: usize = 14;
 const NOTE_LIMIT: usize = 60;
@@ -65,12 +69,8 @@ impl Table<'_> {
     fn submission(&mut self, mark: &Mark) -> io::Result<()> {
         let rows = mark.cases.iter().map(|case| {
             let score = out_of(Some(case.score), case.max_score);
-            Row::new(
-                &case.name,
-                score,
-                Some(case.verdict),
-                if case.hidden { "(hidden)" } else { "" },
-            )
+            let note = if case.hidden { "(hidden)" } else { "" };
+            Row::new(&case.name, score, Some(case.verdict), note)
         });
         let (heading, rows) = (Row::heading("Case", ""), rows.collect::<Vec<_>>());
         let total = Row { note: String::new(), ..Row::of(mark) };
@@ -132,7 +132,7 @@ impl Table<'_> {
         writeln!(self.out, "{}", row.trim_end())
     }
 
-    /// Set in from the margin, so that no output can pass for a row.
+    /// Indents `text`, so that a student's output can't pass for a row.
     fn indented(&mut self, text: &str) -> io::Result<()> {
         text.lines().try_for_each(|line| writeln!(self.out, "    {line}"))
     }

@@ -1,6 +1,8 @@
-//! Keeps students' text harmless, and words what several formats say alike.
+//! Escapes students' text, and holds the wording that several formats share.
 
-use std::io::{self, Write};
+use std::io::{
+    Write, {self},
+};
 
 use jaild_protocol::Verdict;
 use serde::Serialize;
@@ -11,8 +13,8 @@ use crate::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
 const NAME_LIMIT: usize = 300;
 pub const TEXT_LIMIT: usize = 20_000;
 
-/// It would steer a terminal, turn text around, or not show at all; or XML forbids it.
-fn is_active(c: char) -> bool {
+/// Whether `c` controls a terminal, reverses text, is invisible, or is forbidden in XML.
+fn is_unsafe(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}')
         || matches!(c, '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
@@ -22,7 +24,7 @@ fn escaped(text: &str, limit: usize, kept: &[char]) -> String {
     let mut out = String::new();
     let mut chars = text.chars();
     for c in chars.by_ref().take(limit) {
-        if is_active(c) && !kept.contains(&c) {
+        if is_unsafe(c) && !kept.contains(&c) {
             out.extend(c.escape_default());
         } else {
             out.push(c);
@@ -34,7 +36,7 @@ fn escaped(text: &str, limit: usize, kept: &[char]) -> String {
     out
 }
 
-/// At most `limit` characters on one line, with active ones written as escapes.
+/// At most `limit` characters on one line, with unsafe characters escaped.
 pub fn line(text: &str, limit: usize) -> String {
     escaped(text, limit, &[])
 }
@@ -49,10 +51,10 @@ pub fn block(text: &str, limit: usize) -> String {
     escaped(text.replace("\r\n", "\n").trim_end_matches('\n'), limit, &['\n', '\t'])
 }
 
-/// JSON on one line. Active characters keep their value, but as `\u` escapes.
+/// JSON on one line, with unsafe characters as `\u` escapes.
 pub fn to_json(value: &impl Serialize) -> io::Result<String> {
     let (json, mut safe, mut copied) = (serde_json::to_string(value)?, String::new(), 0);
-    for (at, c) in json.char_indices().filter(|(_, c)| is_active(*c)) {
+    for (at, c) in json.char_indices().filter(|(_, c)| is_unsafe(*c)) {
         safe += &format!("{}\\u{:04x}", &json[copied..at], u32::from(c));
         copied = at + c.len_utf8();
     }
@@ -116,7 +118,7 @@ pub fn who(mark: &Mark) -> String {
 /// The first thing that went wrong.
 pub fn first_problem(mark: &Mark) -> String {
     let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-    match mark.cases.iter().find(|case| case.verdict != GradeVerdict::Accepted) {
+    match mark.cases.iter().find(|case| !case.is_accepted()) {
         Some(case) if case.message.is_empty() => case.name.clone(),
         Some(case) => format!("{}: {}", case.name, first_line(&case.message)),
         None => first_line(&mark.message),

@@ -2,8 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Error, Read, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    Error, Read, Write, {self},
+};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};

@@ -14,7 +14,9 @@ use rustix::process::{
     Gid, Resource, Rlimit, Signal, Uid, getegid, geteuid, getgroups, getppid, getrlimit, getuid,
     set_parent_process_death_signal, setrlimit,
 };
-use rustix::thread::{self, CapabilitySet, CapabilitySets};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, {self},
+};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

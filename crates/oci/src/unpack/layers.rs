@@ -1,7 +1,11 @@
 //! Writes an image's cleaned layers as an OCI layout, and has umoci stack them.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Error, Read, Write};
+use std::fs::{
+    File, {self},
+};
+use std::io::{
+    BufWriter, Error, Read, Write, {self},
+};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -85,7 +89,6 @@ fn add_blob(kind: &str, fill: impl FnOnce(&mut Blob) -> io::Result<()>) -> io::R
     blob.flush()?;
     let (digest, size) = (blob.digest(), fs::metadata("blob")?.len());
     fs::rename("blob", format!("layout/blobs/{}", digest.replace(':', "/")))?;
-    Ok(
-        json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": digest, "size": size}),
-    )
+    let media_type = format!("application/vnd.oci.image.{kind}");
+    Ok(json!({"mediaType": media_type, "digest": digest, "size": size}))
 }

@@ -1,7 +1,9 @@
 //! Readers and writers that decompress, hash and limit.
 
 use std::cell::Cell;
-use std::io::{self, BufRead, BufReader, Error, Read, Seek, SeekFrom, Write};
+use std::io::{
+    BufRead, BufReader, Error, Read, Seek, SeekFrom, Write, {self},
+};
 
 use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::XzReader;
@@ -72,7 +74,8 @@ impl<R: BufRead> Read for Zstd<R> {
 
 impl<R: BufRead> Zstd<R> {
     fn start_frame(&mut self) -> io::Result<()> {
-        use {FrameDecoderError::ReadFrameHeaderError as Header, ReadFrameHeaderError::SkipFrame};
+        use FrameDecoderError::ReadFrameHeaderError as Header;
+        use ReadFrameHeaderError::SkipFrame;
         let mut frame = FrameDecoder::new();
         match frame.init(&mut self.input) {
             Ok(()) => self.frame = Some(frame),

@@ -1,4 +1,4 @@
-//! Reads a JUnit report that was written in a student's jail, and so may be anything.
+//! Parses a JUnit report. It was written in a student's jail, so it is untrusted.
 
 use std::fmt;
 
@@ -27,7 +27,7 @@ pub enum Status {
 }
 
 impl Test {
-    /// Why it did not pass.
+    /// Why the test did not pass.
     pub fn failure(&self) -> Option<&str> {
         match &self.status {
             Status::Passed => None,
@@ -47,10 +47,10 @@ impl fmt::Display for Test {
     }
 }
 
-/// The error goes on from "The report".
+/// An error completes a sentence that starts "The report".
 pub fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
     let text = decode_file(bytes);
-    // It expands no entity of the document's own, and opens nothing.
+    // quick-xml expands no custom entities, and opens no files.
     let mut reader = Reader::from_str(&text);
     reader.config_mut().expand_empty_elements = true;
     let (mut tests, mut open): (Vec<Test>, Vec<Vec<u8>>) = Default::default();
@@ -65,9 +65,9 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
                 match (&name[..], tests.last_mut().filter(|_| is_in_test)) {
                     (b"testcase", _) => tests.push(test(&tag)),
                     (b"failure" | b"error", Some(test)) => {
-                        let said = attribute(&tag, "message", 300);
+                        let message = attribute(&tag, "message", 300);
                         test.status =
-                            Status::Failed(said.unwrap_or_else(|| "The test failed.".into()));
+                            Status::Failed(message.unwrap_or_else(|| "The test failed.".into()));
                     }
                     (b"skipped", Some(test)) => test.status = Status::Skipped,
                     _ => {}
@@ -102,7 +102,7 @@ const SKIPPED: &str = "The test was skipped.";
 fn test(tag: &BytesStart) -> Test {
     let parts = ["classname", "name"].map(|key| attribute(tag, key, 100));
     let name = parts.into_iter().flatten().collect::<Vec<_>>().join(".");
-    // GoogleTest marks a disabled test in this way alone.
+    // GoogleTest marks a disabled test only with this attribute.
     let is_disabled = attribute(tag, "status", 10).is_some_and(|status| status == "notrun");
     Test {
         name,

@@ -6,6 +6,7 @@ const COMPILED: [&str; 19] = [
     "c", "cc", "cpp", "cxx", "h", "hpp", "hh", "inc", "s", "o", "a", "java", "kt", "scala", "rs",
     "go", "pas", "f90", "ts",
 ];
+const TEST_SUFFIXES: [&str; 7] = ["_test", "_tests", "_spec", ".test", ".spec", "Test", "Tests"];
 const DATA: [&str; 7] = ["in", "out", "ans", "txt", "csv", "json", "dat"];
 
 /// Whether `word` is in `text`, and is no part of a longer name.
@@ -31,17 +32,15 @@ pub fn stem(name: &str) -> &str {
     split_folder(name).1.split(['.', '$']).next().unwrap_or_default()
 }
 
-/// Whether frameworks take a file of this name for one of tests.
+/// Whether test frameworks collect a file of this name.
 pub fn is_test_file(name: &str) -> bool {
     let own = split_folder(name).1.rsplit_once('.').map_or("", |(own, _)| own);
     own.starts_with("test")
         || own.strip_prefix("Test").is_some_and(|rest| !rest.starts_with(char::is_lowercase))
-        || ["_test", "_tests", "_spec", ".test", ".spec", "Test", "Tests"]
-            .iter()
-            .any(|it| own.ends_with(it))
+        || TEST_SUFFIXES.iter().any(|suffix| own.ends_with(suffix))
 }
 
-/// Whether a build may make something of it.
+/// Whether the file may be a compiler's or linker's input.
 pub fn is_compiled(name: &str) -> bool {
     COMPILED.contains(&&*extension(name))
 }
@@ -54,7 +53,7 @@ pub fn is_script(name: &str) -> bool {
     matches!(&*extension(name), "" | "sh" | "bash")
 }
 
-/// The words that may be paths, from `/work`. A pattern counts as far as its `*`.
+/// The words that may be paths, relative to `/work`. A glob is cut at its `*`.
 pub fn paths_in(text: &str) -> impl Iterator<Item = &str> {
     let words = text.split(|c: char| !c.is_alphanumeric() && !"_-./+".contains(c));
     let paths = words.map(|word| {
@@ -65,7 +64,8 @@ pub fn paths_in(text: &str) -> impl Iterator<Item = &str> {
     paths.filter(|path| !path.is_empty())
 }
 
-/// By its path or the end of that, as a module or a class, or as the program that is built from it.
+/// Whether `text` refers to the file: by path, as a module or class, or as the program built from
+/// it.
 pub fn names_file(text: &str, name: &str) -> bool {
     let ends_with = |whole: &str, end: &str| {
         whole == end || whole.strip_suffix(end).is_some_and(|it| it.ends_with('/'))
@@ -84,7 +84,7 @@ pub fn names_file(text: &str, name: &str) -> bool {
                     || starts.any(|(at, _)| ends_with(module, &dotted[..at])))
             || is_compiled(name) && split_folder(path).1 == stem(name)
     };
-    // `$DIR/x.txt` says no more than the file's own name.
+    // In a path such as `$DIR/x.txt`, only the base name can be matched.
     let is_loose = |start: &str| text.contains(&format!("{start}/{}", split_folder(name).1));
     has_word(text, stem(name)) && paths_in(text).any(fits)
         || [")", "}", "\"", "DIR", "dir"].into_iter().any(is_loose)

@@ -1,4 +1,4 @@
-//! Tests that a submission brings itself, which add and remove nothing.
+//! Keeps a submission's own tests from adding to its score, or taking from it.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use jaild_toolchain::source::{extension, split_folder};
 use regex_lite::Regex;
 
-use super::names::{is_within, paths_in};
-use super::{Harness, has_word, imports, is_test_file, regex, stem};
-use crate::engine::Solution;
+use super::names::{has_word, imports, is_test_file, is_within, paths_in, stem};
+use super::{Harness, regex};
+use crate::submission::Solution;
 use crate::{Submission, SubmittedFile};
 
 const MAX_DESELECTED: usize = 200;
-/// Tests that a framework collects from the file of the code that they test.
+/// Matches tests that are written in the same file as the code under test.
 static INLINE: LazyLock<Regex> =
     LazyLock::new(|| regex(r"#\[test\]|/// ```|\bTEST(?:_F|_CASE)?\("));
 static PYTHON_TEST: LazyLock<Regex> =
@@ -34,7 +34,7 @@ impl Harness {
         })
     }
 
-    /// pytest's options against the student's tests that `from module import *` would bring in.
+    /// Options that deselect the student's tests, which `from module import *` would bring in.
     pub fn deselections(&self, own: &Submission) -> String {
         let mut options = Vec::new();
         for (name, file) in own.files.iter().filter(|(name, _)| extension(name) == "py") {
@@ -55,7 +55,8 @@ impl Harness {
         options.concat()
     }
 
-    /// A test of the student's, where the instructor has tests of that kind and nothing uses it.
+    /// Whether this is a student's test file that nothing uses, of a kind that the instructor has
+    /// too.
     pub(super) fn is_own_test(&self, name: &str, own: &Submission) -> bool {
         let is_alike = |ours: &String| is_test_file(ours) && extension(ours) == extension(name);
         let uses_it = |(other, file): (&String, &SubmittedFile)| {
@@ -81,7 +82,7 @@ fn uses(code: &str, name: &str) -> bool {
         common @ ("test" | "tests") => {
             has_word(code, split_folder(name).1) || imports(code, common)
         }
-        // As in `calc.test.js`, whose stem is that of the code that it tests.
+        // The stem of `calc.test.js` also names the code under test, so match the whole name.
         _ if split_folder(name).1.matches('.').count() > 1 => has_word(code, split_folder(name).1),
         stem => has_word(code, stem),
     }

@@ -6,13 +6,16 @@ use jaild_protocol::text::excerpt;
 use regex_lite::Regex;
 
 use super::junit::{Status, Test};
-use super::{Harness, has_word, regex};
-use crate::engine::finding::Finding;
-use crate::engine::kept::tail;
-use crate::engine::{Case, Solution, Weight};
+use super::names::has_word;
+use super::{Harness, regex};
+use crate::engine::Case;
+use crate::engine::output::tail;
+use crate::engine::result::CaseResult;
+use crate::marks::Weight;
+use crate::submission::Solution;
 use crate::{CaseMark, GradeVerdict};
 
-/// A test that is turned off whatever it is run on, in Python, Java or GoogleTest. A group has its name.
+/// Matches a test that is always disabled, in Python, Java or GoogleTest, and captures its name.
 static DISABLED: LazyLock<Regex> = LazyLock::new(|| {
     let marker = r"@(?:[\w.]*\.)?(?:skip|xfail|expectedFailure|Disabled|Ignore)\b";
     regex(&format!(r"{marker}(?s:.)*?\b(?:def|void) (\w+)|\b(DISABLED_\w+)"))
@@ -20,18 +23,33 @@ static DISABLED: LazyLock<Regex> = LazyLock::new(|| {
 const MISSING: &str = "The test did not run.";
 
 impl Harness {
-    /// One mark for each test, unless the case is hidden.
-    pub(super) fn by_report(
+    /// The marks for a student's run. `reference` is a solution's run that shows what a pass is.
+    pub fn marks(
         &self,
         case: &Case,
-        found: &Finding,
+        found: &CaseResult,
+        reference: Option<(&Solution, &CaseResult)>,
+    ) -> Vec<CaseMark> {
+        match &found.tests {
+            Some(tests) => self.by_report(case, found, tests, reference),
+            None => vec![self.by_summary(case, found, reference)],
+        }
+    }
+
+    /// One mark for each test, unless the case is hidden.
+    fn by_report(
+        &self,
+        case: &Case,
+        found: &CaseResult,
         reported: &[Test],
-        reference: Option<(&Solution, &Finding)>,
+        reference: Option<(&Solution, &CaseResult)>,
     ) -> Vec<CaseMark> {
         let listed =
             reference.and_then(|(solution, own)| self.listed(own.tests.as_ref()?, solution));
-        let tests = listed
-            .map_or_else(|| self.without_disabled(reported), |listed| line_up(&listed, reported));
+        let tests = listed.map_or_else(
+            || self.without_disabled(reported),
+            |listed| match_tests(&listed, reported),
+        );
         let points = case.weight.points / tests.len() as f64;
         let mark = |test: &Test| {
             let name = format!("{}/{}", case.weight.name, test.name);
@@ -43,7 +61,7 @@ impl Harness {
             CaseMark { output: test.details.trim().into(), ..mark }
         };
         let mut marks = if case.weight.hidden {
-            vec![folded(case, &tests)]
+            vec![single_mark(case, &tests)]
         } else {
             tests.iter().map(mark).collect()
         };
@@ -53,21 +71,22 @@ impl Harness {
         marks
     }
 
-    /// Why a reference solution's report does not vouch for the student's, if so.
+    /// Describes a test that both the reference solution and the student fail, if there is one.
     pub fn shared_failure(
         &self,
         reported: &[Test],
         solution: &Solution,
-        found: &Finding,
+        found: &CaseResult,
         case: &Case,
     ) -> Option<String> {
-        // Where all the tests are its own, the students are to write theirs, and there is no list.
+        // If the solution brings all the tests, students write their own, and there is no fixed
+        // list.
         let Some(listed) = self.listed(reported, solution) else {
-            let is_sound = reported.iter().any(|it| it.failure().is_none())
+            let is_valid = reported.iter().any(|it| it.failure().is_none())
                 && !reported.iter().any(Test::has_failed);
-            return (!is_sound).then(|| "Its report has a failed test, or none that ran.".into());
+            return (!is_valid).then(|| "Its report has a failed test, or none that ran.".into());
         };
-        let students = line_up(&listed, found.tests.as_deref().unwrap_or_default());
+        let students = match_tests(&listed, found.tests.as_deref().unwrap_or_default());
         let mut both = listed.iter().zip(students);
         let (test, _) =
             both.find(|(own, students)| own.has_failed() && students.failure().is_some())?;
@@ -77,22 +96,19 @@ impl Harness {
         })
     }
 
-    /// Without those that the instructor has turned off. A student's code can skip any other.
+    /// Drops the tests that the instructor disabled. Other skips count, since a student can cause
+    /// them.
     fn without_disabled(&self, reported: &[Test]) -> Vec<Test> {
+        let disabled = || self.texts.values().flat_map(|text| DISABLED.captures_iter(text));
         let is_disabled = |test: &Test| {
-            let name = own_name(&test.name);
-            test.status == Status::Skipped
-                && self.texts.values().any(|text| {
-                    DISABLED
-                        .captures_iter(text)
-                        .any(|it| it.iter().skip(1).flatten().any(|it| it.as_str() == name))
-                })
+            let mut names = disabled().filter_map(|it| it.get(1).or(it.get(2)));
+            test.status == Status::Skipped && names.any(|it| it.as_str() == own_name(&test.name))
         };
         let counted: Vec<_> = reported.iter().filter(|test| !is_disabled(test)).cloned().collect();
         if counted.is_empty() { reported.to_vec() } else { counted }
     }
 
-    /// Without those that it skips, and those that it brought itself.
+    /// The tests that count: a reference solution's, without those that it skips or brings itself.
     fn listed<'a>(&self, reported: &'a [Test], solution: &Solution) -> Option<Vec<&'a Test>> {
         let texts: Vec<_> = self.own_tests(solution).collect();
         let is_own = |test: &Test| {
@@ -106,7 +122,7 @@ impl Harness {
 }
 
 /// For each listed test, its result in the student's report.
-fn line_up(listed: &[&Test], reported: &[Test]) -> Vec<Test> {
+fn match_tests(listed: &[&Test], reported: &[Test]) -> Vec<Test> {
     let mut left: Vec<_> = reported.iter().map(Some).collect();
     let mut take = |fits: &dyn Fn(&str) -> bool| {
         left.iter_mut().find(|test| test.is_some_and(|test| fits(&test.name)))?.take()
@@ -127,7 +143,7 @@ fn line_up(listed: &[&Test], reported: &[Test]) -> Vec<Test> {
     listed.iter().zip(exact).map(result).collect()
 }
 
-/// Without its class and its parameters.
+/// A test's name without its class and parameters.
 fn own_name(name: &str) -> &str {
     function(name).rsplit(['.', ':']).next().unwrap_or_default()
 }
@@ -136,8 +152,9 @@ fn function(name: &str) -> &str {
     name.split(['[', '(']).next().unwrap_or_default()
 }
 
-/// The student's code can write the report, and spell a hidden input in a row of verdicts.
-fn folded(case: &Case, tests: &[Test]) -> CaseMark {
+/// One mark for all of a hidden case's tests. The student's code can write the report, so separate
+/// marks could spell out a hidden input.
+fn single_mark(case: &Case, tests: &[Test]) -> CaseMark {
     let failures: Vec<_> =
         tests.iter().filter(|it| it.failure().is_some()).map(Test::to_string).collect();
     if failures.is_empty() {
@@ -172,7 +189,7 @@ mod tests {
             let listed: Vec<_> = listed.iter().map(|name| passed(name)).collect();
             let mut reported: Vec<_> = others.iter().map(|name| passed(name)).collect();
             reported.extend(listed.iter().take(ran).rev().cloned());
-            let results = line_up(&Vec::from_iter(&listed), &reported);
+            let results = match_tests(&Vec::from_iter(&listed), &reported);
             prop_assert_eq!(results.len(), listed.len());
             let won = results.iter().filter(|test| test.failure().is_none()).count();
             prop_assert_eq!(won, ran.min(listed.len()));

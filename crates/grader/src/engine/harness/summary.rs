@@ -6,8 +6,8 @@ use regex_lite::Regex;
 
 use super::regex;
 
-/// What each framework prints after a run with no failure. A match stands for as many passed tests
-/// as its group says, or for one.
+/// What each framework prints after a run with no failure. The capture group is the number of
+/// passed tests. A match without a group counts as one.
 const SUMMARIES: [(&str, &str); 17] = [
     ("unittest", r"^Ran (\d+) tests? in .*\n\s*OK"),
     ("pytest", r"^(?:=+ )?(\d+) passed\b.* in \d"),
@@ -43,7 +43,7 @@ pub fn counts(printed: &str) -> Vec<(usize, u64)> {
     all.filter(|(_, count)| *count > 0).collect()
 }
 
-/// By pytest or unittest, where the student's code can raise a skip.
+/// The tests that pytest or unittest skipped. A student's code can raise a skip there.
 pub fn skipped(printed: &str) -> u64 {
     let count = |found: regex_lite::Captures| found.get(1).or(found.get(2))?.as_str().parse().ok();
     SKIPPED.captures_iter(printed).filter_map(count).fold(0, u64::saturating_add)
@@ -61,7 +61,7 @@ pub fn passed(kind: usize, printed: &str) -> u64 {
     ran.saturating_sub(if SUMMARIES[kind].0 == "unittest" { skipped(printed) } else { 0 })
 }
 
-/// Without colours and carriage returns.
+/// Strips colours and carriage returns.
 pub fn plain(printed: &str) -> String {
     COLOUR.replace_all(printed, "").into_owned()
 }

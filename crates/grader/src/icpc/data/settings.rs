@@ -3,12 +3,14 @@
 use jaild_protocol::text::quoted;
 use serde::Deserialize;
 
-use crate::Ungradable;
-use crate::engine::Worth;
+use crate::engine::ScoreRule;
 use crate::icpc::manifest::{Manifest, unsupported};
 use crate::icpc::package::Package;
 use crate::icpc::scoring::{Aggregate, Group, Passes};
-use crate::icpc::yaml::{self, Number, Words, mistake};
+use crate::icpc::yaml::{
+    Number, Words, package_error, {self},
+};
+use crate::{Result, Ungradable};
 
 const FILES: [&str; 2] = ["test_group.yaml", "testdata.yaml"];
 const LEGACY_KEYS: &str = "on_reject grading grader_flags input_validator_flags \
@@ -35,7 +37,7 @@ pub struct Settings {
     max_score: Option<String>,
     score_aggregation: Option<String>,
     require_pass: Option<Words>,
-    /// The nearest file that they are from.
+    /// The nearest file that these settings come from.
     #[serde(skip)]
     file: String,
 }
@@ -45,16 +47,11 @@ impl Settings {
         FILES.iter().any(|file| package.path(&format!("{folder}/{file}")).is_file())
     }
 
-    /// Those of a folder within the one that has these.
-    pub fn of_folder(
-        &self,
-        package: &Package,
-        manifest: &Manifest,
-        folder: &str,
-    ) -> Result<Self, Ungradable> {
+    /// The settings of a subfolder, which inherits from these.
+    pub fn of_folder(&self, package: &Package, manifest: &Manifest, folder: &str) -> Result<Self> {
         let [current, legacy] = FILES.map(|file| format!("{folder}/{file}"));
         match (package.path(&current).is_file(), manifest.is_legacy) {
-            (true, true) => Err(mistake(
+            (true, true) => Err(package_error(
                 &current,
                 "a legacy package calls this file testdata.yaml: rename it, or put \
                  `problem_format_version: 2025-09` in problem.yaml",
@@ -67,12 +64,7 @@ impl Settings {
         }
     }
 
-    pub fn of_case(
-        &self,
-        package: &Package,
-        manifest: &Manifest,
-        file: &str,
-    ) -> Result<Self, Ungradable> {
+    pub fn of_case(&self, package: &Package, manifest: &Manifest, file: &str) -> Result<Self> {
         if manifest.is_legacy {
             return Ok(self.clone());
         }
@@ -85,7 +77,7 @@ impl Settings {
         manifest: &Manifest,
         file: &str,
         keys: &[&str],
-    ) -> Result<Self, Ungradable> {
+    ) -> Result<Self> {
         let text = package.text(file)?.map(|text| manifest.constants.fill(&text));
         let parent = self.clone();
         let own = match text {
@@ -112,21 +104,21 @@ impl Settings {
         manifest.validator_flags.iter().chain(own).cloned().collect()
     }
 
-    /// A case's worth and points when it is accepted, and its score when it is not.
-    pub fn scores(&self, manifest: &Manifest, is_sample: bool) -> (Worth, f64, f64) {
+    /// A case's score rule, its points when accepted, and its score when rejected.
+    pub fn scores(&self, manifest: &Manifest, is_sample: bool) -> (ScoreRule, f64, f64) {
         if !(manifest.is_legacy && manifest.is_scoring) {
-            return (Worth::Fixed, if is_sample { 0.0 } else { 1.0 }, 0.0);
+            return (ScoreRule::Fixed, if is_sample { 0.0 } else { 1.0 }, 0.0);
         }
         let points = self.accept_score.map_or(1.0, |score| score.0);
-        let (worth, points) = match manifest.validator_scores {
-            true => (Worth::Unbounded(Some(points)), 1.0),
-            false => (Worth::Fixed, points),
+        let (score_rule, points) = match manifest.validator_scores {
+            true => (ScoreRule::Unbounded(Some(points)), 1.0),
+            false => (ScoreRule::Fixed, points),
         };
-        (worth, points, self.reject_score.map_or(0.0, |score| score.0))
+        (score_rule, points, self.reject_score.map_or(0.0, |score| score.0))
     }
 
     /// A group with no items yet. The root's name is empty.
-    pub fn group(&self, name: &str, manifest: &Manifest) -> Result<Group, Ungradable> {
+    pub fn group(&self, name: &str, manifest: &Manifest) -> Result<Group> {
         let mut group = Group { name: name.into(), stops: true, ..Group::default() };
         if manifest.is_legacy {
             self.apply_legacy(&mut group)?;
@@ -135,7 +127,7 @@ impl Settings {
         } else if self.max_score.is_some() || self.score_aggregation.is_some() {
             let what =
                 "it gives scores in a pass-fail problem: put `type: scoring` in problem.yaml";
-            return Err(mistake(&self.file, what));
+            return Err(package_error(&self.file, what));
         }
         if !manifest.is_scoring {
             (group.aggregate, group.max_score) = match name {
@@ -146,7 +138,7 @@ impl Settings {
         Ok(group)
     }
 
-    fn apply_legacy(&self, group: &mut Group) -> Result<(), Ungradable> {
+    fn apply_legacy(&self, group: &mut Group) -> Result<()> {
         if self.choice("grading", &self.grading, &[("default", false), ("custom", true)])?
             == Some(true)
         {
@@ -179,14 +171,17 @@ impl Settings {
         if let Some(Words(range)) = &self.range {
             let ends: Result<Vec<f64>, _> = range.iter().map(|end| end.parse()).collect();
             let Ok([_, most]) = ends.as_deref() else {
-                return Err(mistake(&self.file, "range needs two numbers: write `range: 0 100`"));
+                return Err(package_error(
+                    &self.file,
+                    "range needs two numbers: write `range: 0 100`",
+                ));
             };
             group.max_score = Some(*most).filter(|most| most.is_finite());
         }
         Ok(())
     }
 
-    fn apply_current(&self, group: &mut Group) -> Result<(), Ungradable> {
+    fn apply_current(&self, group: &mut Group) -> Result<()> {
         if group.name.is_empty() || group.name == "sample" {
             (group.stops, group.ignores_sample) = (false, true);
             return Ok(());
@@ -213,10 +208,10 @@ impl Settings {
     fn choice<T: Copy>(
         &self,
         key: &str,
-        written: &Option<String>,
+        raw: &Option<String>,
         choices: &[(&str, T)],
-    ) -> Result<Option<T>, Ungradable> {
-        let Some(word) = written else { return Ok(None) };
+    ) -> Result<Option<T>> {
+        let Some(word) = raw else { return Ok(None) };
         let found = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(word.trim()));
         found.map(|(_, choice)| Some(*choice)).ok_or_else(|| {
             let known: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
@@ -225,6 +220,6 @@ impl Settings {
     }
 
     fn unknown(&self, what: &str, word: &str, known: &str) -> Ungradable {
-        mistake(&self.file, format!("unknown {what} {}: choose from {known}", quoted(word)))
+        package_error(&self.file, format!("unknown {what} {}: choose from {known}", quoted(word)))
     }
 }

@@ -10,8 +10,10 @@ use serde_norway::Value;
 
 use crate::icpc::manifest::Manifest;
 use crate::icpc::package::Package;
-use crate::icpc::yaml::{self, mistake, scalar};
-use crate::{CaseMark, GradeVerdict, Mark, Ungradable};
+use crate::icpc::yaml::{
+    package_error, scalar, {self},
+};
+use crate::{CaseMark, GradeVerdict, Mark, Result};
 
 const FILE: &str = "submissions/submissions.yaml";
 
@@ -29,9 +31,9 @@ enum Kind {
 struct Rule {
     language: Option<String>,
     entrypoint: Option<String>,
-    /// Every case has one of these.
+    /// Every case must have one of these verdicts.
     permitted: Option<Vec<Kind>>,
-    /// Some case has one of these.
+    /// At least one case must have one of these verdicts.
     required: Option<Vec<Kind>>,
     score: Option<Value>,
     message: Option<String>,
@@ -39,12 +41,12 @@ struct Rule {
     /// Rules for some of the cases, among keys that don't matter here.
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
-    /// The cases that it is about. None for all.
+    /// The cases that the rule applies to. None for all.
     #[serde(skip)]
     cases: Option<Regex>,
 }
 
-/// Each rule, with the solutions that it is about.
+/// Each rule, with a pattern for the solutions that it applies to.
 pub struct Expectations(Vec<(Regex, Rule)>);
 
 #[derive(Debug)]
@@ -56,13 +58,13 @@ pub struct Expectation {
 }
 
 impl Expectations {
-    pub fn read(package: &Package, manifest: &Manifest) -> Result<Self, Ungradable> {
+    pub fn read(package: &Package, manifest: &Manifest) -> Result<Self> {
         let text = package.text(FILE)?.filter(|_| !manifest.is_legacy).unwrap_or_default();
-        let written: BTreeMap<String, Option<Rule>> = yaml::parse(FILE, &text)?;
-        let mut written: BTreeMap<_, _> =
-            written.into_iter().map(|(key, rule)| (key, rule.unwrap_or_default())).collect();
+        let raw: BTreeMap<String, Option<Rule>> = yaml::parse(FILE, &text)?;
+        let mut raw: BTreeMap<_, _> =
+            raw.into_iter().map(|(key, rule)| (key, rule.unwrap_or_default())).collect();
         for (folder, permitted, required) in folders(manifest.is_legacy) {
-            let rule = written.entry(folder.into()).or_default();
+            let rule = raw.entry(folder.into()).or_default();
             rule.permitted.get_or_insert(permitted.into());
             rule.required.get_or_insert(required.into());
             if manifest.is_legacy && folder != "accepted" {
@@ -70,12 +72,12 @@ impl Expectations {
             }
         }
         let mut all = Vec::new();
-        for (pattern, rule) in written {
+        for (pattern, rule) in raw {
             let solutions = glob(&pattern)?;
             let is_rule =
                 |(key, value): &(&String, &Value)| *key != "authors" && value.is_mapping();
             for (cases, inner) in rule.others.iter().filter(is_rule) {
-                let inner = Rule::deserialize(inner).map_err(|error| mistake(FILE, error))?;
+                let inner = Rule::deserialize(inner).map_err(|error| package_error(FILE, error))?;
                 all.push((solutions.clone(), Rule { cases: Some(glob(cases)?), ..inner }));
             }
             all.push((solutions, rule));
@@ -109,8 +111,8 @@ fn folders(is_legacy: bool) -> [(&'static str, &'static [Kind], &'static [Kind])
     ]
 }
 
-/// Matches a path, or all below it. It knows `*` and `{a,b}`.
-fn glob(pattern: &str) -> Result<Regex, Ungradable> {
+/// Matches a path and everything below it. Supports `*` and `{a,b}`.
+fn glob(pattern: &str) -> Result<Regex> {
     let piece = |c: char| match c {
         '*' => "[^/]*".into(),
         '{' => "(?:".into(),
@@ -119,8 +121,9 @@ fn glob(pattern: &str) -> Result<Regex, Ungradable> {
         other => regex_lite::escape(&other.to_string()),
     };
     let body: String = pattern.trim_end_matches('/').chars().map(piece).collect();
-    Regex::new(&format!("(?i)^(?:{body})(?:/|$)"))
-        .map_err(|_| mistake(FILE, format!("{} is no pattern: check its braces", quoted(pattern))))
+    Regex::new(&format!("(?i)^(?:{body})(?:/|$)")).map_err(|_| {
+        package_error(FILE, format!("{} is no pattern: check its braces", quoted(pattern)))
+    })
 }
 
 impl Kind {
@@ -155,8 +158,8 @@ impl Rule {
         if let Some(required) = self.required.as_ref().filter(|kinds| !is_shown(kinds)) {
             return Some(format!("some case should be {}, and none is", Kind::list(required)));
         }
-        let is_said = |words: &&String| cases().any(|case| case.staff_note.contains(*words));
-        if let Some(words) = self.message.as_ref().filter(|words| !is_said(words)) {
+        let is_present = |words: &&String| cases().any(|case| case.staff_note.contains(*words));
+        if let Some(words) = self.message.as_ref().filter(|words| !is_present(words)) {
             return Some(format!("no judge message says {}", quoted(words)));
         }
         let wanted = self.score.as_ref().filter(|_| self.cases.is_none())?;
@@ -171,13 +174,13 @@ impl Expectation {
     /// Whether the solution must be in time on this case, so that the limit must allow for it.
     pub fn bounds_time_limit(&self, case: &str) -> bool {
         let rules = || self.rules.iter().filter(|rule| rule.covers(case));
-        let says = |word: &str| {
-            let mut said = rules().filter_map(|rule| scalar(rule.use_for_time_limit.as_ref()?));
-            said.any(|said| said == word)
+        let has = |word: &str| {
+            let mut given = rules().filter_map(|rule| scalar(rule.use_for_time_limit.as_ref()?));
+            given.any(|given| given == word)
         };
         let is_in_time = |kinds: &Vec<Kind>| !kinds.contains(&Kind::Tle);
-        says("lower")
-            || !says("false") && rules().any(|rule| rule.permitted.as_ref().is_some_and(is_in_time))
+        has("lower")
+            || !has("false") && rules().any(|rule| rule.permitted.as_ref().is_some_and(is_in_time))
     }
 
     /// The first case whose verdict is not permitted, in words.
@@ -187,12 +190,12 @@ impl Expectation {
             let mut lists = rules.filter_map(|rule| rule.permitted.as_ref());
             let permitted = Kind::list(lists.find(|kinds| !kinds.contains(&Kind::of(case)))?);
             let (name, verdict) = (quoted(&case.name), case.verdict.name());
-            let said = excerpt(format!("{} {}", case.message, case.staff_note).trim(), 300);
-            Some(format!("the case {name} should be {permitted}, and is {verdict} ({said})"))
+            let given = excerpt(format!("{} {}", case.message, case.staff_note).trim(), 300);
+            Some(format!("the case {name} should be {permitted}, and is {verdict} ({given})"))
         })
     }
 
-    /// How the results of all cases differ from it, in words.
+    /// Says how the results differ from the expectation, if they do.
     pub fn unmet_by(&self, cases: &[CaseMark], mark: &Mark) -> Option<String> {
         let (score, most) = (mark.score.unwrap_or_default(), mark.max_score);
         if self.is_partial && !(0.0 < score && score < most) {

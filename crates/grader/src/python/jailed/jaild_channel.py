@@ -7,7 +7,7 @@ import select
 import time
 from typing import Any
 
-from jaild_plain import MAX_BYTES, Garbled, decode, encode
+from jaild_plain import MAX_BYTES, DecodeError, decode, encode
 
 _MARK = b"\xffjld"
 _CHUNK = 1 << 16
@@ -41,7 +41,7 @@ class Channel:
         mark = self._read(len(_MARK), deadline)
         size = int.from_bytes(self._read(4, deadline), "little") if mark == _MARK else None
         if size is None or size > MAX_BYTES:
-            raise Garbled("it is no message")
+            raise DecodeError("it is no message")
         return self._read(size, deadline)
 
     def _read(self, size: int, deadline: float | None) -> bytes:

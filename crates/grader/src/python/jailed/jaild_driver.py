@@ -1,6 +1,6 @@
-"""The first process in the student's jail. It forks a fresh copy for each test, and tidies up.
+"""The first process in the student's jail. It forks a fresh copy for each test, and then resets.
 
-It shares the jail with the student's code, so the other side believes nothing that it says.
+It shares the jail with the student's code, so the tests' jail trusts none of its messages.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ def state(entry: os.DirEntry[str]) -> tuple[int, ...]:
     return (stat.st_mode, stat.st_size, stat.st_ino, stat.st_mtime_ns)
 
 
-def survey(keep: dict[str, tuple[int, ...]] | None = None) -> dict[str, tuple[int, ...]]:
+def snapshot(keep: dict[str, tuple[int, ...]] | None = None) -> dict[str, tuple[int, ...]]:
     """The state of every file that a test could change. Removes those not in `keep`."""
     found, folders = {}, list(WRITABLE)
     while folders:
@@ -47,18 +47,18 @@ def survey(keep: dict[str, tuple[int, ...]] | None = None) -> dict[str, tuple[in
     return found
 
 
-def tidy(start: dict[str, tuple[int, ...]]) -> bool:
-    """Whether the jail is as good as new."""
+def reset(start: dict[str, tuple[int, ...]]) -> bool:
+    """Kills and deletes what a test left. Returns whether the jail is back in its `start` state."""
     try:
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
-        return survey(keep=start) == start
+        return snapshot(keep=start) == start
     except (OSError, RecursionError):
         return False
 
 
 def end_like(status: int) -> NoReturn:
-    """Ends as the copy did, so that the jail's verdict explains it."""
+    """Exits as the forked process did, so that the jail's verdict explains it."""
     if os.WIFSIGNALED(status):
         if os.WTERMSIG(status) != signal.SIGKILL:
             signal.signal(os.WTERMSIG(status), signal.SIG_DFL)
@@ -75,29 +75,29 @@ def main() -> None:
     if plan["numpy"]:
         with contextlib.suppress(ImportError):
             __import__("numpy")
-    submission, start = Submission(channel, plan, preloaded), survey()
+    submission, start = Submission(channel, plan, preloaded), snapshot()
     channel.send("ready")
     if not plan["forks"]:
         submission.serve()
         channel.send((False, sum(os.times()[:4])))
         os._exit(0)
     while True:
-        said, say = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+        done_read, done_write = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         copy = os.fork()
         if copy == 0:
             submission.serve()
-            os.write(say, b".")
+            os.write(done_write, b".")
             os._exit(0)
-        os.close(say)
+        os.close(done_write)
         _, status, usage = os.wait4(copy, 0)
         try:
-            was_dismissed = bool(os.read(said, 1))
+            has_finished = bool(os.read(done_read, 1))
         except BlockingIOError:
-            was_dismissed = False
-        if not was_dismissed:
+            has_finished = False
+        if not has_finished:
             end_like(status)
-        os.close(said)
-        channel.send((tidy(start), usage.ru_utime + usage.ru_stime))
+        os.close(done_read)
+        channel.send((reset(start), usage.ru_utime + usage.ru_stime))
 
 
 if __name__ == "__main__":

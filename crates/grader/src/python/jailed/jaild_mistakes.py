@@ -11,7 +11,7 @@ from jaild_student import Student
 
 
 def is_tests_own(error: BaseException) -> bool:
-    """Whether the line that raised it would fail whatever the student's code had answered."""
+    """Whether the line that raised `error` would fail whatever the student's code had answered."""
     frames = [(it.f_code.co_filename, line) for it, line in traceback.walk_tb(error.__traceback__)]
     file, line = frames[-1]
     if isinstance(error, ImportError):

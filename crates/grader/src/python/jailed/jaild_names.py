@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 MODULE_NAMES = {"__file__", "__builtins__", "__annotations__", "__class__", "__path__"}
-# With one of these in a file, any name may come to exist.
+# A file that uses one of these can define any name at run time.
 DYNAMIC = {"exec", "globals", "vars", "locals", "__dict__", "builtins"}
 OFTEN_FORGOTTEN = {"np", "pd", "pytest", "mock"}
 
@@ -34,7 +34,7 @@ def is_failing(node: ast.AST) -> bool:
 
 
 def reachable(node: ast.AST, used: set[str]) -> Iterator[ast.AST]:
-    """All but what only a failing test reaches, and functions that nothing calls."""
+    """Every node, except code that only a failing test reaches and functions that nothing calls."""
     yield node
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.FunctionDef) and not child.decorator_list:

@@ -22,7 +22,7 @@ class NotPlain(TypeError):
     """A value can't cross. The text completes "It is ..."."""
 
 
-class Garbled(Exception):
+class DecodeError(Exception):
     """The bytes are no encoding of a value within the limits."""
 
 
@@ -195,7 +195,7 @@ def decode(data: bytes) -> Any:
             raise ValueError("it is too large")
         value = reader.value(0)
     except Exception as error:
-        raise Garbled(str(error)) from None
+        raise DecodeError(str(error)) from None
     if reader.at != len(data):
-        raise Garbled("it has bytes after its end")
+        raise DecodeError("it has bytes after its end")
     return value

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 
 import pytest
 from _pytest.skipping import evaluate_xfail_marks
-from jaild_plain import Garbled
-from jaild_student import Failure, Link, Session, Student, StudentError
+from jaild_plain import DecodeError
+from jaild_student import Failure, Peer, Session, Student, StudentError
 
 MAX_TEXT = 2000
 MAX_POINTS = 1_000_000
@@ -39,7 +39,7 @@ def summary(error: BaseException) -> str:
 
 
 def place(error: BaseException) -> str:
-    """The last line of the tests that it passed through."""
+    """The last line of the tests that the error passed through."""
     frames = [
         (frame.f_code.co_filename, at) for frame, at in traceback.walk_tb(error.__traceback__)
     ]
@@ -55,7 +55,7 @@ def explain(error: BaseException) -> Failure:
         message = f"The program raised {error.name}: {error}".removesuffix(": ")
         return Failure("wrong_answer", message, error.traceback)
     if isinstance(error, FAILED):
-        # Of pytest's "where" lines, only calls stay: the others print whole objects of the test's.
+        # Keep only pytest's "where" lines about calls: the others print the test's own objects.
         text = re.sub(r"\n *\+ +(where|and) .*\.\w+$", "", summary(error), flags=re.MULTILINE)
         text = re.sub(r"<bound method Student\.(\w+) of student>", r"student.\1", text)
         text = re.sub(r"\n *(Use -v to get|Full diff:).*", "", text.partition(": ")[2])
@@ -64,22 +64,22 @@ def explain(error: BaseException) -> Failure:
 
 
 class Grader:
-    def __init__(self, plan: dict[str, Any], link: Link, report: Callable[..., None]) -> None:
-        self.plan, self.link, self.report = plan, link, report
-        self.complaints = io.StringIO()
+    def __init__(self, plan: dict[str, Any], peer: Peer, report: Callable[..., None]) -> None:
+        self.plan, self.peer, self.report = plan, peer, report
+        self.errors = io.StringIO()
         self.session = Session(None, 0, lambda: None)
         self.error: BaseException | None = None
 
-    def give_up(self, reason: str) -> NoReturn:
+    def abort(self, reason: str) -> NoReturn:
         self.report("broken", reason=reason)
         os._exit(0)
 
-    def start(self, link: Link | None) -> None:
+    def start(self, peer: Peer | None) -> None:
         """No student code runs before the driver answers, so a wait is the host's fault."""
         try:
-            if link:
-                link.start()
-        except (TimeoutError, Garbled):
+            if peer:
+                peer.start()
+        except (TimeoutError, DecodeError):
             self.report("unready")
             os._exit(0)
         self.report("used")
@@ -91,15 +91,15 @@ class Grader:
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "points(n): what the test is worth")
         config.addinivalue_line("markers", "hidden: students see no details of the test")
-        # Or a mistyped `hidden` would show the test to everybody.
+        # An unknown marker is an error, or a mistyped `hidden` would show the test to everybody.
         config.addinivalue_line("filterwarnings", "error::pytest.PytestUnknownMarkWarning")
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self.give_up(f"{report.nodeid} can't be collected: {end_of(str(report.longrepr))}")
+            self.abort(f"{report.nodeid} can't be collected: {end_of(str(report.longrepr))}")
 
     def pytest_internalerror(self, excrepr: object) -> None:
-        self.complaints.write(str(excrepr))
+        self.errors.write(str(excrepr))
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         """Takes the error away, since pytest's own account of it is slow and shows source."""
@@ -115,9 +115,9 @@ class Grader:
             self.run_tests({item.nodeid: item for item in session.items})
         os._exit(0)
 
-    def run_item(self, item: pytest.Item, following: pytest.Item | None, link: Link | None) -> None:
+    def run_item(self, item: pytest.Item, following: pytest.Item | None, peer: Peer | None) -> None:
         wall = self.plan["wall"] + self.plan["slack"]
-        self.session, self.error = Session(link, wall, lambda: self.start(link)), None
+        self.session, self.error = Session(peer, wall, lambda: self.start(peer)), None
         self.report("started", id=item.nodeid)
         # The signal's default action also ends a comparison that is stuck in C code.
         signal.setitimer(signal.ITIMER_REAL, wall + OWN_SECONDS)
@@ -126,7 +126,7 @@ class Grader:
         self.session.end()
 
     def list_tests(self, items: list[pytest.Item]) -> None:
-        """Rehearses each test up to its first request, which finds faults of its own."""
+        """Dry-runs each test up to its first request, to find faults in the test itself."""
         tests, skipped = [], []
         for item, following in zip(items, [*items[1:], None]):
             self.run_item(item, following, None)
@@ -136,14 +136,14 @@ class Grader:
                 skipped.append(item.nodeid)
                 continue
             if isinstance(error, pytest.FixtureLookupError):
-                self.give_up(f"{item.nodeid} asks for the unknown fixture {error.argname}")
+                self.abort(f"{item.nodeid} asks for the unknown fixture {error.argname}")
             if error and not isinstance(error, AssertionError):
                 why = f"{cut(summary(error))} ({place(error)})"
-                self.give_up(f"{item.nodeid} fails before it uses the submission: {why}")
+                self.abort(f"{item.nodeid} fails before it uses the submission: {why}")
             is_hidden = item.get_closest_marker("hidden") is not None
             tests.append({"id": item.nodeid, "points": self.points(item), "hidden": is_hidden})
         wall = self.plan["wall"] + self.plan["slack"]
-        trial = Session(self.link, wall, lambda: self.start(self.link))
+        trial = Session(self.peer, wall, lambda: self.start(self.peer))
         try:
             trial.begin("prepare")
         except Failure as failure:
@@ -162,16 +162,16 @@ class Grader:
         marker = item.get_closest_marker("points")
         given = (*marker.args, *marker.kwargs.values()) if marker else (1,)
         if len(given) != 1 or type(given[0]) not in (int, float) or not 0 <= given[0] <= MAX_POINTS:
-            self.give_up(f"{item.nodeid}: give `points` one number from 0 to {MAX_POINTS}")
+            self.abort(f"{item.nodeid}: give `points` one number from 0 to {MAX_POINTS}")
         return float(given[0])
 
     def run_tests(self, known: dict[str, pytest.Item]) -> None:
         for name in self.plan["run"]:
             if name not in known:
-                self.give_up(f"{name} is not collected every time: give its parameters fixed ids")
+                self.abort(f"{name} is not collected every time: give its parameters fixed ids")
         items = [known[name] for name in self.plan["run"]]
         for item, following in zip(items, [*items[1:], None]):
-            self.run_item(item, following, self.link)
+            self.run_item(item, following, self.peer)
             session, error = self.session, self.session.failure or self.error
             failure = explain(error) if error else Failure("accepted")
             printed = end_of(session.text(0) + session.text(1)) if error else ""
@@ -186,5 +186,5 @@ class Grader:
                 wall_ms=session.waited * 1000,
                 cpu_ms=session.cpu * 1000,
             )
-            if not self.link.is_usable:
+            if not self.peer.is_usable:
                 return

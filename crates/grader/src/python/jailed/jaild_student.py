@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaild_channel import Channel
-from jaild_plain import Garbled, NotPlain, decode, encode
+from jaild_plain import DecodeError, NotPlain, decode, encode
 
-# For the driver's own work: starting, and tidying up after a test.
-DRIVER_PATIENCE = 10.0
+# The timeout for the driver's own work: starting, and resetting the jail after a test.
+DRIVER_TIMEOUT = 10.0
 
 
 class StudentError(Exception):
@@ -35,9 +35,9 @@ class Failure(BaseException):
 
 def _expect(value: Any, *kinds: type) -> Any:
     if type(value) is not tuple or len(value) != len(kinds):
-        raise Garbled("it has the wrong form")
+        raise DecodeError("it has the wrong form")
     if not all(isinstance(part, kind) for part, kind in zip(value, kinds)):
-        raise Garbled("it has a part of the wrong type")
+        raise DecodeError("it has a part of the wrong type")
     return value
 
 
@@ -59,8 +59,8 @@ def _rebuild(described: Any) -> StudentError:
     return error
 
 
-class Link:
-    """The way to the student's jail, which serves one test after another."""
+class Peer:
+    """The connection to the student's jail, which serves one test after another."""
 
     def __init__(self, plan: dict[str, Any]) -> None:
         self.channel, self.plan = Channel(), plan
@@ -71,36 +71,36 @@ class Link:
     def guarded(self) -> Iterator[None]:
         try:
             yield
-        except (TimeoutError, EOFError, Garbled) as error:
+        except (TimeoutError, EOFError, DecodeError) as error:
             self.is_usable = False
-            kinds = {TimeoutError: "wall_time", EOFError: "ended", Garbled: "garbled"}
+            kinds = {TimeoutError: "wall_time", EOFError: "ended", DecodeError: "garbled"}
             raise Failure(kinds[type(error)]) from None
 
     def start(self) -> None:
         if not self.is_started:
             self.is_started = True
-            deadline = time.monotonic() + DRIVER_PATIENCE
-            # The submission's size can end its jail. The first request meets that end again.
+            deadline = time.monotonic() + DRIVER_TIMEOUT
+            # A large submission can end its jail here. The first request then reports that.
             with contextlib.suppress(EOFError):
                 self.channel.send(self.plan, deadline)
                 self.channel.receive(deadline)
 
 
 class Session:
-    """One test's use of the submission. Without a link, its first request stops the test."""
+    """One test's use of the submission. Without a peer, its first request stops the test."""
 
-    def __init__(self, link: Link | None, wall: float, on_use: Callable[[], None]) -> None:
-        self.link, self.wall, self.on_use = link, wall, on_use
+    def __init__(self, peer: Peer | None, wall: float, on_use: Callable[[], None]) -> None:
+        self.peer, self.wall, self.on_use = peer, wall, on_use
         self.is_used = False
         self.waited = self.cpu = 0.0
         self.typed: str | None = None
         self.printed = [bytearray(), bytearray()]
         self.is_cut = [False, False]
         self.last_call = ""
-        # It fails the test even if the test catches it.
+        # This failure counts even if the test catches the exception.
         self.failure: Failure | None = None
 
-    def ask(self, action: str, *details: object) -> Any:
+    def request(self, action: str, *details: object) -> Any:
         try:
             request = encode((action, self.typed if self.is_used else None, *details))
         except NotPlain as error:
@@ -122,15 +122,15 @@ class Session:
             raise self.failure from None
 
     def exchange(self, request: bytes) -> Any:
-        if self.failure or not self.link:
-            raise self.failure or Failure("rehearsed")
+        if self.failure or not self.peer:
+            raise self.failure or Failure("dry_run")
         try:
-            with self.link.guarded():
+            with self.peer.guarded():
                 started = time.monotonic()
                 deadline = started + self.wall - self.waited
                 try:
-                    self.link.channel.send_encoded(request, deadline)
-                    reply = self.link.channel.receive_encoded(deadline)
+                    self.peer.channel.send_encoded(request, deadline)
+                    reply = self.peer.channel.receive_encoded(deadline)
                 finally:
                     self.waited += time.monotonic() - started
                 kind, value = self.read(decode(reply))
@@ -151,19 +151,19 @@ class Session:
         if kind == "refused" and type(value) is str:
             return kind, Failure("wrong_answer", value)
         if kind != "value":
-            raise Garbled("it is no answer")
+            raise DecodeError("it is no answer")
         return kind, value
 
     def end(self) -> None:
-        """Dismisses this test's copy of the module."""
-        if not (self.is_used and self.link and self.link.is_usable):
+        """Ends the forked process that served this test."""
+        if not (self.is_used and self.peer and self.peer.is_usable):
             return
         try:
-            with self.link.guarded():
-                deadline = time.monotonic() + DRIVER_PATIENCE
-                self.link.channel.send("end", deadline)
-                reply = self.link.channel.receive(deadline)
-                self.link.is_usable, cpu = _expect(reply, bool, float)
+            with self.peer.guarded():
+                deadline = time.monotonic() + DRIVER_TIMEOUT
+                self.peer.channel.send("end", deadline)
+                reply = self.peer.channel.receive(deadline)
+                self.peer.is_usable, cpu = _expect(reply, bool, float)
                 self.cpu = cpu if 0 <= cpu < 1e6 else 0.0
         except Failure as failure:
             self.failure = self.failure or failure
@@ -193,10 +193,10 @@ class Student:
 
     def get(self, name: str) -> Any:
         """The value of a variable."""
-        return self._session.ask("get", name)
+        return self._session.request("get", name)
 
     def has(self, name: str) -> bool:
-        return self._session.ask("has", name) is True
+        return self._session.request("has", name) is True
 
     def feed(self, text: str) -> None:
         """Sets what `input` reads from now on."""
@@ -222,7 +222,7 @@ class Student:
         shown = [_brief(value) for value in args]
         shown += [f"{key}={_brief(value)}" for key, value in kwargs.items()]
         self._session.last_call = f"{name}({', '.join(shown)})"
-        return self._session.ask(action, name, args, kwargs)
+        return self._session.request(action, name, args, kwargs)
 
 
 def _brief(value: object) -> str:

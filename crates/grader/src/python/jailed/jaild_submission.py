@@ -26,7 +26,7 @@ class Printed(io.RawIOBase):
     """Keeps what is printed, up to a cap."""
 
     def __init__(self, descriptor: int, cap: int) -> None:
-        self.descriptor, self.room = descriptor, cap
+        self.descriptor, self.left = descriptor, cap
         self.kept = bytearray()
 
     def writable(self) -> bool:
@@ -37,19 +37,19 @@ class Printed(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         size = len(data)
-        if self.room > 0:
-            self.kept += data[: self.room]
-        self.room -= size
+        if self.left > 0:
+            self.kept += data[: self.left]
+        self.left -= size
         return size
 
     def take(self) -> tuple[bytes, bool]:
         """What is new, and whether anything was dropped."""
         kept, self.kept = self.kept, bytearray()
-        return bytes(kept), self.room < 0
+        return bytes(kept), self.left < 0
 
 
 def describe(error: BaseException) -> tuple[Any, ...]:
-    """Its name, built-in base classes, text, arguments and traceback."""
+    """The error's name, built-in base classes, text, arguments and traceback."""
     report = traceback.TracebackException.from_exception(error)
     link: traceback.TracebackException | None = report
     while link:

@@ -9,7 +9,7 @@ import sys
 import traceback
 from typing import Any
 
-from jaild_student import Link
+from jaild_student import Peer
 
 ARGUMENTS = ["-c", os.devnull, "--rootdir=/work", "--capture=no", "--tb=short", "--color=no"]
 UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "pastebin", "stepwise"]
@@ -18,7 +18,7 @@ UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "paste
 def main() -> None:
     with open(os.path.join(os.path.dirname(__file__), "plan.json"), encoding="utf-8") as file:
         plan = json.load(file)
-    link, records = Link(plan["student"]), open(os.dup(2), "w", errors="replace")  # noqa: SIM115
+    peer, records = Peer(plan["student"]), open(os.dup(2), "w", errors="replace")  # noqa: SIM115
     os.dup2(1, 2)
 
     def report(event: str, **details: Any) -> None:
@@ -28,20 +28,20 @@ def main() -> None:
     try:
         import pytest
     except ImportError:
-        cure = "install it with `sudo apt-get install python3-pytest`"
-        return report("broken", reason=f"function tests need pytest, which jails can't see: {cure}")
+        hint = "install it with `sudo apt-get install python3-pytest`"
+        return report("broken", reason=f"function tests need pytest, which jails can't see: {hint}")
     from jaild_plugin import Grader
 
     # Parameters that are drawn at random must be the same in every run.
     random.seed(0)
     arguments = ARGUMENTS + [f"-pno:{name}" for name in UNUSED_PLUGINS] + plan["files"]
-    grader = Grader(plan, link, report)
-    sys.stderr = grader.complaints
+    grader = Grader(plan, peer, report)
+    sys.stderr = grader.errors
     try:
         pytest.main(arguments, plugins=[grader])
     except BaseException:
         traceback.print_exc()
-    report("broken", reason=f"pytest stopped early: {grader.complaints.getvalue()[-2000:]}")
+    report("broken", reason=f"pytest stopped early: {grader.errors.getvalue()[-2000:]}")
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ def try_frameworks(names: list[str]) -> Recorder:
     with open("test_jaild.py", "w") as file:
         file.write(TRIAL)
     for name in names:
-        # One that the host lacks is reported by the run that needs it.
+        # A framework that the host lacks is reported by the run that needs it.
         with contextlib.suppress(Exception, SystemExit):
             module = importlib.import_module(name)
             if name == "pytest":

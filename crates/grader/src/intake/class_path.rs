@@ -5,47 +5,53 @@ use std::path::Path;
 
 use jaild_protocol::client::quoted_path;
 
-use super::archive::{self, Maker, is_archive};
-use super::bulk::{self, Evidence, MAX_WRAPPERS};
-use super::entry::{Entry, unreadable};
+use super::archive::{
+    is_archive, {self},
+};
+use super::bulk::{
+    MAX_WRAPPERS, Threshold, {self},
+};
+use super::entry::Entry;
+use super::error::{Origin, unreadable};
 use super::limits::{Budget, Limits};
-use super::{Content, Pending, Unfit, names};
+use super::pending::Content;
+use super::{LoadError, Pending, names, pending};
+use crate::submission::is_document;
 
-/// By an LMS's names where most entries have one. Otherwise each name at the top, but for
-/// documents, is a student.
+/// Splits by an LMS's names if most entries have one. Otherwise each top-level entry is a student,
+/// except documents.
 pub fn students(path: &Path) -> Result<Vec<Pending>, String> {
     let by_entry = || match Entry::at(path)? {
         folder if folder.is_folder() => in_folder(path),
         archive if archive.is_file() && is_archive(&archive.name) => in_archive(path, &archive),
         _ => Ok(Vec::new()),
     };
-    let why = match bulk::split(path, Evidence::MostNames).map_or_else(by_entry, Ok) {
+    let why = match bulk::split(path, Threshold::MostNames).map_or_else(by_entry, Ok) {
         Ok(students) if !students.is_empty() => return Ok(students),
         Ok(_) => "Give --class a folder or an archive with an entry for each student.".into(),
-        Err(Unfit::Invalid(why) | Unfit::Unreadable(why)) => why,
+        Err(error) => error.to_string(),
     };
     Err(format!("can't split {} by student. {why}", quoted_path(path)))
 }
 
-fn in_folder(path: &Path) -> Result<Vec<Pending>, Unfit> {
+fn in_folder(path: &Path) -> Result<Vec<Pending>, LoadError> {
     let entries = path.read_dir().and_then(Iterator::collect::<Result<Vec<_>, _>>);
     let entries = entries.map_err(|error| unreadable(path, &error))?;
     let mut students =
         Vec::from_iter(entries.iter().map(|it| Pending::at(&it.path(), Content::Path)));
     students.retain(|Pending { name, path, .. }| {
-        let is_document = names::is_document(name) && !path.is_dir();
-        !(is_document || name.starts_with('.') || names::is_litter(name))
+        let is_document = is_document(name) && !path.is_dir();
+        !(is_document || name.starts_with('.') || names::is_junk(name))
     });
     students.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(students)
 }
 
-fn in_archive(path: &Path, archive: &Entry) -> Result<Vec<Pending>, Unfit> {
+fn in_archive(path: &Path, archive: &Entry) -> Result<Vec<Pending>, LoadError> {
     let budget = &mut Budget::new(&Limits::DOWNLOAD);
-    let is_work = |Entry { name, .. }: &Entry| {
-        !name.is_empty() && (name.contains('/') || !names::is_document(name))
-    };
-    let mut entries = archive::entries(archive, Maker::Lms, budget)?;
+    let is_work =
+        |Entry { name, .. }: &Entry| !name.is_empty() && (name.contains('/') || !is_document(name));
+    let mut entries = archive::entries(archive, Origin::Lms, budget)?;
     entries.retain(is_work);
     for _ in 0..MAX_WRAPPERS {
         let Some(inside) = bulk::inside_wrapper(entries.clone(), budget) else { break };
@@ -56,7 +62,7 @@ fn in_archive(path: &Path, archive: &Entry) -> Result<Vec<Pending>, Unfit> {
         let owner = entry.name.split('/').next().unwrap_or_default();
         shares.entry(owner.into()).or_default().push(entry);
     }
-    let source = super::source(path);
+    let source = pending::source(path);
     let student = |(name, entries): (String, _)| {
         let share = Pending::at(&path.join(&name), Content::Share(entries));
         Pending { source: source.join(&name), name, ..share }

@@ -1,4 +1,4 @@
-//! `assignment.toml`, as it is written.
+//! The keys of `assignment.toml`, with their positions for error messages.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,9 +10,9 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::{Spacing, Ungradable};
+use crate::{Result, Spacing, Ungradable};
 
-pub type Word = Spanned<String>;
+pub type SpannedStr = Spanned<String>;
 
 /// Adds the keys that a `[[case]]` may set for itself, and the top of the file for all cases.
 /// serde's own `flatten` would lose the lines of errors, and let unknown keys pass.
@@ -30,13 +30,13 @@ macro_rules! with_case_keys {
             $($own)*
             $(pub $key: Option<$kind>,)*
             pub limits: Option<Spanned<WrittenLimits>>,
-            pub files: Vec<Word>,
+            pub files: Vec<SpannedStr>,
             pub env: BTreeMap<String, String>,
         }
 
         impl $name {
-            /// Sets in `case` whatever is set here.
-            pub fn apply_to(&self, case: &mut WrittenCase) {
+            /// Copies every key that is set here into `case`.
+            pub fn apply_to(&self, case: &mut RawCase) {
                 $(case.$key = self.$key.clone().or(case.$key.take());)*
                 if let Some(mut limits) = self.limits.clone() {
                     let earlier = case.limits.take().map(Spanned::into_inner).unwrap_or_default();
@@ -50,46 +50,46 @@ macro_rules! with_case_keys {
     };
 }
 
-with_case_keys!(Written {
+with_case_keys!(RawManifest {
     pub title: Option<String>,
-    pub language: Option<Word>,
-    pub entry: Option<Word>,
-    pub required: Vec<Word>,
+    pub language: Option<SpannedStr>,
+    pub entry: Option<SpannedStr>,
+    pub required: Vec<SpannedStr>,
     pub compile_flags: Option<Spanned<Vec<String>>>,
-    pub profile: Option<Word>,
-    pub image: Option<Word>,
+    pub profile: Option<SpannedStr>,
+    pub image: Option<SpannedStr>,
     pub network: Network,
     pub allow: Vec<String>,
-    pub overlay: Vec<Word>,
-    pub build: Option<Word>,
+    pub overlay: Vec<SpannedStr>,
+    pub build: Option<SpannedStr>,
     pub build_limits: Option<Spanned<WrittenLimits>>,
-    pub run: Option<Word>,
-    pub checker: Option<Word>,
+    pub run: Option<SpannedStr>,
+    pub checker: Option<SpannedStr>,
     pub stop_at_first_failure: bool,
     pub helpers: Option<Spanned<Vec<String>>>,
     pub forbid_imports: Option<Spanned<Vec<String>>>,
     pub allow_imports: Option<Spanned<Vec<String>>>,
-    pub setup: Option<Word>,
-    pub case: Vec<Spanned<WrittenCase>>,
-    pub group: Vec<WrittenGroup>,
+    pub setup: Option<SpannedStr>,
+    pub case: Vec<Spanned<RawCase>>,
+    pub group: Vec<RawGroup>,
 });
 
-with_case_keys!(WrittenCase {
-    pub name: Option<Word>,
-    pub command: Option<Word>,
+with_case_keys!(RawCase {
+    pub name: Option<SpannedStr>,
+    pub command: Option<SpannedStr>,
     pub input: Option<String>,
     pub output: Option<String>,
-    pub output_files: BTreeMap<Word, Word>,
-    pub junit: Option<Word>,
-    pub group: Option<Word>,
+    pub output_files: BTreeMap<SpannedStr, SpannedStr>,
+    pub junit: Option<SpannedStr>,
+    pub group: Option<SpannedStr>,
 });
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct WrittenGroup {
-    pub name: Word,
+pub struct RawGroup {
+    pub name: SpannedStr,
     #[serde(default)]
-    pub cases: Vec<Word>,
+    pub cases: Vec<SpannedStr>,
     pub points: Option<Amount>,
     pub hidden: Option<bool>,
     #[serde(default)]
@@ -131,7 +131,23 @@ impl TryFrom<String> for Compare {
     }
 }
 
-impl WrittenCase {
+impl RawManifest {
+    /// Every path that the manifest names.
+    pub fn named_files(&self) -> impl Iterator<Item = &str> {
+        let cases = || self.case.iter().map(Spanned::get_ref);
+        let copied = self.overlay.iter().chain(&self.files).chain(cases().flat_map(|it| &it.files));
+        let read = self.checker.iter().chain(cases().flat_map(|case| case.output_files.values()));
+        let copied = copied.map(|value: &SpannedStr| split_target(value.get_ref()).0);
+        copied.chain(read.map(|value| value.get_ref().as_str()))
+    }
+}
+
+/// Splits `SRC:NAME`.
+pub fn split_target(value: &str) -> (&str, Option<&str>) {
+    value.rsplit_once(':').map_or((value, None), |(source, name)| (source, Some(name)))
+}
+
+impl RawCase {
     /// Like `apply_to`, with the keys that only a case has.
     pub fn apply_all_to(&self, case: &mut Self) {
         self.apply_to(case);
@@ -145,32 +161,29 @@ impl WrittenCase {
     }
 }
 
-/// The file's text, for errors that point into it.
+/// The parsed manifest, with its text for errors that point into it.
 pub struct Manifest {
     source: Source,
-    pub written: Written,
+    pub raw: RawManifest,
 }
 
 impl Manifest {
-    pub fn parse(path: String, text: String) -> Result<Self, Ungradable> {
+    pub fn parse(path: String, text: String) -> Result<Self> {
         let mut source = Source::new(path, text);
         let mut keys = Vec::new();
         if let Ok(table) = DeTable::parse(&source.text) {
             find_keys(table.get_ref(), &mut keys);
         }
-        // In place and at the same length, so that errors keep their columns.
+        // Normalise keys in place and at the same length, so that errors keep their columns.
         for key in keys {
-            let plain = source.text[key.clone()].to_ascii_lowercase().replace('-', "_");
-            source.text.replace_range(key, &plain);
+            let normalised = source.text[key.clone()].to_ascii_lowercase().replace('-', "_");
+            source.text.replace_range(key, &normalised);
         }
-        let written = source.parse().map_err(|error| {
-            Ungradable::Assignment(error.to_string().replacen(
-                "expected f64",
-                "expected a number",
-                1,
-            ))
+        let raw = source.parse().map_err(|error| {
+            let message = error.to_string().replacen("expected f64", "expected a number", 1);
+            Ungradable::Assignment(message)
         })?;
-        Ok(Self { source, written })
+        Ok(Self { source, raw })
     }
 
     pub fn error<T>(&self, at: &Spanned<T>, message: impl AsRef<str>) -> Ungradable {
@@ -186,7 +199,7 @@ impl Manifest {
     }
 }
 
-/// The places of all keys but those that the instructor makes up.
+/// Collects the spans of all keys, except the free-form ones in `env` and `output_files`.
 fn find_keys(table: &DeTable, keys: &mut Vec<Range<usize>>) {
     for (key, value) in table {
         keys.push(key.span());

@@ -13,7 +13,7 @@ impl<K, V> Default for Memo<K, V> {
 }
 
 impl<K: Hash + Eq, V: Clone> Memo<K, V> {
-    /// Others who ask for `key` meanwhile wait. An error is never kept.
+    /// Other callers for `key` wait while `work` runs. An error is never cached.
     pub fn get<E>(&self, key: K, work: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
         let slot = lock(&self.0).entry(key).or_default().clone();
         let mut slot = lock(&slot);

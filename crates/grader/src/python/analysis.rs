@@ -1,4 +1,4 @@
-//! What the host's Python makes of a harness, with nothing of a student's in the jail.
+//! Analyses a harness with the host's Python, in a jail that holds nothing of a student's.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,15 +13,15 @@ use super::python_for;
 use crate::Jails;
 
 const SCRIPTS: [(&str, &str); 2] = [
-    ("jaild_survey.py", include_str!("jailed/jaild_survey.py")),
+    ("jaild_analysis.py", include_str!("jailed/jaild_analysis.py")),
     ("jaild_names.py", include_str!("jailed/jaild_names.py")),
 ];
 
 #[derive(Debug, Default, Deserialize)]
-pub struct HarnessSurvey {
+pub struct HarnessAnalysis {
     /// The top-level modules that the frameworks load, or look for.
     pub frameworks_imports: BTreeSet<String>,
-    /// Those that the instructor's files import, and that the host has.
+    /// The host's modules that the instructor's files import.
     pub tests_imports: BTreeSet<String>,
     pub mistakes: Vec<Mistake>,
 }
@@ -29,16 +29,16 @@ pub struct HarnessSurvey {
 /// Something in the instructor's files that fails whenever it is reached.
 #[derive(Debug, Deserialize)]
 pub struct Mistake {
-    /// What a run that reached it prints.
+    /// The texts that a run prints when it hits the mistake.
     pub signs: Vec<String>,
     pub file: String,
     pub message: String,
-    /// For an import, which is no mistake if the student is to supply the module.
+    /// The missing module, for an import. It is no mistake if the student is to supply that.
     pub module: Option<String>,
 }
 
-impl HarnessSurvey {
-    pub fn take<'a>(
+impl HarnessAnalysis {
+    pub fn run<'a>(
         texts: &BTreeMap<String, String>,
         frameworks: impl Iterator<Item = &'a str>,
         job: &Job,
@@ -55,14 +55,12 @@ impl HarnessSurvey {
         let run = python_for(jails, job)?
             .program(connection, sources.into())?
             .capture(connection, &request)?;
-        let survey = serde_json::from_slice(&run.stdout).ok();
-        survey.filter(|_| run.outcome.verdict == Verdict::Ok).ok_or_else(|| {
-            let said = String::from_utf8_lossy(&run.stderr);
-            let (how, said) = (&run.outcome.message, said.lines().next_back().unwrap_or_default());
-            Refusal::new(
-                RefusalCode::ToolchainBroken,
-                format!("Python can't read the tests. {how} {said}"),
-            )
+        let analysis = serde_json::from_slice(&run.stdout).ok();
+        analysis.filter(|_| run.outcome.verdict == Verdict::Ok).ok_or_else(|| {
+            let log = String::from_utf8_lossy(&run.stderr);
+            let (how, log) = (&run.outcome.message, log.lines().next_back().unwrap_or_default());
+            let message = format!("Python can't read the tests. {how} {log}");
+            Refusal::new(RefusalCode::ToolchainBroken, message)
         })
     }
 }

@@ -1,14 +1,13 @@
-//! A student's files that the instructor's harness would obey or run, which are left out.
+//! Excludes the student's files that the harness would load as its own code or settings.
 
-use jaild_protocol::client::Files;
-use jaild_protocol::text::quoted;
+use jaild_protocol::client::{Files, Host};
 use jaild_protocol::{Job, Refusal};
 use jaild_toolchain::source::{extension, split_extension, split_folder};
 
-use super::{Harness, has_word, imports, stem};
-use crate::engine::recipe::Prepared;
-use crate::python::HarnessSurvey;
-use crate::{Host, Jails, Submission, SubmittedFile};
+use super::Harness;
+use super::names::{has_word, imports, stem};
+use crate::python::HarnessAnalysis;
+use crate::{Jails, Submission, SubmittedFile};
 
 /// Python or pytest loads these wherever it finds them.
 const PYTHON_HOOKS: [&str; 3] = ["conftest", "sitecustomize", "usercustomize"];
@@ -16,11 +15,11 @@ const PYTEST_SETTINGS: [&str; 5] =
     ["pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", ".coveragerc"];
 const PYTHON_FRAMEWORKS: [&str; 6] =
     ["pytest", "_pytest", "pluggy", "unittest", "doctest", "coverage"];
-/// A jail's home is `/work`.
+/// Python's per-user packages. A jail's home is `/work`.
 const USER_SITE: &str = ".local/lib/";
 /// pytest reads these too, but a build may need them.
 const PROJECT_SETTINGS: [&str; 3] = ["tox.ini", "setup.cfg", "pyproject.toml"];
-/// A word that shows a framework in use, and the starts of the paths that would change it.
+/// For each framework: a word that shows it is in use, and the path prefixes that would alter it.
 const FRAMEWORKS: [(&str, &[&str]); 12] = [
     ("gtest", &["gtest/", "gmock/"]),
     ("catch2", &["catch2/"]),
@@ -48,22 +47,22 @@ const FRAMEWORKS: [(&str, &[&str]); 12] = [
 ];
 
 impl Harness {
-    /// Takes them out of `own`, and names them.
-    pub fn leave_out(
+    /// Removes such files from `own`, and returns their names.
+    pub fn exclude(
         &self,
         own: &mut Submission,
         job: &Job,
         jails: &Jails,
         host: &mut Host,
     ) -> Result<Vec<String>, Refusal> {
-        let mut left_out = Vec::new();
+        let mut excluded = Vec::new();
         for name in own.files.keys().filter(|name| !self.expected.contains(*name)) {
             let shadows = match self.module_of(name).filter(|_| !self.students.contains(name)) {
-                // One that is run or opened by its name is the student's work.
+                // A module that the harness runs or opens by its file name is the student's work.
                 Some(module) if self.mentions(name) && !PYTHON_FRAMEWORKS.contains(&module) => {
                     false
                 }
-                Some(module) => self.shadows(module, own, &*self.survey(job, jails, host)?),
+                Some(module) => self.shadows(module, own, &*self.analysis(job, jails, host)?),
                 None => false,
             };
             let is_code = jails.languages.for_file(name).is_ok();
@@ -72,31 +71,31 @@ impl Harness {
                 || self.misleads_make(name)
                 || is_code && (self.is_own_test(name, own) || self.rebuilds_an_object(name))
             {
-                left_out.push(name.clone());
+                excluded.push(name.clone());
             }
         }
-        own.files.retain(|name, _| !left_out.contains(name));
-        Ok(left_out)
+        own.files.retain(|name, _| !excluded.contains(name));
+        Ok(excluded)
     }
 
-    /// Those that only the build may see.
-    pub fn leave_out_after_build(&self, own: &Submission, files: &mut Files) -> Vec<String> {
+    /// Removes the pytest settings that a build may need, and returns their names.
+    pub fn exclude_after_build(&self, own: &Submission, files: &mut Files) -> Vec<String> {
         let uses_pytest = self.mentions("pytest") || self.mentions("py.test");
         let is_settings = |name: &str| {
             uses_pytest
                 && PROJECT_SETTINGS.contains(&split_folder(name).1)
                 && !self.texts.contains_key(name)
         };
-        // The others may be the student's data, and are harmless.
+        // A file that does not mention pytest is harmless, and may be the student's data.
         let is_for_pytest = |bytes: &[u8]| String::from_utf8_lossy(bytes).contains("pytest");
         let found =
             own.files.iter().filter(|(name, file)| is_settings(name) && is_for_pytest(&file.bytes));
-        let left_out: Vec<_> = found.map(|(name, _)| name.clone()).collect();
-        files.retain(|spec| !left_out.contains(&spec.name));
-        left_out
+        let excluded: Vec<_> = found.map(|(name, _)| name.clone()).collect();
+        files.retain(|spec| !excluded.contains(&spec.name));
+        excluded
     }
 
-    /// The name that Python would import it by, from `/work` or from a folder of the tests.
+    /// The module name under which Python would import the file, from `/work` or a folder of tests.
     fn module_of<'a>(&self, name: &'a str) -> Option<&'a str> {
         let is_code = matches!(&*extension(name), "py" | "pyc" | "so") && self.has_python();
         let (folder, file) = split_folder(name);
@@ -110,22 +109,22 @@ impl Harness {
     }
 
     /// Whether the student's module would be loaded in place of the host's.
-    fn shadows(&self, module: &str, own: &Submission, survey: &HarnessSurvey) -> bool {
+    fn shadows(&self, module: &str, own: &Submission, analysis: &HarnessAnalysis) -> bool {
         let uses_it = |file: &SubmittedFile| imports(&String::from_utf8_lossy(&file.bytes), module);
         if PYTHON_FRAMEWORKS.contains(&module) {
-            survey.frameworks_imports.contains(module)
-        } else if survey.tests_imports.contains(module) {
-            // Where nothing lists the students' files, `import queue` may mean theirs.
+            analysis.frameworks_imports.contains(module)
+        } else if analysis.tests_imports.contains(module) {
+            // If the students' files are unknown, `import queue` may mean a student's `queue.py`.
             !self.students.is_empty()
         } else {
-            survey.frameworks_imports.contains(module) && !own.files.values().any(uses_it)
+            analysis.frameworks_imports.contains(module) && !own.files.values().any(uses_it)
         }
     }
 
     fn is_setting(&self, name: &str) -> bool {
         let (folder, file) = split_folder(name);
         let is_metadata = |part: &str| part.ends_with(".dist-info") || part.ends_with(".egg-info");
-        // pytest imports these before the tests. Any other may be the student's own package.
+        // pytest imports these packages before the tests. Any other may be the student's own.
         let is_tests_package = || {
             matches!(folder, "" | "test/" | "tests/")
                 && !self.students.contains(name)
@@ -161,24 +160,10 @@ impl Harness {
                 line.strip_prefix(goal).is_some_and(|rest| rest.trim_start().starts_with(':'))
             });
             let is_phony = ["all", "test", "tests", "check", "run"].contains(&goal) && is_goal;
-            let is_needed = self
-                .students
-                .iter()
-                .chain(self.texts.keys())
-                .any(|it| it.split('/').next() == Some(goal));
+            let mut known = self.students.iter().chain(self.texts.keys());
+            let is_needed = known.any(|it| it.split('/').next() == Some(goal));
             is_phony && !is_needed
                 || extension(name) == "d" && has_word(text, "include") && text.contains(".d")
         })
-    }
-}
-
-impl Prepared {
-    /// For a student who lost a case, and may wonder why.
-    pub fn left_out_note(&self) -> Option<String> {
-        let names: Vec<_> = self.left_out.iter().take(5).map(|name| quoted(name)).collect();
-        let more = if self.left_out.len() > names.len() { " and more" } else { "" };
-        let note =
-            format!(" Left out, since the tests would have loaded it: {}{more}.", names.join(", "));
-        (!names.is_empty()).then_some(note)
     }
 }

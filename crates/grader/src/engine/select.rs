@@ -5,7 +5,8 @@ use jaild_protocol::units::format_size;
 use jaild_toolchain::source::{extension, with_lower_extension};
 
 use super::Recipe;
-use super::build::LINKS;
+use super::prepared::LINKS;
+use crate::submission::overlaps;
 use crate::{Submission, check_names};
 
 impl Recipe {
@@ -18,19 +19,19 @@ impl Recipe {
         self.entry.as_ref().filter(|entry| !self.overlay.contains_key(*entry))
     }
 
-    /// The student's own files, under the names that the assignment knows them by. The error tells
-    /// the student why the submission is invalid.
-    pub(super) fn admit(&self, submission: &Submission) -> Result<Submission, String> {
+    /// The student's files, renamed to what the assignment expects. An error tells the student why
+    /// the submission is invalid.
+    pub(super) fn select_files(&self, submission: &Submission) -> Result<Submission, String> {
         let size: u64 = submission.files.values().map(|file| file.bytes.len() as u64).sum();
         if let Some(limit) = self.max_size.filter(|limit| size > *limit) {
             let (size, limit) = (format_size(size), format_size(limit));
             return Err(format!("The submission has {size}, and at most {limit} are allowed."));
         }
         let (mut own, expected) = (submission.clone(), self.expected());
-        own.respell(&expected);
-        self.helpers.set_aside(&mut own);
+        own.match_names(&expected);
+        self.helpers.drop_copies(&mut own);
         own.files.retain(|name, _| !self.is_taken(name));
-        // The language's own way of running takes an entry point under any name.
+        // Only commands need the entry point's exact name. A language's default run takes any name.
         for wanted in self.required.iter().chain(self.own_entry().filter(|_| self.needs_files)) {
             if own.files.contains_key(wanted) || self.is_taken(wanted) {
                 continue;
@@ -50,7 +51,7 @@ impl Recipe {
         Ok(own)
     }
 
-    /// Whether a student's file of this name would be in the way of one of the instructor's.
+    /// Whether a student's file of this name would replace or shadow one of the instructor's.
     pub fn is_taken(&self, name: &str) -> bool {
         let staged = with_lower_extension(name);
         let hides = |ours: &String| {
@@ -63,11 +64,6 @@ impl Recipe {
             || self.overlay.keys().any(|ours| ours.to_lowercase() == name.to_lowercase())
             || self.reserved.iter().chain(self.overlay.keys()).any(hides)
     }
-}
-
-/// Whether they are one name, or one is a folder of the other.
-pub fn overlaps(one: &str, other: &str) -> bool {
-    one.split('/').zip(other.split('/')).all(|(one, other)| one == other)
 }
 
 /// `make` reads the first that it finds of `GNUmakefile`, `makefile` and `Makefile`.

@@ -1,4 +1,4 @@
-//! What is kept of a student's run. A flood of any kind takes no more memory than is stated.
+//! Captures a student's output and files, in bounded memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -7,33 +7,33 @@ use jaild_protocol::{CollectedFile, Refusal};
 
 /// How much of a stream's end a student is shown.
 const TAIL: usize = 2000;
-/// How much of it is searched for a harness's summary.
+/// How much of a stream's end is searched for a harness's summary.
 pub const SEARCHED: usize = 64 << 10;
 
 #[derive(Default)]
-pub struct Kept {
+pub struct RunOutput {
     pub stdout: Vec<u8>,
     stderr_end: Vec<u8>,
     pub files: BTreeMap<String, CapturedFile>,
     pub folders: BTreeSet<String>,
-    /// The files for which there was no room.
+    /// The files that were dropped, since they exceeded the limit.
     pub too_large: BTreeSet<String>,
-    room: u64,
+    limit: u64,
     used: u64,
     arriving: Option<(String, CapturedFile)>,
 }
 
-impl Kept {
-    /// With room for this many bytes of files.
-    pub fn new(room: u64) -> Self {
-        Self { room, ..Self::default() }
+impl RunOutput {
+    /// Keeps at most this many bytes of files.
+    pub fn new(limit: u64) -> Self {
+        Self { limit, ..Self::default() }
     }
 
     pub fn stderr_tail(&self) -> String {
         tail(&self.stderr_end)
     }
 
-    /// The ends of both streams.
+    /// The tails of stdout and stderr.
     pub fn printed(&self) -> String {
         let end = |bytes: &[u8]| {
             String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(SEARCHED)..]).into_owned()
@@ -48,7 +48,7 @@ pub fn tail(bytes: &[u8]) -> String {
     format!("{}{}", if start > 0 { "..." } else { "" }, text.trim_end())
 }
 
-impl Sink for Kept {
+impl Sink for RunOutput {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
         if channel == Channel::Stdout {
             self.stdout.extend_from_slice(bytes);
@@ -62,7 +62,7 @@ impl Sink for Kept {
     }
 
     fn start_over(&mut self) -> bool {
-        *self = Self::new(self.room);
+        *self = Self::new(self.limit);
         true
     }
 
@@ -72,7 +72,7 @@ impl Sink for Kept {
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
-        if file.size > self.room - self.used {
+        if file.size > self.limit - self.used {
             self.too_large.insert(file.name.clone());
             return Ok(());
         }

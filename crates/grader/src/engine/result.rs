@@ -1,0 +1,167 @@
+//! Turns a case's outcome, output and files into a mark.
+
+use jaild_protocol::text::quoted;
+use jaild_protocol::{Outcome, Verdict, explain};
+
+use super::harness::junit::{
+    Test, {self},
+};
+use super::output::{RunOutput, tail};
+use super::{Case, ScoreRule};
+use crate::validator::{CheckerError, CheckerVerdict};
+use crate::{CaseMark, GradeVerdict};
+
+/// Starts the message of a case whose report can't be used.
+pub const BAD_REPORT: &str = "The tests' report";
+
+/// The result of one run, before its cause is verified.
+#[derive(Debug, Clone)]
+pub struct CaseResult {
+    pub mark: CaseMark,
+    /// Set if a checker failed. `mark` then assumes that the output caused it.
+    pub checker_error: Option<CheckerError>,
+    /// The tests in the case's JUnit report.
+    pub tests: Option<Vec<Test>>,
+    /// The tails of stdout and stderr.
+    pub printed: String,
+    pub is_cut: bool,
+}
+
+impl From<CaseMark> for CaseResult {
+    fn from(mark: CaseMark) -> Self {
+        Self { mark, checker_error: None, tests: None, printed: String::new(), is_cut: false }
+    }
+}
+
+impl Case {
+    /// Whether the case was accepted with full points, and no checker failed.
+    pub(super) fn is_full_pass(&self, CaseResult { mark, checker_error, .. }: &CaseResult) -> bool {
+        mark.is_accepted()
+            && checker_error.is_none()
+            && (self.score_rule != ScoreRule::Clamped || mark.score >= mark.max_score)
+    }
+
+    /// The mark of a run that did not end as it should.
+    pub(super) fn failure(&self, outcome: &Outcome) -> Option<CaseMark> {
+        let (verdict, message) = match (outcome.verdict, outcome.exit_code) {
+            (Verdict::Ok | Verdict::Exit, Some(code)) if code == self.exit_code => {
+                if self.answer.is_none() || !outcome.stdout.truncated {
+                    return None;
+                }
+                (Verdict::Output, explain::output(outcome.limits.output))
+            }
+            (Verdict::Ok | Verdict::Exit, Some(code)) if self.exit_code != 0 => {
+                let wanted = self.exit_code;
+                let message = format!("The program should exit with status {wanted}, not {code}.");
+                (Verdict::Exit, message)
+            }
+            (verdict, _) => (verdict, outcome.message.clone()),
+        };
+        Some(self.weight.mark(GradeVerdict::Run(verdict), message))
+    }
+
+    /// Adds the run's times, and the feedback for a failed case.
+    pub(super) fn with_feedback(
+        &self,
+        mut result: CaseResult,
+        outcome: &Outcome,
+        output: &RunOutput,
+    ) -> CaseResult {
+        let mark = &mut result.mark;
+        (mark.wall_ms, mark.cpu_ms) = (outcome.wall_ms, outcome.cpu_ms);
+        if !mark.is_accepted() {
+            mark.score = self.reject_score;
+            mark.message.extend(self.hint.iter().map(|hint| format!("\nHint: {}", hint.trim())));
+            let shows_stdout = self.answer.is_none() && !output.stdout.is_empty();
+            let stdout = if shows_stdout { tail(&output.stdout) + "\n" } else { String::new() };
+            mark.output = (stdout + &output.stderr_tail()).trim_end().into();
+        }
+        if self.command.is_some() || !mark.is_accepted() {
+            result.printed = output.printed();
+        }
+        CaseResult { is_cut: outcome.stdout.truncated || outcome.stderr.truncated, ..result }
+    }
+
+    pub(super) fn compare(&self, place: &str, expected: &[u8], got: &[u8]) -> CaseMark {
+        let Some((message, difference)) = self.comparison.compare(expected, got) else {
+            let accepted = CheckerVerdict { accepted: true, ..CheckerVerdict::default() };
+            return self.by_checker(Ok(accepted)).mark;
+        };
+        let mark = self.weight.mark(GradeVerdict::WrongAnswer, format!("{place}{message}"));
+        CaseMark { difference: Some(difference), ..mark }
+    }
+
+    pub(super) fn by_checker(&self, checked: Result<CheckerVerdict, CheckerError>) -> CaseResult {
+        let mut checker_error = checked.as_ref().err().cloned();
+        let checked = checked.unwrap_or_else(CheckerError::into_rejection);
+        let mut mark = match (checked.accepted, &*checked.team_message) {
+            (true, message) => self.weight.mark(GradeVerdict::Accepted, message),
+            (_, "") => {
+                self.weight.mark(GradeVerdict::WrongAnswer, "The output is not a right answer.")
+            }
+            (_, message) => self.weight.mark(GradeVerdict::WrongAnswer, message),
+        };
+        mark.staff_note.clone_from(&checked.judge_message);
+        if checked.accepted {
+            let mistake;
+            (mark.score, mistake) = self.score(&checked);
+            checker_error = mistake.map(|it| CheckerError::of_score(format!("the checker {it}")));
+            mark.staff_note
+                .extend(checker_error.iter().map(|it| format!(" On this output {}", it.cause)));
+        }
+        CaseResult { checker_error, ..mark.into() }
+    }
+
+    /// The score of an accepted output, and any error in what the checker gave.
+    fn score(&self, checked: &CheckerVerdict) -> (f64, Option<String>) {
+        let points = self.weight.points;
+        let given = |usual: f64| checked.score.unwrap_or(usual * checked.multiplier.unwrap_or(1.0));
+        let (score, mistake) = match self.score_rule {
+            ScoreRule::Fixed => return (points, None),
+            ScoreRule::Clamped => return (given(points).clamp(0.0, points), None),
+            ScoreRule::AtMost => {
+                let (score, is_within) =
+                    (given(points), (0.0..=points + 1e-6).contains(&given(points)));
+                let mistake = || format!("gave a score of {score}: keep it from 0 to {points}.");
+                (score.clamp(0.0, points), (!is_within).then(mistake))
+            }
+            ScoreRule::Unbounded(usual) => {
+                let mistake =
+                    || "wrote no score.txt: write one, or give the group a max_score.".into();
+                (given(usual.unwrap_or_default()), checked.score.or(usual).is_none().then(mistake))
+            }
+        };
+        let both = || "wrote both score.txt and score_multiplier.txt: write only one.".into();
+        (score, checked.score.and(checked.multiplier).map(|_| both()).or(mistake))
+    }
+
+    pub(super) fn by_report(
+        &self,
+        name: &str,
+        outcome: &Outcome,
+        output: &RunOutput,
+    ) -> CaseResult {
+        let report = output.files.get(name).ok_or_else(|| why_missing(name, output).to_owned());
+        let (verdict, message) = match report.and_then(|report| junit::parse(&report.bytes)) {
+            Ok(tests) => {
+                let mark = match tests.iter().find(|test| test.has_failed()) {
+                    Some(test) => self.weight.mark(GradeVerdict::WrongAnswer, test.to_string()),
+                    None => self.weight.mark(GradeVerdict::Accepted, ""),
+                };
+                return CaseResult { tests: Some(tests), ..mark.into() };
+            }
+            Err(fault) => {
+                let fault = format!("{BAD_REPORT} {} {fault}.", quoted(name));
+                match outcome.verdict {
+                    Verdict::Ok => (GradeVerdict::WrongAnswer, fault),
+                    other => (GradeVerdict::Run(other), format!("{} {fault}", outcome.message)),
+                }
+            }
+        };
+        self.weight.mark(verdict, message).into()
+    }
+}
+
+pub fn why_missing(name: &str, output: &RunOutput) -> &'static str {
+    if output.too_large.contains(name) { "is far too large" } else { "was not written" }
+}

@@ -1,0 +1,100 @@
+//! Runs one case, and judges its output.
+
+use std::fs::File;
+
+use jaild_protocol::client::{Connection, Host, Input, Request};
+use jaild_protocol::text::quoted;
+use jaild_protocol::{Outcome, Refusal, Verdict};
+
+use super::output::RunOutput;
+use super::prepared::Prepared;
+use super::result::{CaseResult, why_missing};
+use super::{Case, Checkers};
+use crate::files::unreadable;
+use crate::outcome::blame;
+use crate::validator::CaseData;
+use crate::{CaseMark, GradeVerdict};
+
+impl Case {
+    pub(super) fn evaluate(
+        &self,
+        prepared: &Prepared,
+        checkers: &Checkers,
+        host: &mut Host,
+    ) -> Result<CaseResult, Refusal> {
+        if checkers.is_interactive {
+            return self.interact(prepared, checkers, host);
+        }
+        let connection = host.connection();
+        let mut run = self.run(prepared, connection);
+        // Retry a SIGKILL once: no limit was hit, so it may have come from the host, as from
+        // earlyoom.
+        let is_killed = |(it, _): &(Outcome, RunOutput)| {
+            it.verdict == Verdict::Signal && it.signal.as_deref() == Some("SIGKILL")
+        };
+        if run.as_ref().is_ok_and(is_killed) {
+            run = self.run(prepared, connection);
+        }
+        let (outcome, output) = match run {
+            Ok(run) => run,
+            Err(refusal) => {
+                let message =
+                    blame(refusal, || self.run(&prepared.emptied(), connection).map(drop))?;
+                return Ok(self.weight.mark(GradeVerdict::Invalid, message).into());
+            }
+        };
+        let has_exited = matches!(outcome.verdict, Verdict::Ok | Verdict::Exit);
+        let result = match (&self.junit, self.failure(&outcome)) {
+            (Some(report), _) if has_exited => self.by_report(report, &outcome, &output),
+            (_, Some(failure)) => failure.into(),
+            _ => self.by_output(&output, checkers, connection)?,
+        };
+        Ok(self.with_feedback(result, &outcome, &output))
+    }
+
+    fn run(
+        &self,
+        prepared: &Prepared,
+        connection: &mut Connection,
+    ) -> Result<(Outcome, RunOutput), Refusal> {
+        let file;
+        let input = match &self.input {
+            CaseData::Memory(bytes) => Input::SeekableBytes(bytes),
+            CaseData::Disk(path) => {
+                file = File::open(path).map_err(unreadable(path))?;
+                Input::File(&file)
+            }
+        };
+        prepared.run(self, Request { input, ..self.request() }, connection)
+    }
+
+    fn by_output(
+        &self,
+        output: &RunOutput,
+        checkers: &Checkers,
+        connection: &mut Connection,
+    ) -> Result<CaseResult, Refusal> {
+        let result = match self.checker_input() {
+            Some(checker_input) if !checkers.is_empty() => {
+                self.by_checker(checkers.check(&checker_input, &output.stdout, connection)?)
+            }
+            Some(checker_input) => {
+                self.compare("", &checker_input.answer.read()?, &output.stdout).into()
+            }
+            None => self.weight.mark(GradeVerdict::Accepted, "").into(),
+        };
+        let mut files =
+            self.output_files.iter().map(|(name, expected)| match output.files.get(name) {
+                Some(file) => {
+                    self.compare(&format!("In {}: ", quoted(name)), expected, &file.bytes)
+                }
+                None => {
+                    let message =
+                        format!("The file {} {}.", quoted(name), why_missing(name, output));
+                    self.weight.mark(GradeVerdict::WrongAnswer, message)
+                }
+            });
+        let is_failed = |mark: &CaseMark| !mark.is_accepted();
+        Ok(files.find(is_failed).filter(|_| !is_failed(&result.mark)).map_or(result, Into::into))
+    }
+}

@@ -1,0 +1,42 @@
+//! Why a submission can't be loaded, and whose fault that is.
+
+use std::io;
+use std::path::Path;
+
+use jaild_protocol::text::{excerpt, quoted};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum LoadError {
+    /// The student's fault, in words for the student.
+    #[error("{0}")]
+    Invalid(String),
+    /// The fault of the host or of the download.
+    #[error("{0}")]
+    Unreadable(String),
+}
+
+/// Who made an archive, and so is at fault if it is damaged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Origin {
+    Student,
+    Lms,
+}
+
+pub fn damaged(name: &str, origin: Origin, error: &io::Error) -> LoadError {
+    let (name, cause) = (quoted(name), excerpt(&error.to_string(), 200));
+    match origin {
+        _ if error.raw_os_error().is_some() => {
+            LoadError::Unreadable(format!("{name} can't be read: {cause}."))
+        }
+        Origin::Lms => LoadError::Unreadable(format!(
+            "The bulk download is damaged at {name} ({cause}). Download it again."
+        )),
+        Origin::Student => LoadError::Invalid(format!(
+            "{name} is damaged ({cause}). Make the archive again, and check that it opens."
+        )),
+    }
+}
+
+pub fn unreadable(path: &Path, error: &io::Error) -> LoadError {
+    LoadError::Unreadable(format!("{} can't be read: {error}.", quoted(&path.to_string_lossy())))
+}

@@ -1,0 +1,94 @@
+//! A listed submission, whose files are loaded on demand.
+
+use std::path::{Path, PathBuf};
+
+use super::entry::{Entry, Source};
+use super::limits::{Budget, Limits};
+use super::{LoadError, unpack};
+use crate::files::file_name;
+use crate::{Mark, Submission};
+
+pub const UNMATCHED: &str = "This is in the bulk download, but its name is no student's. Find out whose it \
+                     is, and grade it by itself.";
+
+/// A submission that has been found, but not read.
+#[derive(Debug, Clone)]
+pub struct Pending {
+    /// Unique in its list, and the same whenever the same paths are listed.
+    pub name: String,
+    /// The student's name and id, if a bulk download gives them.
+    pub student_name: Option<String>,
+    pub student_id: Option<String>,
+    /// The absolute path of the submission or of its download, with its parent folders resolved.
+    pub source: PathBuf,
+    /// `source` as the caller wrote it.
+    pub(super) path: PathBuf,
+    pub(super) content: Content,
+}
+
+#[derive(Debug, Clone)]
+pub enum Content {
+    /// Everything at the path.
+    Path,
+    /// One student's share of a bulk download.
+    Share(Vec<Entry>),
+    /// An entry of a bulk download that belongs to no student.
+    Unmatched,
+    /// A bulk download that can't be listed, and why.
+    Damaged(String),
+    /// What looks like a bulk download but is not split, and why.
+    Ambiguous(String),
+}
+
+impl Pending {
+    pub(super) fn at(path: &Path, content: Content) -> Self {
+        let (name, source) = (file_name(path), source(path));
+        Self { name, student_name: None, student_id: None, source, path: path.into(), content }
+    }
+
+    /// Reads the submission into memory. Any number of threads may load at once.
+    pub fn load(&self) -> Result<Submission, LoadError> {
+        let mut budget = Budget::new(&Limits::SUBMISSION);
+        let entries = match &self.content {
+            Content::Share(entries) => entries.clone(),
+            Content::Path => unpack::open(&self.path, &mut budget)?,
+            Content::Damaged(why) => return Err(LoadError::Unreadable(why.clone())),
+            Content::Ambiguous(why) => return Err(LoadError::Invalid(why.clone())),
+            Content::Unmatched => return Err(LoadError::Invalid(UNMATCHED.into())),
+        };
+        unpack::submission(entries, &mut budget)
+    }
+
+    /// Puts this submission's name and student on `mark`.
+    pub fn label(&self, mark: Mark) -> Mark {
+        let (student_name, student_id) = (self.student_name.clone(), self.student_id.clone());
+        Mark { submission: self.name.clone(), student_name, student_id, ..mark }
+    }
+
+    /// The files and folders on disk that hold the submission.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let archive = self.path.ancestors().find(|it| it.exists()).filter(|it| it.is_file());
+        match &self.content {
+            Content::Share(entries) if archive.is_none() => {
+                let on_disk = |entry: &Entry| match &entry.source {
+                    Source::Disk(path) if entry.is_file() || entry.is_folder() => {
+                        Some(path.clone())
+                    }
+                    _ => None,
+                };
+                entries.iter().filter_map(on_disk).collect()
+            }
+            Content::Unmatched if archive.is_none() => vec![self.path.join(&self.name)],
+            _ => vec![archive.unwrap_or(&self.path).into()],
+        }
+    }
+}
+
+/// Resolves all but the last part of `path`. A symlink keeps the name that the caller knows it by.
+pub fn source(path: &Path) -> PathBuf {
+    let real = match path.parent().zip(path.file_name()) {
+        Some((folder, name)) => Path::new(".").join(folder).canonicalize().map(|it| it.join(name)),
+        None => path.canonicalize(),
+    };
+    real.or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
+}
