@@ -1,9 +1,7 @@
 //! Grades a class on worker threads, while the caller's thread records the marks.
 
 use std::ops::ControlFlow;
-use std::sync::mpsc::{
-    RecvTimeoutError, {self},
-};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 

@@ -1,9 +1,7 @@
 //! The key by which `--resume` knows a mark: a digest of all that the mark depends on.
 
 use std::fs::File;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::path::Path;
 use std::time::SystemTime;
 

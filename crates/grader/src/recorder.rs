@@ -2,12 +2,8 @@
 //! mark.
 
 use std::collections::BTreeSet;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 

@@ -6,9 +6,7 @@ use std::time::Duration;
 
 use jaild_protocol::client::quoted_path;
 
-use crate::common_failures::{
-    CommonFailures, Signature, {self},
-};
+use crate::common_failures::{self, CommonFailures, Signature};
 use crate::engine::{Loaded, Sample, Verify};
 use crate::files::unreadable;
 use crate::intake::{LoadError, Pending};

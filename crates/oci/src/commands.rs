@@ -1,9 +1,7 @@
 //! List, remove and import, as the administrator's process does them.
 
 use std::fs::File;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
@@ -16,9 +14,7 @@ use jaild_protocol::{EXIT_REFUSED, Refusal};
 
 use crate::finalize::finalize;
 use crate::options::{ImportOptions, UnpackRequest};
-use crate::staging::{
-    StagingDir, {self},
-};
+use crate::staging::{self, StagingDir};
 use crate::store::{ImageInfo, ListedImage, Notify, Store};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);

@@ -1,11 +1,7 @@
 //! The digest of an image's contents. Times and inodes are left out, so two hosts agree on it.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufRead, BufReader, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 

@@ -1,12 +1,8 @@
 //! Checks the tree that the unpacker left, trusting none of it, and completes the image.
 
 use std::collections::HashSet;
-use std::fs::{
-    File, Permissions, {self},
-};
-use std::io::{
-    Error, ErrorKind, Write, {self},
-};
+use std::fs::{self, File, Permissions};
+use std::io::{self, Error, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};

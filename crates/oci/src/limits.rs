@@ -1,8 +1,6 @@
 //! The limits on an image. The unpacker applies them, and its parent checks them again.
 
-use std::io::{
-    Error, {self},
-};
+use std::io::{self, Error};
 
 use jaild_protocol::units::format_size;
 

@@ -1,11 +1,7 @@
 //! A hidden folder of the store, which every image passes through on its way in or out.
 
-use std::fs::{
-    DirBuilder, File, {self},
-};
-use std::io::{
-    ErrorKind, {self},
-};
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};

@@ -10,12 +10,8 @@ mod manifest;
 mod source;
 mod stream;
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufReader, BufWriter, Error, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, BufReader, BufWriter, Error, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 

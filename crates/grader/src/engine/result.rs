@@ -3,9 +3,7 @@
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Outcome, Verdict, explain};
 
-use super::harness::junit::{
-    Test, {self},
-};
+use super::harness::junit::{self, Test};
 use super::output::{RunOutput, tail};
 use super::{Case, ScoreRule};
 use crate::validator::{CheckerError, CheckerVerdict};

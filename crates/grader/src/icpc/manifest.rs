@@ -7,9 +7,7 @@ use serde::Deserialize;
 use serde_norway::Value;
 
 use super::package::{MANIFEST, Package};
-use super::yaml::{
-    Constants, Positive, Words, package_error, scalar, {self},
-};
+use super::yaml::{self, Constants, Positive, Words, package_error, scalar};
 use crate::{Result, Ungradable};
 
 const KEYS: &str = "problem_format_version type name uuid version author credits source \

@@ -1,8 +1,6 @@
 //! A package's files on disk, wherever they came from and however they were saved.
 
-use std::fs::{
-    Permissions, {self},
-};
+use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 

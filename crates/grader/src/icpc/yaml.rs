@@ -5,9 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use jaild_protocol::text::{excerpt, printable, quoted};
-use serde::de::{
-    DeserializeOwned, SeqAccess, Visitor, {self},
-};
+use serde::de::{self, DeserializeOwned, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_norway::Value;
 

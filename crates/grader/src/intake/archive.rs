@@ -1,8 +1,6 @@
 //! The entries of zip and tar files.
 
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 

@@ -8,9 +8,7 @@ use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::KIB;
 
-use super::archive::{
-    is_archive, {self},
-};
+use super::archive::{self, is_archive};
 use super::entry::{Entry, Source};
 use super::error::Origin;
 use super::limits::{Budget, Limits};

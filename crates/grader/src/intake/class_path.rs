@@ -5,12 +5,8 @@ use std::path::Path;
 
 use jaild_protocol::client::quoted_path;
 
-use super::archive::{
-    is_archive, {self},
-};
-use super::bulk::{
-    MAX_WRAPPERS, Threshold, {self},
-};
+use super::archive::{self, is_archive};
+use super::bulk::{self, MAX_WRAPPERS, Threshold};
 use super::entry::Entry;
 use super::error::{Origin, unreadable};
 use super::limits::{Budget, Limits};

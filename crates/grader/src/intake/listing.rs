@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 
-use super::bulk::{
-    Threshold, {self},
-};
+use super::bulk::{self, Threshold};
 use super::pending::Content;
 use super::{Bulk, Pending, class_path, pending};
 

@@ -1,9 +1,7 @@
 //! Reads one file's bytes, from the disk or from a zip.
 
 use std::fs::File;
-use std::io::{
-    Read, {self},
-};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;

@@ -10,12 +10,8 @@ use jaild_protocol::units::{KIB, MIB};
 use jaild_toolchain::Languages;
 use jaild_toolchain::source::{extension, split_folder};
 
-use super::archive::{
-    is_archive, {self},
-};
-use super::bulk::{
-    MAX_WRAPPERS, {self},
-};
+use super::archive::{self, is_archive};
+use super::bulk::{self, MAX_WRAPPERS};
 use super::entry::Entry;
 use super::error::Origin;
 use super::limits::{Budget, Limits};

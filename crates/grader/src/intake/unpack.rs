@@ -8,9 +8,7 @@ use jaild_protocol::text::quoted;
 use jaild_toolchain::source::{extension, split_extension, split_folder};
 use rustix::fs::FileType;
 
-use super::archive::{
-    is_archive, {self},
-};
+use super::archive::{self, is_archive};
 use super::entry::{Entry, EntryList};
 use super::error::Origin;
 use super::limits::{Budget, Limits};

@@ -1,8 +1,6 @@
 //! From the end of a function test to its verdict, and words for the student.
 
-use jaild_protocol::explain::{
-    Activity, {self},
-};
+use jaild_protocol::explain::{self, Activity};
 use jaild_protocol::{Limits, Outcome, Verdict};
 
 use super::pair::{Finished, PairRunner};

@@ -1,15 +1,11 @@
 //! The gradebook: a row for each submission, and a column for each case.
 
 use std::collections::HashSet;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use super::spool::Marks;
 use super::summary::Summary;
-use super::text::{
-    number, {self},
-};
+use super::text::{self, number};
 use crate::GradeVerdict;
 
 const COLUMNS: [&str; 7] = ["submission", "name", "id", "score", "max_score", "status", "verdict"];

@@ -1,8 +1,6 @@
 //! Where a report goes: a stream, or a file that is replaced in one step.
 
-use std::io::{
-    ErrorKind, IsTerminal, Write, {self},
-};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 

@@ -2,9 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
-use std::io::{
-    BufWriter, Write, {self},
-};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::{Draft, allow_most_open_files, quoted_path};

@@ -1,8 +1,6 @@
 //! The formats of a report, and which writer each one uses.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 use std::str::FromStr;
 
 use jaild_protocol::text::quoted;

@@ -2,18 +2,14 @@
 //! buttons and the style sheet filter and sort.
 
 use std::cell::Cell;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use askama::Template;
 
 use super::redact::has_failed;
 use super::spool::Marks;
 use super::summary::{CaseTally, Summary, fraction};
-use super::text::{
-    TEXT_LIMIT, counted, name, number, out_of, {self},
-};
+use super::text::{self, TEXT_LIMIT, counted, name, number, out_of};
 use crate::{Difference, GradeVerdict, Mark};
 
 const MOST_FAILED: usize = 8;

@@ -1,18 +1,14 @@
 //! JUnit XML: a suite for each submission. A failure is the student's, and an error is not.
 
 use std::collections::HashSet;
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::redact::has_failed;
 use super::spool::Marks;
-use super::text::{
-    TEXT_LIMIT, number, verdict_words, {self},
-};
+use super::text::{self, TEXT_LIMIT, number, verdict_words};
 use crate::{CaseMark, GradeVerdict, Mark};
 
 type Xml<'a> = Writer<&'a mut dyn Write>;

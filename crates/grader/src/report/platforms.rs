@@ -1,16 +1,12 @@
 //! The `results.json` of Gradescope and of PrairieLearn. Each describes one submission.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use serde_json::{Value, json};
 
 use super::redact::{for_platform, never_ran};
 use super::summary::fraction;
-use super::text::{
-    TEXT_LIMIT, block, case_feedback, verdict_words, write_json, {self},
-};
+use super::text::{self, TEXT_LIMIT, block, case_feedback, verdict_words, write_json};
 use crate::{CaseMark, Mark};
 
 /// PrairieLearn refuses a file above 1 MiB.

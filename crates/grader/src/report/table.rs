@@ -1,16 +1,12 @@
 //! Plain text: one submission's cases with their feedback, or a row for each of a class.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use textwrap::core::display_width;
 
 use super::spool::Marks;
 use super::summary::Summary;
-use super::text::{
-    TEXT_LIMIT, counted, line, out_of, verdict_words, {self},
-};
+use super::text::{self, TEXT_LIMIT, counted, line, out_of, verdict_words};
 use crate::{GradeVerdict, Mark};
 
 /// The widest name column. A longer name shifts only its own row.

@@ -1,8 +1,6 @@
 //! Escapes students' text, and holds the wording that several formats share.
 
-use std::io::{
-    Write, {self},
-};
+use std::io::{self, Write};
 
 use jaild_protocol::Verdict;
 use serde::Serialize;

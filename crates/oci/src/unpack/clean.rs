@@ -2,12 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    Error, Read, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, Error, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};

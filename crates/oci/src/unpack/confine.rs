@@ -14,9 +14,7 @@ use rustix::process::{
     Gid, Resource, Rlimit, Signal, Uid, getegid, geteuid, getgroups, getppid, getrlimit, getuid,
     set_parent_process_death_signal, setrlimit,
 };
-use rustix::thread::{
-    CapabilitySet, CapabilitySets, {self},
-};
+use rustix::thread::{self, CapabilitySet, CapabilitySets};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 

@@ -1,11 +1,7 @@
 //! Writes an image's cleaned layers as an OCI layout, and has umoci stack them.
 
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufWriter, Error, Read, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Error, Read, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};

@@ -1,9 +1,7 @@
 //! Finds the layers and variables of an OCI layout or a `docker save` archive.
 
 use std::collections::HashMap;
-use std::io::{
-    Error, Read, {self},
-};
+use std::io::{self, Error, Read};
 
 use jaild_protocol::image::MAX_ENVIRONMENT;
 use jaild_protocol::text::{excerpt, quoted};

@@ -2,12 +2,8 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{
-    File, {self},
-};
-use std::io::{
-    BufReader, Error, Read, Seek, SeekFrom, Write, {self},
-};
+use std::fs::{self, File};
+use std::io::{self, BufReader, Error, Read, Seek, SeekFrom, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 

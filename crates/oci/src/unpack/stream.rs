@@ -1,9 +1,7 @@
 //! Readers and writers that decompress, hash and limit.
 
 use std::cell::Cell;
-use std::io::{
-    BufRead, BufReader, Error, Read, Seek, SeekFrom, Write, {self},
-};
+use std::io::{self, BufRead, BufReader, Error, Read, Seek, SeekFrom, Write};
 
 use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::XzReader;

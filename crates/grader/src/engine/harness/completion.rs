@@ -7,9 +7,7 @@ use jaild_protocol::text::excerpt;
 use regex_lite::Regex;
 
 use super::names::{has_word, is_script, names_file, stem};
-use super::summary::{
-    plain, {self},
-};
+use super::summary::{self, plain};
 use super::{Harness, regex};
 use crate::engine::Case;
 use crate::engine::output::{SEARCHED, tail};

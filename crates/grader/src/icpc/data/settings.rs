@@ -7,9 +7,7 @@ use crate::engine::ScoreRule;
 use crate::icpc::manifest::{Manifest, unsupported};
 use crate::icpc::package::Package;
 use crate::icpc::scoring::{Aggregate, Group, Passes};
-use crate::icpc::yaml::{
-    Number, Words, package_error, {self},
-};
+use crate::icpc::yaml::{self, Number, Words, package_error};
 use crate::{Result, Ungradable};
 
 const FILES: [&str; 2] = ["test_group.yaml", "testdata.yaml"];

@@ -10,9 +10,7 @@ use serde_norway::Value;
 
 use crate::icpc::manifest::Manifest;
 use crate::icpc::package::Package;
-use crate::icpc::yaml::{
-    package_error, scalar, {self},
-};
+use crate::icpc::yaml::{self, package_error, scalar};
 use crate::{CaseMark, GradeVerdict, Mark, Result};
 
 const FILE: &str = "submissions/submissions.yaml";
