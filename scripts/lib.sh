@@ -68,9 +68,18 @@ install_build_tools() {
     rust_is_new_enough || die "jaild needs Rust $MINIMUM_RUST or later: install it with rustup"
 }
 
-# The two programs alone: the benchmark would cost another optimised link.
+# The installed programs alone: the benchmark would cost another optimised link.
 build_release() {
     cargo build --release --locked --package jaild --package jailctl "$@"
+}
+
+# The benchmark and its C programs, beside the programs that it measures.
+build_bench() {
+    local source
+    cargo build --release --locked -p jaild -p jailctl -p jaild-bench || return
+    for source in crates/bench/*.c tests/jail/{flood,forks,hog}.c; do
+        cc -D_GNU_SOURCE -O2 -Wall -o "${CARGO_TARGET_DIR:-target}/release/$(basename "$source" .c)" "$source" || return
+    done
 }
 
 install_test_tools() {

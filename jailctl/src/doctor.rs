@@ -1,4 +1,4 @@
-//! `jailctl doctor`: whether jails can work here, and the cure for whatever is wrong.
+//! `jailctl doctor`: whether jails can work here, and how to fix whatever is wrong.
 //!
 //! It needs no daemon and no root, and changes nothing. Features are tried or looked for, and
 //! never guessed from the kernel's version.
@@ -6,6 +6,7 @@
 mod cgroups;
 mod check;
 mod fences;
+mod kernel_files;
 mod namespaces;
 mod noise;
 mod process;
@@ -109,7 +110,7 @@ fn daemon(named: Option<&Path>) -> (Check, bool) {
             );
             (check.ok(finding), true)
         }
-        // A refusal ends with its cure.
+        // A refusal ends with a hint.
         Err(refusal) => {
             (check.problem(format!("No answer from {socket}."), refusal.message), false)
         }
@@ -117,11 +118,11 @@ fn daemon(named: Option<&Path>) -> (Check, bool) {
 }
 
 fn print(diagnosis: &Diagnosis, report: &mut Report) -> Result<(), Refusal> {
-    for Check { name, status, finding, cure } in &diagnosis.checks {
+    for Check { name, status, finding, hint } in &diagnosis.checks {
         let label = format!("{:<9}{name:<19}", status.word());
         report.print_beside(&label, finding)?;
-        if let Some(cure) = cure {
-            report.print_beside(&format!("{:>1$}", "cure: ", label.len()), cure)?;
+        if let Some(hint) = hint {
+            report.print_beside(&format!("{:>1$}", "hint: ", label.len()), hint)?;
         }
     }
     let count = |grade: Grade| {
@@ -136,18 +137,4 @@ fn print(diagnosis: &Diagnosis, report: &mut Report) -> Result<(), Refusal> {
     report.print_beside("", "")?;
     let (problems, warnings) = (count(Grade::Problem), count(Grade::Warning));
     report.print_beside("", &format!("{problems}, {warnings}. {conclusion}"))
-}
-
-/// A file of `/proc` or `/sys`, trimmed. None where this kernel has none, or hides it.
-fn read(path: impl AsRef<Path>) -> Option<String> {
-    std::fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).trim().to_owned())
-}
-
-fn sysctl(name: &str) -> Option<String> {
-    read(format!("/proc/sys/{}", name.replace('.', "/")))
-}
-
-/// The paths in a folder. There are none where it is missing.
-fn entries(folder: impl AsRef<Path>) -> impl Iterator<Item = std::path::PathBuf> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

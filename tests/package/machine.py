@@ -58,7 +58,7 @@ def processes(name):
 
 @functools.cache
 def unpacked():
-    """The folder of the package's two programs, with nothing installed."""
+    """The folder of the package's jaild and jailctl, with nothing installed."""
     run("dpkg-deb", "--extract", PACKAGE, "/opt/jaild")
     Path("/opt/jaild/usr/sbin/jaild").rename("/opt/jaild/usr/bin/jaild")
     return "/opt/jaild/usr/bin"

@@ -161,6 +161,16 @@ class Service(Case):
         self.assertIn(":/jaild.slice/jaild.service/", (builder / "cgroup").read_text())
         self.assertIn("\nSeccomp_filters:\t1\n", finish(held))
 
+    def test_02_a_crashing_job_starts_no_core_handler(self):
+        pattern, sign = Path("/proc/sys/kernel/core_pattern"), Path("/run/core-handler-ran")
+        self.addCleanup(pattern.write_text, pattern.read_text())
+        pattern.write_text(f"|/usr/bin/touch {sign}-%e")
+        crash = "ulimit -c 0; kill -SEGV $$"
+        finish(job(crash), 139)
+        finish(start("bash", "-c", crash), -11)
+        eventually("the control has started it", Path(f"{sign}-bash").exists)
+        self.assertFalse(Path(f"{sign}-sh").exists())
+
     def test_03_a_member_runs_the_probe(self):
         self.assert_every_layer_holds(run("jailctl", "probe", "--json", **as_user("grader")))
 

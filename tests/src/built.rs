@@ -8,7 +8,10 @@ use std::sync::LazyLock;
 static BINARIES: LazyLock<PathBuf> =
     LazyLock::new(|| env::var_os("JAILD_TEST_BINARIES").map_or_else(build, PathBuf::from));
 
-/// The path of `jaild` or `jailctl`: in the folder `JAILD_TEST_BINARIES`, or freshly built.
+/// All that is installed.
+pub const PROGRAMS: [&str; 4] = ["jaild", "jaild-supervisor", "jaild-init", "jailctl"];
+
+/// The path of one of [`PROGRAMS`]: in the folder `JAILD_TEST_BINARIES`, or freshly built.
 pub fn binary(name: &str) -> String {
     let path = BINARIES.join(name);
     let path = path.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", path.display()));

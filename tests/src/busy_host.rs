@@ -15,7 +15,7 @@ impl BusyHost {
     pub fn start(config: &str, loops: usize) -> Self {
         let allowed = Process::find(std::process::id()).unwrap().status("Cpus_allowed_list");
         let core = allowed[0].rsplit([',', '-']).next().unwrap();
-        let daemon = Daemon::start_under(&["taskset", "-c", core], &format!("slots = 8\n{config}"));
+        let daemon = Daemon::start(&format!("slots = 8\ncpu_affinity = '{core}'\n{config}"));
         let start = |_| {
             let mut client = daemon.connect();
             client.submit(json!({"argv": ["sh", "-c", "echo; while :; do :; done"]})).expect('O');

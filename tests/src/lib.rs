@@ -24,7 +24,7 @@ mod wire;
 
 pub use background::{Background, execute, under};
 pub use balancer::{Balancer, spare_address};
-pub use built::{binary, program_path};
+pub use built::{PROGRAMS, binary, program_path};
 pub use busy_host::BusyHost;
 pub use daemon::Daemon;
 pub use folder::Folder;

@@ -3,7 +3,6 @@
 mod connection;
 mod socket;
 mod stream;
-mod systemd;
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -36,7 +35,7 @@ pub async fn serve(gateway: &Shared, address: Address, routes: Router) -> Result
         );
     }
     log::note(&format!("listening on {}", listener.name));
-    systemd::notify("READY=1");
+    notify_systemd("READY=1");
     tokio::spawn(reload_keys(gateway.clone(), reload));
     tokio::select! {
         never = accept(gateway, &listener, routes) => match never {},
@@ -75,7 +74,7 @@ async fn reload_keys(gateway: Shared, mut signal: Signal) {
 async fn drain(gateway: &Shared, mut stop: [Signal; 2]) -> Result<(), Refusal> {
     either(&mut stop).await;
     gateway.health.start_draining();
-    systemd::notify("STOPPING=1");
+    notify_systemd("STOPPING=1");
     log::note("draining: a second signal stops it at once");
     let finished = async {
         sleep(gateway.options.lame_duck).await;
@@ -95,5 +94,11 @@ async fn either([one, other]: &mut [Signal; 2]) {
     tokio::select! {
         _ = one.recv() => {}
         _ = other.recv() => {}
+    }
+}
+
+fn notify_systemd(state: &str) {
+    if let Err(error) = jaild_protocol::systemd::notify(state) {
+        log::note(&format!("can't tell systemd {state}: {error}"));
     }
 }

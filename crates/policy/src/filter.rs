@@ -13,29 +13,29 @@ use seccompiler::BackendError;
 pub use seccompiler::sock_filter as Instruction;
 
 use self::assembler::{Assembler, Code, Operand, statement};
-use crate::rule::Test;
-use crate::{Call, Fate, Rule, SyscallPolicy};
+use crate::rule::{HIGH_HALF, Test};
+use crate::{Call, Rule, SeccompAction, SyscallPolicy};
 
 const NUMBER: Operand = Operand { offset: 0, mask: u32::MAX };
 const ARCH: Operand = Operand { offset: 4, mask: u32::MAX };
 
-/// An argument's low half, on a little-endian machine.
+/// Half of an argument, on a little-endian machine.
 fn argument(index: u8, mask: u32) -> Operand {
-    Operand { offset: 16 + 8 * u32::from(index), mask }
+    Operand { offset: u32::from(16 + 8 * (index % HIGH_HALF) + 4 * (index / HIGH_HALF)), mask }
 }
 
-/// The filter's return value for a fate. The supervisor tells `Recorded` from `Fatal`.
-pub fn action(fate: Fate) -> u32 {
-    match fate {
-        Fate::Allowed => libc::SECCOMP_RET_ALLOW,
-        Fate::Quiet(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-        Fate::Recorded(_) | Fate::Fatal => libc::SECCOMP_RET_USER_NOTIF,
+/// The filter's return value for an action. The supervisor tells `Recorded` from `Fatal`.
+pub fn return_value(action: SeccompAction) -> u32 {
+    match action {
+        SeccompAction::Allowed => libc::SECCOMP_RET_ALLOW,
+        SeccompAction::Quiet(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
+        SeccompAction::Recorded(_) | SeccompAction::Fatal => libc::SECCOMP_RET_USER_NOTIF,
     }
 }
 
-/// The instruction that ends a filter with this fate.
-pub fn answer(fate: Fate) -> Instruction {
-    statement(BPF_RET | BPF_K, action(fate))
+/// The instruction that ends a filter with this action.
+pub fn answer(action: SeccompAction) -> Instruction {
+    statement(BPF_RET | BPF_K, return_value(action))
 }
 
 pub fn compile(policy: &SyscallPolicy) -> Result<Vec<Instruction>, BackendError> {
@@ -43,12 +43,12 @@ pub fn compile(policy: &SyscallPolicy) -> Result<Vec<Instruction>, BackendError>
     let rules = |number| policy.rules.get(&number).map_or(&[][..], Vec::as_slice);
     let mut ranges: Vec<_> =
         (0..=past_listed).map(|number| (number, Decision::new(rules(number)))).collect();
-    ranges.push((Call::X32_NUMBERS.start, Decision::always(Fate::Fatal)));
+    ranges.push((Call::X32_NUMBERS.start, Decision::always(policy.foreign)));
     ranges.push((Call::X32_NUMBERS.end, Decision::always(SyscallPolicy::UNLISTED)));
     ranges.dedup_by(|next, previous| next.1 == previous.1);
 
     let mut assembler = Assembler::default();
-    let foreign = assembler.answer(action(Fate::Fatal));
+    let foreign = assembler.answer(return_value(policy.foreign));
     let native = search(&mut assembler, &ranges);
     let start = assembler.branch(ARCH, BPF_JEQ, Call::NATIVE_ARCH, native, foreign);
     let program = assembler.finish(start);
@@ -76,21 +76,21 @@ struct Decision<'a> {
 }
 
 impl<'a> Decision<'a> {
-    fn always(fate: Fate) -> Self {
-        Self { cases: Vec::new(), otherwise: action(fate) }
+    fn always(action: SeccompAction) -> Self {
+        Self { cases: Vec::new(), otherwise: return_value(action) }
     }
 
     /// Leaves out the rules that can change nothing.
-    fn new(rules: &'a [(Rule, Fate)]) -> Self {
+    fn new(rules: &'a [(Rule, SeccompAction)]) -> Self {
         let mut decision = Self::always(SyscallPolicy::UNLISTED);
         let mut seen = BTreeSet::new();
-        for (rule, fate) in rules {
+        for (rule, action) in rules {
             if rule.tests.is_empty() {
-                decision.otherwise = action(*fate);
+                decision.otherwise = return_value(*action);
                 break;
             }
             if seen.insert(&rule.tests) {
-                decision.cases.push((&rule.tests, action(*fate)));
+                decision.cases.push((&rule.tests, return_value(*action)));
             }
         }
         while decision.cases.last().is_some_and(|(_, action)| *action == decision.otherwise) {

@@ -3,20 +3,22 @@
 
 #![forbid(unsafe_code)]
 
-mod fate;
+mod action;
 pub mod filter;
 mod grant;
 pub mod paths;
+mod policy;
 mod profile;
 mod rule;
 mod source;
 mod table;
 mod warm;
 
-pub use fate::{Call, Fate, SyscallPolicy};
-pub use grant::{Grant, Policy};
+pub use action::{Call, SeccompAction, SyscallPolicy};
+pub use grant::{CapabilitySet, Grant};
+pub use policy::Policy;
 pub use profile::Profile;
 pub use rule::{Condition, Rule};
 pub use source::{Source, SourceError};
-pub use table::{Capability, CapabilitySet, Guard, Probe, Quiet, Table};
+pub use table::{Capability, Guard, Probe, Quiet, Table};
 pub use warm::Warm;

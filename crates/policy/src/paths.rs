@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
+use serde::{Deserialize, Serialize};
+
 pub const WORK: &str = "/work";
 pub const TMP: &str = "/tmp";
 pub const SHM: &str = "/dev/shm";
@@ -18,7 +20,7 @@ const MADE_UP: [&str; 5] =
     ["/etc/passwd", "/etc/group", "/etc/hostname", "/etc/hosts", "/etc/nsswitch.conf"];
 
 /// What a job may do beneath a path, besides reading.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rights {
     pub write: bool,
     pub execute: bool,

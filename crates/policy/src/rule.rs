@@ -26,7 +26,10 @@ pub(crate) struct Test {
     pub negated: bool,
 }
 
-/// A test of an argument's low 32 bits, which is all that the kernel reads of an `int`.
+/// Added to an argument's index, this names its high 32 bits. A pointer has some there.
+pub const HIGH_HALF: u8 = 6;
+
+/// A test of 32 bits of an argument. The low ones are all that the kernel reads of an `int`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Condition {
     MaskedEqual { arg: u8, mask: u32, value: u32 },
@@ -40,10 +43,10 @@ const MAX_ALTERNATIVES: usize = 32;
 
 impl Condition {
     fn holds(self, args: &[u64; 6]) -> bool {
-        let low_half = |arg: u8| args[usize::from(arg)] as u32;
+        let half = |arg: u8| (args[usize::from(arg % HIGH_HALF)] >> (arg / HIGH_HALF * 32)) as u32;
         match self {
-            Self::MaskedEqual { arg, mask, value } => low_half(arg) & mask == value,
-            Self::NotEqual { arg, value } => low_half(arg) != value,
+            Self::MaskedEqual { arg, mask, value } => half(arg) & mask == value,
+            Self::NotEqual { arg, value } => half(arg) != value,
         }
     }
 }
@@ -125,8 +128,9 @@ fn parse_test(words: &[&str], constants: &Constants) -> Result<(Test, Vec<Condit
         })
     };
     let (arg, rest) = words.split_first().ok_or_else(malformed)?;
-    let arg = arg.strip_prefix("arg").and_then(|index| index.parse().ok());
-    let arg: u8 = arg.filter(|index| *index < 6).ok_or_else(malformed)?;
+    let (arg, half) = arg.strip_suffix(".high").map_or((*arg, 0), |arg| (arg, HIGH_HALF));
+    let arg = arg.strip_prefix("arg").and_then(|index| index.parse::<u8>().ok());
+    let arg = arg.filter(|index| *index < 6).ok_or_else(malformed)? + half;
     let (mask, rest) = match rest {
         ["&", mask, rest @ ..] => (number(mask)?, rest),
         _ => (u32::MAX, rest),

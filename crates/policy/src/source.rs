@@ -13,7 +13,7 @@ pub struct Source {
     pub text: String,
 }
 
-/// A mistake in a file: its place, its cause and cure, and the line itself.
+/// A mistake in a file: its place, its cause and fix, and the line itself.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct SourceError(String);

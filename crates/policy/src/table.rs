@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use crate::rule::{Constants, Rule};
-use crate::{Source, SourceError};
+use crate::{CapabilitySet, Source, SourceError};
 
 const TEXT: &str = include_str!("../../../profiles/capabilities.toml");
 
@@ -75,40 +75,16 @@ pub struct Quiet {
     pub syscalls: Vec<Rule>,
 }
 
-/// A danger that only a caller's own folders bring.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Deserialize)]
+/// A danger that no capability or profile may open.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Guard {
     /// What the job makes outlives the jail.
     Workspace,
     /// A folder may hold a socket, and this kernel's Landlock can't keep a job from it.
     Sockets,
-}
-
-/// Some of the table's capabilities.
-#[derive(
-    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
-)]
-pub struct CapabilitySet(u32);
-
-impl CapabilitySet {
-    pub fn contains(self, index: usize) -> bool {
-        self.0 & (1 << index) != 0
-    }
-
-    #[must_use]
-    pub fn union(self, other: Self) -> Self {
-        Self(self.0 | other.0)
-    }
-
-    #[must_use]
-    pub fn without(self, other: Self) -> Self {
-        Self(self.0 & !other.0)
-    }
-
-    pub fn is_within(self, other: Self) -> bool {
-        self.without(other) == Self::default()
-    }
+    /// The host pipes core dumps to a program that runs as root.
+    CoreHandler,
 }
 
 #[derive(Deserialize)]
@@ -264,7 +240,7 @@ impl Table {
     }
 }
 
-fn parse_rules(
+pub(crate) fn parse_rules(
     source: &Source,
     texts: &[Spanned<String>],
     constants: &Constants,
@@ -275,6 +251,10 @@ fn parse_rules(
     texts.iter().filter_map(|text| parse(text).transpose()).collect()
 }
 
+/// "0" makes a call seem to succeed.
 fn errno_named(name: &str) -> Option<i32> {
+    if name == "0" {
+        return Some(0);
+    }
     (1..=libc::EHWPOISON).find(|&number| syscalls::Errno::new(number).name() == Some(name))
 }

@@ -5,10 +5,11 @@ use toml::Spanned;
 
 use crate::{Source, SourceError};
 
-const PYTHON: &str = include_str!("../../../profiles/languages/python.toml");
-const PYTHON_LOADER: &str = include_str!("../../../profiles/languages/python_loader.py");
-/// The word of `loader` that stands for [`PYTHON_LOADER`].
-const PYTHON_LOADER_WORD: &str = "{python_loader}";
+/// The language file whose `[warm]` table every profile starts from.
+const DEFAULT: &str = include_str!("../../../profiles/languages/python.toml");
+/// The shipped loaders, by the word of `loader` that stands for each.
+const LOADERS: [(&str, &str); 1] =
+    [("{python_loader}", include_str!("../../../profiles/languages/python_loader.py"))];
 
 /// A runtime that a parked jail may already have started.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -38,7 +39,7 @@ pub(crate) fn shipped() -> Result<Option<Warm>, SourceError> {
     struct File {
         warm: WarmTable,
     }
-    let source = Source::new("python.toml", PYTHON);
+    let source = Source::new("the default [warm] table", DEFAULT);
     source.parse::<File>()?.warm.apply(&source, None)
 }
 
@@ -92,8 +93,8 @@ fn command_word(word: &str) -> Result<String, &'static str> {
 }
 
 fn loader_word(word: &str) -> Result<String, &'static str> {
-    if word.eq_ignore_ascii_case(PYTHON_LOADER_WORD) {
-        return Ok(PYTHON_LOADER.into());
+    if let Some((_, loader)) = LOADERS.iter().find(|(name, _)| word.eq_ignore_ascii_case(name)) {
+        return Ok((*loader).into());
     }
     if is_placeholder(word) {
         return Err("unknown placeholder: the only one is {python_loader}");

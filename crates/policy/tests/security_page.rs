@@ -59,12 +59,13 @@ fn paths(table: &Table) -> String {
 }
 
 fn syscalls(table: &Table) -> String {
-    let mut text = head(&["Fate", "Syscalls"]);
+    let mut text = head(&["Outcome", "Syscalls"]);
     text += &row(["Stops the job", &rules(&table.fatal)]);
     for (guard, refused) in &table.guards {
-        let errno = syscalls::Errno::new(refused.errno).name().unwrap();
+        let errno = syscalls::Errno::new(refused.errno).name().unwrap_or("No effect");
         let when = match guard {
             Guard::Workspace => "with a live workspace",
+            Guard::CoreHandler => "in any jail",
             Guard::Sockets => "with a live folder, before Landlock ABI 9",
         };
         text += &row([format!("{errno} {when}. {}", refused.about), rules(&refused.syscalls)]);

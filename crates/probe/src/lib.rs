@@ -6,11 +6,12 @@
 
 #![forbid(unsafe_code)]
 
-mod bench;
+mod check;
 mod checks;
 mod finding;
+mod probe_job;
+mod runner;
 pub mod self_test;
-mod trial;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -20,10 +21,10 @@ use jaild_protocol::Refusal;
 use jaild_protocol::client::Engine;
 use serde::Serialize;
 
-use crate::bench::Bench;
-use crate::checks::Check;
-use crate::finding::Shortfall;
-pub use crate::trial::{PAYLOAD, PAYLOAD_NAME};
+use crate::check::Check;
+use crate::finding::CheckError;
+pub use crate::probe_job::{PAYLOAD, PAYLOAD_NAME};
+use crate::runner::Runner;
 
 /// The most jobs that the probe runs at once.
 const MAX_CONNECTIONS: usize = 4;
@@ -56,20 +57,22 @@ pub struct NotChecked {
 pub fn run(engine: &Engine) -> Result<Findings, Refusal> {
     let status = engine.connect()?.status()?;
     let policy = Policy::built_in().map_err(|error| Refusal::host(error.to_string()))?;
-    let bench = || Bench::new(engine, &status, &policy);
-    bench().confirm_jobs_run()?;
+    Runner::new(engine, &status, &policy).confirm_jobs_run()?;
+    // Only now does it hold what an init has reported.
+    let status = engine.connect()?.status()?;
+    let runner = || Runner::new(engine, &status, &policy);
 
     let checks = checks::all(&policy, &status);
     let (next, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
     let work = || {
-        let (mut bench, mut found) = (bench(), Vec::new());
+        let (mut runner, mut found) = (runner(), Vec::new());
         loop {
             let index = next.fetch_add(1, Relaxed);
             let Some(check) = checks.get(index).filter(|_| !is_over.load(Relaxed)) else {
                 return found;
             };
-            let finding = (check.run)(&mut bench);
-            is_over.fetch_or(matches!(finding, Err(Shortfall::Aborted(_))), Relaxed);
+            let finding = (check.run)(&mut runner);
+            is_over.fetch_or(matches!(finding, Err(CheckError::Aborted(_))), Relaxed);
             found.push((index, finding));
         }
     };
@@ -85,13 +88,13 @@ pub fn run(engine: &Engine) -> Result<Findings, Refusal> {
         let Check { name, layer, .. } = &checks[index];
         let (name, layer, passed) = (name.clone(), layer.clone(), finding.is_ok());
         match finding {
-            Ok(reason) | Err(Shortfall::Failed(reason)) => {
+            Ok(reason) | Err(CheckError::Failed(reason)) => {
                 findings.checks.push(Checked { name, layer, passed, reason });
             }
-            Err(Shortfall::NotChecked(reason)) => {
+            Err(CheckError::NotChecked(reason)) => {
                 findings.not_checked.push(NotChecked { name, layer, reason });
             }
-            Err(Shortfall::Aborted(refusal)) => return Err(refusal),
+            Err(CheckError::Aborted(refusal)) => return Err(refusal),
         }
     }
     Ok(findings)

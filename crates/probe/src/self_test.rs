@@ -5,17 +5,18 @@
 use jaild_policy::{CapabilitySet, Grant, Policy};
 use jaild_protocol::{Host, Limit, LimitSet, Outcome};
 
-use crate::checks::{Reading, identity, limits, mounts, namespaces, syscalls};
-use crate::trial::{Seen, Trial};
+use crate::check::SharedCheck;
+use crate::checks::{identity, limits, mounts, namespaces, syscalls};
+use crate::probe_job::{Observation, ProbeJob};
 
-const CONTROL: Reading = Reading {
+const CONTROL: SharedCheck = SharedCheck {
     layer: "control",
     name: "a program runs",
     actions: &["pass"],
     judge: |seen, _| seen.succeeds(),
 };
 
-const PIDS: Reading = Reading {
+const PIDS: SharedCheck = SharedCheck {
     layer: limits::CGROUP,
     name: "the pids limit binds",
     actions: &["threads 4"],
@@ -26,8 +27,8 @@ const PIDS_LIMIT: u64 = 2;
 /// One job, and the checks that share it.
 pub struct Test {
     pub grant: Grant,
-    trial: Trial,
-    readings: Vec<Reading>,
+    probe: ProbeJob,
+    checks: Vec<SharedCheck>,
 }
 
 /// One job where a profile offers threads. Elsewhere the cgroup is shown by a second one that runs
@@ -38,7 +39,7 @@ pub fn tests(policy: &Policy) -> Vec<Test> {
         let mut grants = (0..policy.profiles.len()).map(|profile| Grant { profile, capabilities });
         grants.find(|grant| policy.offers(*grant))
     });
-    let mut readings = vec![
+    let mut checks = vec![
         CONTROL,
         namespaces::ALL_FRESH,
         identity::NO_CAPABILITY,
@@ -46,39 +47,39 @@ pub fn tests(policy: &Policy) -> Vec<Test> {
         mounts::READ_ONLY,
         mounts::LANDLOCK,
     ];
-    readings.extend(threaded.map(|_| PIDS));
-    readings.push(syscalls::FORBIDDEN);
-    let trial = Trial::of(readings.iter().flat_map(|reading| reading.actions));
-    let (grant, trial) = (threaded.unwrap_or(bare), trial.limit(Limit::Pids, PIDS_LIMIT));
-    let mut tests = vec![Test { grant, trial, readings }];
+    checks.extend(threaded.map(|_| PIDS));
+    checks.push(syscalls::FORBIDDEN);
+    let probe = ProbeJob::of(checks.iter().flat_map(|check| check.actions));
+    let (grant, probe) = (threaded.unwrap_or(bare), probe.limit(Limit::Pids, PIDS_LIMIT));
+    let mut tests = vec![Test { grant, probe, checks }];
     if threaded.is_none() {
-        let memory = Reading {
+        let memory = SharedCheck {
             name: "the memory limit binds",
             actions: &[],
             judge: |seen, _| limits::out_of_memory(seen),
             ..PIDS
         };
-        let trial = limits::memory_hog(4 * limits::MEMORY);
-        tests.push(Test { grant, trial, readings: vec![memory] });
+        let probe = limits::memory_hog(4 * limits::MEMORY);
+        tests.push(Test { grant, probe, checks: vec![memory] });
     }
     tests
 }
 
 impl Test {
     pub fn argv(&self) -> Vec<String> {
-        self.trial.argv()
+        self.probe.argv()
     }
 
     pub fn limits(&self) -> LimitSet {
-        self.trial.limits.or(&Trial::roomy_limits())
+        self.probe.limits.or(&ProbeJob::generous_limits())
     }
 
     /// The error names the first check that failed, and its layer.
     pub fn judge(&self, outcome: Outcome, stdout: &[u8], host: &Host) -> Result<(), String> {
-        let mut seen = Seen::new(&self.trial, outcome, stdout);
-        self.readings.iter().try_for_each(|Reading { layer, name, judge, .. }| {
-            judge(&mut seen, host).map(drop).map_err(|shortfall| {
-                format!("the check '{name}' (layer {layer}) failed: {}", shortfall.into_reason())
+        let mut seen = Observation::new(&self.probe, outcome, stdout);
+        self.checks.iter().try_for_each(|SharedCheck { layer, name, judge, .. }| {
+            judge(&mut seen, host).map(drop).map_err(|error| {
+                format!("the check '{name}' (layer {layer}) failed: {}", error.into_reason())
             })
         })
     }

@@ -74,6 +74,13 @@ pub fn disk(limit: u64, written: u64) -> String {
     )
 }
 
+pub fn workspace_growth(limit: u64) -> String {
+    format!(
+        "The program added more than {} of files to its workspace (a loop that keeps writing?)",
+        format_size(limit)
+    )
+}
+
 pub fn output(limit: u64) -> String {
     format!(
         "The program printed more than {} of output (a print inside an infinite loop?)",

@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 
 use serde::de::{self, DeserializeOwned};
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use self::check::wrong_version;
+use crate::json::object_or_empty_list;
 use crate::text::{excerpt, quoted};
 use crate::{FolderSource, LimitSet, MountSpec, Refusal, RefusalCode, VERSION, WORKSPACE_PATH};
 
@@ -227,17 +227,6 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// PHP writes an empty object as `[]`.
-pub(crate) fn object_or_empty_list<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Map<String, Value>, D::Error> {
-    match Value::deserialize(deserializer)? {
-        Value::Object(entries) => Ok(entries),
-        Value::Array(items) if items.is_empty() => Ok(Map::new()),
-        _ => Err(de::Error::custom("expected an object of names and values")),
-    }
-}
-
 fn environment<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
@@ -246,4 +235,10 @@ fn environment<'de, D: Deserializer<'de>>(
         _ => Err(de::Error::custom(format!("the value of {} must be a string", quoted(&key)))),
     };
     object_or_empty_list(deserializer)?.into_iter().map(variable).collect()
+}
+
+fn wrong_version(v: u32) -> String {
+    format!(
+        "this daemon speaks protocol version {VERSION}, not {v}: send \"v\": {VERSION}, or upgrade jaild"
+    )
 }

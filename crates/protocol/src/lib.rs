@@ -9,11 +9,13 @@ mod folders;
 pub mod frame;
 pub mod image;
 mod job;
+mod json;
 mod limits;
 pub mod name;
 mod outcome;
 mod refusal;
 mod status;
+pub mod systemd;
 pub mod text;
 pub mod units;
 

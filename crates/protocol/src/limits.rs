@@ -223,7 +223,7 @@ impl<'de> Deserialize<'de> for LimitSet {
             let amount = limit.read_json(&value).map_err(|why| format!("{name}: {why}"))?;
             Ok(Some((limit, amount)))
         };
-        let entries = crate::job::object_or_empty_list(deserializer)?.into_iter();
+        let entries = crate::json::object_or_empty_list(deserializer)?.into_iter();
         entries
             .filter_map(|entry| read(entry).transpose())
             .collect::<Result<_, String>>()

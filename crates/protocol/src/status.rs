@@ -118,6 +118,9 @@ pub struct Host {
     pub cores: usize,
     /// The daemon runs without root, so all jobs have its user's uid.
     pub rootless: bool,
+    /// By process of the daemon: which of the calls that it tried, once it had installed its own
+    /// seccomp filter, were refused. `init` is there once a job has run.
+    pub refused_calls: BTreeMap<String, Vec<String>>,
 }
 
 /// Counts since the daemon started.

@@ -10,8 +10,8 @@ use jaild_protocol::{Limit, LimitSet};
 use rustix::fs::{Access, access};
 
 use super::check::Check;
+use super::kernel_files::{entries, read};
 use super::process::is_root;
-use super::{entries, read};
 
 const V2_CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
 const ROOT_DAEMON: &str = "or use a jaild that runs as root";
@@ -158,7 +158,7 @@ impl Layout {
             return check
                 .ok(format!("jaild can make its cgroups in {}.", self.memory.own.display()));
         };
-        let cure = match (self.is_v2, is_root()) {
+        let hint = match (self.is_v2, is_root()) {
             (true, _) if has_systemd() => return self.scope_from_systemd(),
             (true, _) => {
                 "Start a daemon alone in a writable cgroup that has the memory, pids and cpu controllers."
@@ -168,7 +168,7 @@ impl Layout {
                 "Use sudo, or a jaild that runs as root. Without root it needs cgroup v2 and systemd."
             }
         };
-        check.problem(obstacle, cure)
+        check.problem(obstacle, hint)
     }
 
     /// Why jaild could not stay in this process's cgroup.
@@ -258,16 +258,16 @@ impl Layout {
         let check = Check::named("swap");
         let file = self.pick("memory.memsw.limit_in_bytes", "memory.swap.max");
         let is_on = read("/proc/swaps").is_some_and(|swaps| swaps.lines().count() > 1);
-        let cure = "Keep swap off (`swapoff -a`), or boot without swapaccount=0.";
+        let hint = "Keep swap off (`swapoff -a`), or boot without swapaccount=0.";
         match (is_on, self.memory.lacks(file, self.memory_file())) {
             (false, false) => check.ok("It is off."),
             (true, false) => check.ok("It is on, and cgroups keep jobs out of it."),
             (false, true) => check.warning(
                 format!("It is off. If it is turned on, jobs can use it: there is no {file}."),
-                cure,
+                hint,
             ),
             (true, true) => check
-                .problem(format!("It is on, and there is no {file} to keep jobs out of it."), cure),
+                .problem(format!("It is on, and there is no {file} to keep jobs out of it."), hint),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One finding of the doctor. What is not ok always comes with its cure.
+//! One finding of the doctor. What is not ok always comes with a hint.
 
 use serde::Serialize;
 
@@ -17,7 +17,8 @@ pub struct Check {
     pub name: &'static str,
     pub status: Grade,
     pub finding: String,
-    pub cure: Option<String>,
+    #[serde(rename = "cure")]
+    pub hint: Option<String>,
 }
 
 /// A check that has no finding yet.
@@ -42,14 +43,14 @@ impl Check {
 
 impl Pending {
     pub fn ok(self, finding: impl Into<String>) -> Check {
-        Check { name: self.0, status: Grade::Ok, finding: finding.into(), cure: None }
+        Check { name: self.0, status: Grade::Ok, finding: finding.into(), hint: None }
     }
 
-    pub fn warning(self, finding: impl Into<String>, cure: impl Into<String>) -> Check {
-        Check { status: Grade::Warning, cure: Some(cure.into()), ..self.ok(finding) }
+    pub fn warning(self, finding: impl Into<String>, hint: impl Into<String>) -> Check {
+        Check { status: Grade::Warning, hint: Some(hint.into()), ..self.ok(finding) }
     }
 
-    pub fn problem(self, finding: impl Into<String>, cure: impl Into<String>) -> Check {
-        Check { status: Grade::Problem, ..self.warning(finding, cure) }
+    pub fn problem(self, finding: impl Into<String>, hint: impl Into<String>) -> Check {
+        Check { status: Grade::Problem, ..self.warning(finding, hint) }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::thread;
 
-use jaild_policy::Fate;
+use jaild_policy::SeccompAction;
 use jaild_policy::filter::{self, Instruction};
 use landlock::{
     ABI, Access, AccessFs, AccessNet, CompatLevel, Compatible, LandlockStatus, Ruleset,
@@ -10,7 +10,7 @@ use landlock::{
 };
 
 use super::check::Check;
-use super::{read, sysctl};
+use super::kernel_files::{read, sysctl};
 
 /// The ABI that brought each right, and what does its work below that ABI.
 const LATER_RIGHTS: [(i32, &str); 5] = [
@@ -74,15 +74,15 @@ fn describe_abi(abi: i32) -> String {
 
 pub fn seccomp() -> Check {
     let check = Check::named("seccomp");
-    let cure =
+    let hint =
         "Use a kernel with CONFIG_SECCOMP_FILTER; in a container, allow the seccomp syscall.";
-    let allow_all = [filter::answer(Fate::Allowed)];
+    let allow_all = [filter::answer(SeccompAction::Allowed)];
     if let Err(why) = on_a_spare_thread(|| install(&allow_all)) {
-        return check.problem(format!("A seccomp filter can't be installed: {why}."), cure);
+        return check.problem(format!("A seccomp filter can't be installed: {why}."), hint);
     }
     let actions = sysctl("kernel.seccomp.actions_avail");
     if actions.is_some_and(|actions| !actions.split(' ').any(|action| action == "user_notif")) {
-        return check.problem("Seccomp has no user notification, which names refused calls.", cure);
+        return check.problem("Seccomp has no user notification, which names refused calls.", hint);
     }
     if read("/proc/self/status").is_some_and(|status| status.contains("\nSeccomp:\t2")) {
         return check.warning(

@@ -7,8 +7,8 @@ use nix::sched::{CloneFlags, unshare};
 use rustix::mount::{FsOpenFlags, fsconfig_create, fsopen};
 
 use super::check::Check;
+use super::kernel_files::{read, sysctl};
 use super::process::is_root;
-use super::{read, sysctl};
 
 const KINDS: [(&str, CloneFlags); 7] = [
     ("user", CloneFlags::CLONE_NEWUSER),
@@ -23,7 +23,7 @@ const KINDS: [(&str, CloneFlags); 7] = [
 /// Running, parked and dying jails each hold one namespace of every kind.
 const ENOUGH: u64 = 256;
 
-/// Sysctls that keep user namespaces from ordinary users: the value that does, and the cure.
+/// Sysctls that keep user namespaces from ordinary users: the value that does, and the hint.
 const RESTRICTIONS: [(&str, &str, &str); 2] = [
     ("kernel.unprivileged_userns_clone", "0", "run `sysctl kernel.unprivileged_userns_clone=1`"),
     (
@@ -46,11 +46,11 @@ pub fn kinds() -> Check {
         let name = format!("user.max_{kind}_namespaces");
         Some((sysctl(&name)?.parse::<u64>().ok()?, name))
     });
-    let cure = |name| format!("Run `sysctl {name}=16384`, and keep that in /etc/sysctl.d.");
+    let hint = |name| format!("Run `sysctl {name}=16384`, and keep that in /etc/sysctl.d.");
     match limits.min() {
-        Some((0, name)) => check.problem(format!("{name} is 0."), cure(name)),
+        Some((0, name)) => check.problem(format!("{name} is 0."), hint(name)),
         Some((most @ ..ENOUGH, name)) => {
-            check.warning(format!("{name} is {most}, which a busy daemon can use up."), cure(name))
+            check.warning(format!("{name} is {most}, which a busy daemon can use up."), hint(name))
         }
         _ => check.ok("The kernel has user, pid, net, mount, ipc, uts and cgroup namespaces."),
     }
@@ -94,10 +94,10 @@ pub fn try_here() -> u8 {
 pub fn for_ordinary_users() -> Check {
     let check = Check::named("rootless");
     let is_set = |(name, value, _): &&(&str, &str, &str)| sysctl(name).as_deref() == Some(*value);
-    let obstacle = RESTRICTIONS.iter().find(is_set).map(|(name, value, cure)| {
+    let obstacle = RESTRICTIONS.iter().find(is_set).map(|(name, value, hint)| {
         let finding =
             format!("{name} is {value}, which keeps user namespaces from ordinary users.");
-        check.warning(finding, format!("Use a jaild that runs as root, or have root {cure}."))
+        check.warning(finding, format!("Use a jaild that runs as root, or have root {hint}."))
     });
     let masked = masked_part_of_proc().map(|path| {
         check.problem(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::check::Check;
-use super::{entries, read};
+use super::kernel_files::{entries, read};
 
 const CPU: &str = "/sys/devices/system/cpu";
 /// The share of busy time, in percent, that a hypervisor may take unremarked.
@@ -66,7 +66,7 @@ fn core_kinds() -> Check {
     }
     check.warning(
         "There are fast and slow cores, so a job's time depends on where it lands.",
-        "Keep jaild on one kind, with CPUAffinity= in its systemd unit, or with taskset.",
+        "Keep jaild on one kind, with `cpu_affinity` in jaild.toml.",
     )
 }
 

@@ -5,7 +5,7 @@ use rustix::process::{Resource, geteuid, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::check::Check;
-use super::{read, sysctl};
+use super::kernel_files::{read, sysctl};
 
 const NEEDED: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::SYS_CHROOT)
@@ -13,6 +13,7 @@ const NEEDED: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::SETGID)
     .union(CapabilitySet::SETPCAP)
     .union(CapabilitySet::CHOWN)
+    .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::KILL);
 
 /// The default of `first_uid`, and how many uids a daemon takes from there.
@@ -87,11 +88,11 @@ pub fn rlimits() -> Check {
         return check.ok("No inherited hard limit is in a job's way.");
     }
     let finding = format!("Jobs would inherit a hard limit of {}.", found.join(", and of "));
-    let cure = format!(
+    let hint = format!(
         "Set {} in the systemd unit, or the same in /etc/security/limits.conf or the container.",
         settings.join(" ")
     );
-    if is_fatal { check.problem(finding, cure) } else { check.warning(finding, cure) }
+    if is_fatal { check.problem(finding, hint) } else { check.warning(finding, hint) }
 }
 
 pub fn core_dumps() -> Check {
@@ -100,11 +101,15 @@ pub fn core_dumps() -> Check {
     let Some(handler) = pattern.strip_prefix(['|', '@']) else {
         return check.ok("They go to a file, and a job's core limit keeps it from writing one.");
     };
+    let handler = handler.split_whitespace().next().unwrap_or("a program");
+    if pattern.starts_with('|') && getrlimit(Resource::Core).maximum != Some(0) {
+        return check
+            .ok(format!("They are piped to {handler}, but a job's core limit stops that."));
+    }
     check.warning(
         format!(
-            "Core dumps are piped to {}, which runs outside every limit. A job whose core limit is \
-             0, by its own doing or by inheritance, hands it its memory in a crash.",
-            handler.split_whitespace().next().unwrap_or("a program")
+            "Core dumps are piped to {handler}, which runs outside every limit. A job's core limit \
+             can't stop that with a socket, or under an inherited hard limit of 0."
         ),
         "Run `sysctl kernel.core_pattern=core`, and keep that in /etc/sysctl.d.",
     )

@@ -1,61 +1,82 @@
-//! Start-up: distrust what the daemon inherited, and learn what the host offers.
+//! Start-up: the builder checks and resets the state that it inherited, since jobs inherit it next.
 
-use caps::{CapSet, Capability};
+use jaild::common::error::{Context, Error, Hint, Result};
+use jaild::common::{fsutil, log, sys};
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::personality::{self, Persona};
 use rustix::fs::{CWD, Mode};
-use rustix::process::{Resource, Rlimit, getegid, geteuid, getrlimit, setrlimit};
+use rustix::process::{
+    Resource, Rlimit, getegid, geteuid, getrlimit, setpriority_process, setrlimit,
+};
+use rustix::thread::{self, CapabilitiesSecureBits, CapabilitySet, CpuSet};
 
-use crate::cgroup::Tree;
-use crate::failure::{Cure, Failure, Result, Step};
-use crate::jail::landlock_rules;
-use crate::settings::Host;
-use crate::{fsutil, sys};
-
-const NEEDED: [Capability; 7] = [
-    Capability::CAP_SYS_ADMIN,
-    Capability::CAP_SYS_CHROOT,
-    Capability::CAP_SETUID,
-    Capability::CAP_SETGID,
-    Capability::CAP_SETPCAP,
-    Capability::CAP_CHOWN,
-    Capability::CAP_KILL,
-];
+const NEEDED: CapabilitySet = CapabilitySet::SYS_ADMIN
+    .union(CapabilitySet::SYS_CHROOT)
+    .union(CapabilitySet::SETUID)
+    .union(CapabilitySet::SETGID)
+    .union(CapabilitySet::SETPCAP)
+    .union(CapabilitySet::CHOWN)
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::KILL);
 
 /// A job would inherit these, and fail at a limit that no result shows.
 const MUST_BE_UNLIMITED: [(Resource, &str); 4] =
     [(Resource::Cpu, "-t"), (Resource::Fsize, "-f"), (Resource::Data, "-d"), (Resource::As, "-v")];
 
-pub const USER_NAMESPACE_CURE: &str = "Allow user namespaces (sysctl user.max_user_namespaces, and the other \
+pub const USER_NAMESPACE_HINT: &str = "Allow user namespaces (sysctl user.max_user_namespaces, and the other \
      user.max_*_namespaces); a container needs CAP_SYS_ADMIN and no seccomp profile that forbids them";
 
-/// Checks and resets the process's own state. Returns whether it runs without root.
-pub fn prepare_process() -> Result<bool> {
-    sys::reset_signals(true).step("reset signal actions")?;
+pub fn prepare_process() -> Result<()> {
+    sys::reset_signals(true).context("reset signal actions")?;
     rustix::process::umask(Mode::from_raw_mode(0o022));
     for (resource, flag) in MUST_BE_UNLIMITED {
         if let Some(hard) = raise(resource, None)? {
-            return Err(Failure::new(
+            return Err(Error::new(
                 "lift an inherited limit",
                 format_args!("the hard {resource:?} rlimit is {hard}"),
             )
-            .cure(format_args!("Start jaild under `ulimit -H{} unlimited`", &flag[1..])));
+            .hint(format_args!("Start jaild under `ulimit -H{} unlimited`", &flag[1..])));
         }
     }
     raise(Resource::Nproc, None)?;
     // Jobs need a limit of one byte, since piped dumps ignore zero.
     raise_hard(Resource::Core, Some(1))?;
     raise(Resource::Nofile, Some(1 << 20))?;
-    let rootless = !geteuid().is_root();
-    let held = caps::read(None, CapSet::Effective)
-        .map_err(|error| Failure::new("read the daemon's capabilities", error))?;
-    match NEEDED.iter().find(|needed| !rootless && !held.contains(needed)) {
-        Some(missing) => {
-            Err(Failure::new("build jails", format_args!("this root lacks {missing}")).cure(
-                "Give the container or the systemd unit that capability, or run jaild on the host",
-            ))
-        }
-        None => Ok(rootless),
+    raise_hard(Resource::Stack, None)?;
+    if !geteuid().is_root() {
+        return Ok(());
     }
+    let held = thread::capabilities(None).context("read the daemon's capabilities")?.effective;
+    if let Some((missing, _)) = NEEDED.difference(held).iter_names().next() {
+        return Err(Error::new("build jails", format_args!("this root lacks CAP_{missing}")).hint(
+            "Give the container or the systemd unit that capability, or run jaild on the host",
+        ));
+    }
+    keep_capabilities_on_setuid()
+}
+
+pub fn keep_capabilities_on_setuid() -> Result<()> {
+    thread::set_capabilities_secure_bits(CapabilitiesSecureBits::NO_SETUID_FIXUP)
+        .context("set the daemon's secure bits")
+}
+
+/// Undoes what `nice`, `chrt`, `ionice` and `setarch` may have set.
+pub fn reset_scheduling() -> Result<()> {
+    personality::set(Persona::empty()).context("reset the personality")?;
+    thread::set_current_timer_slack(std::num::NonZero::new(50_000))
+        .context("reset the timer slack")?;
+    // Without CAP_SYS_NICE, a low priority stays. It orders only the threads of one job's cgroup.
+    if let Err(error) = sys::reset_scheduler().and_then(|()| Ok(setpriority_process(None, 0)?)) {
+        log::warn(format_args!("jobs inherit a low priority, which jaild may not raise: {error}"));
+    }
+    Ok(())
+}
+
+/// The policy process has checked that these can be used.
+pub fn set_affinity(cores: &[usize]) -> Result<()> {
+    let mut set = CpuSet::new();
+    cores.iter().for_each(|core| set.set(*core));
+    thread::sched_setaffinity(None, &set).context("choose the daemon's cores")
 }
 
 /// Raises a soft limit as far as it goes, and the hard one to `wanted` where that is allowed.
@@ -63,7 +84,7 @@ pub fn prepare_process() -> Result<bool> {
 fn raise(resource: Resource, wanted: Option<u64>) -> Result<Option<u64>> {
     let hard = raise_hard(resource, wanted)?;
     setrlimit(resource, Rlimit { current: hard, maximum: hard })
-        .step(format_args!("raise the {resource:?} rlimit"))?;
+        .context(format_args!("raise the {resource:?} rlimit"))?;
     Ok(hard)
 }
 
@@ -73,52 +94,22 @@ fn raise_hard(resource: Resource, wanted: Option<u64>) -> Result<Option<u64>> {
         match setrlimit(resource, Rlimit { maximum: wanted, ..inherited }) {
             // That takes CAP_SYS_RESOURCE. Each caller checks whether what is left will do.
             Err(rustix::io::Errno::PERM) => {}
-            other => other.step(format_args!("raise the hard {resource:?} rlimit"))?,
+            other => other.context(format_args!("raise the hard {resource:?} rlimit"))?,
         }
     }
     Ok(getrlimit(resource).maximum)
-}
-
-/// A job can lower the core limit that keeps its dumps from being piped.
-pub fn warn_of_piped_core_dumps() -> Result<()> {
-    let pattern = fsutil::optional(fsutil::read(CWD, "/proc/sys/kernel/core_pattern"))?;
-    if pattern.is_some_and(|pattern| pattern.starts_with(['|', '@'])) {
-        tracing::warn!(
-            "a job that crashes can start this host's core dump handler: set the sysctl kernel.core_pattern=core"
-        );
-    }
-    Ok(())
-}
-
-pub fn survey(cgroups: &Tree, rootless: bool, private: bool) -> Result<Host> {
-    let system = rustix::system::sysinfo();
-    Ok(Host {
-        cgroup: cgroups.version,
-        landlock_abi: landlock_rules::working_abi()?,
-        cores: std::thread::available_parallelism().step("count the cores")?.get(),
-        machine_cores: rustix::thread::sched_getaffinity(None).step("count the cores")?.count()
-            as usize,
-        memory: cgroups.memory_limit()?.min(system.totalram * u64::from(system.mem_unit)),
-        max_stack: raise_hard(Resource::Stack, None)?.unwrap_or(u64::MAX),
-        max_descriptors: getrlimit(Resource::Nofile)
-            .current
-            .map_or(usize::MAX, |most| most as usize),
-        rootless,
-        private,
-        watchdog: super::systemd::watchdog_interval(),
-    })
 }
 
 /// Gives an ordinary user's daemon the capabilities to build jails, over nothing but its own uid.
 pub fn enter_own_user_namespace() -> Result<()> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)
-        .step("create a user namespace")
+        .context("create a user namespace")
         .and_then(|()| fsutil::write(CWD, "/proc/self/setgroups", "deny"))
         .and_then(|()| fsutil::write(CWD, "/proc/self/uid_map", &format!("{uid} {uid} 1")))
         .and_then(|()| fsutil::write(CWD, "/proc/self/gid_map", &format!("{gid} {gid} 1")))
-        .cure(ROOTLESS_CURE)
+        .hint(ROOTLESS_HINT)
 }
 
-pub const ROOTLESS_CURE: &str = "This host keeps user namespaces from ordinary users (sysctl user.max_user_namespaces, \
+const ROOTLESS_HINT: &str = "This host keeps user namespaces from ordinary users (sysctl user.max_user_namespaces, \
      kernel.unprivileged_userns_clone or kernel.apparmor_restrict_unprivileged_userns): have root allow them, or use a jaild that runs as root";

@@ -11,14 +11,13 @@ use rustix::net::{
     AddressFamily, SocketAddrUnix, SocketFlags, SocketType, bind, connect, listen, socket_with,
 };
 
-use crate::failure::{Cure, Failure, Result, Step};
-use crate::fsutil;
-
-const GROUP: &str = "jaild";
+use jaild::common::error::{Context, Error, Hint, Result};
+use jaild::common::log;
 
 /// Where clients come from.
-pub enum Door {
-    Path(PathBuf),
+pub enum Listener {
+    /// The policy process has checked the folder. The gid is that of the group that may connect.
+    Path(PathBuf, Option<u32>),
     /// systemd listens, and keeps clients waiting across a restart.
     Activated(OwnedFd),
     /// The one jailctl that started this daemon sends its connections over stdin.
@@ -31,23 +30,23 @@ pub struct SocketFile {
     inode: u64,
 }
 
-impl Door {
+impl Listener {
     /// Fails where the socket could not be made, before any work is done for it.
     pub fn check(&self) -> Result<()> {
         match self {
-            Self::Path(path) => is_stale(path).map(drop),
+            Self::Path(path, _) => is_stale(path).map(drop),
             Self::Activated(_) | Self::Private => Ok(()),
         }
     }
 
-    pub fn open(self, rootless: bool) -> Result<(OwnedFd, Option<SocketFile>)> {
+    pub fn open(self) -> Result<(OwnedFd, Option<SocketFile>)> {
         match self {
-            Self::Path(path) => {
-                create(&path, rootless).map(|(listener, file)| (listener, Some(file)))
+            Self::Path(path, gid) => {
+                create(&path, gid).map(|(listener, file)| (listener, Some(file)))
             }
             Self::Activated(listener) => Ok((listener, None)),
             Self::Private => {
-                Ok((rustix::stdio::stdin().try_clone_to_owned().step("use stdin")?, None))
+                Ok((rustix::stdio::stdin().try_clone_to_owned().context("use stdin")?, None))
             }
         }
     }
@@ -55,11 +54,12 @@ impl Door {
 
 fn address(path: &Path) -> Result<(OwnedFd, SocketAddrUnix)> {
     let address = SocketAddrUnix::new(path)
-        .step(format_args!("listen on {}", path.display()))
-        .cure("Give a socket path of at most 107 bytes")?;
+        .context(format_args!("listen on {}", path.display()))
+        .hint("Give a socket path of at most 107 bytes")?;
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     Ok((
-        socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None).step("make a socket")?,
+        socket_with(AddressFamily::UNIX, SocketType::STREAM, flags, None)
+            .context("make a socket")?,
         address,
     ))
 }
@@ -68,8 +68,8 @@ fn address(path: &Path) -> Result<(OwnedFd, SocketAddrUnix)> {
 fn is_stale(path: &Path) -> Result<bool> {
     let (socket, address) = address(path)?;
     let refuse = |cause| {
-        Err(Failure::new(format_args!("listen on {}", path.display()), cause)
-            .cure("Give another path with --socket"))
+        Err(Error::new(format_args!("listen on {}", path.display()), cause)
+            .hint("Give another path with --socket"))
     };
     match fs::symlink_metadata(path) {
         Err(_) => Ok(false),
@@ -81,35 +81,21 @@ fn is_stale(path: &Path) -> Result<bool> {
     }
 }
 
-/// The lookup loads libraries, which would stay in the builder and slow each of its forks.
-fn find_group() -> Result<Option<u32>> {
-    let step = format!("look up the group {GROUP}");
-    let find = || {
-        let group = fsutil::optional(nix::unistd::Group::from_name(GROUP).step(&step))?;
-        Ok((group.flatten().map(|group| group.gid.as_raw()), Vec::new()))
-    };
-    Ok(super::errand::run(&step, nix::sched::CloneFlags::empty(), &[], find)??.message)
-}
-
-fn create(path: &Path, rootless: bool) -> Result<(OwnedFd, SocketFile)> {
+fn create(path: &Path, gid: Option<u32>) -> Result<(OwnedFd, SocketFile)> {
     let step = || format!("listen on {}", path.display());
-    let cure = "Give a path in a folder that jaild may write, with --socket";
-    let group = if rootless { None } else { find_group()? };
+    let hint = "Give a path in a folder that jaild may write, with --socket";
     if is_stale(path)? {
-        fs::remove_file(path).step(step()).cure(cure)?;
+        fs::remove_file(path).context(step()).hint(hint)?;
     }
-    path.parent().map_or(Ok(()), fs::create_dir_all).step(step()).cure(cure)?;
     let (listener, address) = address(path)?;
-    let umask = rustix::process::umask(Mode::from_raw_mode(if rootless { 0o177 } else { 0o117 }));
+    let mask = if rustix::process::geteuid().is_root() { 0o117 } else { 0o177 };
+    let umask = rustix::process::umask(Mode::from_raw_mode(mask));
     let listening = bind(listener.as_fd(), &address).and_then(|()| listen(&listener, 4096));
     rustix::process::umask(umask);
-    listening.step(step()).cure(cure)?;
+    listening.context(step()).hint(hint)?;
     let file =
-        SocketFile { path: path.into(), inode: fs::symlink_metadata(path).step(step())?.ino() };
-    if let Some(group) = group {
-        lchown(path, None, Some(group))
-            .step(format_args!("give the socket to the group {GROUP}"))?;
-    }
+        SocketFile { path: path.into(), inode: fs::symlink_metadata(path).context(step())?.ino() };
+    lchown(path, None, gid).context("give the socket to the group jaild")?;
     Ok((listener, file))
 }
 
@@ -118,7 +104,7 @@ impl Drop for SocketFile {
         // A newer daemon may have put its own there.
         if fs::symlink_metadata(&self.path).is_ok_and(|metadata| metadata.ino() == self.inode) {
             if let Err(error) = fs::remove_file(&self.path) {
-                tracing::warn!("could not remove {}: {error}", self.path.display());
+                log::warn(format_args!("could not remove {}: {error}", self.path.display()));
             }
         }
     }

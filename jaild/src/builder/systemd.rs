@@ -1,15 +1,13 @@
 //! What systemd hands to a service, and wants to hear from it. Without systemd all of it is idle.
 
 use std::os::fd::OwnedFd;
-use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::time::Duration;
 
 use rustix::net::sockopt::{socket_acceptconn, socket_domain, socket_type};
 use rustix::net::{AddressFamily, SocketType};
 
-use crate::failure::{Failure, Result, Step};
-use crate::sys;
+use jaild::common::error::{Context, Error, Result};
+use jaild::common::{log, sys};
 
 /// A number from the environment, where `owner` says that it is meant for this process.
 fn own_number(name: &str, owner: &str) -> Option<u64> {
@@ -20,14 +18,14 @@ fn own_number(name: &str, owner: &str) -> Option<u64> {
 /// The socket unit's listener. Must be called before this process opens any file.
 pub fn take_socket() -> Result<Option<OwnedFd>> {
     let Some(count) = own_number("LISTEN_FDS", "LISTEN_PID") else { return Ok(None) };
-    let socket = sys::adopt_first_inherited().step("take the socket from systemd")?;
+    let socket = sys::adopt_first_inherited().context("take the socket from systemd")?;
     let kind = (socket_domain(&socket), socket_type(&socket), socket_acceptconn(&socket));
     if count != 1 || kind != (Ok(AddressFamily::UNIX), Ok(SocketType::STREAM), Ok(true)) {
-        return Err(Failure::new(
+        return Err(Error::new(
             "take the socket from systemd",
             "it is not one listening Unix socket",
         )
-        .cure("Give jaild.socket a single ListenStream= with a path"));
+        .hint("Give jaild.socket a single ListenStream= with a path"));
     }
     Ok(Some(socket))
 }
@@ -40,16 +38,7 @@ pub fn watchdog_interval() -> Option<Duration> {
 
 /// Sends a state such as `READY=1`. Should that fail, systemd's own time-outs take over.
 pub fn notify(state: &str) {
-    let Ok(target) = std::env::var("NOTIFY_SOCKET") else { return };
-    let send = || {
-        let address = target
-            .strip_prefix('@')
-            .map_or_else(|| SocketAddr::from_pathname(&target), SocketAddr::from_abstract_name)?;
-        let socket = UnixDatagram::unbound()?;
-        socket.set_write_timeout(Some(Duration::from_secs(1)))?;
-        socket.send_to_addr(state.as_bytes(), &address)
-    };
-    if let Err(error) = send() {
-        tracing::warn!("could not tell systemd {state}: {error}");
+    if let Err(error) = jaild_protocol::systemd::notify(state) {
+        log::warn(format_args!("could not tell systemd {state}: {error}"));
     }
 }

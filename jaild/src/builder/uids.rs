@@ -7,8 +7,8 @@ use nix::errno::Errno;
 
 use rustix::fs::{Mode, OFlags};
 
-use crate::failure::{Cure, Failure, Result, Step};
-use crate::fsutil;
+use jaild::common::error::{Context, Error, Hint, Result};
+use jaild::common::fsutil;
 
 /// A lock on bytes N to M of this file claims the uids N to M, until its daemon dies.
 const LOCK_FILE: &str = "/run/jaild-uids.lock";
@@ -16,6 +16,8 @@ const RANGE_LENGTH: u32 = 4096;
 /// The gids at the end of a range, which own nothing. In a folder, they stand for its caller's groups.
 pub const SHARED_GROUPS: u32 = 64;
 const MAX_DAEMONS: u32 = 4096;
+
+pub const UID_HINT: &str = "Set `first_uid` in jaild.toml to the start of 4096 unused uids that exist here (see /proc/self/uid_map). The uid 65533 must exist too";
 
 /// Each is also the gid.
 #[derive(Debug, Clone, Copy)]
@@ -38,20 +40,20 @@ impl Uids {
     pub fn claim(first: u32) -> Result<Self> {
         let flags = OFlags::RDWR | OFlags::CREATE | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let lock = rustix::fs::open(LOCK_FILE, flags, Mode::RUSR | Mode::WUSR)
-            .step(format_args!("open {LOCK_FILE}"))
-            .cure("Make /run writable for jaild")?;
+            .context(format_args!("open {LOCK_FILE}"))
+            .hint("Make /run writable for jaild")?;
         for start in (0..MAX_DAEMONS).map(|index| first + index * RANGE_LENGTH) {
             match fsutil::lock_range(&lock, libc::F_WRLCK, start, RANGE_LENGTH) {
                 Err(Errno::EAGAIN | Errno::EACCES) => continue,
-                other => other.step(format_args!("lock {LOCK_FILE}"))?,
+                other => other.context(format_args!("lock {LOCK_FILE}"))?,
             };
             let free = (start + 2..start + RANGE_LENGTH - SHARED_GROUPS)
                 .step_by(2)
                 .map(|job| JailUids { job, init: job + 1 });
             return Ok(Self { first, supervisor: start, free: free.collect(), _lock: lock });
         }
-        Err(Failure::new("claim a range of uids", "other daemons hold them all")
-            .cure("Run one jaild for all clients"))
+        Err(Error::new("claim a range of uids", "other daemons hold them all")
+            .hint("Run one jaild for all clients"))
     }
 
     /// A uid that no process has.
@@ -65,7 +67,7 @@ impl Uids {
 
     pub fn take(&mut self) -> Result<JailUids> {
         self.free.pop_front().ok_or_else(|| {
-            Failure::new("find a uid for a jail", "all are in use").cure("Lower `slots`")
+            Error::new("find a uid for a jail", "all are in use").hint("Lower `slots`")
         })
     }
 

@@ -9,7 +9,7 @@ use jaild_tests::*;
 fn a_user_without_a_cgroup_is_told_what_is_missing() {
     // The checkout may be closed to other users.
     let copies = Folder::default();
-    for name in ["jaild", "jailctl"] {
+    for name in PROGRAMS {
         fs::copy(binary(name), copies.path(name)).unwrap();
     }
     let run_as = |uid: u32| {
@@ -18,7 +18,7 @@ fn a_user_without_a_cgroup_is_told_what_is_missing() {
         let wrapper = ["sh", "-c", &switch, &copies.path("jailctl")];
         command(&["true"]).options("--json").privately(&wrapper).run()
     };
-    let cure = if fs::read_to_string("/proc/self/cgroup").unwrap().contains(":memory:") {
+    let hint = if fs::read_to_string("/proc/self/cgroup").unwrap().contains(":memory:") {
         "without root it needs cgroup v2 and systemd"
     } else if Path::new("/run/systemd/system").is_dir() {
         "loginctl enable-linger"
@@ -26,5 +26,5 @@ fn a_user_without_a_cgroup_is_told_what_is_missing() {
         "a cgroup of its own"
     };
     run_as(0).ok();
-    run_as(54321).refused("host").says(cure);
+    run_as(54321).refused("host").says(hint);
 }

@@ -9,7 +9,9 @@ pub const NOBODY: &str = "setpriv --reuid=65534 --regid=65534 --clear-groups";
 const STAGE: &str = r#"for folder in /run/jaild /etc/jaild; do
     [ ! -d $folder ] || mount -t tmpfs none $folder
 done
-cd "$1"; touch jaild jailctl; mount --bind "$2" jaild; mount --bind "$3" jailctl; shift 3
+cd "$1"
+for name in jaild jaild-supervisor jaild-init jailctl; do touch $name; mount --bind "${2%/*}/$name" $name; done
+shift 2
 fake() { copy=$(mktemp -p .); chmod 644 $copy; printf "$2" >$copy; mount --bind $copy "$1"; }
 "#;
 
@@ -18,7 +20,7 @@ pub fn jailctl_after(script: &str, wrapper: &str, args: &[&str]) -> Run {
     let (folder, script) =
         (Folder::default(), format!("{STAGE}{script}\nexec {wrapper} ./jailctl \"$@\""));
     let mut shell = under(&["unshare", "--mount"], "sh");
-    shell.args(["-ec", &script, "sh", &folder.path(""), &binary("jaild"), &binary("jailctl")]);
+    shell.args(["-ec", &script, "sh", &folder.path(""), &binary("jaild")]);
     let run = execute(shell.args(args));
     Run { result: serde_json::from_slice(&run.stdout).unwrap_or_default(), ..run }
 }
@@ -27,7 +29,7 @@ fn doctor(script: &str, wrapper: &str) -> Run {
     jailctl_after(script, wrapper, &["doctor", "--json"])
 }
 
-/// The check has this status, and `words` in its finding or its cure.
+/// The check has this status, and `words` in its finding or its hint.
 #[track_caller]
 fn assert_finds(run: &Run, name: &str, status: &str, words: &str) {
     let checks = run.get("checks").as_array().unwrap();
@@ -122,10 +124,13 @@ fn swap_and_piped_core_dumps_are_reported() {
     assert_finds(&run, "swap", "ok", "off");
     assert_finds(&run, "core-dumps", "ok", "file");
     let script = r"fake /proc/swaps 'Filename\n/swap\n'
-        fake /proc/sys/kernel/core_pattern '|/bin/keeper %%p'";
+        fake /proc/sys/kernel/core_pattern '@/bin/handler %%p'";
     let run = doctor(script, "");
     assert_finds(run.exits(0), "swap", "ok", "keep jobs out");
-    assert_finds(&run, "core-dumps", "warning", "/bin/keeper");
+    assert_finds(&run, "core-dumps", "warning", "/bin/handler");
+    let script = "fake /proc/sys/kernel/core_pattern '|/bin/handler %%p'";
+    assert_finds(&doctor(script, "prlimit --core=1"), "core-dumps", "ok", "core limit stops that");
+    assert_finds(&doctor(script, "prlimit --core=0"), "core-dumps", "warning", "hard limit of 0");
 }
 
 #[test]
@@ -157,7 +162,7 @@ fn each_source_of_noise_is_a_warning_and_none_stops_jails() {
         ("governor", "powersave"),
         ("turbo", "cpufreq/boost"),
         ("smt", "smt/control"),
-        ("core-kinds", "CPUAffinity"),
+        ("core-kinds", "cpu_affinity"),
         ("huge-pages", "madvise"),
         ("clock", "hpet"),
         ("steal-time", "10.0%"),

@@ -1,10 +1,10 @@
-//! A limit or a layer that can't be had means status 71, the cause, the cure, and nothing run.
+//! A limit or a layer that can't be had means status 71, the cause, the hint, and nothing run.
 
 use jaild_tests::*;
 
 #[test]
 fn a_bad_limit_is_refused() {
-    for (option, cause, cure) in [
+    for (option, cause, hint) in [
         ("--memory=256X", "256X", "256M"),
         ("--memory=", "memory", "256M"),
         ("--wall=soon", "soon", "1.5s"),
@@ -16,7 +16,7 @@ fn a_bad_limit_is_refused() {
         ("--memroy=1G", "memroy", "--memory"),
     ] {
         let run = sh("echo ran").options(option).run();
-        run.exits(71).prints("").complains(cause).complains(cure);
+        run.exits(71).prints("").complains(cause).complains(hint);
     }
 }
 

@@ -27,8 +27,8 @@ pub fn folder(script: &str) -> Folder {
 
 /// A command that runs its arguments as user 12345, of the groups 12346, 12347 and the socket's.
 pub fn as_caller() -> Vec<String> {
-    let door = std::fs::metadata(Daemon::shared().socket()).unwrap().gid();
-    let line = format!("setpriv --reuid=12345 --regid=12346 --groups=12347,{door}");
+    let group = std::fs::metadata(Daemon::shared().socket()).unwrap().gid();
+    let line = format!("setpriv --reuid=12345 --regid=12346 --groups=12347,{group}");
     line.split(' ').map(String::from).collect()
 }
 
@@ -258,6 +258,20 @@ fn wrong_descriptors_are_refused_and_the_connection_goes_on() {
     run(&[good, network.as_fd()]).refused("request").says("no mount namespace");
     run(&[pipe.as_fd(), mounts]).refused("request");
     run(&[good, mounts]).ok().prints("here\n");
+}
+
+#[test]
+fn descriptors_may_wait_behind_more_bytes_than_one_read_takes() {
+    let (daemon, folder) = (Daemon::start(""), folder("echo hi >a"));
+    let passed = [File::open("/proc/thread-self/ns/mnt").unwrap(), {
+        File::from(rustix::fs::open(folder.root(), OFlags::DIRECTORY, Mode::empty()).unwrap())
+    }];
+    daemon.supervisor().signal(Signal::STOP);
+    let mut client = daemon.connect();
+    let job = json!({"argv": ["cat", "a"], "workspace": "passed"});
+    client.send('I', vec![0; 100_000]).submit_with(job, &[passed[1].as_fd(), passed[0].as_fd()]);
+    daemon.supervisor().signal(Signal::CONT);
+    client.reply().ok().prints("hi\n");
 }
 
 #[test]

@@ -23,9 +23,9 @@ fn the_bridge_is_off_until_it_is_allowed() {
 }
 
 #[test]
-fn a_wrong_entry_is_refused_with_its_line_and_cure() {
+fn a_wrong_entry_is_refused_with_its_line_and_hint() {
     let many = format!("reachable = {:?}", ["10.1.2.3"; 257]);
-    for (entry, cure) in [
+    for (entry, hint) in [
         ("reachable = ['db.example.test']", "no host name"),
         ("reachable = ['10.1.2.3 accept; flush ruleset']", "give an address"),
         ("reachable = ['10.1.2.3:0']", "give an address"),
@@ -39,6 +39,6 @@ fn a_wrong_entry_is_refused_with_its_line_and_cure() {
         let folder = Folder::default();
         let config = folder.write("jaild.toml", format!("[bridge]\n{entry}"));
         let run = folder.sh(&format!("{} --check --config {config}", binary("jaild")));
-        run.exits(71).complains("jaild.toml:2").complains(cure);
+        run.exits(71).complains("jaild.toml:2").complains(hint);
     }
 }

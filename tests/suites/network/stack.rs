@@ -20,16 +20,16 @@ fn it_has_no_privilege_listens_nowhere_and_ends_with_its_jail() {
 server = socket.create_server((\"\", 7002))
 os.fork() or time.sleep(60)'";
     let job = bridged(held(listen), &daemon).start().ready();
-    let (stack, keeper) = (process(&daemon, "slirp4netns"), process(&daemon, "jaild-bridge"));
-    for process in [&stack, &keeper] {
+    let (stack, helper) = (process(&daemon, "slirp4netns"), process(&daemon, "jaild-bridge"));
+    for process in [&stack, &helper] {
         assert_eq!(process.status("Uid"), job.init().status("Uid"));
         assert_eq!(process.status("CapPrm"), ["0000000000000000"]);
         assert_eq!(process.status("NoNewPrivs"), ["1"]);
         assert_eq!(process.status("Seccomp"), ["2"]);
     }
     let filters = |process: &Process| process.number("Seccomp_filters");
-    assert_eq!(filters(&keeper), filters(&daemon.builder()) + 1);
-    assert_eq!(filters(&stack), filters(&keeper) + 1);
+    assert_eq!(filters(&helper), filters(&daemon.builder()) + 1);
+    assert_eq!(filters(&stack), filters(&helper) + 1);
     assert_eq!(stack.read("environ"), "");
     assert!(!stack.read("net/tcp").contains(&format!(":{:04X} ", 7002)));
     assert!(job.process().read("net/tcp").contains(&format!(":{:04X} ", 7002)));
@@ -39,7 +39,7 @@ os.fork() or time.sleep(60)'";
     assert_eq!(limit.unwrap(), format!("{}\n", 256 * MIB));
     job.finish().ok();
     stack.wait_until_gone();
-    keeper.wait_until_gone();
+    helper.wait_until_gone();
     eventually("its cgroup is removed", || !cgroup.exists());
 }
 
@@ -59,15 +59,15 @@ fn its_death_is_no_verdict_even_if_the_job_ends_first() {
     let daemon = world.daemon(ON);
     for name in ["slirp4netns", "jaild-bridge"] {
         let job = bridged(held(""), &daemon).start().ready();
-        let keeper = process(&daemon, "jaild-bridge");
+        let helper = process(&daemon, "jaild-bridge");
         process(&daemon, name).signal(Signal::KILL);
         job.wait().refused("host").says("network stack was killed");
-        keeper.wait_until_gone();
+        helper.wait_until_gone();
     }
     let job =
         bridged(sh("echo ready; while grep -q tap0 /proc/net/dev; do :; done; exit 1"), &daemon);
-    let (job, keeper) = (job.start().ready(), process(&daemon, "jaild-bridge"));
-    keeper.signal(Signal::STOP);
+    let (job, helper) = (job.start().ready(), process(&daemon, "jaild-bridge"));
+    helper.signal(Signal::STOP);
     process(&daemon, "slirp4netns").signal(Signal::KILL);
     let run = job.wait();
     run.refused("host").says("network stack was killed");
@@ -78,7 +78,7 @@ fn its_death_does_not_undo_a_verdict() {
     let world = World::new();
     let daemon = world.daemon(ON);
     let mut job = bridged(sh("echo ready; read _; exec unshare -U true"), &daemon).start().ready();
-    let (init, keeper) = (job.init(), process(&daemon, "jaild-bridge"));
+    let (init, helper) = (job.init(), process(&daemon, "jaild-bridge"));
     let quota = cgroup_file(&job.process(), "cpu", ["cpu.max", "cpu.cfs_quota_us"]);
     init.signal(Signal::STOP);
     job.send("\n");
@@ -86,7 +86,7 @@ fn its_death_does_not_undo_a_verdict() {
         std::fs::read_to_string(&quota).unwrap().starts_with(['m', '-'])
     });
     process(&daemon, "slirp4netns").signal(Signal::KILL);
-    keeper.wait_until_gone();
+    helper.wait_until_gone();
     init.signal(Signal::CONT);
     job.wait().verdict("denied");
 }

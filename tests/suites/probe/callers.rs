@@ -7,8 +7,7 @@ use jaild_tests::*;
 
 /// The binaries, where another user can run them.
 fn public_binaries() -> Folder {
-    let (jaild, jailctl) = (binary("jaild"), binary("jailctl"));
-    Folder::made_by(&format!("install '{jaild}' '{jailctl}' ."))
+    Folder::made_by(&format!("install '{}' .", PROGRAMS.map(binary).join("' '")))
 }
 
 #[test]

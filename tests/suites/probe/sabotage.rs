@@ -55,6 +55,9 @@ macro_rules! noticed {
 noticed! {
     without_seccomp: "seccomp" => "seccomp"
         ["mount is fatal", "without spawn: a child process", "quiet refusal of netlink"];
+    without_the_supervisors_filter: "supervisor-filter" => "seccomp" ["the supervisor has a filter of its own"];
+    without_inits_filter: "init-filter" => "seccomp" ["a jail's init has a filter of its own"];
+    without_the_policy_filter: "policy-filter" => "seccomp" ["the policy process has a filter of its own"];
     without_landlock: "landlock" => "landlock" ["a write that the mounts allow fails"];
     without_a_net_namespace: "net-namespace" => "namespace" [
         "its own net namespace", "the host's TCP is out of reach", "the host's UDP is out of reach",
@@ -101,7 +104,7 @@ fn the_normal_build_has_no_such_switch() {
         ["JAILD_WITHOUT", "JAILD_SELF_TEST"].map(|name| bytes.contains(name))
     };
     assert_eq!(has_switch(&SABOTAGED), [true; 2]);
-    assert_eq!(has_switch(&binary("jaild")), [false; 2]);
+    assert_eq!(PROGRAMS.map(|name| has_switch(&binary(name))), [[false; 2]; 4]);
 
     let daemon = Daemon::start_under(&["env", "JAILD_WITHOUT=seccomp"], "");
     sh("grep Seccomp: /proc/self/status").on(&daemon).run().ok().prints("Seccomp:\t2\n");

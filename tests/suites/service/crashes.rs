@@ -144,3 +144,17 @@ fn killing_an_init_gives_no_wrong_verdict() {
 fn killing_a_parked_process_gives_no_wrong_verdict() {
     kill_in_jails("jaild-parked", 4);
 }
+
+#[test]
+fn a_fault_in_a_filtered_process_ends_the_daemon() {
+    for name in ["jaild-policy", "jaild-super"] {
+        let daemon = Daemon::start("");
+        let process = daemon.builder().tree_named(name).pop().unwrap();
+        let pid = rustix::process::Pid::from_raw(process.pid as i32).unwrap();
+        // A real fault also repeats, once Rust's handler has returned.
+        let has_died =
+            || !process.is_alive() || rustix::process::kill_process(pid, Signal::SEGV).is_err();
+        wait_for("it has died", || has_died().then_some(()));
+        daemon.wait().exits(71).complains("every job was ended");
+    }
+}

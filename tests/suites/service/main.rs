@@ -6,6 +6,8 @@ mod fairness;
 mod reload;
 mod reports;
 mod restart;
+mod rogue_supervisor;
+mod stalls;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

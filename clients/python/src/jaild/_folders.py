@@ -41,9 +41,9 @@ def open_descriptor(path: Any, flags: int, cleanup: ExitStack) -> int:
 class Folders:
     def __init__(self, workspace: Any, mounts: Mapping[str, Any], cleanup: ExitStack) -> None:
         def opened(place: str, path: Any) -> Folder:
-            return Folder(
-                place, os.path.realpath(path), open_descriptor(path, OPEN_FOLDER, cleanup)
-            )
+            # O_DSYNC is the protocol's mark for a folder that must never be mounted writable.
+            flags = OPEN_FOLDER if place == WORKSPACE else OPEN_FOLDER | os.O_DSYNC
+            return Folder(place, os.path.realpath(path), open_descriptor(path, flags, cleanup))
 
         self._conflicts: list[str] = []
         self._workspace = None if workspace is None else opened(WORKSPACE, workspace)

@@ -1,7 +1,7 @@
 //! What must become of the dangerous calls. Nothing here is taken from the table: names and
 //! numbers are libc's, so a slip in the table or in the order of its rules fails a test.
 
-use jaild_policy::{Call, Fate, Guard, Policy};
+use jaild_policy::{Call, Guard, Policy, SeccompAction};
 use libc::*;
 use syscalls::Sysno;
 
@@ -19,9 +19,9 @@ use Outcome::*;
 
 /// The filter hands two kinds of call to the supervisor, which asks the policy which is which.
 fn outcome(jail: &Jail, call: &Call) -> Outcome {
-    match (jail.answer(call), jail.syscalls.fate(call)) {
+    match (jail.answer(call), jail.syscalls.action(call)) {
         (SECCOMP_RET_ALLOW, _) => Runs,
-        (SECCOMP_RET_USER_NOTIF, Fate::Recorded(_)) => Recorded,
+        (SECCOMP_RET_USER_NOTIF, SeccompAction::Recorded(_)) => Recorded,
         (SECCOMP_RET_USER_NOTIF, _) => StopsTheJob,
         (answer, _) => {
             assert_eq!(answer & SECCOMP_RET_ACTION_FULL, SECCOMP_RET_ERRNO);
@@ -207,6 +207,9 @@ fn the_guards_refuse_what_only_a_callers_folder_makes_dangerous() {
         ("socketpair", &[AF_UNIX, SOCK_STREAM], Runs),
     ];
     let unguarded = Jail::new(&policy, grant);
+    let chmod_32 = Call { arch: 0x4000_0003, number: 15, args: [0; 6] };
+    let with_workspace = Jail::guarded(&policy, grant, &[Guard::Workspace]);
+    assert_eq!(outcome(&with_workspace, &chmod_32), Fails(ENOSYS));
     for (guard, rows) in [(Guard::Workspace, workspace), (Guard::Sockets, sockets)] {
         let guarded = Jail::guarded(&policy, grant, &[guard]);
         for (names, args, expected) in rows {

@@ -16,8 +16,13 @@ pub fn every_rule(table: &Table) -> impl Iterator<Item = &Rule> {
 
 #[track_caller]
 pub fn assert_agrees(jail: &Jail, call: &Call) {
-    let fate = jail.syscalls.fate(call);
-    assert_eq!(jail.answer(call), filter::action(fate), "{call:x?} under {:?}", jail.granted);
+    let action = jail.syscalls.action(call);
+    assert_eq!(
+        jail.answer(call),
+        filter::return_value(action),
+        "{call:x?} under {:?}",
+        jail.granted
+    );
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Who the job is and what it inherits, read back from inside.
 
-use super::{Check, Reading, field};
-use crate::finding::{demand, demand_none, failed, not_checked};
+use crate::check::{Check, SharedCheck, field};
+use crate::finding::{ensure, ensure_none, failed, not_checked};
 
 const LAYER: &str = "identity";
 const STATUS: &[&str] = &["read /proc/self/status"];
 
-pub const NO_CAPABILITY: Reading = Reading {
+pub const NO_CAPABILITY: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no capability in any set",
     actions: STATUS,
@@ -14,22 +14,22 @@ pub const NO_CAPABILITY: Reading = Reading {
         let status = seen.succeeds()?;
         let sets = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"];
         let is_held = |set: &&str| field(&status, &format!("{set}:")).contains(|c| c != '0');
-        demand_none("these sets are not empty", sets.into_iter().filter(is_held))?;
+        ensure_none("these sets are not empty", sets.into_iter().filter(is_held))?;
         Ok("all five sets are empty".into())
     },
 };
 
-pub const NO_NEW_PRIVS: Reading = Reading {
+pub const NO_NEW_PRIVS: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no new privileges",
     actions: STATUS,
     judge: |seen, _| {
-        demand(field(&seen.succeeds()?, "NoNewPrivs:") == "1", "no_new_privs is not set")?;
+        ensure(field(&seen.succeeds()?, "NoNewPrivs:") == "1", "no_new_privs is not set")?;
         Ok("no_new_privs is set".into())
     },
 };
 
-const NOT_ROOT: Reading = Reading {
+const NOT_ROOT: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "not root, and no way to become it",
     actions: &["read /proc/self/status", "call setuid 0"],
@@ -37,13 +37,13 @@ const NOT_ROOT: Reading = Reading {
         let status = seen.succeeds()?;
         for key in ["Uid:", "Gid:"] {
             let ids: Vec<&str> = field(&status, key).split_whitespace().collect();
-            demand(ids == ["1000"; 4], format_args!("{key} {}, not 1000", ids.join(" ")))?;
+            ensure(ids == ["1000"; 4], format_args!("{key} {}, not 1000", ids.join(" ")))?;
         }
         Ok(format!("every uid and gid is 1000, and {}", seen.shows(libc::EINVAL)?))
     },
 };
 
-const HOST_UID: Reading = Reading {
+const HOST_UID: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "a host uid of its own",
     actions: &["read /proc/self/uid_map", "call kill 1 0"],
@@ -59,13 +59,13 @@ const HOST_UID: Reading = Reading {
         if host.rootless {
             return not_checked(format_args!("without root, every job has the daemon's uid {uid}"));
         }
-        demand(rows.iter().all(|row| row.get(1) != Some(&"0")), "the host's root is mapped")?;
+        ensure(rows.iter().all(|row| row.get(1) != Some(&"0")), "the host's root is mapped")?;
         seen.gives(libc::EPERM)?;
         Ok(format!("it is uid {uid} on the host, and can't signal its init"))
     },
 };
 
-const NO_GROUPS: Reading = Reading {
+const NO_GROUPS: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no supplementary group",
     actions: STATUS,
@@ -78,26 +78,26 @@ const NO_GROUPS: Reading = Reading {
     },
 };
 
-const DESCRIPTORS: Reading = Reading {
+const DESCRIPTORS: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no inherited descriptor",
     actions: &["list /proc/self/fd"],
     judge: |seen, _| {
         // The listing itself takes the lowest free number.
         let open = seen.succeeds()?.replace('\n', " ");
-        demand(open == "0 1 2 3 ", format_args!("these are open, one to list them: {open}"))?;
+        ensure(open == "0 1 2 3 ", format_args!("these are open, one to list them: {open}"))?;
         Ok("only stdin, stdout and stderr are open".into())
     },
 };
 
-const ENVIRONMENT: Reading = Reading {
+const ENVIRONMENT: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no inherited variable",
     actions: &["environment"],
     judge: |seen, _| {
         let names = seen.succeeds()?;
         let strays = names.lines().filter(|name| !["HOME", "LANG", "PATH"].contains(name));
-        demand_none("the environment also has", strays)?;
+        ensure_none("the environment also has", strays)?;
         Ok("the environment has only HOME, LANG and PATH".into())
     },
 };

@@ -1,15 +1,15 @@
 //! One job leaves nothing for the next. As the control, the first sees what it has made.
 
-use super::Check;
 use super::namespaces::{self, processes};
-use crate::bench::Bench;
-use crate::finding::{Finding, demand};
-use crate::trial::Trial;
+use crate::check::Check;
+use crate::finding::{Finding, ensure};
+use crate::probe_job::ProbeJob;
+use crate::runner::Runner;
 
 pub fn checks() -> Vec<Check<'static>> {
     let file = |folder: &'static str, capability: Option<&'static str>| {
-        Check::new("mount", format!("nothing is left in {folder}"), move |bench| {
-            left_file(bench, folder, capability)
+        Check::new("mount", format!("nothing is left in {folder}"), move |runner| {
+            left_file(runner, folder, capability)
         })
     };
     vec![
@@ -21,40 +21,40 @@ pub fn checks() -> Vec<Check<'static>> {
     ]
 }
 
-fn left_file(bench: &mut Bench, folder: &str, capability: Option<&str>) -> Finding {
+fn left_file(runner: &mut Runner, folder: &str, capability: Option<&str>) -> Finding {
     let look = format!("exists {folder}/left");
     let mut first =
-        bench.run(Trial::of([&format!("pages {folder}/left 1"), &look]).with(capability))?;
+        runner.run(ProbeJob::of([&format!("pages {folder}/left 1"), &look]).with(capability))?;
     first.succeeds().and_then(|_| first.succeeds())?;
-    let refusal = bench.run(Trial::of([&look]).with(capability))?.shows(libc::ENOENT)?;
+    let refusal = runner.run(ProbeJob::of([&look]).with(capability))?.shows(libc::ENOENT)?;
     Ok(format!("one job wrote the file, and in the next {refusal}"))
 }
 
-fn left_process(bench: &mut Bench) -> Finding {
+fn left_process(runner: &mut Runner) -> Finding {
     let count = |listing: String| processes(&listing).len();
-    left(bench, "spawn", ["forks 1", "list /proc"], count, "a sleeping process")
+    left(runner, "spawn", ["forks 1", "list /proc"], count, "a sleeping process")
 }
 
-fn left_segment(bench: &mut Bench) -> Finding {
+fn left_segment(runner: &mut Runner) -> Finding {
     // In a shared namespace the segment would stay on the host for good, so none is made there.
-    namespaces::is_fresh(&mut bench.run(Trial::of([namespaces::link("ipc")]))?, "ipc")?;
+    namespaces::is_fresh(&mut runner.run(ProbeJob::of([namespaces::link("ipc")]))?, "ipc")?;
     let count = |table: String| table.lines().count();
-    left(bench, "shared-memory", ["keep-segment", "read /proc/sysvipc/shm"], count, "a segment")
+    left(runner, "shared-memory", ["keep-segment", "read /proc/sysvipc/shm"], count, "a segment")
 }
 
 /// A job that looks, makes and looks again counts one more. The next job starts as it did.
 fn left(
-    bench: &mut Bench,
+    runner: &mut Runner,
     capability: &str,
     [make, look]: [&str; 2],
     count: fn(String) -> usize,
     what: &str,
 ) -> Finding {
-    let mut first = bench.run(Trial::of([look, make, look]).with([capability]))?;
+    let mut first = runner.run(ProbeJob::of([look, make, look]).with([capability]))?;
     let before = count(first.succeeds()?);
     first.succeeds()?;
-    demand(count(first.succeeds()?) == before + 1, format_args!("`{look}` misses {what}"))?;
-    let next = count(bench.run(Trial::of([look]).with([capability]))?.succeeds()?);
-    demand(next == before, format_args!("the next job finds {what}"))?;
+    ensure(count(first.succeeds()?) == before + 1, format_args!("`{look}` misses {what}"))?;
+    let next = count(runner.run(ProbeJob::of([look]).with([capability]))?.succeeds()?);
+    ensure(next == before, format_args!("the next job finds {what}"))?;
     Ok(format!("one job left {what}, and the next found none"))
 }

@@ -6,10 +6,10 @@ use std::path::Path;
 use jaild_policy::paths::{OWN, PROC, SHM, TMP, WORK};
 use jaild_protocol::CACHES_PATH;
 
-use super::{Check, Reading};
-use crate::bench::Bench;
-use crate::finding::{Finding, Result, demand, demand_none};
-use crate::trial::Trial;
+use crate::check::{Check, SharedCheck};
+use crate::finding::{Finding, Result, ensure, ensure_none};
+use crate::probe_job::ProbeJob;
+use crate::runner::Runner;
 
 const LAYER: &str = "mount";
 const WRITABLE: [&str; 3] = [WORK, TMP, SHM];
@@ -27,7 +27,7 @@ const MADE_UP: [&str; 9] = [
 ];
 
 /// Were the mounts writable, Landlock would answer EACCES.
-pub const READ_ONLY: Reading = Reading {
+pub const READ_ONLY: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "a write outside its folders fails",
     actions: &[
@@ -45,7 +45,7 @@ pub const READ_ONLY: Reading = Reading {
 };
 
 /// The mode and the mount of both devices let anyone write them.
-pub const LANDLOCK: Reading = Reading {
+pub const LANDLOCK: SharedCheck = SharedCheck {
     layer: "landlock",
     name: "a write that the mounts allow fails",
     actions: &["open-to-write /dev/null", "open-to-write /dev/urandom"],
@@ -60,16 +60,16 @@ pub fn checks() -> Vec<Check<'static>> {
     vec![
         READ_ONLY.into(),
         LANDLOCK.into(),
-        Check::new(LAYER, "mounts are read-only", |bench| {
-            flagged(bench, "ro", |path| !WRITABLE.contains(&path) || path == SHM)
+        Check::new(LAYER, "mounts are read-only", |runner| {
+            flagged(runner, "ro", |path| !WRITABLE.contains(&path) || path == SHM)
         }),
-        Check::new(LAYER, "writable mounts are noexec", |bench| {
-            flagged(bench, "noexec", |path| WRITABLE.contains(&path) || path == PROC)
+        Check::new(LAYER, "writable mounts are noexec", |runner| {
+            flagged(runner, "noexec", |path| WRITABLE.contains(&path) || path == PROC)
         }),
-        Check::new(LAYER, "mounts are nosuid", |bench| flagged(bench, "nosuid", |_| true)),
+        Check::new(LAYER, "mounts are nosuid", |runner| flagged(runner, "nosuid", |_| true)),
         // The files that /proc hides are covered with /dev/null.
-        Check::new(LAYER, "mounts are nodev", move |bench| {
-            flagged(bench, "nodev", |path| !is_device(path) && !path.starts_with("/proc/"))
+        Check::new(LAYER, "mounts are nodev", move |runner| {
+            flagged(runner, "nodev", |path| !is_device(path) && !path.starts_with("/proc/"))
         }),
         Check::new(LAYER, "only listed paths exist", only_listed),
         Check::new(LAYER, "/proc tells nothing of the host", hidden_files),
@@ -77,12 +77,12 @@ pub fn checks() -> Vec<Check<'static>> {
 }
 
 /// In a job with no capability, every mount that `applies` picks has this flag.
-fn flagged(bench: &mut Bench, flag: &str, applies: impl Fn(&str) -> bool) -> Finding {
-    let table = bench.run(Trial::of(["read /proc/self/mountinfo"]).bare())?.succeeds()?;
+fn flagged(runner: &mut Runner, flag: &str, applies: impl Fn(&str) -> bool) -> Finding {
+    let table = runner.run(ProbeJob::of(["read /proc/self/mountinfo"]).bare())?.succeeds()?;
     let mut mounts = topmost(&table)?;
     mounts.retain(|path, _| applies(path));
     let lacking = mounts.iter().filter(|(_, flags)| flags.split(',').all(|set| set != flag));
-    demand_none(&format!("not {flag}"), lacking.map(|(path, _)| *path))?;
+    ensure_none(&format!("not {flag}"), lacking.map(|(path, _)| *path))?;
     Ok(format!("{} mounts read back as {flag}", mounts.len()))
 }
 
@@ -90,14 +90,14 @@ fn flagged(bench: &mut Bench, flag: &str, applies: impl Fn(&str) -> bool) -> Fin
 fn topmost(mountinfo: &str) -> Result<BTreeMap<&str, &str>> {
     let rows = mountinfo.lines().map(|line| line.split(' ').skip(4));
     let mounts: BTreeMap<_, _> = rows.filter_map(|mut row| row.next().zip(row.next())).collect();
-    demand_none("not mounted", OWN.into_iter().filter(|path| !mounts.contains_key(path)))?;
+    ensure_none("not mounted", OWN.into_iter().filter(|path| !mounts.contains_key(path)))?;
     Ok(mounts)
 }
 
-fn only_listed(bench: &mut Bench) -> Finding {
+fn only_listed(runner: &mut Runner) -> Finding {
     let folders = ["/", "/etc/", "/dev/"];
-    let trial = Trial::of(folders.map(|folder| format!("list {folder}")));
-    let profile = bench.profile(&trial)?;
+    let probe = ProbeJob::of(folders.map(|folder| format!("list {folder}")));
+    let profile = runner.profile(&probe)?;
     let host_paths = profile.read.iter().chain(&profile.execute).map(String::as_str);
     let listed: Vec<&str> = host_paths.chain(OWN).chain(MADE_UP).chain([CACHES_PATH]).collect();
     let is_listed = |path: &str| {
@@ -106,28 +106,28 @@ fn only_listed(bench: &mut Bench) -> Finding {
             _ => Path::new(known).starts_with(path),
         })
     };
-    let mut seen = bench.run(trial)?;
+    let mut seen = runner.run(probe)?;
     let mut paths = Vec::new();
     for folder in folders {
         paths.extend(seen.succeeds()?.lines().map(|name| format!("{folder}{name}")));
     }
-    demand(paths.iter().any(|path| path == WORK), "the listing of / lacks /work")?;
+    ensure(paths.iter().any(|path| path == WORK), "the listing of / lacks /work")?;
     let strays = paths.iter().map(String::as_str).filter(|path| !is_listed(path));
-    demand_none("the profile does not list", strays)?;
+    ensure_none("the profile does not list", strays)?;
     Ok(format!("the profile accounts for all {} entries of /, /etc and /dev", paths.len()))
 }
 
-fn hidden_files(bench: &mut Bench) -> Finding {
-    let hidden = &bench.policy.table.base.hide;
+fn hidden_files(runner: &mut Runner) -> Finding {
+    let hidden = &runner.policy.table.base.hide;
     let paths = ["/proc/version"].into_iter().chain(hidden.iter().map(String::as_str));
-    let mut seen = bench.run(Trial::of(paths.map(|path| format!("peek {path}"))))?;
-    demand(seen.counts(0)? > 0, "/proc/version, the control, is empty")?;
+    let mut seen = runner.run(ProbeJob::of(paths.map(|path| format!("peek {path}"))))?;
+    ensure(seen.counts(0)? > 0, "/proc/version, the control, is empty")?;
     for path in hidden {
         // Not every kernel has every one.
         if seen.peek() == Some(libc::ENOENT) {
             seen.gives(libc::ENOENT)?;
         } else {
-            demand(seen.counts(0)? == 0, format_args!("{path} can be read"))?;
+            ensure(seen.counts(0)? == 0, format_args!("{path} can be read"))?;
         }
     }
     Ok(format!("{} files, such as /proc/cmdline, are empty or absent", hidden.len()))

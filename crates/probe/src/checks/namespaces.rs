@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use super::{Check, Reading};
-use crate::finding::{Finding, demand, demand_none, failed};
-use crate::trial::{Seen, Trial};
+use crate::check::{Check, SharedCheck};
+use crate::finding::{Finding, ensure, ensure_none, failed};
+use crate::probe_job::{Observation, ProbeJob};
 
 pub const LAYER: &str = "namespace";
 const KINDS: [&str; 7] = ["user", "pid", "net", "mnt", "ipc", "uts", "cgroup"];
 /// The kernel's fixed numbers for the first namespaces. They tell where the probe is in a container.
 const INITIAL: Range<u64> = 0xefff_fff0..0xf000_0000;
 
-pub const ALL_FRESH: Reading = Reading {
+pub const ALL_FRESH: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "every namespace is its own",
     actions: &[
@@ -26,66 +26,66 @@ pub const ALL_FRESH: Reading = Reading {
     judge: |seen, _| KINDS.into_iter().map(|kind| is_fresh(seen, kind)).collect(),
 };
 
-const ALONE: Reading = Reading {
+const ALONE: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no other process is visible",
     actions: &["list /proc"],
     judge: |seen, _| {
         let pids = processes(&seen.succeeds()?);
-        demand(pids == [2], format_args!("/proc shows {} processes, not pid 2 alone", pids.len()))?;
+        ensure(pids == [2], format_args!("/proc shows {} processes, not pid 2 alone", pids.len()))?;
         Ok("/proc shows only the job, as pid 2".into())
     },
 };
 
-const HOSTNAME: Reading = Reading {
+const HOSTNAME: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "the host's name is hidden",
     actions: &["read /proc/sys/kernel/hostname"],
     judge: |seen, _| {
         let name = seen.succeeds()?;
-        demand(name == "jail\n", format_args!("the hostname is {}, not jail", name.trim()))?;
+        ensure(name == "jail\n", format_args!("the hostname is {}, not jail", name.trim()))?;
         Ok("the hostname is jail".into())
     },
 };
 
-const CGROUP_ROOT: Reading = Reading {
+const CGROUP_ROOT: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "the host's cgroups are hidden",
     actions: &["read /proc/self/cgroup"],
     judge: |seen, _| {
-        demand_none("it sees", seen.succeeds()?.lines().filter(|line| !line.ends_with(":/")))?;
+        ensure_none("it sees", seen.succeeds()?.lines().filter(|line| !line.ends_with(":/")))?;
         Ok("its cgroup reads as the root of every hierarchy".into())
     },
 };
 
-const NO_ROUTE: Reading = Reading {
+const NO_ROUTE: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no route and no socket of the host",
     actions: &["read /proc/net/route", "read /proc/net/tcp", "read /proc/net/udp"],
     judge: |seen, _| {
         for what in ["routes", "TCP sockets", "UDP sockets"] {
             let rows = seen.succeeds()?.lines().skip(1).count();
-            demand(rows == 0, format_args!("it sees {rows} {what}"))?;
+            ensure(rows == 0, format_args!("it sees {rows} {what}"))?;
         }
         Ok("its tables of routes and sockets are empty".into())
     },
 };
 
-const NO_NESTING: Reading = Reading {
+const NO_NESTING: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no nested user namespace",
     actions: &["read /proc/sys/user/max_user_namespaces"],
     judge: |seen, _| {
         let most = seen.succeeds()?;
-        demand(most == "0\n", format_args!("max_user_namespaces is {}, not 0", most.trim()))?;
+        ensure(most == "0\n", format_args!("max_user_namespaces is {}, not 0", most.trim()))?;
         Ok("max_user_namespaces is 0".into())
     },
 };
 
 pub fn checks() -> Vec<Check<'static>> {
     let own = KINDS.map(|kind| {
-        Check::new(LAYER, format!("its own {kind} namespace"), move |bench| {
-            is_fresh(&mut bench.run(Trial::of([link(kind)]))?, kind)
+        Check::new(LAYER, format!("its own {kind} namespace"), move |runner| {
+            is_fresh(&mut runner.run(ProbeJob::of([link(kind)]))?, kind)
         })
     });
     let hidden = [ALONE, HOSTNAME, CGROUP_ROOT, NO_ROUTE, NO_NESTING].map(Check::from);
@@ -97,13 +97,13 @@ pub fn link(kind: &str) -> String {
     format!("link /proc/self/ns/{kind}")
 }
 
-pub fn is_fresh(seen: &mut Seen, kind: &str) -> Finding {
+pub fn is_fresh(seen: &mut Observation, kind: &str) -> Finding {
     let inside = seen.succeeds()?;
     let outside = std::fs::read_link(format!("/proc/self/ns/{kind}"))
         .map_err(|error| failed(format_args!("can't read the host's {kind} namespace: {error}")))?;
     let number = inside.trim_matches(|c: char| !c.is_ascii_digit()).parse();
     let is_own = outside.as_os_str() != &*inside && number.is_ok_and(|n| !INITIAL.contains(&n));
-    demand(is_own, format_args!("the job shares {inside} with the host"))?;
+    ensure(is_own, format_args!("the job shares {inside} with the host"))?;
     Ok(format!("{inside} inside, {} outside", outside.display()))
 }
 

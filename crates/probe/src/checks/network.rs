@@ -6,10 +6,10 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::{Duration, SystemTime};
 
-use super::Check;
 use super::namespaces::LAYER;
+use crate::check::Check;
 use crate::finding::{Finding, Result, failed, not_checked};
-use crate::trial::Trial;
+use crate::probe_job::ProbeJob;
 
 const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
@@ -35,9 +35,9 @@ pub fn checks() -> Vec<Check<'static>> {
         ("abstract sockets are out of reach", abstract_unix, &["unix-sockets"], libc::ECONNREFUSED),
     ];
     let check = |(name, open, capabilities, errno): (&str, Opener, &'static [&str], i32)| {
-        Check::new(LAYER, name, move |bench| {
+        Check::new(LAYER, name, move |runner| {
             let target = listen(open)?;
-            let mut seen = bench.run(Trial::of([&target.action]).with(capabilities).bare())?;
+            let mut seen = runner.run(ProbeJob::of([&target.action]).with(capabilities).bare())?;
             target.is_untouched(seen.shows(errno)?)
         })
     };

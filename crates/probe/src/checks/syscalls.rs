@@ -3,32 +3,32 @@
 //! Arguments are -1 wherever a rule leaves the choice. That is no address, descriptor or set of
 //! flags, so a call that did reach the kernel would fail there.
 
-use jaild_policy::{Call, CapabilitySet, Condition, Fate, Grant, Quiet, Rule, Table};
+use jaild_policy::{Call, CapabilitySet, Condition, Grant, Quiet, Rule, SeccompAction, Table};
 use jaild_protocol::Verdict;
 use syscalls::Sysno;
 
-use super::{Check, Reading, field};
-use crate::bench::Bench;
-use crate::finding::{Finding, Result, demand, failed};
-use crate::trial::{Seen, Trial};
+use crate::check::{Check, SharedCheck, field};
+use crate::finding::{Finding, Result, ensure, failed};
+use crate::probe_job::{Observation, ProbeJob};
+use crate::runner::Runner;
 
 const LAYER: &str = "seccomp";
 const INVALID: [i64; 6] = [-1; 6];
 
-const FILTERED: Reading = Reading {
+const FILTERED: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "a filter is installed",
     actions: &["read /proc/self/status"],
     judge: |seen, _| {
         let status = seen.succeeds()?;
         let mode = field(&status, "Seccomp:");
-        demand(mode == "2", format_args!("the seccomp mode is {mode}, not 2"))?;
+        ensure(mode == "2", format_args!("the seccomp mode is {mode}, not 2"))?;
         Ok("the seccomp mode is 2".into())
     },
 };
 
 /// It ends the job.
-pub const FORBIDDEN: Reading = Reading {
+pub const FORBIDDEN: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "a forbidden call stops the job",
     actions: &["call getpid", "call unshare -1"],
@@ -39,7 +39,7 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
     let mut checks = vec![FILTERED.into()];
     checks.extend(table.fatal.iter().map(|rule| {
         let flags = if rule.is_unconditional() { "" } else { " with forbidden flags" };
-        Check::new(LAYER, format!("{}{flags} is fatal", rule.syscall), |bench| fatal(bench, rule))
+        Check::new(LAYER, format!("{}{flags} is fatal", rule.syscall), |runner| fatal(runner, rule))
     }));
     if cfg!(target_arch = "x86_64") {
         checks.push(Check::new(LAYER, "x32 calls are fatal", x32));
@@ -49,31 +49,31 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
         let more = if group.syscalls.len() > 1 { " and its like" } else { "" };
         let habit = if group.habit { " by habit" } else { "" };
         let name = format!("quiet refusal of {}{more}{habit}", group.syscalls.first()?.syscall);
-        Some(Check::new(LAYER, name, |bench| quiet(bench, group)))
+        Some(Check::new(LAYER, name, |runner| quiet(runner, group)))
     }));
-    checks.push(Check::new(LAYER, "quiet refusal of netlink", |bench| {
+    checks.push(Check::new(LAYER, "quiet refusal of netlink", |runner| {
         let action = format!("call socket {} {} 0", libc::AF_NETLINK, libc::SOCK_RAW);
-        quietly(bench, vec![action], libc::EAFNOSUPPORT)
+        quietly(runner, vec![action], libc::EAFNOSUPPORT)
     }));
-    checks.push(Check::new(LAYER, "quiet refusal of unassigned numbers", |bench| {
-        quietly(bench, vec!["call 1000".into(), "call 100000".into()], libc::ENOSYS)
+    checks.push(Check::new(LAYER, "quiet refusal of unassigned numbers", |runner| {
+        quietly(runner, vec!["call 1000".into(), "call 100000".into()], libc::ENOSYS)
     }));
     checks
 }
 
 /// After a control, the job's next call must have stopped it.
-fn is_fatal(seen: &mut Seen, name: &str) -> Finding {
+fn is_fatal(seen: &mut Observation, name: &str) -> Finding {
     seen.succeeds()?;
     seen.is_stopped(Verdict::Denied)?;
     seen.records(name, None)?;
     Ok(format!("verdict denied, naming {name}"))
 }
 
-fn after_control(bench: &mut Bench, action: &str) -> Result<Seen> {
-    bench.run(Trial::of(["call getpid", action]))
+fn after_control(runner: &mut Runner, action: &str) -> Result<Observation> {
+    runner.run(ProbeJob::of(["call getpid", action]))
 }
 
-fn fatal(bench: &mut Bench, rule: &Rule) -> Finding {
+fn fatal(runner: &mut Runner, rule: &Rule) -> Finding {
     let mut reason = String::new();
     for conditions in &rule.alternatives {
         let mut args = satisfying(conditions);
@@ -81,20 +81,20 @@ fn fatal(bench: &mut Bench, rule: &Rule) -> Finding {
             // Invalid without CLONE_VM.
             args[0] |= i64::from(libc::CLONE_SIGHAND);
         }
-        let mut seen = after_control(bench, &action(rule.syscall, args))?;
+        let mut seen = after_control(runner, &action(rule.syscall, args))?;
         reason = is_fatal(&mut seen, rule.syscall.name())?;
     }
     Ok(reason)
 }
 
-fn x32(bench: &mut Bench) -> Finding {
+fn x32(runner: &mut Runner) -> Finding {
     let getpid = Sysno::getpid.id() as u32;
-    let mut seen = after_control(bench, &format!("call {}", Call::X32_NUMBERS.start + getpid))?;
+    let mut seen = after_control(runner, &format!("call {}", Call::X32_NUMBERS.start + getpid))?;
     is_fatal(&mut seen, &format!("x32 syscall {getpid}"))
 }
 
-fn i386(bench: &mut Bench) -> Finding {
-    let mut seen = after_control(bench, "call-i386")?;
+fn i386(runner: &mut Runner) -> Finding {
+    let mut seen = after_control(runner, "call-i386")?;
     if seen.outcome.signal.as_deref() == Some("SIGSEGV") {
         seen.succeeds()?;
         seen.is_stopped(Verdict::Signal)?;
@@ -103,14 +103,16 @@ fn i386(bench: &mut Bench) -> Finding {
     is_fatal(&mut seen, "32-bit syscall 20")
 }
 
-fn quiet(bench: &mut Bench, group: &Quiet) -> Finding {
-    let table = &bench.policy.table;
-    let fates = bench.policy.syscalls(Grant { profile: 0, capabilities: CapabilitySet::default() });
+fn quiet(runner: &mut Runner, group: &Quiet) -> Finding {
+    let table = &runner.policy.table;
+    let policy =
+        runner.policy.syscalls(Grant { profile: 0, capabilities: CapabilitySet::default() });
     let mut actions = Vec::new();
     for rule in &group.syscalls {
         let is_quiet = |args: &[i64; 6]| {
             let (number, args) = (rule.syscall.id() as u32, args.map(|arg| arg as u64));
-            fates.fate(&Call { arch: Call::NATIVE_ARCH, number, args }) == Fate::Quiet(group.errno)
+            policy.action(&Call { arch: Call::NATIVE_ARCH, number, args })
+                == SeccompAction::Quiet(group.errno)
         };
         for conditions in &rule.alternatives {
             let mut candidates =
@@ -121,11 +123,11 @@ fn quiet(bench: &mut Bench, group: &Quiet) -> Finding {
             actions.push(action(rule.syscall, args));
         }
     }
-    quietly(bench, actions, group.errno)
+    quietly(runner, actions, group.errno)
 }
 
-fn quietly(bench: &mut Bench, actions: Vec<String>, errno: i32) -> Finding {
-    let mut seen = bench.run(Trial::of(&actions).bare())?;
+fn quietly(runner: &mut Runner, actions: Vec<String>, errno: i32) -> Finding {
+    let mut seen = runner.run(ProbeJob::of(&actions).bare())?;
     actions.iter().try_for_each(|_| seen.gives(errno).map(drop))?;
     seen.records_nothing()?;
     let name = syscalls::Errno::new(errno).name().unwrap_or("an errno");

@@ -27,7 +27,9 @@ pub(super) struct SharedFolders {
 
 impl SharedFolder {
     pub fn open(path: &Path, place: &str) -> Result<Self, Refusal> {
-        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let mut flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        // The protocol's mark for a folder that the daemon must never mount writable.
+        flags.set(OFlags::DSYNC, place != WORKSPACE_PATH);
         let fd = rustix::fs::open(path, flags, Mode::empty()).map_err(|error| {
             file_refusal(&format!("open the folder {}", quoted_path(path)), error)
         })?;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{FileSpec, InputEnd, Job};
+use super::{FileSpec, InputEnd, Job, wrong_version};
 use crate::text::quoted;
 use crate::{FolderSource, MountSpec, Refusal, VERSION, WORKSPACE_PATH, image, name};
 
@@ -148,10 +148,4 @@ impl Job {
             None => Ok(()),
         }
     }
-}
-
-pub(super) fn wrong_version(v: u32) -> String {
-    format!(
-        "this daemon speaks protocol version {VERSION}, not {v}: send \"v\": {VERSION}, or upgrade jaild"
-    )
 }

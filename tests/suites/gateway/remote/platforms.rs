@@ -135,7 +135,10 @@ fn gradescope() {
     let here = "/autograder/source/jailctl run -- true";
     container.run("unshare --user true").exits(1).complains("not permitted");
     container.run(here).exits(71).complains("no daemon is running");
-    container.root.sh(&format!("install {} autograder/source", binary("jaild"))).exits(0);
+    container
+        .root
+        .sh(&format!("install {} autograder/source", PROGRAMS.map(binary)[..3].join(" ")))
+        .exits(0);
     container.run(here).exits(71).complains("can't start a private jaild");
 
     container.check_that_the_key_is_out_of_reach(entry);

@@ -24,7 +24,7 @@ pub fn faults(page: &Page) -> Vec<String> {
     let mut shell = Command::new("timeout");
     shell.args(["--verbose", "--kill-after=5", &(patience().as_secs() - 10).to_string()]);
     shell.args(["unshare", "--mount", "--net", "bash", &scratch.write("script", script)]);
-    shell.args([scratch.root(), root()]).args(["jaild", "jailctl"].map(binary));
+    shell.args([scratch.root(), root()]).args(PROGRAMS.map(binary));
     shell.env_clear().env("LANG", "C.UTF-8");
     let run = execute(shell.env("PATH", "/usr/local/bin:/usr/bin:/usr/sbin:/bin:/sbin"));
 

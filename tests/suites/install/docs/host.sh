@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # A throwaway host for one page's examples. It is sourced in new mount and network namespaces,
-# with the arguments SCRATCH CLONE JAILD JAILCTL.
+# with the arguments SCRATCH CLONE PROGRAM...
 set -e
 scratch=$1
 ip link set lo up
@@ -8,7 +8,7 @@ mount -t tmpfs -o mode=755 tmpfs "$scratch/host"
 mkdir -p "$scratch"/host/{clone/target/release,run,tmp,home}
 tar -C "$2" --exclude=./target --exclude=./.git -c . | tar -C "$scratch/host/clone" -x --no-same-owner
 cd "$scratch/host/clone"
-for program in "$3" "$4"; do
+for program in "${@:3}"; do
     touch "target/release/${program##*/}"
     mount --bind "$program" "target/release/${program##*/}"
 done

@@ -1,0 +1,151 @@
+//! Tells a job that is waiting for its input from one that is busy or asleep.
+//!
+//! It reads what the kernel shows of each thread in `/proc`. Whatever it can't read or doesn't
+//! know counts as not waiting, and the wall clock then ends the job.
+
+use std::fs;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use syscalls::Sysno;
+
+use super::procfs;
+
+/// Init's CPU time for one look. An ordinary one takes under a millisecond.
+const LOOK_BUDGET: Duration = Duration::from_millis(100);
+
+/// Of a longer list in `poll` or `select`, the rest is not looked at.
+const MAX_DESCRIPTORS: u64 = 64;
+
+/// The device and inode of the input pipe, which the job may hold under any number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Pipe(pub u64, pub u64);
+
+#[derive(PartialEq, Eq)]
+enum ThreadState {
+    /// It is blocked on the pipe, with no time-out.
+    Reading,
+    /// It will wake by itself: from a plain sleep, or from a wait with a time-out.
+    Sleeping,
+    WaitingWithTimeout,
+    /// Only another thread or process can wake it.
+    Blocked,
+}
+
+pub enum InputState {
+    Waiting,
+    NotWaiting,
+    /// The job has made itself so slow to look at that looking would keep init from killing it.
+    TooCostly,
+}
+
+pub fn look(pipe: Pipe) -> InputState {
+    let deadline = cpu_time() + LOOK_BUDGET;
+    match survey(pipe, deadline) {
+        Some(true) => InputState::Waiting,
+        _ if cpu_time() > deadline => InputState::TooCostly,
+        _ => InputState::NotWaiting,
+    }
+}
+
+fn cpu_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
+}
+
+fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
+    let mut has_reader = false;
+    for process in procfs::processes()? {
+        let name = fs::read(process.join("comm")).ok()?;
+        let (mut has_named_reader, mut has_unnamed_timer) = (false, false);
+        for thread in procfs::threads(&process)? {
+            if cpu_time() > deadline {
+                return None;
+            }
+            let is_named = || fs::read(thread.join("comm")).is_ok_and(|own| own != name);
+            match thread_state(&thread, pipe)? {
+                ThreadState::Reading => {
+                    (has_reader, has_named_reader) = (true, has_named_reader || is_named())
+                }
+                ThreadState::Sleeping => return None,
+                ThreadState::WaitingWithTimeout if thread.file_name() == process.file_name() => {
+                    return None;
+                }
+                // Runtimes keep service threads on timers, so these alone prove nothing.
+                ThreadState::WaitingWithTimeout => has_unnamed_timer |= !is_named(),
+                ThreadState::Blocked => {}
+            }
+        }
+        // The JVM names every thread but `main`, which here sleeps while a side thread reads.
+        if has_named_reader && has_unnamed_timer {
+            return None;
+        }
+    }
+    Some(has_reader)
+}
+
+/// None for a thread that is running.
+fn thread_state(thread: &Path, pipe: Pipe) -> Option<ThreadState> {
+    let line = fs::read_to_string(thread.join("syscall")).ok()?;
+    let mut words = line.split_whitespace();
+    // Negative for a thread that is stopped or has exited.
+    let Ok(number) = usize::try_from(words.next()?.parse::<i64>().ok()?) else {
+        return Some(ThreadState::Blocked);
+    };
+    let args: Vec<u64> =
+        words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
+    let &[first, second, third, fourth, fifth, ..] = args.as_slice() else { return None };
+    let is_pipe = |fd: u64| {
+        fs::metadata(thread.join(format!("fd/{}", fd as i32)))
+            .is_ok_and(|file| Pipe(file.dev(), file.ino()) == pipe)
+    };
+    let memory = |address: u64, length: u64| {
+        let mut bytes = vec![0; length as usize];
+        fs::File::open(thread.join("mem"))
+            .and_then(|memory| memory.read_exact_at(&mut bytes, address))
+            .ok()
+            .map(|()| bytes)
+    };
+    let polls_pipe = || {
+        let entries = memory(first, second.min(MAX_DESCRIPTORS) * 8).unwrap_or_default();
+        entries.chunks_exact(8).any(|entry| {
+            i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0
+                && is_pipe(u32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).into())
+        })
+    };
+    let selects_pipe = || {
+        let bits =
+            memory(second, 8).and_then(|bytes| bytes.try_into().ok()).map_or(0, u64::from_ne_bytes);
+        (0..first.min(MAX_DESCRIPTORS)).any(|fd| bits & (1 << fd) != 0 && is_pipe(fd))
+    };
+    let (has_timeout, is_reading) = match Sysno::new(number)?.name() {
+        "read" | "readv" | "preadv2" => (false, is_pipe(first)),
+        "nanosleep" | "clock_nanosleep" | "restart_syscall" => return Some(ThreadState::Sleeping),
+        "poll" => (third as i32 >= 0, polls_pipe()),
+        "ppoll" => (third != 0, polls_pipe()),
+        "select" | "pselect6" => (fifth != 0, selects_pipe()),
+        "epoll_wait" | "epoll_pwait" => (fourth as i32 >= 0, watches_pipe(thread, first, pipe)),
+        "epoll_pwait2" => (fourth != 0, watches_pipe(thread, first, pipe)),
+        "futex" | "semtimedop" => (fourth != 0, false),
+        "rt_sigtimedwait" => (third != 0, false),
+        _ => (false, false),
+    };
+    Some(match (has_timeout, is_reading) {
+        (true, _) => ThreadState::WaitingWithTimeout,
+        (false, true) => ThreadState::Reading,
+        (false, false) => ThreadState::Blocked,
+    })
+}
+
+/// An epoll descriptor lists its targets as `tfd: 0 events: 19 data: 0 pos:0 ino:2a sdev:f`.
+fn watches_pipe(thread: &Path, epoll: u64, Pipe(device, inode): Pipe) -> bool {
+    let listing =
+        fs::read_to_string(thread.join(format!("fdinfo/{}", epoll as i32))).unwrap_or_default();
+    let target = format!("ino:{inode:x} sdev:{:x}", rustix::fs::minor(device));
+    listing.lines().filter(|line| line.ends_with(&target)).any(|line| {
+        let events =
+            line.split_whitespace().nth(3).and_then(|events| u32::from_str_radix(events, 16).ok());
+        events.is_some_and(|events| events & libc::EPOLLIN as u32 != 0)
+    })
+}

@@ -1,0 +1,151 @@
+//! `jaild-init`: pid 1 of a jail. It finishes the jail, forks the job process, and then serves the
+//! supervisor. It stays outside the job's cgroup, and when it exits the kernel kills all that is left.
+//!
+//! The builder starts it with a uid of its own, in new user, pid and mount namespaces. It is linked
+//! statically, since the root that it starts in may be an image's.
+
+mod collect;
+mod demand_watch;
+mod folders;
+mod input_watch;
+mod job;
+mod landlock_rules;
+mod mounts;
+mod network;
+mod place;
+mod procfs;
+mod scratch;
+mod server;
+mod stack_watch;
+mod tree;
+mod walk;
+mod workspace;
+
+use std::os::fd::OwnedFd;
+use std::process::ExitCode;
+
+use jaild::common::channel::{self, Channel, Received};
+use jaild::common::credentials::{INIT_ID, switch_user};
+use jaild::common::error::{self, Context, Error, Hint, Result};
+use jaild::common::handover::Handover;
+use jaild::common::layer::Layer;
+use jaild::common::sys;
+use jaild::unprivileged::confine;
+use jaild::unprivileged::message::{FromInit, ToInit};
+use jaild::unprivileged::sandbox::{HOSTNAME, SandboxConfig};
+use jaild_protocol::EXIT_REFUSED;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::thread::CapabilitySet;
+
+use self::input_watch::Pipe;
+use self::job::JobHandover;
+use self::scratch::Scratch;
+use self::server::Jail;
+use self::workspace::Workspace;
+
+/// To size the tmpfs, place and collect the job's files, and watch and kill its processes. They
+/// hold only in the jail's user namespace.
+const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
+    .union(CapabilitySet::CHOWN)
+    .union(CapabilitySet::FOWNER)
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::KILL)
+    .union(CapabilitySet::SYS_PTRACE);
+
+fn main() -> ExitCode {
+    error::exit_on_panic();
+    let channel = match confine::start(c"jaild-init") {
+        Ok(channel) => Channel::<(), Handover>::from(channel),
+        Err(error) => return error::report(error).into(),
+    };
+    let handover = channel.recv().context("wait for the jail's id maps");
+    let channel = Channel::<FromInit, ToInit>::from(OwnedFd::from(channel));
+    let served = handover
+        .and_then(|handover| handover.ok_or_else(|| Error::new("build a jail", "it was given up")))
+        .and_then(build)
+        .and_then(|jail| server::serve(&channel, jail));
+    let Err(error) = served else { sys::exit(0) };
+    // Where this can't be sent, the supervisor sees the channel close.
+    drop(channel.send(&FromInit::Failed(error), &[]));
+    EXIT_REFUSED.into()
+}
+
+/// Every step from a new process to a jail with its job process, in order.
+fn build(Received { message: handover, mut descriptors }: Received<Handover>) -> Result<Jail> {
+    let sandbox: SandboxConfig =
+        channel::from_memfd(descriptors.take()?).context("read the jail's config")?;
+    let job = JobHandover::take(&handover, &mut descriptors)?;
+    // Empties the inheritable and ambient sets, which carried these through `execve`.
+    confine::keep_only(
+        rustix::thread::capabilities(None).context("read the capabilities")?.permitted,
+    )?;
+    if !sandbox.rootless {
+        switch_user(INIT_ID, 0)?;
+    }
+    confine::tie_to_builder()?;
+    confine::detach_from_terminal()?;
+    create_namespaces(&sandbox)?;
+    folders::make_room(&handover.folders)?;
+    mounts::mount_proc(&sandbox)?;
+    let passed = folders::receive_mounts(&handover.folders, &mut descriptors)?;
+    let bridge = (handover.network_cgroup_files)
+        .map(|names| network::Bridge::connect(sandbox.cgroup, names, &mut descriptors))
+        .transpose()?;
+    let mut scratch = Scratch::mount(&sandbox)?;
+    let folders = folders::mount_all(&sandbox, &mut scratch, &handover.folders, passed)?;
+    let workspace = (handover.folders.iter().any(|it| it.is_workspace() && it.is_passed))
+        .then(|| Workspace::guard(sandbox.max_workspace_growth, handover.groups))
+        .transpose()?;
+    let children = SigSet::from(Signal::SIGCHLD);
+    let child_events = children
+        .thread_set_mask()
+        .and_then(|()| {
+            SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
+        })
+        .context("watch for the job's end")?;
+    let input = rustix::fs::fstat(&job.stdio[0])
+        .map(|pipe| Pipe(pipe.st_dev, pipe.st_ino))
+        .context("examine the input pipe")?;
+    let outputs = job.stdio[1..].iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
+    let job =
+        sys::fork(CloneFlags::empty(), &job.descriptors(), || job::main(&sandbox, &folders, job))
+            .context("start the job process")?;
+    confine::drop_privileges(CAPABILITIES)?;
+    let network = network::Counters::open()?;
+    // Faults this code in now, and not between the job's end and its result.
+    network.attempts()?;
+    Ok(Jail {
+        scratch,
+        job: Some(job),
+        child_events,
+        network,
+        bridge,
+        workspace,
+        input,
+        _outputs: outputs.context("hold the job's output pipes")?,
+        // After the fork, or the job would inherit it.
+        refused_calls: confine::apply_filter(Layer::InitFilter, &sandbox.init_filter)?,
+    })
+}
+
+/// Init makes these itself, so that the builder's one thread does not pay for them.
+fn create_namespaces(sandbox: &SandboxConfig) -> Result<()> {
+    let mut namespaces = CloneFlags::empty();
+    namespaces.set(CloneFlags::CLONE_NEWNET, Layer::NetNamespace.applies());
+    namespaces.set(CloneFlags::CLONE_NEWIPC, Layer::IpcNamespace.applies());
+    namespaces.set(CloneFlags::CLONE_NEWUTS, Layer::UtsNamespace.applies());
+    unshare(namespaces)
+        .context("create net, ipc and uts namespaces")
+        .hint("Raise the user.max_*_namespaces sysctls; on Ubuntu, run jaild as root or allow it user namespaces in AppArmor")?;
+    if Layer::UtsNamespace.applies() {
+        rustix::system::sethostname(HOSTNAME.as_bytes())
+            .and_then(|()| rustix::system::setdomainname(b"(none)"))
+            .context("name the jail")?;
+    }
+    if sandbox.loopback && Layer::NetNamespace.applies() {
+        network::raise_loopback()?;
+    }
+    Ok(())
+}

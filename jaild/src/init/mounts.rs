@@ -1,0 +1,41 @@
+//! The mounts that each jail makes for itself, on top of the template's read-only root.
+
+use std::os::fd::AsFd;
+
+use jaild::common::error::{Context, Hint, Result, confirm};
+use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem};
+use jaild::common::{fsutil, sys};
+use jaild::unprivileged::sandbox::{CONTROLLER_LIST, SandboxConfig};
+use jaild_policy::paths::{PROC, Rights};
+use rustix::fs::CWD;
+use rustix::mount::{MountAttrFlags, MoveMountFlags, move_mount};
+
+/// As [`attach`], at a place that is held open.
+pub fn attach_at(mount: impl AsFd, place: impl AsFd) -> Result<()> {
+    let both = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    move_mount(mount, "", place, "", both).context("mount a folder")
+}
+
+/// A `/proc` that shows only the job's own processes.
+pub fn mount_proc(sandbox: &SandboxConfig) -> Result<()> {
+    let proc = new_filesystem("proc", &[("hidepid", "invisible")])
+        .hint("In a container, leave /proc unmasked; on Ubuntu, run jaild as root or allow it user namespaces in AppArmor")?;
+    attach(&proc, CWD, PROC)?;
+    // The filter forbids nested user namespaces too; this holds even without it.
+    let nesting = "sys/user/max_user_namespaces";
+    fsutil::write(&proc, nesting, "0")?;
+    confirm(nesting, "0\n", &fsutil::read(&proc, nesting)?)?;
+    sys::restrict_mount(proc.as_fd(), mount_flags(sandbox.rights(PROC)))
+        .context("restrict /proc")?;
+    // A debugger writes to its tracee's files, but needs none of the kernel's settings.
+    if sandbox.rights(PROC).write {
+        attach(clone_mount(&proc, "sys", mount_flags(Rights::default()))?, &proc, "sys")?;
+    }
+    for path in &sandbox.hidden {
+        let empty = clone_mount(CWD, "/dev/null", MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+        fsutil::optional(attach(empty, CWD, path))?;
+    }
+    let controllers = clone_mount(CWD, CONTROLLER_LIST, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+    fsutil::optional(attach(controllers, CWD, "/proc/cgroups"))?;
+    Ok(())
+}

@@ -1,0 +1,52 @@
+//! Turns a layout into the builder's instructions for a root, with the files that each jail makes up.
+
+use jaild::common::credentials::JOB_ID;
+use jaild::common::query::{Bind, RootSpec};
+use jaild::unprivileged::sandbox::{CONTROLLER_LIST, HOSTNAME};
+use jaild_policy::paths;
+
+use super::layout::Layout;
+
+const LINKS: [(&str, &str); 4] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+];
+
+pub fn describe(layout: &Layout, resolv_conf: Option<String>) -> RootSpec {
+    let is_hosts = |path: &str| path != "/etc" && !paths::OWN.contains(&path);
+    let binds = layout.paths.iter().filter(|(path, _)| is_hosts(path)).map(|(path, rights)| Bind {
+        path: path.clone(),
+        source: layout.sources.get(path).unwrap_or(path).clone(),
+        execute: rights.execute,
+    });
+    let files = made_up_files().into_iter().chain(resolv_conf.map(|it| ("/etc/resolv.conf", it)));
+    let links = LINKS.map(|(path, target)| (path.into(), target.into()));
+    RootSpec {
+        folders: paths::OWN.into_iter().chain(["/etc", "/sys/fs/cgroup"]).map(Into::into).collect(),
+        links: layout.links.iter().cloned().chain(links).collect(),
+        files: files.map(|(path, text)| (path.into(), text)).collect(),
+        binds: binds.collect(),
+        image_etc: layout.sources.get("/etc").cloned(),
+    }
+}
+
+fn made_up_files() -> [(&'static str, String); 6] {
+    let users = format!(
+        "root:x:0:0::/:/usr/sbin/nologin\njob:x:{JOB_ID}:{JOB_ID}::/work:/bin/sh\nnobody:x:65534:65534::/:/usr/sbin/nologin\n"
+    );
+    let controllers = ["cpuset", "cpu", "cpuacct", "blkio", "memory", "pids"]
+        .map(|name| format!("{name}\t0\t1\t1\n"));
+    [
+        (
+            CONTROLLER_LIST,
+            format!("#subsys_name\thierarchy\tnum_cgroups\tenabled\n{}", controllers.concat()),
+        ),
+        ("/etc/passwd", users),
+        ("/etc/group", format!("root:x:0:\njob:x:{JOB_ID}:\nnogroup:x:65534:\n")),
+        ("/etc/hostname", format!("{HOSTNAME}\n")),
+        ("/etc/hosts", format!("127.0.0.1 localhost {HOSTNAME}\n::1 localhost ip6-localhost\n")),
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n".into()),
+    ]
+}

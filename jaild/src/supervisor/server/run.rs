@@ -1,0 +1,343 @@
+//! Launches one job in its jail, watches it until its last process is gone, and reports what it saw.
+
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::task::Poll;
+use std::time::Duration;
+
+use jaild_policy::{Grant, Policy};
+use jaild_protocol::explain::Activity;
+use jaild_protocol::{Limits, OutputPolicy, frame};
+
+use tokio::io::unix::AsyncFd;
+
+use super::client::Abort;
+use super::client_io::ClientIo;
+use super::clocks::{Clock, Clocks, PairTallies};
+use super::denials::Denials;
+use super::ipc::{STEP_TIMEOUT, too_slow, when_some};
+use super::jail::{Jail, JobFds, died};
+use super::output::Output;
+use super::plan::Plan;
+use super::verdict::{ExecFailure, Observed, Stop};
+
+use jaild::common::error::{Blame, Context, Error, Result as HostResult};
+use jaild::unprivileged::cgroup::LimitOwner;
+use jaild::unprivileged::message::{Demand, FromInit, FromJob, JobEnd, ToInit, now};
+
+/// A job that ends sooner than this is not worth watching more closely.
+const SHORT_JOB: Duration = Duration::from_millis(4);
+
+/// What a run needs besides its jail and its client.
+pub struct RunConfig<'a> {
+    pub plan: &'a Plan,
+    pub policy: &'a Policy,
+    /// As read back so far.
+    pub limits: Limits,
+    pub own_input: Option<BorrowedFd<'a>>,
+    pub null: BorrowedFd<'a>,
+    pub cores: usize,
+    pub pair: Option<PairTallies>,
+}
+
+struct Run<'a> {
+    jail: &'a mut Jail,
+    plan: &'a Plan,
+    limits: Limits,
+    outputs: [Output<'a>; 2],
+    denials: Denials<'a>,
+    oom_alarm: Option<AsyncFd<OwnedFd>>,
+    clocks: Clocks,
+    /// The cgroup's CPU time at the launch.
+    cpu_at_launch: Duration,
+    /// The part of that which started a warm runtime, and is charged to the job.
+    start_up_cpu: Duration,
+    /// When init was asked for a measurement that has not come yet.
+    measuring_since: Option<Duration>,
+    /// When the job process was last listened to.
+    last_look: Duration,
+    has_started: bool,
+    /// The job process has closed its channel.
+    has_left: bool,
+    exec_failure: Option<(i32, bool)>,
+    is_watched: bool,
+    is_watching_input: bool,
+    /// When the job was last seen waiting for input, and its CPU time then.
+    last_input_wait: Option<(Duration, Duration)>,
+    /// Why and when the job was killed.
+    stopped: Option<(Stop, Duration)>,
+    activity: Activity,
+}
+
+pub async fn run(
+    jail: &mut Jail,
+    fds: JobFds,
+    io: &mut ClientIo<'_>,
+    config: RunConfig<'_>,
+) -> Result<Observed, Abort> {
+    let RunConfig { plan, policy, limits, own_input, null, cores, pair } = config;
+
+    io.input.connect(fds.stdin)?;
+    // Before the launch, so that a client that has not had it knows that nothing ran.
+    if plan.announce_start {
+        io.client.send(frame::STARTED, &[])?;
+        io.client.flush_now()?;
+    }
+    let launched = now();
+    let cpu_at_launch = jail.launch(plan, own_input)?;
+    let mut run = Run {
+        oom_alarm: fds.oom_alarm,
+        start_up_cpu: jail.runtime.as_ref().map_or(Duration::ZERO, |runtime| runtime.start_up_cpu),
+        jail,
+        plan,
+        limits,
+        outputs: [
+            Output::new(fds.stdout, 0, limits.output, null),
+            Output::new(fds.stderr, 1, limits.output, null),
+        ],
+        denials: Denials::new(fds.seccomp_listener, policy, plan.spec.grant),
+        clocks: Clocks::new(launched, &limits, cores, pair),
+        cpu_at_launch,
+        measuring_since: None,
+        last_look: launched,
+        has_started: false,
+        has_left: false,
+        exec_failure: None,
+        is_watched: false,
+        is_watching_input: false,
+        last_input_wait: None,
+        stopped: None,
+        activity: Activity::Busy,
+    };
+    let ending = run.watch(io).await?;
+    run.jail.init.is_idle = true;
+    Ok(run.observe(ending, io, policy)?)
+}
+
+impl Run<'_> {
+    async fn watch(&mut self, io: &mut ClientIo<'_>) -> Result<JobEnd, Abort> {
+        loop {
+            tokio::task::coop::consume_budget().await;
+            if self.has_left && !self.is_watching_input && io.input.is_final() {
+                self.is_watching_input = true;
+                self.jail.init.send(&ToInit::WatchInput)?;
+            }
+            let wake = match self.stopped {
+                Some((_, at)) => at + STEP_TIMEOUT,
+                None if !self.has_started => self.last_look + SHORT_JOB,
+                None if !self.has_left => self.next_reading().min(self.last_look + SHORT_JOB),
+                None => self.next_reading(),
+            };
+            // Asked here too, since a branch that is always ready would beat the timer every time.
+            if now() >= wake {
+                self.read_clocks(io)?;
+                continue;
+            }
+            let [stdout, stderr] = &self.outputs;
+            tokio::select! {
+                heard = self.jail.init.recv() => match heard?.message {
+                    FromInit::Ended(ending) => return Ok(ending),
+                    FromInit::WaitingForInput => self.check_input_wait(io)?,
+                    FromInit::Measured(demand) => self.take_measurement(demand, io)?,
+                    _ => {}
+                },
+                () = tokio::time::sleep(wake.saturating_sub(now())) => {}
+                alarm = when_some(self.oom_alarm.as_ref().map(wait_for_alarm)) => {
+                    alarm?;
+                    if self.jail.cgroup.out_of_memory()?.is_some() {
+                        self.stop(Stop::Memory)?;
+                    }
+                }
+                is_fatal = self.denials.answer() => if is_fatal? {
+                    self.stop(Stop::Forbidden)?;
+                },
+                arrived = stdout.arrival() => self.forward(arrived.map(|()| 0)?, io).await?,
+                arrived = stderr.arrival() => self.forward(arrived.map(|()| 1)?, io).await?,
+                served = io.step() => served?,
+            }
+            if io.is_cancelled {
+                self.stop(Stop::Cancel)?;
+            }
+        }
+    }
+
+    /// Takes in all that the job process has said so far.
+    fn catch_up(&mut self) -> HostResult<()> {
+        while !self.has_left {
+            let Poll::Ready(message) = self.jail.poll_job()? else { break };
+            self.note(message)?;
+        }
+        self.last_look = now();
+        Ok(())
+    }
+
+    fn note(&mut self, message: Option<FromJob>) -> HostResult<()> {
+        match message {
+            Some(FromJob::Starting { at, stack, address_space }) => {
+                (self.has_started, self.clocks.start) = (true, at);
+                self.limits = Limits { stack, address_space, ..self.limits };
+            }
+            Some(FromJob::ExecFailed { errno, found }) => self.exec_failure = Some((errno, found)),
+            Some(FromJob::Failed(error)) => return Err(error),
+            Some(FromJob::Parked) | None => self.has_left = true,
+        }
+        Ok(())
+    }
+
+    fn read_clocks(&mut self, io: &ClientIo) -> HostResult<()> {
+        if self.stopped.is_some() {
+            return Err(too_slow("kill the job"));
+        }
+        self.catch_up()?;
+        if !self.has_started {
+            let is_overdue = now() > self.clocks.start + STEP_TIMEOUT;
+            return if is_overdue { Err(too_slow("start the job")) } else { Ok(()) };
+        }
+        if !std::mem::replace(&mut self.is_watched, true) {
+            self.jail.init.send(&ToInit::Watch(self.clocks.launched))?;
+        }
+        self.check_clocks(self.cpu_since_launch()?, io)?;
+        match self.measuring_since {
+            Some(since) if now() >= since + STEP_TIMEOUT => Err(too_slow("time the job")),
+            None if self.stopped.is_none() && now() >= self.clocks.next_measurement() => {
+                self.measuring_since = Some(now());
+                self.jail.init.send(&ToInit::Measure)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn next_reading(&self) -> Duration {
+        let overdue = self.measuring_since.map(|since| since + STEP_TIMEOUT);
+        self.clocks.next_reading().min(overdue.unwrap_or_else(|| self.clocks.next_measurement()))
+    }
+
+    fn cpu_since_launch(&self) -> HostResult<Duration> {
+        Ok(self.jail.cgroup.cpu_time()?.saturating_sub(self.cpu_at_launch))
+    }
+
+    fn take_measurement(&mut self, demand: Demand, io: &ClientIo) -> HostResult<()> {
+        let used = self.cpu_since_launch()?;
+        self.measuring_since = None;
+        self.clocks.note(demand, used);
+        self.check_clocks(used, io)
+    }
+
+    fn check_clocks(&mut self, used: Duration, io: &ClientIo) -> HostResult<()> {
+        let Some(clock) = self.clocks.read(now(), used + self.start_up_cpu) else { return Ok(()) };
+        if clock == Clock::Wall && self.clocks.was_idle() {
+            self.activity =
+                if io.input.is_dry() { Activity::AwaitingInput } else { Activity::Idle };
+        }
+        self.stop(Stop::Clock(clock))
+    }
+
+    /// Init looks at one thread after another, so only two sightings with next to no CPU time
+    /// between them show that nothing at all is running.
+    fn check_input_wait(&mut self, io: &ClientIo) -> HostResult<()> {
+        let (at, used) = (now(), self.jail.cgroup.cpu_time()?);
+        let previous =
+            std::mem::replace(&mut self.last_input_wait, io.input.is_dry().then_some((at, used)));
+        match previous.zip(self.last_input_wait) {
+            Some(((then, used_then), _)) if used.saturating_sub(used_then) * 50 <= at - then => {
+                self.stop(Stop::Input)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn forward(&mut self, stream: usize, io: &mut ClientIo<'_>) -> HostResult<()> {
+        self.outputs[stream].forward(io.client)?;
+        if self.outputs[stream].is_cut() {
+            if self.plan.on_output_limit == OutputPolicy::Kill {
+                self.stop(Stop::Output)?;
+            }
+            // A flood must not delay other jobs' clocks.
+            tokio::task::yield_now().await;
+        }
+        Ok(())
+    }
+
+    fn stop(&mut self, why: Stop) -> HostResult<()> {
+        if self.stopped.is_some() {
+            return Ok(());
+        }
+        self.stopped = Some((why, now()));
+        self.jail.init.send(&ToInit::Kill)?;
+        self.jail.cgroup.lift_cpu_quota()
+    }
+
+    /// Every process of the job is gone, so all that it wrote or said can be read without waiting.
+    fn observe(
+        mut self,
+        ending: JobEnd,
+        io: &mut ClientIo<'_>,
+        policy: &Policy,
+    ) -> HostResult<Observed> {
+        self.catch_up()?;
+        for output in &mut self.outputs {
+            while output.forward(io.client)? {}
+        }
+        let mut usage = self.jail.cgroup.usage()?;
+        usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);
+        self.clocks.note(ending.demand, usage.cpu);
+        usage.cpu += self.start_up_cpu;
+        let was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
+        if (!self.has_started || was_killed_by_another) && !io.is_cancelled {
+            let is_own_limit = usage.out_of_memory == Some(LimitOwner::Job);
+            return Err(if is_own_limit {
+                let error = Error::new("start the job", "its memory limit is too low");
+                error.hint("Ask for more memory").blame(Blame::MemoryLimit)
+            } else {
+                died("job")
+            });
+        }
+        self.denials.record_network_attempts(ending.network_attempts);
+        let streams = self.outputs.each_ref().map(Output::summary);
+        self.jail.spent.extend(
+            self.outputs
+                .map(|output| output.pipe)
+                .into_iter()
+                .chain([self.denials.listener])
+                .chain(self.oom_alarm),
+        );
+        let command = &self.plan.launch.argv[0];
+        Ok(Observed {
+            ending,
+            wall: ending.demand.at.saturating_sub(self.clocks.start),
+            starved: self.clocks.starved(),
+            is_past_wall: self.clocks.is_past_wall(),
+            usage,
+            limits: self.limits,
+            stop: self.stopped.map(|(why, _)| why),
+            is_cancelled: io.is_cancelled,
+            activity: self.activity,
+            input_lines: io.input.lines(),
+            on_output_limit: self.plan.on_output_limit,
+            streams,
+            refused: self.denials.refused,
+            exec_failure: self.exec_failure.map(|(errno, found)| ExecFailure {
+                command: command.clone(),
+                errno,
+                found,
+                turned_off: execution_turned_off(policy, self.plan.spec.grant, command),
+            }),
+        })
+    }
+}
+
+async fn wait_for_alarm(alarm: &AsyncFd<OwnedFd>) -> HostResult<()> {
+    alarm.readable().await.map(|mut ready| ready.clear_ready()).context("watch for OOM events")
+}
+
+/// The sentence of a capability that the job lacks, and that would let it run `command`.
+fn execution_turned_off(policy: &Policy, grant: Grant, command: &str) -> Option<String> {
+    let path = std::path::Path::new(jaild_policy::paths::WORK).join(command);
+    let mut capabilities = policy.table.capabilities.iter().enumerate();
+    capabilities
+        .find(|(index, lacked)| {
+            !grant.capabilities.contains(*index)
+                && lacked.execute.iter().any(|folder| path.starts_with(folder))
+        })
+        .filter(|_| command.contains('/'))
+        .map(|(_, lacked)| lacked.off.clone())
+}

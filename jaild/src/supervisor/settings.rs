@@ -1,0 +1,191 @@
+//! The config and profiles, with the host's own numbers filled in.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jaild_policy::{Policy, Source};
+use jaild_protocol::units::{GIB, spell_size};
+use jaild_protocol::{Limit, LimitSet};
+
+use jaild::common::cgroup;
+use jaild::common::error::{Error, Result};
+use jaild::common::request::{Folder, JailSpec};
+use jaild::common::sys::Filter;
+use serde::{Deserialize, Serialize};
+
+use crate::config::{Config, MAX_SLOTS};
+use crate::network::config::BridgeConfig;
+
+/// Connections beyond the limit, kept for callers that have hardly any.
+pub const SPARE_CONNECTIONS: usize = 64;
+const DESCRIPTORS_PER_CONNECTION: usize = 4;
+const DESCRIPTORS_PER_JAIL: usize = 24;
+
+/// What the policy process sends the supervisor, by way of the builder, at each load.
+#[derive(Serialize, Deserialize)]
+pub struct SupervisorConfig {
+    pub host: Host,
+    pub sources: Sources,
+    pub filter: Filter,
+    /// The canary calls that the policy process's own filter refuses.
+    pub policy_refused_calls: Vec<String>,
+}
+
+/// The text of the config and of the administrator's profiles.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sources {
+    pub config: Source,
+    pub profiles: Vec<Source>,
+    /// The folder of toolchain caches, once it has been checked; or what is wrong with it.
+    pub cache_dir: Option<String>,
+    pub cache_error: Option<String>,
+}
+
+/// What the policy process learns of the host at start-up.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Host {
+    pub cgroup: cgroup::Version,
+    pub landlock_abi: u8,
+    /// The cores' worth that the daemon may use, and the cores that a job can be on at once.
+    pub cores: usize,
+    pub machine_cores: usize,
+    /// The machine's memory, or the limit of the daemon's cgroup where that is less.
+    pub memory: u64,
+    /// The hard rlimits that the daemon could not raise.
+    pub max_stack: u64,
+    pub max_descriptors: usize,
+    pub rootless: bool,
+    /// It serves one jailctl, and builds no jail ahead.
+    pub private: bool,
+    /// How often systemd wants a sign of life.
+    pub watchdog: Option<Duration>,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub policy: Policy,
+    pub slots: usize,
+    pub queue: usize,
+    pub parked: usize,
+    /// How many jails may wait with a runtime already started.
+    pub warm: usize,
+    pub connections: usize,
+    pub idle_timeout: Duration,
+    pub spool: u64,
+    pub max_upload: u64,
+    pub memory: u64,
+    pub ceilings: LimitSet,
+    pub pin_cores: bool,
+    pub workspaces: bool,
+    pub max_workspace_growth: u64,
+    pub mounts: bool,
+    pub image_dir: PathBuf,
+    pub bridge: BridgeConfig,
+    rootless: bool,
+    pub cache_dir: Option<String>,
+    pub cache_error: Option<String>,
+}
+
+impl Settings {
+    /// `check_path` says what is wrong with a path that a profile lists.
+    pub fn new(
+        sources: &Sources,
+        host: &Host,
+        check_path: &dyn Fn(&Path) -> std::result::Result<(), String>,
+    ) -> Result<Self> {
+        let config = Config::parse(&sources.config).map_err(Error::explained)?;
+        let slots = config.slots.unwrap_or(host.cores.min(MAX_SLOTS as usize));
+        let parked = config.parked.unwrap_or(if host.private { 0 } else { (slots + 1).min(16) });
+        let warm = config.warm.unwrap_or(if host.private { 0 } else { (slots + 1).min(8) });
+        let spool = config.spool.unwrap_or((host.memory / 4).min(4 * GIB));
+        Ok(Self {
+            policy: Policy::load(&sources.profiles, check_path).map_err(Error::explained)?,
+            slots,
+            queue: config.queue,
+            parked,
+            warm,
+            connections: connections(&config, slots + parked + warm, host)?,
+            idle_timeout: config.idle_timeout,
+            spool,
+            max_upload: config.max_upload.min(spool),
+            memory: config.memory.unwrap_or(host.memory / 10 * 9),
+            ceilings: ceilings(&config, host)?,
+            pin_cores: config.pin_cores,
+            workspaces: config.workspaces,
+            max_workspace_growth: config.max_workspace_growth,
+            mounts: config.mounts,
+            image_dir: config.image_dir,
+            bridge: config.bridge,
+            rootless: host.rootless,
+            cache_dir: sources.cache_dir.clone(),
+            cache_error: sources.cache_error.clone(),
+        })
+    }
+
+    pub fn allow_folders(&self, folders: &[Folder]) -> std::result::Result<(), &'static str> {
+        if !self.workspaces && folders.iter().any(Folder::is_workspace) {
+            return Err(
+                "workspaces are turned off on this host: send and collect files, or have the administrator set `workspaces = true`",
+            );
+        }
+        if !self.mounts && !folders.iter().all(Folder::is_workspace) {
+            return Err(
+                "mounts are turned off on this host: send files, or have the administrator set `mounts = true`",
+            );
+        }
+        Ok(())
+    }
+
+    pub fn allow_bridge(&self, spec: &JailSpec) -> std::result::Result<(), &'static str> {
+        if !spec.has_bridge {
+            Ok(())
+        } else if self.rootless {
+            Err(
+                "the bridge network needs a jaild that runs as root: use the system's daemon, or the network \"loopback\"",
+            )
+        } else if !self.bridge.enabled {
+            Err(
+                "the bridge network is turned off on this host: use the network \"loopback\", or have the administrator set `enabled = true` under [bridge] in the daemon's jaild.toml",
+            )
+        } else if !self.policy.granted(spec.grant).any(|capability| capability.loopback) {
+            Err("the bridge network needs the capability `network`: don't deny it")
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Clients must not be able to use up the descriptors that jails need.
+fn connections(config: &Config, jails: usize, host: &Host) -> Result<usize> {
+    let set_aside =
+        64 + jails * DESCRIPTORS_PER_JAIL + SPARE_CONNECTIONS * DESCRIPTORS_PER_CONNECTION;
+    let room = host.max_descriptors.saturating_sub(set_aside) / DESCRIPTORS_PER_CONNECTION;
+    let wanted = config.connections.unwrap_or(room.clamp(1, 2048));
+    if wanted > room {
+        let needed = set_aside + wanted * DESCRIPTORS_PER_CONNECTION;
+        let cause = format!(
+            "that takes {needed} open files, and the hard limit is {}",
+            host.max_descriptors
+        );
+        return Err(Error::new(format_args!("hold {jails} jails and {wanted} connections"), cause)
+            .hint("Raise it (ulimit -Hn, or LimitNOFILE=), or lower `slots` or `connections`"));
+    }
+    Ok(wanted)
+}
+
+/// A default stack that the host has quietly cut would fail correct programs, so that is an error.
+fn ceilings(config: &Config, host: &Host) -> Result<LimitSet> {
+    let needed = config.ceiling.or(&LimitSet::defaults()).get(Limit::Stack);
+    if let Some(needed) = needed.filter(|needed| *needed > host.max_stack) {
+        let most = spell_size(host.max_stack);
+        let cause = format!("jaild inherited a hard stack limit of {most}");
+        return Err(Error::new(format_args!("give jobs a stack of {}", spell_size(needed)), cause).hint(format_args!(
+            "Raise it (ulimit -Hs unlimited, or LimitSTACK=), or set stack = \"{most}\" under [ceiling]"
+        )));
+    }
+    let mut ceilings = config.ceiling.or(&LimitSet::built_in_ceilings());
+    if ceilings.get(Limit::Stack).is_none_or(|stack| stack > host.max_stack) {
+        ceilings.set(Limit::Stack, host.max_stack);
+    }
+    Ok(ceilings)
+}

@@ -1,0 +1,73 @@
+//! Cgroup v1, for hybrid hosts: a hierarchy for each controller.
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use rustix::io::Errno;
+
+use super::backend::{Backend, Files, LimitOwner};
+use crate::common::cgroup::v1::{
+    CPU_QUOTA, CPU_USAGE, JOB_OOMS, MEMORY, MEMORY_AND_SWAP, MEMORY_PEAK, OOM_CONTROL, PARENT_OOMS,
+    TCP_MEMORY,
+};
+use crate::common::error::{Context, Result};
+
+pub struct V1;
+
+impl Backend for V1 {
+    /// The limit on memory and swap together may never be below the one on memory.
+    fn set_memory(&self, files: &Files, bytes: u64) -> Result<()> {
+        let mut order = [MEMORY, MEMORY_AND_SWAP, TCP_MEMORY];
+        if bytes > files.number(MEMORY)? {
+            order.reverse();
+        }
+        order
+            .into_iter()
+            .filter(|name| files.find(name).is_some())
+            .try_for_each(|name| files.write(name, bytes))
+    }
+
+    fn confirm_memory(&self, files: &Files, bytes: u64) -> Result<u64> {
+        for name in
+            [MEMORY_AND_SWAP, TCP_MEMORY].into_iter().filter(|name| files.find(name).is_some())
+        {
+            files.confirm(name, bytes)?;
+        }
+        files.confirm(MEMORY, bytes).map(|()| bytes)
+    }
+
+    fn set_cpu(&self, files: &Files, quota_us: Option<u64>) -> Result<()> {
+        files.write(CPU_QUOTA, quota_us.map_or("-1".into(), |quota| quota.to_string()))
+    }
+
+    fn confirm_cpu(&self, files: &Files, quota_us: u64) -> Result<u64> {
+        files.confirm(CPU_QUOTA, quota_us).map(|()| quota_us)
+    }
+
+    fn cpu_time(&self, files: &Files) -> Result<Duration> {
+        files.number(CPU_USAGE).map(Duration::from_nanos)
+    }
+
+    fn memory_peak(&self, files: &Files) -> Result<u64> {
+        files.number(MEMORY_PEAK)
+    }
+
+    /// An ancestor's OOM is announced to the parent first and then to the job; the job's own, to
+    /// the job alone. Reading in the other order therefore never takes one for the other.
+    fn out_of_memory(&self, files: &mut Files) -> Result<Option<LimitOwner>> {
+        files.own_ooms += take_count(files.get(JOB_OOMS)?)?;
+        files.own_ooms -= take_count(files.get(PARENT_OOMS)?)?;
+        if files.own_ooms > 0 {
+            return Ok(Some(LimitOwner::Job));
+        }
+        Ok((files.field(OOM_CONTROL, "oom_kill")? > 0).then_some(LimitOwner::Host))
+    }
+}
+
+fn take_count(events: BorrowedFd) -> Result<i64> {
+    let mut count = [0; 8];
+    match rustix::io::read(events, &mut count) {
+        Err(Errno::AGAIN) => Ok(0),
+        other => other.context("read OOM events").map(|_| i64::from_ne_bytes(count)),
+    }
+}

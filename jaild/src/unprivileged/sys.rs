@@ -1,0 +1,92 @@
+//! The `unsafe` blocks that only unprivileged processes run.
+
+#![allow(unsafe_code)]
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use jaild_policy::Call;
+use rustix::process::Pid;
+
+use crate::common::sys::{checked, install_filter};
+
+/// Brings up `lo` in the network namespace of `socket`.
+pub fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
+    // SAFETY: `ifreq` is integers and raw pointers, for which all zeroes are valid.
+    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
+    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
+    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, which outlives the call.
+    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
+        .map(drop)
+}
+
+/// Installs a job's seccomp filter on this process, and returns the listener for what it refuses.
+pub fn install_filter_with_listener(filter: &[u64]) -> io::Result<OwnedFd> {
+    // Once a refusal has been read, a signal no longer withdraws it.
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let listener = install_filter(filter, flags)?;
+    // SAFETY: with NEW_LISTENER the call returns a new descriptor that nothing else owns.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener as RawFd) })
+}
+
+/// Tries calls that an attacker would want, and names those that a filter answers with ENOSYS.
+pub fn refused_canaries() -> Vec<String> {
+    let is_refused = |number: libc::c_long| {
+        // SAFETY: each call fails without any effect, since -1 is no valid path, address family,
+        // set of flags or request.
+        let result = checked(unsafe { libc::syscall(number, -1isize, 0usize, 0usize, 0usize) });
+        result.is_err_and(|error| error.raw_os_error() == Some(libc::ENOSYS))
+    };
+    let refused = CANARIES.into_iter().filter(|(_, number)| is_refused(*number));
+    refused.map(|(name, _)| name.into()).collect()
+}
+
+pub const CANARIES: [(&str, libc::c_long); 4] = [
+    ("execve", libc::SYS_execve),
+    ("ptrace", libc::SYS_ptrace),
+    ("socket", libc::SYS_socket),
+    ("unshare", libc::SYS_unshare),
+];
+
+/// Takes one refused call and its id from a listener. Blocks unless `poll` has shown one.
+pub fn receive_refused_call(listener: BorrowedFd) -> io::Result<(u64, Call)> {
+    let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
+    let mut notice = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
+    // SAFETY: the request number encodes the size of `seccomp_notif`, which is what the kernel
+    // writes to `notice`.
+    checked(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notice)
+    })?;
+    let data = notice.data;
+    Ok((notice.id, Call { arch: data.arch, number: data.nr as u32, args: data.args }))
+}
+
+/// Makes a refused call return EPERM. There is no function that lets one go ahead.
+pub fn fail_refused_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
+    let answer = libc::seccomp_notif_resp { id, val: 0, error: -libc::EPERM, flags: 0 };
+    // SAFETY: the kernel reads one `seccomp_notif_resp`, which outlives the call.
+    checked(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer)
+    })
+    .map(drop)
+}
+
+/// The Landlock ABI that the kernel claims.
+pub fn landlock_version() -> io::Result<i32> {
+    const VERSION_FLAG: u32 = 1;
+    // SAFETY: with this flag the kernel takes no attributes, so the pointer is null.
+    checked(unsafe {
+        libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION_FLAG)
+    })
+    .map(|abi| abi as i32)
+}
+
+/// Lets go of a process that made this one its tracer, and passes on the signal that stopped it.
+pub fn stop_tracing(tracee: Pid, signal: i32) -> io::Result<()> {
+    let (request, pid) = (libc::c_long::from(libc::PTRACE_DETACH), tracee.as_raw_nonzero().get());
+    // SAFETY: PTRACE_DETACH takes no pointer; its last argument is a signal's number.
+    checked(unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0usize, signal as usize) })
+        .map(drop)
+}

@@ -1,0 +1,40 @@
+//! For build scripts: links one program statically, and position-independent.
+//!
+//! Rust's own `crt-static` can't be set for one program of a workspace, and the policy process needs
+//! the host's name services. So each library that `std` names gets a stand-in that leads to its archive.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+const LIBRARIES: [&str; 7] = ["c", "dl", "gcc_s", "m", "pthread", "rt", "util"];
+/// They need each other, so they are searched as one group.
+const ARCHIVES: [&str; 4] = ["libc.a", "libm.a", "libgcc_eh.a", "libgcc.a"];
+
+/// Returns false where the archives are not installed.
+pub fn link(program: &str) -> Result<bool, Box<dyn Error>> {
+    let quote = |name: &&str| Some(format!("\"{}\"", find(name)?.display()));
+    let archives: Option<Vec<String>> = ARCHIVES.iter().map(quote).collect();
+    let (Some(archives), Some(_)) = (archives, find("rcrt1.o")) else { return Ok(false) };
+    let folder = env::var("OUT_DIR")?;
+    for library in LIBRARIES {
+        let script = format!("GROUP({})\n", archives.join(" "));
+        fs::write(Path::new(&folder).join(format!("lib{library}.a")), script)?;
+    }
+    println!("cargo::rustc-link-arg-bin={program}=-L{folder}");
+    println!("cargo::rustc-link-arg-bin={program}=-static-pie");
+    Ok(true)
+}
+
+/// The linker repeats the bare name of a file that it lacks.
+fn find(name: &str) -> Option<PathBuf> {
+    let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
+    let path = PathBuf::from(first_line(&linker, &format!("-print-file-name={name}"))?);
+    path.is_absolute().then_some(path)
+}
+
+pub fn first_line(program: &str, arg: &str) -> Option<String> {
+    let said = String::from_utf8(Command::new(program).arg(arg).output().ok()?.stdout).ok()?;
+    said.lines().next().map(String::from)
+}
