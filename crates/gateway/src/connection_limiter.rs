@@ -23,9 +23,7 @@ const SPARE_DESCRIPTORS: u64 = 64;
 const GRACE_PERIOD: Duration = Duration::from_millis(500);
 const RETRY_PERIOD: Duration = Duration::from_millis(20);
 
-pub struct ConnectionLimiter(Arc<Inner>);
-
-struct Inner {
+pub struct ConnectionLimiter {
     max: usize,
     free: Arc<Semaphore>,
     by_key: Quota,
@@ -47,13 +45,13 @@ pub struct ConnectionPermit {
     rank: Mutex<Rank>,
     /// A connection counts against the key of its latest request, even while it is idle.
     share: Mutex<Option<Reservation>>,
-    limiter: Arc<Inner>,
+    limiter: Arc<ConnectionLimiter>,
     _permit: OwnedSemaphorePermit,
 }
 
 impl ConnectionLimiter {
     /// Raises the limit on descriptors, and allows as many of the `wanted` connections as fit in it.
-    pub fn new(wanted: u32) -> Result<Self, Refusal> {
+    pub fn new(wanted: u32) -> Result<Arc<Self>, Refusal> {
         let most = allow_most_open_files().map_err(|error| {
             Refusal::host(format!("can't raise the limit on open files: {error}"))
         })?;
@@ -67,21 +65,15 @@ impl ConnectionLimiter {
         }
         let max = room.min(wanted.into()) as usize;
         let (by_key, evictable, next_id) = Default::default();
-        Ok(Self(Arc::new(Inner {
-            max,
-            free: Semaphore::new(max).into(),
-            by_key,
-            evictable,
-            next_id,
-        })))
+        Ok(Arc::new(Self { max, free: Semaphore::new(max).into(), by_key, evictable, next_id }))
     }
 
     pub fn open(&self) -> usize {
-        self.0.max - self.0.free.available_permits()
+        self.max - self.free.available_permits()
     }
 
-    pub async fn acquire(&self) -> ConnectionPermit {
-        let Inner { max, free, evictable, next_id, .. } = &*self.0;
+    pub async fn acquire(self: &Arc<Self>) -> ConnectionPermit {
+        let Self { max, free, evictable, next_id, .. } = &**self;
         let _permit = loop {
             if free.available_permits() == 0 {
                 log::fault(&format!("all {max} connections are in use: see --max-connections"));
@@ -95,13 +87,13 @@ impl ConnectionLimiter {
         let rank = Rank { has_key: false, idle_since: Instant::now(), id };
         let evicted = Arc::new(Notify::new());
         evictable.lock().insert(rank, evicted.clone());
-        let (rank, share, limiter) = (rank.into(), Mutex::default(), self.0.clone());
+        let (rank, share, limiter) = (rank.into(), Mutex::default(), self.clone());
         ConnectionPermit { evicted, rank, share, limiter, _permit }
     }
 
     /// Evicts the oldest connection without a key, or else the one that has been idle for longest.
     pub fn evict_one(&self) {
-        let mut evictable = self.0.evictable.lock();
+        let mut evictable = self.evictable.lock();
         let first = evictable.first_entry();
         if let Some(first) = first.filter(|it| it.key().idle_since.elapsed() >= GRACE_PERIOD) {
             first.remove().notify_one();

@@ -16,7 +16,6 @@ use tokio::time::timeout;
 use crate::access::Caller;
 use crate::blocking::blocking;
 use crate::fair_queue::{Capacity, FairQueue};
-use crate::per_key::PerKeyLimiter;
 use crate::quota::Quota;
 use crate::spool::SpoolShare;
 
@@ -32,8 +31,8 @@ pub struct Daemon {
     pool: Pool,
     pub queue: FairQueue,
     pub spool: Quota,
-    status_threads: PerKeyLimiter,
-    latest: tokio::sync::Mutex<Option<Lookup>>,
+    /// Locked while the daemon is asked, so that it gets one status request at a time.
+    latest: Arc<tokio::sync::Mutex<Option<Lookup>>>,
 }
 
 /// What the daemon offers. It is replaced only when that changes, so its `load` is stale.
@@ -46,7 +45,7 @@ pub struct DaemonInfo {
 
 struct Lookup {
     asked: Instant,
-    answer: Result<(Arc<DaemonInfo>, Load), Refusal>,
+    answer: Result<(Arc<DaemonInfo>, Arc<Status>), Refusal>,
 }
 
 /// What one request runs its jobs with, one after another.
@@ -64,57 +63,59 @@ struct CancelOnDrop(Cancel);
 
 impl Daemon {
     pub fn new(engine: Engine) -> Self {
-        Self {
-            engine,
-            pool: Pool::default(),
-            queue: FairQueue::default(),
-            spool: Quota::default(),
-            status_threads: PerKeyLimiter::default(),
-            latest: tokio::sync::Mutex::default(),
-        }
+        let (pool, queue, spool, latest) = Default::default();
+        Self { engine, pool, queue, spool, latest }
     }
 
     /// The daemon's status as it is now.
-    pub async fn status(self: &Arc<Self>) -> Result<Status, Refusal> {
-        let daemon = self.clone();
-        with_timeout(blocking(move || daemon.lend(Connection::status))).await
-    }
-
-    /// The same on one of the caller's threads, so that it can't use up the daemon's connections.
-    pub async fn status_for(self: &Arc<Self>, caller: &Caller) -> Result<Status, Refusal> {
-        let daemon = self.clone();
-        with_timeout(self.status_threads.run(caller, move || daemon.lend(Connection::status))).await
+    pub async fn status(self: &Arc<Self>) -> Result<Arc<Status>, Refusal> {
+        Ok(self.look_up(Duration::ZERO).await?.1)
     }
 
     /// What it offers, and its load, as of a second ago at most.
     pub async fn info(self: &Arc<Self>) -> Result<(Arc<DaemonInfo>, Load), Refusal> {
-        let asked = Instant::now();
-        let mut latest = self.latest.lock().await;
-        let is_current = |latest: &Lookup| match &latest.answer {
-            Ok((_, load)) if !load.draining => latest.asked.elapsed() < INFO_LIFETIME,
+        self.look_up(INFO_LIFETIME).await.map(|(info, status)| (info, status.load.clone()))
+    }
+
+    async fn look_up(
+        self: &Arc<Self>,
+        max_age: Duration,
+    ) -> Result<(Arc<DaemonInfo>, Arc<Status>), Refusal> {
+        let (daemon, now) = (self.clone(), Instant::now());
+        let is_current = |latest: &&Lookup| match &latest.answer {
+            Ok((_, status)) if !status.load.draining => latest.asked + max_age >= now,
             // A failed look-up is shared with the callers that waited for it, but never cached.
-            _ => latest.asked >= asked,
+            _ => latest.asked >= now,
         };
-        if let Some(latest) = latest.as_ref().filter(|latest| is_current(latest)) {
-            return latest.answer.clone();
-        }
-        let earlier = latest.as_ref().and_then(|latest| latest.answer.clone().ok());
-        let answer = self.status().await.map(|status| {
-            let load = status.load.clone();
-            let same = earlier.map(|(info, _)| info).filter(|info| info.matches(&status));
-            (same.unwrap_or_else(|| DaemonInfo::new(status)), load)
-        });
-        *latest = Some(Lookup { asked: Instant::now(), answer: answer.clone() });
-        answer
+        let answer = async {
+            let mut latest = self.latest.clone().lock_owned().await;
+            if let Some(latest) = latest.as_ref().filter(is_current) {
+                return latest.answer.clone();
+            }
+            // The thread keeps the lock, since it goes on if this caller hangs up.
+            blocking(move || {
+                let (asked, earlier) =
+                    (Instant::now(), latest.take().and_then(|it| it.answer.ok()));
+                let answer = daemon.lend(Connection::status).map(|status| {
+                    let same = earlier.map(|(info, _)| info).filter(|info| info.matches(&status));
+                    (same.unwrap_or_else(|| DaemonInfo::new(status.clone())), status.into())
+                });
+                latest.insert(Lookup { asked, answer }).answer.clone()
+            })
+            .await
+        };
+        let silent = "the daemon has not answered for 5s: see jaild's log";
+        let answer = timeout(STATUS_TIMEOUT, answer).await;
+        answer.map_err(|_| Refusal::new(RefusalCode::Unreachable, silent))?
     }
 
     /// A new connection, for a caller's own frames.
     pub async fn stream(self: &Arc<Self>) -> Result<UnixStream, Refusal> {
         let daemon = self.clone();
         let stream = blocking(move || daemon.engine.stream().map_err(log_and_redact)).await;
-        if stream.is_err() {
-            // Forget the status, or handshakes would succeed for another second and waste retries.
-            self.latest.lock().await.take_if(|latest| latest.answer.is_ok());
+        // Forget the status, or handshakes would succeed for another second and waste retries.
+        if let (Err(_), Ok(mut latest)) = (&stream, self.latest.try_lock()) {
+            *latest = None;
         }
         let stream = stream?;
         (stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream)))
@@ -230,15 +231,4 @@ impl Drop for CancelOnDrop {
     fn drop(&mut self) {
         self.0.cancel();
     }
-}
-
-async fn with_timeout(
-    asked: impl Future<Output = Result<Status, Refusal>>,
-) -> Result<Status, Refusal> {
-    timeout(STATUS_TIMEOUT, asked).await.unwrap_or_else(|_| {
-        Err(Refusal::new(
-            RefusalCode::Unreachable,
-            "the daemon has not answered for 5s: see jaild's log",
-        ))
-    })
 }

@@ -1,6 +1,5 @@
 //! `/healthz`, for a balancer. However often it is asked, the daemon gets one status request at a time.
 
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -9,9 +8,8 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
-use futures_util::future::{self, BoxFuture, FutureExt};
 use jaild_protocol::{Job, RefusalKind, Status};
-use parking_lot::Mutex;
+use tokio::sync::Mutex;
 
 use crate::access::Caller;
 use crate::daemon::Daemon;
@@ -27,7 +25,8 @@ const TRIAL_TIMEOUT: Duration = Duration::from_millis(500);
 pub struct Health {
     daemon: Arc<Daemon>,
     is_draining: AtomicBool,
-    latest: Mutex<Option<(Instant, future::Shared<BoxFuture<'static, Report>>)>>,
+    /// Locked while a check runs.
+    latest: Arc<Mutex<Option<(Instant, Report)>>>,
     /// The daemon's count of host faults when a trial job last showed nothing wrong.
     cleared_faults: AtomicU64,
 }
@@ -69,25 +68,23 @@ impl Health {
 
     /// The result of the check that is under way or has just ended, or else of a new one.
     pub async fn report(self: &Arc<Self>) -> Report {
-        let check = {
-            let mut latest = self.latest.lock();
-            latest.take_if(|(began, check)| {
-                check.peek().is_some() && began.elapsed() > REPORT_LIFETIME
-            });
-            latest.get_or_insert_with(|| (Instant::now(), self.spawn_check())).1.clone()
+        let report = async {
+            let mut latest = self.latest.clone().lock_owned().await;
+            if let Some((_, report)) =
+                latest.as_ref().filter(|(at, _)| at.elapsed() < REPORT_LIFETIME)
+            {
+                return Some(report.clone());
+            }
+            // Spawned, so that the check goes on if this caller hangs up.
+            let check = self.clone().check();
+            let store = async move {
+                let report = check.await;
+                latest.insert((Instant::now(), report)).1.clone()
+            };
+            tokio::spawn(store).await.ok()
         };
-        let hung = Report::broken("broken: the daemon does not answer");
-        tokio::time::timeout(CHECK_TIMEOUT, check).await.unwrap_or(hung)
-    }
-
-    fn spawn_check(self: &Arc<Self>) -> future::Shared<BoxFuture<'static, Report>> {
-        // A panic would poison the shared future, and so fail every later request.
-        let check = AssertUnwindSafe(self.clone().check()).catch_unwind();
-        let failed = |_| Report::broken("broken: the gateway failed to check the daemon");
-        let check = check.map(move |report| report.unwrap_or_else(failed)).boxed().shared();
-        // The check goes on when all who asked for it have hung up.
-        tokio::spawn(check.clone());
-        check
+        let report = tokio::time::timeout(CHECK_TIMEOUT, report).await.ok().flatten();
+        report.unwrap_or(Report::broken("broken: the daemon does not answer"))
     }
 
     async fn check(self: Arc<Self>) -> Report {
@@ -95,7 +92,7 @@ impl Health {
             Ok(status) => {
                 let runs_jobs = self.runs_jobs(&status).await;
                 let fault = (!runs_jobs).then_some("broken: the daemon can't run jobs");
-                Report { status: Some(Arc::new(status)), fault }
+                Report { status: Some(status), fault }
             }
             Err(refusal) => {
                 log::fault(&refusal.message);

@@ -27,14 +27,14 @@ pub async fn serve(gateway: &Shared, address: Address, routes: Router) -> Result
     };
     let stop = [catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?];
     let reload = catch(SignalKind::hangup())?;
-    let listener = Listener::open(&address, gateway.options.listen_mode).await?;
+    let (listener, address) = Listener::open(&address, gateway.options.listen_mode).await?;
     if geteuid().is_root() {
         log::note(
             "warning: the gateway is running as root, which it does not need: run it as a user \
              in the group 'jaild', as jaild-gateway.service does",
         );
     }
-    log::note(&format!("listening on {}", listener.name));
+    log::note(&format!("listening on {address}"));
     notify_systemd("READY=1");
     tokio::spawn(reload_keys(gateway.clone(), reload));
     tokio::select! {

@@ -30,7 +30,7 @@ pub struct Gateway {
     /// Threads for parsing, and for the file cache.
     pub threads: PerKeyLimiter,
     pub unsent: Unsent,
-    pub connections: ConnectionLimiter,
+    pub connections: Arc<ConnectionLimiter>,
     pub health: Arc<Health>,
     pub requests: RequestStats,
     /// True once the gateway takes no new work. It exits when the last receiver is dropped.

@@ -22,13 +22,7 @@ pub enum Address {
     Unix(PathBuf),
 }
 
-pub struct Listener {
-    /// Its address, with the real port.
-    pub name: String,
-    socket: Socket,
-}
-
-enum Socket {
+pub enum Listener {
     Tcp(TcpListener),
     /// With its file's path and inode.
     Unix(UnixListener, PathBuf, u64),
@@ -82,12 +76,11 @@ impl fmt::Display for Address {
 }
 
 impl Listener {
-    pub async fn open(address: &Address, mode: u32) -> Result<Self, Refusal> {
+    /// Also gives the address that it has, with the real port.
+    pub async fn open(address: &Address, mode: u32) -> Result<(Self, Address), Refusal> {
         let opened = match address {
             Address::Tcp(address) => open_tcp(*address),
-            Address::Unix(path) => {
-                open_unix(path, mode).await.map(|socket| Self { name: address.to_string(), socket })
-            }
+            Address::Unix(path) => open_unix(path, mode).await,
         };
         opened.map_err(|error| {
             let hint = match error.kind() {
@@ -102,25 +95,25 @@ impl Listener {
     }
 
     pub async fn accept(&self) -> io::Result<Box<dyn Stream>> {
-        Ok(match &self.socket {
-            Socket::Tcp(listener) => Box::new(listener.accept().await?.0),
-            Socket::Unix(listener, ..) => Box::new(listener.accept().await?.0),
+        Ok(match self {
+            Listener::Tcp(listener) => Box::new(listener.accept().await?.0),
+            Listener::Unix(listener, ..) => Box::new(listener.accept().await?.0),
         })
     }
 }
 
-fn open_tcp(address: SocketAddr) -> io::Result<Listener> {
+fn open_tcp(address: SocketAddr) -> io::Result<(Listener, Address)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     // Accepted connections inherit both options. Keepalive finds a caller whose host has vanished.
     socket.set_nodelay(true)?;
     socket.set_keepalive(true)?;
     socket.bind(address)?;
-    let name = Address::Tcp(socket.local_addr()?).to_string();
-    Ok(Listener { name, socket: Socket::Tcp(socket.listen(BACKLOG)?) })
+    let address = Address::Tcp(socket.local_addr()?);
+    Ok((Listener::Tcp(socket.listen(BACKLOG)?), address))
 }
 
-async fn open_unix(path: &Path, mode: u32) -> io::Result<Socket> {
+async fn open_unix(path: &Path, mode: u32) -> io::Result<(Listener, Address)> {
     if let Ok(found) = fs::symlink_metadata(path) {
         if !found.file_type().is_socket() {
             return Err(io::Error::other("a file that is no socket is there"));
@@ -134,15 +127,16 @@ async fn open_unix(path: &Path, mode: u32) -> io::Result<Socket> {
     let usual = umask(Mode::from_raw_mode(!mode & 0o777));
     let listener = UnixListener::bind(path);
     umask(usual);
-    Ok(Socket::Unix(listener?, path.into(), fs::symlink_metadata(path)?.ino()))
+    let listener = Listener::Unix(listener?, path.into(), fs::symlink_metadata(path)?.ino());
+    Ok((listener, Address::Unix(path.into())))
 }
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let Socket::Unix(_, path, inode) = &self.socket else { return };
+        let Listener::Unix(_, path, inode) = &*self else { return };
         let is_own = fs::symlink_metadata(path).is_ok_and(|found| found.ino() == *inode);
         if let Some(Err(error)) = is_own.then(|| fs::remove_file(path)) {
-            log::note(&format!("can't remove {}: {error}", self.name));
+            log::note(&format!("can't remove {}: {error}", path.display()));
         }
     }
 }

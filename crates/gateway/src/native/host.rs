@@ -17,9 +17,9 @@ use crate::unsent::json_response;
 /// How soon a toolchain that was installed or upgraded is noticed.
 const SURVEY_LIFETIME: Duration = Duration::from_secs(60);
 
-pub async fn status(State(gateway): State<Shared>, caller: Caller) -> Result<Response, ApiError> {
-    let status = gateway.daemon.status_for(&caller).await;
-    let mut status = public_status(status.map_err(ApiError::unreachable)?);
+pub async fn status(State(gateway): State<Shared>, _: Caller) -> Result<Response, ApiError> {
+    let status = gateway.daemon.status().await;
+    let mut status = public_status(&*status.map_err(ApiError::unreachable)?);
     status.load.waiting += gateway.daemon.queue.counts().1;
     Ok(answer(&json!(status)))
 }
@@ -65,7 +65,8 @@ fn if_fresh(entry: &Option<(Instant, Value)>) -> Option<Value> {
 }
 
 /// The status as a caller of the gateway may see it.
-pub fn public_status(mut status: Status) -> Status {
+pub fn public_status(status: &Status) -> Status {
+    let mut status = status.clone();
     for file in &mut status.language_files {
         file.path = last_part(&file.path).into();
     }

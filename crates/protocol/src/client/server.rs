@@ -94,8 +94,9 @@ impl Server {
         purpose: Purpose,
         cancel: Option<&Cancel>,
     ) -> Result<RemoteStreams, ConnectError> {
-        let unable =
-            |error| ConnectError::Final(Refusal::host(format!("can't open a connection: {error}")));
+        let unable = |error| {
+            ConnectError::Refused(Refusal::host(format!("can't open a connection: {error}")))
+        };
         let (stream, carried) = UnixStream::pair().map_err(unable)?;
         let second = (purpose == Purpose::Pair).then(UnixStream::pair).transpose();
         let (second, also_carried) = second.map_err(unable)?.unzip();
@@ -114,7 +115,7 @@ impl Server {
                 Ok(opened) => break opened?,
                 Err(RecvTimeoutError::Timeout) if !cancel.is_some_and(Cancel::is_cancelled) => {}
                 Err(RecvTimeoutError::Timeout) => {
-                    return Err(ConnectError::Throttled("the wait was given up".into()));
+                    return Err(ConnectError::Refused(Refusal::busy("the wait was cancelled")));
                 }
                 Err(RecvTimeoutError::Disconnected) => {
                     return Err(unable(std::io::Error::other("its thread failed")));
@@ -155,13 +156,12 @@ impl Remote for Server {
         let began = Instant::now();
         self.connect(purpose, cancel).map_err(|error| match error {
             // Where another host takes the key, this one has the wrong keys and counts as down.
-            ConnectError::Final(Refusal {
+            ConnectError::Refused(Refusal {
                 code: RefusalCode::MissingKey | RefusalCode::UnknownKey,
                 message,
                 ..
             }) if !self.hosts().is_empty() => self.outage_refusal(&message, began),
-            ConnectError::Final(refusal) => refusal,
-            ConnectError::Throttled(cause) => Refusal::busy(format!("{}: {cause}", self.url)),
+            ConnectError::Refused(refusal) => refusal,
             ConnectError::NoHost(_) if began.elapsed() > QUEUE_WAIT => Refusal::busy(format!(
                 "all hosts at {} are busy: send the job again later, or add hosts",
                 self.url

@@ -57,8 +57,9 @@ fn marks(run: &Run) -> Vec<Value> {
 }
 
 fn steady(value: Value) -> Value {
-    let varies =
-        |key: &str| ["wall_ms", "starved_ms", "cpu_ms", "queue_ms", "memory_peak"].contains(&key);
+    let varies = |key: &str| {
+        ["wall_ms", "starved_ms", "cpu_ms", "queue_ms", "memory_peak", "warm"].contains(&key)
+    };
     let keep = |(key, value): (String, Value)| match key.as_str() {
         "limits" => Some((key, value)),
         _ => (!varies(&key)).then(|| (key, steady(value))),

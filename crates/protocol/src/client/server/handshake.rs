@@ -42,9 +42,8 @@ pub enum ConnectError {
     NoAnswer(String),
     /// A balancer or a gateway has no host that takes jobs now.
     NoHost(String),
-    /// The key has used up its rate.
-    Throttled(String),
-    Final(Refusal),
+    /// To be reported as it is.
+    Refused(Refusal),
 }
 
 impl Endpoint {
@@ -97,11 +96,8 @@ impl Endpoint {
         let Some(tls) = error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>())
         else {
             let is_late = error.kind() == io::ErrorKind::WouldBlock;
-            return ConnectError::NoAnswer(if is_late {
-                NO_ANSWER.into()
-            } else {
-                error.to_string()
-            });
+            let cause = if is_late { NO_ANSWER.into() } else { error.to_string() };
+            return ConnectError::NoAnswer(cause);
         };
         let hint = match tls {
             rustls::Error::InvalidCertificate(_) => {
@@ -109,7 +105,7 @@ impl Endpoint {
             }
             _ => "check that this port speaks HTTPS",
         };
-        ConnectError::Final(Refusal::new(
+        ConnectError::Refused(Refusal::new(
             RefusalCode::BadServer,
             format!("can't trust {}: {tls}: {hint}", self.address.url()),
         ))
@@ -123,28 +119,24 @@ impl Endpoint {
             Ok(refusal) => excerpt(&refusal.message, 400),
             Err(_) => format!("it answered {status}"),
         };
-        match status.as_u16() {
-            401 if self.key.is_none() => ConnectError::Final(Refusal::new(
-                RefusalCode::MissingKey,
-                format!("{url} needs a key: put it in JAILD_KEY"),
-            )),
-            401 => ConnectError::Final(Refusal::new(
+        let (code, message) = match (status.as_u16(), body) {
+            (401, _) if self.key.is_none() => {
+                (RefusalCode::MissingKey, format!("{url} needs a key: put it in JAILD_KEY"))
+            }
+            (401, _) => (
                 RefusalCode::UnknownKey,
                 format!("{url} does not know the key in JAILD_KEY: ask its administrator for one"),
-            )),
-            429 => ConnectError::Throttled(cause),
-            408 | 500 | 502..=504 => ConnectError::NoHost(cause),
-            _ => match body {
-                Ok(Refusal { code, .. }) => {
-                    ConnectError::Final(Refusal::new(code, format!("{url}: {cause}")))
-                }
-                Err(_) => self.not_a_gateway(&cause),
-            },
-        }
+            ),
+            (429, _) => (RefusalCode::Busy, format!("{url}: {cause}")),
+            (408 | 500 | 502..=504, _) => return ConnectError::NoHost(cause),
+            (_, Ok(refusal)) => (refusal.code, format!("{url}: {cause}")),
+            (_, Err(_)) => return self.not_a_gateway(&cause),
+        };
+        ConnectError::Refused(Refusal::new(code, message))
     }
 
     fn not_a_gateway(&self, cause: &str) -> ConnectError {
-        ConnectError::Final(Refusal::new(
+        ConnectError::Refused(Refusal::new(
             RefusalCode::BadServer,
             format!(
                 "{} is no gateway of jaild: {}: check the URL, and that any proxy passes WebSockets on",
