@@ -1,5 +1,8 @@
 //! Keys, wrong servers, and what can't be done from afar.
 
+use std::io::Write;
+use std::net::TcpListener;
+
 use jaild_tests::*;
 
 use super::proxy::{Action, Proxy};
@@ -89,6 +92,23 @@ fn a_server_can_not_send_more_than_the_job_may_produce() {
             None => run.ok(),
         };
     }
+}
+
+#[test]
+fn pongs_do_not_pile_up_for_a_server_that_reads_nothing() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let client = Background::start(&mut at(&url, "exec jailctl run -- true"));
+    let mut server = tungstenite::accept(listener.accept().unwrap().0).unwrap();
+    server.read().unwrap();
+    let peak = || Process::find(client.pid()).unwrap().number("VmHWM") * KIB;
+    let before = peak();
+    let ping = [&[0x89, 125][..], &[0; 125]].concat();
+    let megabyte = [ping.repeat(8192), vec![0x82, 5], frame('W', "")].concat();
+    for _ in 0..40 {
+        server.get_mut().write_all(&megabyte).unwrap();
+    }
+    assert!(peak() - before < 8 * MIB, "{} MB", (peak() - before) / MIB);
 }
 
 #[test]
