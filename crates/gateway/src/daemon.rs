@@ -39,9 +39,12 @@ pub struct Daemon {
 pub struct DaemonInfo {
     pub status: Status,
     pub languages: Languages,
-    /// Each language's name, and its entry in `/v1/languages` with the time of that survey.
-    pub surveys: Vec<(String, Mutex<Option<(Instant, Value)>>)>,
+    /// By the language's name.
+    pub surveys: Vec<(String, Mutex<CachedSurvey>)>,
 }
+
+/// A language's entry in `/v1/languages`, and when it was made.
+pub type CachedSurvey = Option<(Instant, Value)>;
 
 struct Lookup {
     asked: Instant,

@@ -19,6 +19,7 @@ mod error;
 mod fair_queue;
 mod health;
 mod jobe;
+mod json;
 pub mod keys;
 mod listen;
 mod log;

@@ -2,7 +2,6 @@
 
 mod answer;
 mod host;
-mod json;
 mod request;
 mod run;
 
@@ -25,6 +24,7 @@ use crate::Shared;
 use crate::access::Caller;
 use crate::blocking::blocking;
 use crate::error::ApiError;
+use crate::json;
 use crate::quota::Reservation;
 use crate::unsent::json_response;
 

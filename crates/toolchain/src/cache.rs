@@ -107,11 +107,6 @@ impl Language {
 }
 
 impl Languages {
-    /// Whether [`Self::resolve_cache_alias`] has work to do, which means looking at many files.
-    pub fn has_cache_alias(job: &Job) -> bool {
-        alias_in(job).is_some()
-    }
-
     /// Puts this host's folder in the place of the alias in a job's command and environment.
     /// Where it has no such cache the job is refused, and its client compiles without.
     pub fn resolve_cache_alias(&self, job: &mut Job) -> Result<(), Refusal> {

@@ -10,9 +10,8 @@ use serde_json::Value;
 use super::cache::FileId;
 use super::language::Language;
 use super::parameters::{Parameters, text};
+use crate::json::{MAX_VALUES, count_values};
 
-/// A parsed value takes many times the memory of its text.
-const MAX_VALUES: usize = 100_000;
 const MIN_LISTED_ID: usize = 8;
 /// Leaves room for the suffix `.exe`.
 const MAX_SOURCE_NAME: usize = name::MAX_PART - 4;
@@ -103,20 +102,6 @@ fn read_json(body: &[u8]) -> Result<Value, Refusal> {
     }
     serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body))
         .map_err(|_| Refusal::request("Non-JSON post data received"))
-}
-
-/// An upper bound on the number of values: each but the first follows a comma or an opening bracket.
-fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut is_quoted, mut bytes) = (1, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'\\' => _ = bytes.next(),
-            b'"' => is_quoted = !is_quoted,
-            b',' | b'[' | b'{' if !is_quoted => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 fn is_source_name(name: &str) -> bool {

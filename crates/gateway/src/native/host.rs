@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::Shared;
 use crate::access::Caller;
-use crate::daemon::{DaemonInfo, Work};
+use crate::daemon::{CachedSurvey, DaemonInfo, Work};
 use crate::error::ApiError;
 use crate::unsent::json_response;
 
@@ -60,7 +60,7 @@ pub async fn languages(
     }
 }
 
-fn if_fresh(entry: &Option<(Instant, Value)>) -> Option<Value> {
+fn if_fresh(entry: &CachedSurvey) -> Option<Value> {
     entry.clone().filter(|(at, _)| at.elapsed() < SURVEY_LIFETIME).map(|(_, survey)| survey)
 }
 

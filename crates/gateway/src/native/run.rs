@@ -5,10 +5,10 @@ use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, RefusalCode};
 use jaild_toolchain::{ImportRules, Language, Prepared, Sources, Submission};
 
-use super::json::{self, Object};
 use super::request::{Case, File, RunBody, Source, read_each, tree};
 use crate::daemon::{DaemonInfo, Work};
 use crate::error::ApiError;
+use crate::json::{self, Object};
 
 const MAX_INPUTS: usize = 256;
 /// A compiler's files and messages are held in the gateway's memory.

@@ -9,7 +9,7 @@ use serde::de::{self, DeserializeOwned, IgnoredAny, MapAccess, SeqAccess, Unexpe
 use serde::{Deserialize, Deserializer};
 
 /// A value can be written in two bytes, but takes many times that once it is parsed.
-const MAX_VALUES: usize = 100_000;
+pub const MAX_VALUES: usize = 100_000;
 
 /// Accepts only a JSON object, or `[]`, which is how PHP writes an empty one. A derived
 /// `Deserialize` would also take any list as the struct's fields.
