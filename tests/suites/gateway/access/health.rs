@@ -78,7 +78,7 @@ fn a_daemon_that_builds_no_jails_is_broken_until_it_does() {
     allow(3).exits(0);
     eventually("a run fails", || run(&gateway.http(), "true").status == 500);
     becomes(&gateway, 503, "broken: the daemon can't run jobs");
-    assert!(gateway.log().contains("Too many open files"));
+    assert!(gateway.log().to_lowercase().contains("too many open files"));
     allow(1024).exits(0);
     becomes(&gateway, 200, "ready");
 }
