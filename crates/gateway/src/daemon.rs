@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use jaild_protocol::client::{Cancel, Connection, Engine, Pool, Request};
 use jaild_protocol::units::format_time;
-use jaild_protocol::{Host, Job, Load, Refusal, RefusalCode, Status};
+use jaild_protocol::{Job, Load, Refusal, RefusalCode, Status};
 use jaild_toolchain::Languages;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -216,10 +216,9 @@ impl DaemonInfo {
 
     /// Whether `status` differs only in what running jobs changes.
     fn matches(&self, status: &Status) -> bool {
-        let Status { load, totals, host, .. } = self.status.clone();
-        let host = Host { refused_calls: host.refused_calls, ..status.host.clone() };
+        let Status { load, totals, .. } = self.status.clone();
         (load.memory, load.spool) == (status.load.memory, status.load.spool)
-            && self.status == Status { load, totals, host, ..status.clone() }
+            && self.status == Status { load, totals, ..status.clone() }
     }
 }
 

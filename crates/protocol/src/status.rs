@@ -119,7 +119,7 @@ pub struct Host {
     /// The daemon runs without root, so all jobs have its user's uid.
     pub rootless: bool,
     /// By process of the daemon: which of the calls that it tried, once it had installed its own
-    /// seccomp filter, were refused. `init` is there once a job has run.
+    /// seccomp filter, were refused. A private engine has `init` only once a job has run.
     pub refused_calls: BTreeMap<String, Vec<String>>,
 }
 

@@ -69,6 +69,8 @@ impl From<Error> for Abort {
     }
 }
 
+type TakeTask = JoinHandle<Result<Passed, Error>>;
+
 pub struct Client {
     /// A duplicate of the socket, watched for nothing but a hang-up, which counts even behind unread
     /// input. It is declared first, so that it is closed first.
@@ -80,7 +82,7 @@ pub struct Client {
     /// Descriptors that came ahead of the end of their `J` frame.
     pub passed: Option<Passed>,
     /// Bytes that came with descriptors, and the task that has those taken. No read comes between.
-    taking: Option<(Vec<u8>, JoinHandle<Result<Passed, Error>>)>,
+    taking: Option<(Vec<u8>, TakeTask)>,
     has_ended: bool,
     outbox: Vec<u8>,
     sent: usize,

@@ -15,7 +15,9 @@ use super::builder::{BuilderClient, Loaded};
 use super::caller_socket::Closer;
 use super::cores::Cores;
 use super::ipc;
+use super::jail::{Jail, JobFds};
 use super::pair::Pairs;
+use super::plan::Plan;
 use super::pool::Pool;
 use super::queue::{self, Queue};
 use super::spool::Spool;
@@ -78,6 +80,14 @@ impl Daemon {
 
     pub fn loaded(&self) -> Rc<Loaded> {
         self.loaded.borrow().clone()
+    }
+
+    pub async fn take_jail(&self, loaded: &Rc<Loaded>, plan: &Plan) -> Result<(Jail, JobFds)> {
+        let (mut jail, fds) = self.pool.take(loaded, plan).await?;
+        self.refused_calls
+            .borrow_mut()
+            .insert("init".into(), std::mem::take(&mut jail.refused_calls));
+        Ok((jail, fds))
     }
 
     pub fn reload(&self, generation: Generation, sources: &Sources) -> Result<()> {

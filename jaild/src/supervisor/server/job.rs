@@ -206,17 +206,13 @@ impl Session<'_> {
         let (_slot, mut half) = admitted?;
         daemon.spool.check_overdraft(self.uid, settings.spool)?;
         // The slot is held until the jail is there, or cancelled jobs could pile up builds.
-        let (taken, served) = io.throughout(daemon.pool.take(loaded, plan)).await;
+        let (taken, served) = io.throughout(daemon.take_jail(loaded, plan)).await;
         plan.passed = None;
         if let Err(Error { blame: Blame::Unmappable(paths), .. }) = &taken {
             io.client.send_json(frame::UNMAPPABLE, &Unmappable { paths: paths.clone() })?;
         }
         let (jail, mut fds) = taken?;
         let jail = used.insert(jail);
-        daemon
-            .refused_calls
-            .borrow_mut()
-            .insert("init".into(), std::mem::take(&mut jail.refused_calls));
         served?;
         if let Some(file) = &jail.image_environment {
             plan.adopt_environment(&read_environment(file)?);

@@ -55,7 +55,7 @@ async fn execute(
         File::from(memfd_create("self-test", MemfdFlags::CLOEXEC).context("store the self-test")?);
     payload.write_all(PAYLOAD).context("store the self-test")?;
 
-    let (mut jail, fds) = daemon.pool.take(&loaded, &plan).await?;
+    let (mut jail, fds) = daemon.take_jail(&loaded, &plan).await?;
     let files = std::mem::take(&mut plan.files);
     let config = RunConfig {
         limits: jail.populate(&plan.limits, files, Some(payload.as_fd())).await?,
