@@ -239,3 +239,37 @@ pub fn json_frame(kind: u8, value: &impl Serialize) -> Frame {
 pub fn fits(frame: &Frame) -> bool {
     frame.payload.len() <= frame::MAX_PAYLOAD
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use tokio::io::{AsyncWriteExt, duplex};
+
+    use super::*;
+    use crate::access::Caller;
+    use crate::quota::Quota;
+
+    proptest! {
+        #[test]
+        fn cancelled_reads_lose_no_bytes_and_keep_no_memory(
+            lengths in vec(prop_oneof![0..9usize, PIECE - 1..PIECE + 2], 1..5),
+            chunk in prop_oneof![3..9usize, 9..2 * PIECE],
+        ) {
+            let (quota, (mut input, bytes)) = (Quota::default(), duplex(2 * PIECE));
+            let mut reader = FrameReader::new(bytes, quota.reservation(&Caller::among_others("a")));
+            let job = |length| Frame { kind: frame::JOB, payload: (0..length).map(|at| at as u8).collect() };
+            let sent: Vec<_> = lengths.into_iter().map(job).collect();
+            let wire: Vec<_> = sent.iter().flat_map(|frame| encode(None, frame.clone())).collect();
+            let mut received = Vec::new();
+            for chunk in wire.chunks(chunk) {
+                input.write_all(chunk).now_or_never().unwrap().unwrap();
+                while let Some(frame) = reader.next().now_or_never() {
+                    received.push(frame.unwrap());
+                }
+            }
+            prop_assert!(received == sent && quota.used() == 0);
+        }
+    }
+}

@@ -13,7 +13,7 @@ use hyper_util::rt::TokioIo;
 use jaild_protocol::frame::MAX_MESSAGE;
 use jaild_protocol::units::format_size;
 use tokio::io::{
-    self, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, ReadHalf, WriteHalf, duplex,
+    self, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream, WriteHalf, duplex,
 };
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, timeout};
@@ -36,8 +36,8 @@ const LINGER: Duration = Duration::from_secs(2);
 
 type Stream = TokioIo<Upgraded>;
 
-struct Reader {
-    stream: BufReader<ReadHalf<Stream>>,
+struct Reader<R> {
+    stream: BufReader<R>,
     /// The input of each side. None once the client has closed that side.
     sides: Vec<Option<DuplexStream>>,
     /// The payload of the latest Ping. Each change sends a Pong.
@@ -74,7 +74,7 @@ pub async fn serve(stream: Stream, client: &Client) {
     // Dropping the sides kills their jobs.
     let reason = tokio::select! {
         _ = &mut writing => return,
-        reason = async { loop { if let Err(reason) = reader.message().await { break reason } } } => reason,
+        reason = reader.run() => reason,
         mut reasons = join_all(serving) => reasons.swap_remove(0),
     };
     let close_sides = async {
@@ -94,7 +94,15 @@ pub async fn serve(stream: Stream, client: &Client) {
     }
 }
 
-impl Reader {
+impl<R: AsyncRead + Unpin> Reader<R> {
+    async fn run(&mut self) -> CloseReason {
+        loop {
+            if let Err(reason) = self.message().await {
+                return reason;
+            }
+        }
+    }
+
     /// Passes one message on to its side, a piece at a time.
     async fn message(&mut self) -> Result<(), CloseReason> {
         let no_side =
@@ -231,5 +239,75 @@ impl Writer {
         let payload = [&u16::from(code).to_be_bytes(), text.as_bytes()].concat();
         self.write(OpCode::Control(Control::Close), payload).await?;
         timeout(LINGER, self.stream.shutdown()).await.ok()?.ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use tungstenite::protocol::frame::Frame;
+
+    use super::*;
+
+    fn masked(opcode: OpCode, is_final: bool, mask: [u8; 4], payload: &[u8]) -> Vec<u8> {
+        let header = FrameHeader { opcode, is_final, mask: Some(mask), ..FrameHeader::default() };
+        let mut bytes = Vec::new();
+        Frame::from_payload(header, payload.to_vec().into()).format(&mut bytes).unwrap();
+        bytes
+    }
+
+    /// What each side of a pair receives, and why reading ends.
+    fn read(wire: &[u8], buffer: usize) -> ([Vec<u8>; 2], CloseReason) {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let [(first, mut left), (second, mut right)] = [(); 2].map(|()| duplex(wire.len()));
+        let (stream, sides) =
+            (BufReader::with_capacity(buffer, wire), vec![Some(first), Some(second)]);
+        let mut reader = Reader { stream, sides, ping: watch::Sender::default() };
+        runtime.block_on(async {
+            let reason = reader.run().await;
+            drop(reader);
+            let mut received = [Vec::new(), Vec::new()];
+            left.read_to_end(&mut received[0]).await.unwrap();
+            right.read_to_end(&mut received[1]).await.unwrap();
+            (received, reason)
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(64))]
+
+        #[test]
+        fn fragments_reach_their_side_unchanged_and_damage_causes_no_panic(
+            // A message is a side and its fragments: a length, a mask, and perhaps a Ping before it.
+            messages in vec((0..2usize, vec((
+                prop_oneof![0..4usize, 120..130usize, 2 * PIECE - 4..2 * PIECE + 4],
+                any::<[u8; 4]>(),
+                prop::option::of(0..=125usize),
+            ), 0..4)), 1..4),
+            buffer in 1..READ_BUFFER,
+            damage in vec((0..24usize, any::<u8>()), 1..4),
+        ) {
+            let (mut wire, mut sent) = (Vec::new(), [Vec::new(), Vec::new()]);
+            for (side, fragments) in messages {
+                let (start, more) = (OpCode::Data(Data::Binary), OpCode::Data(Data::Continue));
+                wire.extend(masked(start, fragments.is_empty(), [1, 2, 3, 4], &[side as u8, 7]));
+                sent[side].push(7);
+                for (index, &(length, mask, ping)) in fragments.iter().enumerate() {
+                    if let Some(length) = ping {
+                        wire.extend(masked(OpCode::Control(Control::Ping), true, mask, &vec![9; length]));
+                    }
+                    let payload: Vec<_> = (0..length).map(|at| (at % 251) as u8).collect();
+                    wire.extend(masked(more, index + 1 == fragments.len(), mask, &payload));
+                    sent[side].extend(payload);
+                }
+            }
+            let (received, reason) = read(&wire, buffer);
+            prop_assert!(received == sent && matches!(reason, CloseReason::ByPeer));
+
+            let length = wire.len();
+            damage.into_iter().for_each(|(at, byte)| wire[at % length] = byte);
+            prop_assert!(read(&wire, buffer).0.concat().len() < length);
+        }
     }
 }

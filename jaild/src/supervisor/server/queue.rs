@@ -181,15 +181,16 @@ impl State {
                 ),
             ));
         }
-        // A full queue still takes one job from a caller or key that has none in it, so that
-        // nobody can shut the others out. Keys are free to make up, so their share is small.
+        // A full queue still takes one job from a caller that has none in it, so that nobody can
+        // shut the others out. Keys are free to make up, so they share an eighth more. A key's own
+        // jobs count twice against that, which leaves half of it to the next key.
         let spare = match self.callers.get(&claim.uid).filter(|caller| !caller.lanes.is_empty()) {
             _ if self.capacity.waiting == 0 => 0,
             None => usize::MAX,
-            Some(caller) if !caller.lanes.contains_key(&claim.key) => {
-                self.capacity.waiting.div_ceil(8)
+            Some(caller) => {
+                let own = caller.lanes.get(&claim.key).map_or(0, BTreeMap::len);
+                self.capacity.waiting.div_ceil(8).saturating_sub(own)
             }
-            Some(_) => 0,
         };
         let starts_at_once = self.waiting == 0 && self.has_room_for(claim.memory);
         if starts_at_once || self.waiting < self.capacity.waiting.saturating_add(spare) {

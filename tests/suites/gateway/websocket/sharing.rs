@@ -46,6 +46,26 @@ fn two_keys_leave_some_of_the_daemons_connections_to_a_third() {
 }
 
 #[test]
+fn a_key_that_fills_the_daemons_queue_leaves_several_places_to_the_others() {
+    let daemon = Daemon::start("slots = 1\nqueue = 32");
+    let (gateway, keys) = keyed::<3>(&daemon, &[]);
+    let sleeper = with(shell("echo up; sleep 600"), "limits", json!({"wall_ms": 600_000}));
+    let submit = |key: &str| {
+        let mut socket = Socket::with_key(&gateway, key);
+        socket.submit(sleeper.clone());
+        socket
+    };
+    let mut held = vec![submit(&keys[0])];
+    held[0].expect('O', "up\n");
+    // The queue grows by 4, and each key gets half of what is left of that.
+    for (key, places) in keys.iter().zip([32, 2, 1]) {
+        held.extend((0..places).map(|_| submit(key)));
+        daemon.wait_for_load("waiting", held.len() as u64 - 1);
+        submit(key).reply().refused("busy").has("error.code", "queue_full");
+    }
+}
+
+#[test]
 fn uploads_take_half_of_the_spool_unless_theirs_is_the_only_key() {
     let daemon = Daemon::start("spool = '8M'");
     let piece = vec![0; MIB as usize];
