@@ -8,7 +8,6 @@ import os
 import socket
 import struct
 import sys
-import time
 
 path, kind, way, folder = sys.argv[1:]
 held = []
@@ -62,15 +61,13 @@ def fuse_file():
 descriptor = lingering() if kind == "linger" else fuse_file()
 daemon = socket.socket(socket.AF_UNIX)
 daemon.connect(path)
+# No frame starts like this, so the daemon hangs up, and leaves the rest unread.
+junk = b"\xff" * 8
 if way == "unread":
-    # No frame starts like this, so the daemon hangs up with the rest unread.
-    daemon.sendall(b"\xff" * 100_000)
+    daemon.sendall(junk * 12_000)
 rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", descriptor))]
-daemon.sendmsg([b"Q"], rights, socket.MSG_OOB if way == "out-of-band" else 0)
-if way == "out-of-band":
-    daemon.sendall(b"\xff" * 4)
+daemon.sendmsg([b"\xff"], rights, socket.MSG_OOB if way == "out-of-band" else 0)
+daemon.sendall(junk)
 os.close(descriptor)
-daemon.close()
-time.sleep(0.05)
 print("ready", flush=True)
 sys.stdin.read()

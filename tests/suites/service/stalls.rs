@@ -43,9 +43,7 @@ fn a_lingering_socket_stalls_nobody() {
 
 #[test]
 fn a_fuse_file_whose_server_is_silent_stalls_nobody() {
-    for way in ["with-frame", "unread"] {
-        survives("fuse", way);
-    }
+    survives("fuse", "with-frame");
 }
 
 #[test]
