@@ -15,6 +15,8 @@ pub const JOB: u8 = b'J';
 pub const FILE_BYTES: u8 = b'F';
 /// Client: input. An empty one ends it.
 pub const INPUT: u8 = b'I';
+/// Client: the size of the terminal, for the running job and for later ones.
+pub const WINDOW_SIZE: u8 = b'T';
 /// Client: cancel the job.
 pub const CANCEL: u8 = b'K';
 /// Both: ask for the daemon's status, and the answer.

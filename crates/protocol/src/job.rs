@@ -40,6 +40,9 @@ pub struct Job {
     pub stdin_size: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stdin_end: InputEnd,
+    /// The job's three streams are one terminal of its own, and all output arrives as stdout.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tty: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_output_limit: OutputPolicy,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -117,10 +120,40 @@ pub enum OutputPolicy {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Network {
+    /// `Loopback` where the job has the capability `network`, and otherwise `None`.
     #[default]
+    #[serde(skip)]
+    Unstated,
     None,
     Loopback,
     Bridge,
+}
+
+/// The payload of a `T` frame: the size of a job's terminal, in characters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WindowSize {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+impl Default for WindowSize {
+    fn default() -> Self {
+        Self { rows: 24, columns: 80 }
+    }
+}
+
+impl WindowSize {
+    pub fn parse(payload: &[u8]) -> Result<Self, Refusal> {
+        serde_json::from_slice(payload).map_err(|error| {
+            let cause = excerpt(&error, 200);
+            let hint = r#"send {"rows": 24, "columns": 80}, with numbers up to 65535"#;
+            Refusal::new(
+                RefusalCode::Malformed,
+                format!("a T frame is not valid ({cause}): {hint}"),
+            )
+        })
+    }
 }
 
 impl FileSpec {
@@ -166,10 +199,11 @@ impl Job {
             stdin: false,
             stdin_size: None,
             stdin_end: InputEnd::Eof,
+            tty: false,
             on_output_limit: OutputPolicy::Discard,
             deny: Vec::new(),
             allow: Vec::new(),
-            network: Network::None,
+            network: Network::Unstated,
             image: None,
             workspace: None,
             mounts: Vec::new(),

@@ -20,7 +20,7 @@ pub mod text;
 pub mod units;
 
 pub use folders::{CollectedLink, Copied, FolderSource, MountSpec, Unmappable};
-pub use job::{FileSpec, InputEnd, Job, Network, OutputPolicy};
+pub use job::{FileSpec, InputEnd, Job, Network, OutputPolicy, WindowSize};
 pub use limits::{Limit, LimitSet, Limits, WrittenLimits};
 pub use outcome::{CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Stream, Verdict};
 pub use refusal::{Refusal, RefusalCode, RefusalKind};

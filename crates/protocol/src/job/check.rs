@@ -123,6 +123,11 @@ impl Job {
                         stdin_end \"stop\": send the input in I frames"
                 .into());
         }
+        if self.tty && (self.stdin_size.is_some() || self.pair.is_some()) {
+            return Err("tty makes the input a terminal, so it can't go with stdin_size or pair: \
+                        send the input in I frames"
+                .into());
+        }
         if self.queue_key.as_ref().is_some_and(|key| key.len() > Self::MAX_QUEUE_KEY) {
             return Err(format!(
                 "queue_key is too long: keep it within {} bytes",

@@ -50,7 +50,7 @@ pub struct InputPlan {
 impl Plan {
     /// `job` has passed [`Job::check`].
     pub fn new(mut job: Job, settings: &Settings) -> Result<Self, Refusal> {
-        if job.network != Network::None {
+        if matches!(job.network, Network::Loopback | Network::Bridge) {
             job.allow.push("network".into());
         }
         let upload = job.upload_size();
