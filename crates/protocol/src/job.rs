@@ -146,7 +146,7 @@ impl Default for WindowSize {
 impl WindowSize {
     pub fn parse(payload: &[u8]) -> Result<Self, Refusal> {
         serde_json::from_slice(payload).map_err(|error| {
-            let cause = excerpt(&error, 200);
+            let cause = excerpt(&error.to_string(), 200);
             let hint = r#"send {"rows": 24, "columns": 80}, with numbers up to 65535"#;
             Refusal::new(
                 RefusalCode::Malformed,
