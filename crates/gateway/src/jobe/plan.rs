@@ -16,6 +16,10 @@ pub const FOLDER: &str = "jobe_run";
 /// The shell prints this once it is set up, so that a program can't pose as a failure of the host.
 pub const READY: &str = "+";
 
+/// Jobe's install turns pylint's score line off in `/etc/pylintrc`, and CodeRunner's templates take
+/// any output for a complaint. They change `HOME`, so the variable `PYLINTRC` names this file too.
+const PYLINTRC: &str = "/work/.pylintrc";
+
 /// A short run ends before a better garbage collector or the second JIT would pay.
 const JAVA_TUNING: &str = "-XX:+UseSerialGC -XX:-UsePerfData";
 const JAVAC_TUNING: &str = "-J-XX:+UseSerialGC -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1";
@@ -73,12 +77,14 @@ impl<'a> Host<'a> {
         // The first line runs even if the second can't be parsed. The third stops the shell from
         // exec'ing the command, so that the shell survives to report a fatal signal.
         let script = format!(
-            "cd {FOLDER} && unset OLDPWD && ulimit -f {blocks} && command -v {tool} >/dev/null \
+            "{{ [ -f /etc/pylintrc ] || printf '[REPORTS]\\nscore=no\\n' >{PYLINTRC}; }} \
+             && cd {FOLDER} && unset OLDPWD && ulimit -f {blocks} && command -v {tool} >/dev/null \
              && printf {READY} || exit\n{command} \nexit"
         );
         let mut job = Job::new(["sh", "-c", &script]);
         job.profile = Some(PROFILE.into());
         job.env.insert("MPLCONFIGDIR".into(), "/work".into());
+        job.env.insert("PYLINTRC".into(), PYLINTRC.into());
         job.env.insert("OPENBLAS_NUM_THREADS".into(), "4".into());
         let disk = allowance.file_size.map_or(u64::MAX, |bytes| bytes.saturating_mul(2));
         let disk = disk.max(MIN_DISK);

@@ -286,6 +286,21 @@ subprocess.run(['pylint', '--score=no', '--msg-template={symbol}', 'answer.py'])
 }
 
 #[test]
+fn pylint_prints_no_score_unless_the_question_asks_for_one() {
+    let program = "import os, subprocess
+with open('source.py', 'w') as source:
+    source.write('\"\"\"Nothing to complain of.\"\"\"\\nprint(1)\\n')
+def scores(*options, **env):
+    return b'rated at' in subprocess.check_output(['pylint', *options, 'source.py'], env=env)
+moved = dict(os.environ, HOME=os.getcwd())
+print(scores(**moved), scores(HOME=os.environ['HOME']), scores('--score=y', **moved))
+with open('.pylintrc', 'w') as settings:
+    settings.write('[REPORTS]\\nscore=yes\\n')
+print(scores(**moved))";
+    ask(question("python3", program, json!({"cputime": 60}))).prints("False False True\nTrue\n");
+}
+
+#[test]
 fn a_template_plots_and_works_in_parallel_within_the_default_limits() {
     let program = "import asyncio, multiprocessing, matplotlib.pyplot as plot
 asyncio.run(asyncio.sleep(0))

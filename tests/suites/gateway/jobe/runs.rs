@@ -122,7 +122,7 @@ fn arguments_go_through_a_shell_in_the_jail() {
 fn the_environment_and_the_folder_are_bare() {
     let source = "import os; e = os.environ\n\
                   print(sorted(set(e) - {'PWD', 'SHLVL', '_'}), os.listdir(), e['HOME'] == e['MPLCONFIGDIR'])";
-    let names = "['HOME', 'LANG', 'MPLCONFIGDIR', 'OPENBLAS_NUM_THREADS', 'PATH']";
+    let names = "['HOME', 'LANG', 'MPLCONFIGDIR', 'OPENBLAS_NUM_THREADS', 'PATH', 'PYLINTRC']";
     python(source).prints(&format!("{names} ['prog.py'] True\n"));
 }
 
