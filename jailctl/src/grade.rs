@@ -77,7 +77,8 @@ fn load<'a>(
 ) -> Result<(&'a Engine, Jails<'a>, Task), Ungradable> {
     let engine = engine.as_ref().map_err(Refusal::clone)?;
     let jails = Jails::new(engine, options.jobs.map(Into::into))?;
-    let task = Task::load(&options.assignment, &jails, options.time_limit)?;
+    let load = if options.check { Task::load_afresh } else { Task::load };
+    let task = load(&options.assignment, &jails, options.time_limit)?;
     task.notes().iter().try_for_each(|note| print_note(note)).map_err(Refusal::host)?;
     Ok((engine, jails, task))
 }
@@ -161,7 +162,11 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
         }
         ControlFlow::Continue(())
     };
-    jaild_grader::grade_class(task, jails, bulk, recorder, poll, |result| {
+    let is_complete = jaild_grader::grade_class(task, jails, bulk, recorder, poll, |result| {
         exit_after_cleanup(|| status(result))
-    })
+    })?;
+    for note in task.later_notes() {
+        print_note(&format!("After a time-out, the solutions were timed again. {note}"))?;
+    }
+    Ok(is_complete)
 }

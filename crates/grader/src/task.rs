@@ -1,14 +1,16 @@
 //! What a class is graded on, and the way from a listed submission to its mark.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
+use jaild_protocol::Verdict;
 use jaild_protocol::client::quoted_path;
 
 use crate::common_failures::{self, CommonFailures, Signature};
 use crate::engine::{Loaded, Sample, Verify};
 use crate::files::unreadable;
+use crate::icpc::{TimeLimit, Timing};
 use crate::intake::{LoadError, Pending};
 use crate::key::Keys;
 use crate::memo::lock;
@@ -21,6 +23,10 @@ pub struct Task {
     title: String,
     inputs: Vec<PathBuf>,
     keys: Keys,
+    path: PathBuf,
+    timing: Timing,
+    /// The same package under a fresh time limit, if that is longer than the remembered one.
+    retimed: OnceLock<Result<Option<Box<Self>>>>,
 }
 
 /// What `--check` finds.
@@ -38,9 +44,19 @@ pub struct SampleRun {
 }
 
 impl Task {
-    /// `time_limit` replaces a problem package's own.
+    /// `time_limit` replaces a problem package's own. One that an earlier call derived is reused,
+    /// and derived again before it can cost a mark.
     pub fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Self> {
-        let loaded = load(path, jails, time_limit)?;
+        Self::load_with(path, jails, time_limit.map_or(TimeLimit::Remembered, TimeLimit::Asked))
+    }
+
+    /// Like [`Self::load`], but reuses no time limit.
+    pub fn load_afresh(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Self> {
+        Self::load_with(path, jails, time_limit.map_or(TimeLimit::Fresh, TimeLimit::Asked))
+    }
+
+    fn load_with(path: &Path, jails: &Jails, time_limit: TimeLimit) -> Result<Self> {
+        let (loaded, timing) = load(path, jails, time_limit)?;
         let Loaded { suite, scoring, .. } = &loaded;
         if suite.references.is_empty() {
             suite.checkers.self_test(&suite.cases, false, jails)?;
@@ -53,6 +69,9 @@ impl Task {
             inputs: [&loaded.inputs[..], &loaded.other_inputs].concat(),
             keys: Keys::new(&loaded, jails)?,
             loaded,
+            path: path.into(),
+            timing,
+            retimed: OnceLock::new(),
         })
     }
 
@@ -74,6 +93,11 @@ impl Task {
         &self.loaded.notes
     }
 
+    /// What replaces [`Self::notes`], if grading has raised a remembered time limit.
+    pub fn later_notes(&self) -> &[String] {
+        self.already_retimed().map_or(&[], Self::notes)
+    }
+
     /// Passes each mark to `deliver` once it is final, with its position in `class`. `earlier`
     /// looks up the mark that a key already has.
     pub fn grade(
@@ -91,12 +115,45 @@ impl Task {
         };
         jails.map(&Vec::from_iter(class.iter().enumerate()), |&(position, pending)| {
             let (mark, signatures) = self
-                .grade_one(pending, jails, &earlier)
+                .grade_fairly(pending, jails, &earlier)
                 .unwrap_or_else(|fault| (Mark::ungradable(self.max_score(), fault), Vec::new()));
             let settled = lock(&common_failures).add(position, mark, signatures);
             deliver(settled);
         });
         deliver(std::mem::take(&mut *lock(&common_failures)).finish());
+    }
+
+    /// A remembered time limit is derived again before a time-out counts.
+    fn grade_fairly(
+        &self,
+        pending: &Pending,
+        jails: &Jails,
+        earlier: impl Fn(&str) -> Option<Mark>,
+    ) -> Result<(Mark, Vec<Signature>)> {
+        if let Some(retimed) = self.already_retimed() {
+            return retimed.grade_one(pending, jails, earlier);
+        }
+        let graded = self.grade_one(pending, jails, &earlier);
+        let may_lack_time = match &graded {
+            Ok((mark, _)) => has_timed_out(mark),
+            // A reference solution may have timed out.
+            Err(fault) => matches!(fault, Ungradable::Assignment(_)),
+        };
+        if !(self.timing.is_remembered && may_lack_time) {
+            return graded;
+        }
+        let retime = || {
+            let fresh = Self::load_with(&self.path, jails, TimeLimit::Rechecked)?;
+            Ok((fresh.timing.seconds > self.timing.seconds).then(|| fresh.into()))
+        };
+        match self.retimed.get_or_init(retime).as_ref().map_err(Clone::clone)? {
+            Some(retimed) => retimed.grade_one(pending, jails, earlier),
+            None => graded,
+        }
+    }
+
+    fn already_retimed(&self) -> Option<&Self> {
+        self.retimed.get()?.as_ref().ok()?.as_deref()
     }
 
     fn grade_one(
@@ -154,7 +211,12 @@ impl Task {
     }
 }
 
-fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Loaded> {
+fn has_timed_out(mark: &Mark) -> bool {
+    let mut verdicts = mark.cases.iter().map(|case| case.verdict);
+    verdicts.any(|it| matches!(it, GradeVerdict::Run(Verdict::CpuTime | Verdict::WallTime)))
+}
+
+fn load(path: &Path, jails: &Jails, time_limit: TimeLimit) -> Result<(Loaded, Timing)> {
     let is_manifest = |name: &std::ffi::OsStr| {
         name.eq_ignore_ascii_case("assignment.toml") || name.eq_ignore_ascii_case("problem.yaml")
     };
@@ -166,11 +228,11 @@ fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Load
     };
     path.metadata().map_err(unreadable(path))?;
     let mistake = match (assignment::is_at(path), time_limit) {
-        (true, None) => return assignment::load(path, jails),
-        (true, Some(_)) => {
+        (true, TimeLimit::Asked(_)) => {
             "--time-limit is for problem packages: set `wall` under [limits] in assignment.toml"
                 .into()
         }
+        (true, _) => return Ok((assignment::load(path, jails)?, Timing::default())),
         _ if icpc::is_package(path) => return icpc::load(path, jails, time_limit),
         _ => {
             let hint = match path.join("tests").is_dir() {

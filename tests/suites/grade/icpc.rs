@@ -1,8 +1,11 @@
 //! ICPC problem packages: their files, limits, validators and scores.
 
-use jaild_tests::{Daemon, Folder, Run, Value, execute, json};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use jaild_tests::{Daemon, Folder, Run, Value, eventually, execute, json};
 
 pub const CURRENT: &str = "problem_format_version: 2025-09\n";
+const DRAFT: &str = "problem_format_version: 2023-07-draft\n";
 const DOUBLES: &str = "print(2 * int(input()))";
 /// Doubles 1 and 2, but not 3.
 const ADDS_TWICE: &str = "print(min(4, 2 * int(input())))";
@@ -42,6 +45,7 @@ impl Package {
 
     pub fn jailctl(&self, line: &str) -> Run {
         let mut jailctl = Daemon::shared().jailctl();
+        jailctl.env("XDG_CACHE_HOME", self.0.root().join("cache"));
         execute(jailctl.current_dir(self.0.root()).arg("grade").args(line.split(' ')))
     }
 
@@ -135,6 +139,64 @@ fn the_time_limit_is_the_first_that_is_given_or_else_derived() {
     run.has("a.score", 1).complains("500 times").complains("'accepted/busy.py'");
 }
 
+const REMEMBERED: &str = "in an earlier call";
+
+/// Its time limit is derived from `solution`: twice its time, rounded up to 0.3 s.
+fn untimed(solution: &str) -> Package {
+    let package = Package::bare(&format!("{CURRENT}limits: {{time_resolution: 0.3}}"));
+    package.cases(&["secret/1"]).without(".timelimit").with("submissions/accepted/a.py", solution)
+}
+
+#[test]
+fn a_derived_time_limit_is_remembered_until_the_package_changes_or_the_file_is_damaged() {
+    #[track_caller]
+    fn is_derived_once(package: &Package) {
+        for is_remembered in [false, true] {
+            let run = package.grade(&[("a.py", DOUBLES)]);
+            run.has("a.score", 1)
+                .check(run.err().contains(REMEMBERED) == is_remembered, REMEMBERED);
+        }
+    }
+    let mut package = untimed(DOUBLES);
+    is_derived_once(&package);
+    for (file, text) in [
+        ("data/secret/1.in", "01\n"),
+        ("submissions/accepted/a.py", "print(2)"),
+        ("submissions/wrong_answer/b.py", "print(3)"),
+        ("problem.yaml", CURRENT),
+    ] {
+        package = package.with(file, text);
+        is_derived_once(&package);
+    }
+    for damage in ["sed -i 's/^\\[/[9/' *", "truncate -s 70 *", "touch -d '31 days ago' *"] {
+        package.0.sh(&format!("cd cache/jailctl/time-limits && {damage}")).exits(0);
+        is_derived_once(&package);
+    }
+    package.0.sh("ls cache/jailctl/time-limits | wc -l").prints("1\n");
+    let checked = package.jailctl("--check p");
+    checked.exits(0).check(!checked.err().contains(REMEMBERED), "a fresh limit");
+
+    package.0.sh("rm -r cache && touch cache").exits(0);
+    package.grade(&[("a.py", DOUBLES)]).exits(0).has("a.score", 1);
+}
+
+#[test]
+fn a_remembered_time_limit_is_derived_again_before_it_costs_a_mark() {
+    let burn = "while time.process_time() < 1: pass";
+    // The solution slows down at a set time, as it would on a host that changed unseen.
+    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+    let change = now() + 10;
+    let package = untimed(&format!("import time\nif time.time() > {change}:\n  {burn}\n{DOUBLES}"));
+    let slow = format!("import time\n{burn}\n{DOUBLES}");
+    package.grade(&[("slow.py", &slow)]).has("slow.verdict", "cpu_time");
+    eventually("the change", || now() > change);
+    let run = package.grade(&[("slow.py", &slow), ("endless.sh", "while :; do :; done")]);
+    run.has("slow.verdict", "accepted").has("endless.verdict", "cpu_time");
+    run.complains(REMEMBERED).complains("timed again");
+    let next = package.grade(&[("slow.py", &slow)]);
+    next.has("slow.verdict", "accepted").check(!next.err().contains("again"), "the longer limit");
+}
+
 #[test]
 fn arguments_files_and_included_code_reach_the_program() {
     let driver = "import sys, solution\n\
@@ -178,6 +240,44 @@ fn legacy_groups_score_by_their_grader_flags() {
         .with("data/secret/b/testdata.yaml", "accept_score: '50'\ngrader_flags: avg");
     let run = package.grade(&[("right.py", DOUBLES), ("part.py", ADDS_TWICE)]);
     run.has("right.score", 75).has("part.score", 50).has("part.max_score", 75);
+}
+
+#[test]
+fn a_draft_with_legacy_keys_scores_as_a_legacy_package() {
+    let subtask = "on_reject: break\naccept_score: 50\nrange: 0 50\ngrader_flags: min";
+    let mut package = Package::bare("")
+        .cases(&["sample/3", "secret/a/1", "secret/a/2", "secret/b/3", "secret/b/4"])
+        .with(
+            "data/testdata.yaml",
+            "on_reject: continue\nrange: 0 100\ngrader_flags: ignore_sample",
+        )
+        .with("data/secret/testdata.yaml", "grader_flags: first_error accept_if_any_accepted")
+        .with("data/secret/a/testdata.yaml", format!("{subtask}\ninput_validator_flags: small"))
+        .with("data/secret/b/testdata.yaml", subtask);
+    let class = [("right.py", DOUBLES), ("part.py", ADDS_TWICE)];
+    for version in ["", DRAFT] {
+        let manifest = format!("{version}type: scoring\ngrading: {{show_test_data_groups: true}}");
+        package = package.with("problem.yaml", manifest);
+        let run = package.grade(&class);
+        run.has("right.score", 100).has("part.score", 50).has("part.max_score", 100);
+        run.has("part.cases.4.verdict", "skipped");
+    }
+    let scorer = "import sys\nif input() != open(sys.argv[2]).read().strip():\n  \
+                  open(sys.argv[3] + 'score.txt', 'w').write('20')\nsys.exit(42)";
+    let package = package.with("output_validator/v.py", scorer);
+    package.grade(&class).has("right.score", 100).has("part.score", 70).has("part.max_score", 100);
+
+    let package = package.with("data/secret/b/testdata.yaml", "max_score: 50");
+    package.is_ungradable("keep one kind");
+    let package = package.with("problem.yaml", format!("{CURRENT}type: scoring"));
+    package.is_ungradable("unknown key 'grader_flags'");
+}
+
+#[test]
+fn a_draft_without_legacy_keys_scores_as_a_current_package() {
+    let package = Package::new(&format!("{DRAFT}type: scoring"))
+        .with("data/secret/testdata.yaml", "max_score: 10\noutput_validator_flags: case_sensitive");
+    package.grade(&[("part.py", ADDS_TWICE)]).has("part.score", 5).has("part.max_score", 10);
 }
 
 #[test]

@@ -63,6 +63,27 @@ impl TestData {
     }
 }
 
+/// Whether any folder of `data/` is scored the legacy way. Then all are.
+pub fn has_legacy_groups(package: &Package, manifest: &Manifest) -> Result<bool> {
+    let mut folders = vec!["data".to_owned()];
+    // `TestData::read` refuses a tree that has more.
+    for _ in 0..=MAX_CASES {
+        let Some(folder) = folders.pop() else { break };
+        if Settings::are_legacy(package, manifest, &folder)? {
+            return Ok(true);
+        }
+        let is_group = |name: &String| match folder.as_str() {
+            "data" => ["sample", "secret"].iter().any(|it| name.eq_ignore_ascii_case(it)),
+            _ => stem(name, ".files").is_none() && folder.split('/').count() <= MAX_DEPTH,
+        };
+        let place = package.path(&folder);
+        let inner = package.list(&folder)?.into_iter().filter(is_group);
+        folders
+            .extend(inner.filter(|it| place.join(it).is_dir()).map(|it| format!("{folder}/{it}")));
+    }
+    Ok(false)
+}
+
 impl Reader<'_> {
     /// Reads a group. None if it has no case.
     fn group(&mut self, name: &str, parent: &Settings) -> Result<Option<Group>> {
@@ -81,7 +102,7 @@ impl Reader<'_> {
         if group.items.is_empty() {
             return Ok(None);
         }
-        if !self.manifest.is_legacy && self.manifest.is_scoring && name != "sample" {
+        if !self.manifest.has_legacy_groups && self.manifest.is_scoring && name != "sample" {
             self.share_points(&group, first)?;
         }
         self.groups.push(name.into());
@@ -100,7 +121,7 @@ impl Reader<'_> {
         entries.sort_by_key(|entry| stem(entry, ".in").unwrap_or(entry).to_owned());
         let has_settings = |entry| Settings::exist(self.package, &format!("{folder}/{entry}"));
         let has_groups =
-            self.manifest.is_legacy || name == "secret" && entries.iter().any(has_settings);
+            self.manifest.has_legacy_groups || name == "secret" && entries.iter().any(has_settings);
         for entry in &entries {
             let inner = format!("{name}/{entry}");
             if place.join(entry).is_dir() && stem(entry, ".files").is_none() {

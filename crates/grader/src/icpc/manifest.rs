@@ -19,6 +19,10 @@ const CURRENT_KEYS: &str = "allow_file_writing allow_writing_files constants";
 pub struct Manifest {
     pub title: String,
     pub is_legacy: bool,
+    /// It declares `2023-07`, a draft that began with the legacy keys and lost them later.
+    pub is_draft: bool,
+    /// The legacy keys of `testdata.yaml` score it, as they may in a draft.
+    pub has_legacy_groups: bool,
     pub is_scoring: bool,
     pub is_interactive: bool,
     /// In a legacy package, the validator gives each case its score.
@@ -30,6 +34,13 @@ pub struct Manifest {
     pub languages: Option<Vec<String>>,
     pub limits: RawLimits,
     pub constants: Constants,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Version {
+    Legacy,
+    Draft,
+    Current,
 }
 
 #[derive(Default, Deserialize)]
@@ -85,9 +96,14 @@ impl Manifest {
     pub fn read(package: &Package) -> Result<Self> {
         let text = package.text(MANIFEST)?.unwrap_or_default();
         let raw: RawManifest = yaml::parse(MANIFEST, &text)?;
-        let is_legacy = is_legacy(raw.problem_format_version.as_deref())?;
-        let own_keys = if is_legacy { LEGACY_KEYS } else { CURRENT_KEYS };
-        yaml::check_keys(MANIFEST, &text, &[KEYS, own_keys])?;
+        let version = version(raw.problem_format_version.as_deref())?;
+        let keys: &[&str] = match version {
+            Version::Legacy => &[KEYS, LEGACY_KEYS],
+            Version::Draft => &[KEYS, LEGACY_KEYS, CURRENT_KEYS],
+            Version::Current => &[KEYS, CURRENT_KEYS],
+        };
+        yaml::check_keys(MANIFEST, &text, keys)?;
+        let is_legacy = version == Version::Legacy;
 
         let types = known_words("type", &raw.r#type, "pass-fail scoring interactive")?;
         let validation =
@@ -128,6 +144,8 @@ impl Manifest {
         Ok(Self {
             title: title(&raw.name).unwrap_or_else(|| package.name.clone()),
             is_legacy,
+            is_draft: version == Version::Draft,
+            has_legacy_groups: is_legacy,
             is_scoring: has("scoring"),
             is_interactive: has("interactive"),
             validator_scores: has("score"),
@@ -140,10 +158,11 @@ impl Manifest {
     }
 }
 
-fn is_legacy(version: Option<&str>) -> Result<bool> {
-    match version.unwrap_or("legacy").trim().to_lowercase().as_str() {
-        "legacy" | "legacy-icpc" => Ok(true),
-        "2025-09" | "2025-09-draft" | "2023-07" | "2023-07-draft" => Ok(false),
+fn version(declared: Option<&str>) -> Result<Version> {
+    match declared.unwrap_or("legacy").trim().to_lowercase().as_str() {
+        "legacy" | "legacy-icpc" => Ok(Version::Legacy),
+        "2023-07" | "2023-07-draft" => Ok(Version::Draft),
+        "2025-09" | "2025-09-draft" => Ok(Version::Current),
         other => Err(package_error(
             MANIFEST,
             format!("unknown problem_format_version {}: give legacy or 2025-09", quoted(other)),

@@ -84,15 +84,10 @@ pub fn derive_time_limit(
 ) -> Result<(f64, String)> {
     let (mut slowest, mut has_accepted) = ((0.0, ""), false);
     let mut obstacle = "submissions/accepted has no solution that runs here".to_owned();
-    for reference in references.iter().filter(|it| it.is_runnable) {
+    let runs = jails.map(references, |reference| timed_cases(reference, suite, jails));
+    for (reference, marks) in references.iter().zip(runs) {
         let Reference { solution, expected, .. } = reference;
-        let is_timed = |index: &usize| expected.bounds_time_limit(&suite.cases[*index].weight.name);
-        let timed: Vec<_> = (0..suite.cases.len()).filter(is_timed).collect();
-        if timed.is_empty() {
-            continue;
-        }
-        let Ok(attempt) = suite.attempt(solution, Verify::Nothing, jails)? else { continue };
-        let marks = attempt.cases(&timed)?;
+        let Some(marks) = marks? else { continue };
         if let Some(problem) = expected.forbidden_among(&marks) {
             obstacle = format!("{} is no guide, since {problem}", quoted(&solution.name));
             continue;
@@ -110,6 +105,22 @@ pub fn derive_time_limit(
         )));
     }
     Ok(limits::derived_time(manifest, slowest.1, slowest.0))
+}
+
+/// Runs the cases that the solution must finish in time. None if it runs none.
+fn timed_cases(
+    reference: &Reference,
+    suite: &Suite,
+    jails: &Jails,
+) -> Result<Option<Vec<CaseMark>>> {
+    let Reference { solution, expected, is_runnable } = reference;
+    let is_timed = |index: &usize| expected.bounds_time_limit(&suite.cases[*index].weight.name);
+    let timed: Vec<_> = (0..suite.cases.len()).filter(is_timed).collect();
+    if !is_runnable || timed.is_empty() {
+        return Ok(None);
+    }
+    let attempt = suite.attempt(solution, Verify::Nothing, jails)?.ok();
+    attempt.map(|attempt| attempt.cases(&timed)).transpose()
 }
 
 /// The best reference solution's score, which is full marks if scores are unbounded.

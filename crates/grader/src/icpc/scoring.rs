@@ -5,6 +5,7 @@ use crate::marks::rounded;
 use crate::{CaseMark, GradeVerdict, Mark, Result};
 
 /// A package's tree of groups.
+#[derive(Default)]
 pub struct Groups {
     pub root: Group,
     /// 1 for a pass-fail problem. Where scores have no bound, the best of `submissions/accepted`.

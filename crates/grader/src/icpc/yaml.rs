@@ -24,15 +24,18 @@ pub fn parse<T: DeserializeOwned + Default>(name: &str, text: &str) -> Result<T>
     Ok(parsed.unwrap_or_default())
 }
 
+pub fn keys(name: &str, text: &str) -> Result<impl Iterator<Item = String> + use<>> {
+    Ok(parse::<BTreeMap<String, de::IgnoredAny>>(name, text)?.into_keys())
+}
+
 /// Refuses unknown keys, since a typo would silently change marks. `known` holds space-separated
 /// lists.
 pub fn check_keys(name: &str, text: &str, known: &[&str]) -> Result<()> {
     let known: Vec<_> = known.iter().flat_map(|keys| keys.split_whitespace()).collect();
-    let raw: BTreeMap<String, de::IgnoredAny> = parse(name, text)?;
-    let Some(key) = raw.keys().find(|key| !known.contains(&key.as_str())) else {
+    let Some(key) = keys(name, text)?.find(|key| !known.contains(&key.as_str())) else {
         return Ok(());
     };
-    let (key, known) = (quoted(key), known.join(", "));
+    let (key, known) = (quoted(&key), known.join(", "));
     Err(package_error(
         name,
         format!("unknown key {key}: in this version of the format they are {known}"),

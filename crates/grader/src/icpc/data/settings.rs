@@ -11,8 +11,8 @@ use crate::icpc::yaml::{self, Number, Words, package_error};
 use crate::{Result, Ungradable};
 
 const FILES: [&str; 2] = ["test_group.yaml", "testdata.yaml"];
-const LEGACY_KEYS: &str = "on_reject grading grader_flags input_validator_flags \
-                           output_validator_flags accept_score reject_score range";
+const LEGACY_GROUP_KEYS: &str = "on_reject grading grader_flags accept_score reject_score range";
+const LEGACY_KEYS: &str = "input_validator_flags output_validator_flags";
 const SHARED_KEYS: &str = "args output_validator_args output_validator_flags input_validator_args \
                            input_validator_flags input_visualizer_args output_visualizer_args \
                            full_feedback description";
@@ -38,11 +38,24 @@ pub struct Settings {
     /// The nearest file that these settings come from.
     #[serde(skip)]
     file: String,
+    /// A `range` here or above has a finite top.
+    #[serde(skip)]
+    is_bounded: bool,
 }
 
 impl Settings {
     pub fn exist(package: &Package, folder: &str) -> bool {
         FILES.iter().any(|file| package.path(&format!("{folder}/{file}")).is_file())
+    }
+
+    /// Whether the settings that count in `folder` score it the legacy way.
+    pub fn are_legacy(package: &Package, manifest: &Manifest, folder: &str) -> Result<bool> {
+        let [current, legacy] = FILES.map(|file| format!("{folder}/{file}"));
+        if package.path(&current).is_file() {
+            return Ok(false);
+        }
+        let text = manifest.constants.fill(&package.text(&legacy)?.unwrap_or_default());
+        Ok(yaml::keys(&legacy, &text)?.any(|key| LEGACY_GROUP_KEYS.split(' ').any(|it| it == key)))
     }
 
     /// The settings of a subfolder, which inherits from these.
@@ -54,12 +67,32 @@ impl Settings {
                 "a legacy package calls this file testdata.yaml: rename it, or put \
                  `problem_format_version: 2025-09` in problem.yaml",
             )),
-            (false, true) => self.below(package, manifest, &legacy, &[LEGACY_KEYS]),
+            (false, true) => {
+                self.below(package, manifest, &legacy, &[LEGACY_GROUP_KEYS, LEGACY_KEYS])
+            }
             (is_current, false) => {
                 let file = if is_current { current } else { legacy };
-                self.below(package, manifest, &file, &[SHARED_KEYS, GROUP_KEYS])
+                if !manifest.has_legacy_groups {
+                    return self.below(package, manifest, &file, &[SHARED_KEYS, GROUP_KEYS]);
+                }
+                let keys = [SHARED_KEYS, GROUP_KEYS, LEGACY_GROUP_KEYS];
+                let own = self.below(package, manifest, &file, &keys)?;
+                own.refuse_current_scores().map(|()| own)
             }
         }
+    }
+
+    fn refuse_current_scores(&self) -> Result<()> {
+        let given = [&self.max_score, &self.score_aggregation].iter().any(|key| key.is_some());
+        if !given && self.require_pass.is_none() {
+            return Ok(());
+        }
+        let [current, legacy] = [GROUP_KEYS, LEGACY_GROUP_KEYS].map(|keys| keys.replace(' ', ", "));
+        let what = format!(
+            "the package is scored both by the new keys ({current}) and by the legacy ones \
+             ({legacy}): keep one kind"
+        );
+        Err(package_error(&self.file, what))
     }
 
     pub fn of_case(&self, package: &Package, manifest: &Manifest, file: &str) -> Result<Self> {
@@ -86,6 +119,7 @@ impl Settings {
             None => Self { file: parent.file, ..Self::default() },
         };
         Ok(Self {
+            is_bounded: parent.is_bounded || own.top_of_range()?.is_some(),
             args: own.args.or(parent.args),
             full_feedback: own.full_feedback.or(parent.full_feedback),
             output_validator_args: own.output_validator_args.or(parent.output_validator_args),
@@ -104,13 +138,16 @@ impl Settings {
 
     /// A case's score rule, its points when accepted, and its score when rejected.
     pub fn scores(&self, manifest: &Manifest, is_sample: bool) -> (ScoreRule, f64, f64) {
-        if !(manifest.is_legacy && manifest.is_scoring) {
+        if !(manifest.has_legacy_groups && manifest.is_scoring) {
             return (ScoreRule::Fixed, if is_sample { 0.0 } else { 1.0 }, 0.0);
         }
         let points = self.accept_score.map_or(1.0, |score| score.0);
-        let (score_rule, points) = match manifest.validator_scores {
-            true => (ScoreRule::Unbounded(Some(points)), 1.0),
-            false => (ScoreRule::Fixed, points),
+        // A draft need not say whether its validator gives scores.
+        let may_score = manifest.is_draft && !manifest.validators.is_empty();
+        let (score_rule, points) = if manifest.validator_scores || may_score && self.is_bounded {
+            (ScoreRule::Unbounded(Some(points)), 1.0)
+        } else {
+            (if may_score { ScoreRule::AtMost } else { ScoreRule::Fixed }, points)
         };
         (score_rule, points, self.reject_score.map_or(0.0, |score| score.0))
     }
@@ -118,7 +155,7 @@ impl Settings {
     /// A group with no items yet. The root's name is empty.
     pub fn group(&self, name: &str, manifest: &Manifest) -> Result<Group> {
         let mut group = Group { name: name.into(), stops: true, ..Group::default() };
-        if manifest.is_legacy {
+        if manifest.has_legacy_groups {
             self.apply_legacy(&mut group)?;
         } else if manifest.is_scoring {
             self.apply_current(&mut group)?;
@@ -166,17 +203,17 @@ impl Settings {
         if any_will_do && group.passes == Passes::WithAll {
             group.passes = Passes::WithAny;
         }
-        if let Some(Words(range)) = &self.range {
-            let ends: Result<Vec<f64>, _> = range.iter().map(|end| end.parse()).collect();
-            let Ok([_, most]) = ends.as_deref() else {
-                return Err(package_error(
-                    &self.file,
-                    "range needs two numbers: write `range: 0 100`",
-                ));
-            };
-            group.max_score = Some(*most).filter(|most| most.is_finite());
-        }
+        group.max_score = self.top_of_range()?;
         Ok(())
+    }
+
+    fn top_of_range(&self) -> Result<Option<f64>> {
+        let Some(Words(range)) = &self.range else { return Ok(None) };
+        let ends: Result<Vec<f64>, _> = range.iter().map(|end| end.parse()).collect();
+        let Ok([_, most]) = ends.as_deref() else {
+            return Err(package_error(&self.file, "range needs two numbers: write `range: 0 100`"));
+        };
+        Ok(Some(*most).filter(|most| most.is_finite()))
     }
 
     fn apply_current(&self, group: &mut Group) -> Result<()> {
