@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use syscalls::Sysno;
 use toml::Spanned;
 
@@ -14,16 +14,20 @@ use crate::{CapabilitySet, Quiet, Rule, Source, SourceError, Table};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SeccompAction {
     Allowed,
+    /// It is allowed, but the jail's init has a hand in it.
+    Brokered,
     /// It fails with this errno, and leaves no record.
     Quiet(i32),
     /// It fails with EPERM, for want of the capability at this index of the table.
     Recorded(usize),
+    /// It fails with EPERM, as it does for any ordinary user.
+    Privileged,
     /// The job is stopped.
     Fatal,
 }
 
 /// A syscall as seccomp sees it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     pub arch: u32,
     pub number: u32,
@@ -83,10 +87,13 @@ impl SyscallPolicy {
         let (habits, fallbacks): (Vec<_>, Vec<_>) =
             table.quiet.iter().partition(|quiet| quiet.habit);
         add(&table.fatal, SeccompAction::Fatal);
+        add(&table.privileged, SeccompAction::Privileged);
         add(&table.base.syscalls, SeccompAction::Allowed);
-        table
-            .members(granted)
-            .for_each(|capability| add(&capability.syscalls, SeccompAction::Allowed));
+        for capability in table.members(granted) {
+            add(&capability.syscalls, SeccompAction::Allowed);
+            add(&capability.unrecorded, SeccompAction::Allowed);
+            add(&capability.brokered, SeccompAction::Brokered);
+        }
         habits.iter().for_each(|quiet| add(&quiet.syscalls, SeccompAction::Quiet(quiet.errno)));
         for (index, capability) in table.capabilities.iter().enumerate() {
             if !granted.contains(index) {

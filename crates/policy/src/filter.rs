@@ -24,12 +24,15 @@ fn argument(index: u8, mask: u32) -> Operand {
     Operand { offset: u32::from(16 + 8 * (index % HIGH_HALF) + 4 * (index / HIGH_HALF)), mask }
 }
 
-/// The filter's return value for an action. The supervisor tells `Recorded` from `Fatal`.
+/// The filter's return value for an action. The daemon tells the notified ones apart.
 pub fn return_value(action: SeccompAction) -> u32 {
     match action {
         SeccompAction::Allowed => libc::SECCOMP_RET_ALLOW,
         SeccompAction::Quiet(errno) => libc::SECCOMP_RET_ERRNO | errno as u32,
-        SeccompAction::Recorded(_) | SeccompAction::Fatal => libc::SECCOMP_RET_USER_NOTIF,
+        SeccompAction::Brokered
+        | SeccompAction::Recorded(_)
+        | SeccompAction::Privileged
+        | SeccompAction::Fatal => libc::SECCOMP_RET_USER_NOTIF,
     }
 }
 

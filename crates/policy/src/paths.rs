@@ -10,10 +10,18 @@ pub const TMP: &str = "/tmp";
 pub const SHM: &str = "/dev/shm";
 pub const PROGRAM: &str = "/program";
 pub const SYS: &str = "/sys";
+pub const CGROUP: &str = "/sys/fs/cgroup";
 pub const PROC: &str = "/proc";
+pub const PTS: &str = "/dev/pts";
+pub const MQUEUE: &str = "/dev/mqueue";
 
-/// What each jail makes for itself. Every other path is the host's.
+/// What each jail makes for itself.
 pub const OWN: [&str; 6] = [WORK, TMP, SHM, PROGRAM, SYS, PROC];
+
+/// These two are a jail's own too, where a capability grants them. Every other path is the host's.
+pub fn is_own(path: &str) -> bool {
+    OWN.contains(&path) || [PTS, MQUEUE].contains(&path)
+}
 
 /// Files that each jail has a made-up version of.
 const MADE_UP: [&str; 5] =

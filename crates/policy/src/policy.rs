@@ -7,7 +7,8 @@ use jaild_protocol::{CapabilityInfo, LimitSet, ProfileInfo};
 
 use crate::paths::{self, PathRights};
 use crate::{
-    Capability, Grant, Guard, Profile, Source, SourceError, SyscallPolicy, Table, profile,
+    Capability, CapabilitySet, Grant, Guard, Profile, Source, SourceError, SyscallPolicy, Table,
+    profile,
 };
 
 /// The table and every profile.
@@ -47,7 +48,10 @@ impl Policy {
             format!("unknown profile {}: this host has {}", quoted(name), known.join(", "))
         })?;
         let profile = &self.profiles[index];
-        let mut capabilities = profile.capabilities;
+        let denied = deny.iter().try_fold(CapabilitySet::default(), |set, name| {
+            self.table.find(name).map(|one| set.union(one))
+        })?;
+        let mut capabilities = profile.capabilities.without(self.table.dependents(denied));
         for name in allow {
             let wanted = self.table.find(name)?;
             if !wanted.is_within(profile.capabilities.union(profile.optional)) {
@@ -60,9 +64,7 @@ impl Policy {
             }
             capabilities = capabilities.union(wanted);
         }
-        for name in deny {
-            capabilities = capabilities.without(self.table.find(name)?);
-        }
+        let capabilities = capabilities.without(denied);
         profile::check_needs(&self.table, capabilities)?;
         Ok(Grant { profile: index, capabilities })
     }
@@ -109,10 +111,6 @@ impl Policy {
         let mut policy = self.syscalls(grant);
         let applying = self.table.guards.iter().filter(|(guard, _)| guards.contains(guard));
         applying.for_each(|(_, refused)| policy.refuse_first(refused));
-        // The supervisor answers a fatal call, and a compromised one could let a 32-bit `chmod` through.
-        if guards.contains(&Guard::Workspace) {
-            policy.foreign = SyscallPolicy::UNLISTED;
-        }
         policy
     }
 
@@ -122,7 +120,7 @@ impl Policy {
             let rights = self.paths(Grant { profile: index, capabilities: profile.capabilities });
             let host_paths = |execute: bool| {
                 let is_wanted = |(path, rights): &(&String, &paths::Rights)| {
-                    rights.execute == execute && !paths::OWN.contains(&path.as_str())
+                    rights.execute == execute && !paths::is_own(path)
                 };
                 rights.iter().filter(is_wanted).map(|(path, _)| path.clone()).collect()
             };

@@ -165,7 +165,10 @@ impl Resolver<'_> {
                 return Err(source.error(name.span(), "`capabilities` lists this too: keep one"));
             }
         }
-        profile.capabilities = profile.capabilities.without(without.union(optional)).union(added);
+        let dependents = self.table.dependents(without.union(optional));
+        let kept = profile.capabilities.without(dependents);
+        profile.optional = profile.optional.union(profile.capabilities.without(kept));
+        profile.capabilities = kept.without(without.union(optional)).union(added);
         profile.optional = profile.optional.without(without.union(added)).union(optional);
         let changed = file.capabilities.iter().chain(&file.without).chain(&file.optional).next();
         check_needs(self.table, profile.capabilities)
@@ -262,7 +265,8 @@ pub(crate) fn check_needs(table: &Table, set: CapabilitySet) -> Result<(), Strin
 /// Accepts a rule that a profile may add.
 fn check_extra(table: &Table, rule: &Rule) -> Result<(), String> {
     // Each of these would let a job get around the filter itself, or stall the daemon.
-    const NEVER: [Sysno; 7] = [
+    const NEVER: [Sysno; 8] = [
+        Sysno::unshare,
         Sysno::clone3,
         Sysno::seccomp,
         Sysno::io_uring_setup,
@@ -275,7 +279,7 @@ fn check_extra(table: &Table, rule: &Rule) -> Result<(), String> {
     let lists_wholly = |rules: &[Rule]| {
         rules.iter().any(|listed| listed.syscall == syscall && listed.is_unconditional())
     };
-    if lists_wholly(&table.fatal) || NEVER.contains(&syscall) {
+    if lists_wholly(&table.fatal) || lists_wholly(&table.privileged) || NEVER.contains(&syscall) {
         return Err(format!(
             "no profile can allow {syscall}, which would undo the jail: remove it"
         ));

@@ -19,6 +19,8 @@ pub struct Table {
     /// In the order of the file. A [`CapabilitySet`] holds indexes into it.
     pub capabilities: Vec<Capability>,
     pub quiet: Vec<Quiet>,
+    /// What an ordinary user is refused anywhere.
+    pub privileged: Vec<Rule>,
     pub fatal: Vec<Rule>,
     /// Refusals that come before every other rule, in the jails that need them.
     pub guards: Vec<(Guard, Quiet)>,
@@ -34,6 +36,10 @@ pub struct Capability {
     /// What a student is told after a failed attempt without it.
     pub off: String,
     pub syscalls: Vec<Rule>,
+    /// More calls that it allows. Without it, they meet whatever else lists them.
+    pub unrecorded: Vec<Rule>,
+    /// The same, for calls that go by way of the jail's init.
+    pub brokered: Vec<Rule>,
     /// Calls that runtimes make unasked: recorded when refused, but never blamed for a failure.
     pub routine: Vec<Rule>,
     pub read: Vec<String>,
@@ -45,6 +51,8 @@ pub struct Capability {
     pub loopback: bool,
     /// Capabilities without which this one is of no use.
     pub needs: Vec<String>,
+    /// Taking one of these away takes this one too, which would otherwise make up for it.
+    pub dropped_with: Vec<String>,
     pub probes: Vec<Probe>,
 }
 
@@ -63,6 +71,8 @@ pub struct Probe {
     pub granted_errno: i32,
     /// The least Landlock ABI under which it is refused this way.
     pub landlock_abi: u8,
+    /// Another capability that allows the action too.
+    pub also_with: Option<String>,
 }
 
 /// Syscalls that get an errno and leave no record.
@@ -94,6 +104,7 @@ struct TableFile {
     capability: BTreeMap<Spanned<String>, Entry>,
     quiet: Vec<QuietEntry>,
     guard: Vec<GuardEntry>,
+    privileged: Entry,
     fatal: Entry,
     constants: Constants,
 }
@@ -104,6 +115,8 @@ struct Entry {
     about: String,
     off: String,
     syscalls: Vec<Spanned<String>>,
+    unrecorded: Vec<Spanned<String>>,
+    brokered: Vec<Spanned<String>>,
     routine: Vec<Spanned<String>>,
     read: Vec<String>,
     write: Vec<String>,
@@ -111,6 +124,7 @@ struct Entry {
     hide: Vec<String>,
     loopback: bool,
     needs: Vec<String>,
+    dropped_with: Vec<String>,
     probes: Vec<ProbeEntry>,
 }
 
@@ -125,6 +139,7 @@ struct ProbeEntry {
     granted_errno: Option<Spanned<String>>,
     #[serde(default)]
     landlock_abi: u8,
+    also_with: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -165,12 +180,15 @@ impl Table {
                 denied: entry.denied,
                 granted_errno: entry.granted_errno.as_ref().map_or(Ok(0), errno)?,
                 landlock_abi: entry.landlock_abi,
+                also_with: entry.also_with,
             })
         };
         let capability = |name: String, entry: Entry| {
             Ok(Capability {
                 name,
                 syscalls: rules(&entry.syscalls)?,
+                unrecorded: rules(&entry.unrecorded)?,
+                brokered: rules(&entry.brokered)?,
                 routine: rules(&entry.routine)?,
                 about: entry.about,
                 off: entry.off,
@@ -180,6 +198,7 @@ impl Table {
                 hide: entry.hide,
                 loopback: entry.loopback,
                 needs: entry.needs,
+                dropped_with: entry.dropped_with,
                 probes: entry.probes.into_iter().map(probe).collect::<Result<_, SourceError>>()?,
             })
         };
@@ -207,6 +226,7 @@ impl Table {
                 .collect::<Result<_, SourceError>>()?,
             quiet: file.quiet.into_iter().map(quiet).collect::<Result<_, SourceError>>()?,
             guards: file.guard.into_iter().map(guard).collect::<Result<_, SourceError>>()?,
+            privileged: rules(&file.privileged.syscalls)?,
             fatal: rules(&file.fatal.syscalls)?,
             constants: file.constants,
         })
@@ -225,6 +245,16 @@ impl Table {
     pub fn members(&self, set: CapabilitySet) -> impl Iterator<Item = &Capability> {
         let indexed = self.capabilities.iter().enumerate();
         indexed.filter(move |(index, _)| set.contains(*index)).map(|(_, capability)| capability)
+    }
+
+    /// The capabilities that go when those of `set` are taken away.
+    pub fn dependents(&self, set: CapabilitySet) -> CapabilitySet {
+        let names = self.names(set);
+        let depends = |it: &Capability| {
+            it.needs.iter().chain(&it.dropped_with).any(|name| names.contains(name))
+        };
+        let indexed = self.capabilities.iter().enumerate();
+        CapabilitySet(indexed.filter(|(_, it)| depends(it)).map(|(index, _)| 1 << index).sum())
     }
 
     pub fn names(&self, set: CapabilitySet) -> Vec<String> {

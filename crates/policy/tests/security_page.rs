@@ -61,6 +61,7 @@ fn paths(table: &Table) -> String {
 fn syscalls(table: &Table) -> String {
     let mut text = head(&["Outcome", "Syscalls"]);
     text += &row(["Stops the job", &rules(&table.fatal)]);
+    text += &row(["EPERM, as for any user, and listed in `denied`", &rules(&table.privileged)]);
     for (guard, refused) in &table.guards {
         let errno = syscalls::Errno::new(refused.errno).name().unwrap_or("No effect");
         let when = match guard {
@@ -71,8 +72,13 @@ fn syscalls(table: &Table) -> String {
         text += &row([format!("{errno} {when}. {}", refused.about), rules(&refused.syscalls)]);
     }
     text += &row(["Allowed", &rules(&table.base.syscalls)]);
-    for capability in table.capabilities.iter().filter(|one| !one.syscalls.is_empty()) {
-        text += &row([format!("Allowed with `{}`", capability.name), rules(&capability.syscalls)]);
+    for Capability { name, syscalls, unrecorded, brokered, .. } in &table.capabilities {
+        let direct = [&syscalls[..], unrecorded].concat();
+        for (how, listed) in [("Allowed", &direct), ("By way of init", brokered)] {
+            if !listed.is_empty() {
+                text += &row([format!("{how} with `{name}`"), rules(listed)]);
+            }
+        }
     }
     for quiet in &table.quiet {
         let errno = syscalls::Errno::new(quiet.errno).name().unwrap();

@@ -46,6 +46,26 @@ fn act(words: &[&str], later: &[String], text: &mut String) -> io::Result<()> {
         ["environment"] => text.extend(env::vars().map(|(name, _)| name + "\n")),
         ["segment"] => sys::make_segment(false)?,
         ["keep-segment"] => sys::make_segment(true)?,
+        ["queue"] => sys::make_queue()?,
+        ["terminals", count] => repeat(count, text, |_| open_terminal().map(std::mem::forget))?,
+        ["terminal-ioctl", request] => sys::ioctl_with_zeroes(&open_terminal()?, number(request)?)?,
+        // Counts the bytes of the events that its own use of the file causes.
+        ["watch", path] => {
+            let mut events = sys::watch(path)?;
+            drop(File::open(path)?);
+            drop(File::options().write(true).open(path).and_then(|mut file| file.write(&[])));
+            *text = match events.read(&mut [0; PAGE]) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => "0".into(),
+                other => other?.to_string(),
+            };
+        }
+        ["change-loopback"] => sys::change_loopback()?,
+        // Stays in a splice to its own stdout, and so holds that pipe's lock, until it is killed.
+        ["lock-output"] => {
+            let (silent, _peer) = UnixStream::pair()?;
+            silent.set_read_timeout(Some(LINGER))?;
+            sys::splice_to_stdout(&silent)?;
+        }
 
         ["read", path] => *text = fs::read_to_string(path)?,
         ["link", path] => *text = fs::read_link(path)?.display().to_string(),
@@ -115,6 +135,10 @@ fn act(words: &[&str], later: &[String], text: &mut String) -> io::Result<()> {
         _ => return Err(io::Error::other(format!("unknown action {words:?}"))),
     }
     Ok(())
+}
+
+fn open_terminal() -> io::Result<File> {
+    File::options().read(true).write(true).open("/dev/ptmx")
 }
 
 fn number<T: std::str::FromStr>(word: &str) -> io::Result<T> {

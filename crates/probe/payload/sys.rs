@@ -2,15 +2,15 @@
 
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_long, c_void};
+use std::ffi::{CString, c_char, c_int, c_long, c_ulong, c_void};
 use std::fs::File;
-use std::io;
-use std::os::fd::AsRawFd;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::null_mut;
 use std::time::Duration;
 
 mod c {
-    use super::{c_int, c_long, c_void};
+    use super::{c_char, c_int, c_long, c_ulong, c_void};
 
     unsafe extern "C" {
         pub fn syscall(number: c_long, ...) -> c_long;
@@ -19,6 +19,19 @@ mod c {
         -> isize;
         pub fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
         pub fn signal(number: c_int, action: usize) -> usize;
+        pub fn mq_open(name: *const c_char, flags: c_int, ...) -> c_int;
+        pub fn ioctl(fd: c_int, request: c_ulong, ...) -> c_int;
+        pub fn inotify_add_watch(fd: c_int, path: *const c_char, mask: u32) -> c_int;
+        pub fn splice(
+            from: c_int,
+            at: usize,
+            to: c_int,
+            to_at: usize,
+            size: usize,
+            how: u32,
+        ) -> isize;
+        pub safe fn inotify_init1(flags: c_int) -> c_int;
+        pub safe fn socket(family: c_int, kind: c_int, protocol: c_int) -> c_int;
         pub safe fn shmget(key: c_int, size: usize, flags: c_int) -> c_int;
         pub safe fn clock() -> c_long;
         pub safe fn _exit(status: c_int) -> !;
@@ -78,6 +91,56 @@ pub fn make_segment(keep: bool) -> io::Result<()> {
         checked(unsafe { c::shmctl(id, REMOVE, null_mut()) }.into())?;
     }
     Ok(())
+}
+
+/// Takes over what a call that makes a descriptor has returned.
+fn adopt(made: c_int) -> io::Result<File> {
+    checked(made.into())?;
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    Ok(unsafe { File::from_raw_fd(made) })
+}
+
+/// Makes the POSIX message queue `/left`.
+pub fn make_queue() -> io::Result<()> {
+    const CREATE_AND_READ_WRITE: c_int = 0o102;
+    // SAFETY: the name is NUL-terminated, and the attributes are null.
+    adopt(unsafe { c::mq_open(c"/left".as_ptr(), CREATE_AND_READ_WRITE, 0o600, 0usize) }).map(drop)
+}
+
+pub fn ioctl_with_zeroes(file: &File, request: c_ulong) -> io::Result<()> {
+    let mut zeroes = [0u64; 64];
+    // SAFETY: no terminal request reads or writes as much as this buffer holds.
+    checked(unsafe { c::ioctl(file.as_raw_fd(), request, zeroes.as_mut_ptr()) }.into()).map(drop)
+}
+
+/// Watches for every event. Reading the result does not block.
+pub fn watch(path: &str) -> io::Result<File> {
+    const NONBLOCK: c_int = 0o4000;
+    const ALL_EVENTS: u32 = 0xfff;
+    let (events, path) = (adopt(c::inotify_init1(NONBLOCK))?, CString::new(path)?);
+    // SAFETY: the path is NUL-terminated, and outlives the call.
+    checked(unsafe { c::inotify_add_watch(events.as_raw_fd(), path.as_ptr(), ALL_EVENTS) }.into())?;
+    Ok(events)
+}
+
+/// Asks rtnetlink for a change to `lo`. The change is empty, so it would do no harm.
+pub fn change_loopback() -> io::Result<()> {
+    const NETLINK: c_int = 16;
+    const RAW: c_int = 3;
+    const NEW_LINK_WITH_ACK: u32 = 16 | 5 << 16;
+    let mut socket = adopt(c::socket(NETLINK, RAW, 0))?;
+    socket.write_all(&[32, NEW_LINK_WITH_ACK, 0, 0, 0, 1, 0, 0].map(u32::to_le_bytes).concat())?;
+    let mut answer = [0; 20];
+    socket.read_exact(&mut answer)?;
+    match i32::from_le_bytes([answer[16], answer[17], answer[18], answer[19]]) {
+        0 => Ok(()),
+        negated => Err(io::Error::from_raw_os_error(-negated)),
+    }
+}
+
+pub fn splice_to_stdout(source: &impl AsRawFd) -> io::Result<()> {
+    // SAFETY: both offsets are null, so the call is given no memory.
+    checked(unsafe { c::splice(source.as_raw_fd(), 0, 1, 0, 1, 0) } as i64).map(drop)
 }
 
 /// Rust's own handler would turn a stack overflow into an abort.

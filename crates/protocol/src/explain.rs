@@ -117,6 +117,9 @@ pub fn forbidden(syscall: &str) -> String {
     )
 }
 
+/// In place of a capability's sentence, for a call that no ordinary user may make.
+pub const ONLY_FOR_ROOT: &str = "It tried something that only root may do.";
+
 /// Follows a failure's own sentence. `off` is the capability's, such as "Network access is turned off here."
 pub fn turned_off(off: &str, syscall: &str) -> String {
     format!("{off} Its call to {syscall} was refused.")

@@ -146,7 +146,7 @@ pub struct Stream {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Denial {
     pub syscall: String,
-    /// What would have allowed it. None for a forbidden call, which nothing allows.
+    /// What would have allowed it. None for a call that nothing allows.
     pub capability: Option<String>,
     /// Approximate: a signal can interrupt a refusal before it is counted.
     pub count: u64,

@@ -38,6 +38,7 @@ fn enter(spec: &RootSpec) -> Result<OwnedFd> {
     let binds =
         spec.binds.iter().map(|it| Ok((&it.path, bind(it)?))).collect::<Result<Vec<_>>>()?;
     let image_etc = spec.image_etc.as_deref().map(bind_folder).transpose()?;
+    let markers = cgroup_markers(&spec.cgroup_markers)?;
     let proc = new_filesystem("proc", &[]).hint("In a container, leave /proc unmasked")?;
 
     // Any folder will do to work in, now that all that is needed of the host is held.
@@ -48,11 +49,12 @@ fn enter(spec: &RootSpec) -> Result<OwnedFd> {
         let mode = fstat(mount).context("examine a mount")?.st_mode;
         make_mount_point(&root, path, FileType::from_raw_mode(mode).is_dir())?;
     }
+    markers.iter().try_for_each(|(path, _)| make_mount_point(&root, path, true))?;
     sys::restrict_mount(root.as_fd(), mount_flags(Rights::default()))
         .context("make the root read-only")?;
     image_etc.map_or(Ok(()), |etc| swap_etc(&root, etc, spec))?;
     attach(proc, &root, "proc")?;
-    attach(cgroup_marker()?, &root, "sys/fs/cgroup")?;
+    markers.iter().try_for_each(|(path, mount)| attach(mount, &root, &path[1..]))?;
     for (path, mount) in binds {
         attach(mount, &root, &path[1..])?;
     }
@@ -87,13 +89,20 @@ fn bind_folder(path: &str) -> Result<OwnedFd> {
     clone_mount(folder, "", mount_flags(Rights::default()))
 }
 
-/// The JVM reads its limits only from where the mount table shows a cgroup2. Each jail covers this
-/// one with its made-up `/sys`, so no job can reach it.
-fn cgroup_marker() -> Result<OwnedFd> {
-    let marker = new_filesystem("cgroup2", &[])?;
-    sys::restrict_mount(marker.as_fd(), mount_flags(Rights::default()))
-        .context("restrict a mount")?;
-    Ok(marker)
+/// Runtimes read their limits only from where the mount table shows a cgroup, some of either version.
+/// Each jail covers these with its made-up `/sys`, so no job can reach them.
+fn cgroup_markers(controllers: &[String]) -> Result<Vec<(String, OwnedFd)>> {
+    let (mut markers, flags) = (Vec::new(), mount_flags(Rights::default()));
+    for path in controllers.iter().map(|name| format!("{}/{name}", paths::CGROUP)) {
+        name::check(&path[1..]).map_err(Error::explained)?;
+        markers.extend(fsutil::optional(clone_mount(CWD, &path, flags))?.map(|it| (path, it)));
+    }
+    if !controllers.is_empty() {
+        let unified = new_filesystem("cgroup2", &[])?;
+        sys::restrict_mount(unified.as_fd(), flags).context("restrict a mount")?;
+        markers.push((paths::CGROUP.into(), unified));
+    }
+    Ok(markers)
 }
 
 /// The host's paths are read-only whatever their rights. A device can be written all the same.

@@ -26,11 +26,10 @@ pub fn new_filesystem(kind: &str, options: &[(&str, &str)]) -> Result<OwnedFd> {
         let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
         options.iter().try_for_each(|(key, value)| fsconfig_set_string(&context, *key, *value))?;
         fsconfig_create(&context)?;
-        fsmount(
-            &context,
-            FsMountFlags::FSMOUNT_CLOEXEC,
-            MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV,
-        )
+        let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID;
+        // A devpts holds only its own terminals, and nothing can be created in it.
+        flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, kind != "devpts");
+        fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)
     };
     make().context(format_args!("mount a {kind} file system"))
 }

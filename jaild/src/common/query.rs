@@ -114,6 +114,8 @@ pub struct RootSpec {
     pub binds: Vec<Bind>,
     /// An image's `/etc`, which goes beneath those of `files` that are in `/etc`.
     pub image_etc: Option<String>,
+    /// On cgroup v1, the controllers that a job's mount table is to show.
+    pub cgroup_markers: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

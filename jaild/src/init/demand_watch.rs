@@ -14,7 +14,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu};
 
-use super::procfs::{self, FIRST_PROCESS};
+use super::procfs::{self, FIRST_PROCESS, all_threads};
 use jaild::unprivileged::message::{Demand, now};
 
 /// The first thread's folder.
@@ -159,10 +159,6 @@ impl DemandWatch {
         let threads = if samples == 0 { 1.0 } else { f64::from(samples) / shares };
         Demand { at, runnable: self.reported, threads }
     }
-}
-
-fn all_threads() -> impl Iterator<Item = PathBuf> {
-    procfs::processes().into_iter().flatten().filter_map(|it| procfs::threads(&it)).flatten()
 }
 
 fn is_runnable(thread: &Path) -> bool {

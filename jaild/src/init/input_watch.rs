@@ -4,10 +4,13 @@
 //! know counts as not waiting, and the wall clock then ends the job.
 
 use std::fs;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::time::Duration;
 
+use jaild::common::error::{Context, Result};
+use rustix::fs::FileType;
 use rustix::time::{ClockId, clock_gettime};
 use syscalls::Sysno;
 
@@ -19,17 +22,36 @@ const LOOK_BUDGET: Duration = Duration::from_millis(100);
 /// Of a longer list in `poll` or `select`, the rest is not looked at.
 const MAX_DESCRIPTORS: u64 = 64;
 
-/// The device and inode of the input pipe, which the job may hold under any number.
+/// The job's input pipe or terminal, which it may hold under any number.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Pipe(pub u64, pub u64);
+pub struct InputFile {
+    device: u64,
+    inode: u64,
+    is_terminal: bool,
+}
+
+impl InputFile {
+    pub fn of(file: impl AsFd) -> Result<Self> {
+        let found = rustix::fs::fstat(file).context("examine the job's input")?;
+        let is_terminal = FileType::from_raw_mode(found.st_mode).is_char_device();
+        Ok(Self { device: found.st_dev, inode: found.st_ino, is_terminal })
+    }
+
+    fn is(self, file: &fs::Metadata) -> bool {
+        let is_dev_tty = file.rdev() == rustix::fs::makedev(5, 0);
+        (file.dev(), file.ino()) == (self.device, self.inode) || self.is_terminal && is_dev_tty
+    }
+}
 
 #[derive(PartialEq, Eq)]
 enum ThreadState {
-    /// It is blocked on the pipe, with no time-out.
+    /// It is blocked on the input, with no time-out.
     Reading,
     /// It will wake by itself: from a plain sleep, or from a wait with a time-out.
     Sleeping,
-    WaitingWithTimeout,
+    WaitingWithTimeout {
+        is_reading: bool,
+    },
     /// Only another thread or process can wake it.
     Blocked,
 }
@@ -41,20 +63,30 @@ pub enum InputState {
     TooCostly,
 }
 
-pub fn look(pipe: Pipe) -> InputState {
+pub fn look(input: InputFile) -> InputState {
     let deadline = cpu_time() + LOOK_BUDGET;
-    match survey(pipe, deadline) {
+    match survey(input, deadline) {
         Some(true) => InputState::Waiting,
         _ if cpu_time() > deadline => InputState::TooCostly,
         _ => InputState::NotWaiting,
     }
 }
 
+/// Whether any thread waits for the input, whatever the others do.
+pub fn has_reader(input: InputFile, even_with_timeout: bool) -> bool {
+    let deadline = cpu_time() + LOOK_BUDGET;
+    let mut threads = procfs::all_threads().take_while(|_| cpu_time() < deadline);
+    threads.any(|thread| match thread_state(&thread, input) {
+        Some(ThreadState::WaitingWithTimeout { is_reading }) => is_reading && even_with_timeout,
+        other => other == Some(ThreadState::Reading),
+    })
+}
+
 fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
 }
 
-fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
+fn survey(input: InputFile, deadline: Duration) -> Option<bool> {
     let mut has_reader = false;
     for process in procfs::processes()? {
         let name = fs::read(process.join("comm")).ok()?;
@@ -64,16 +96,18 @@ fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
                 return None;
             }
             let is_named = || fs::read(thread.join("comm")).is_ok_and(|own| own != name);
-            match thread_state(&thread, pipe)? {
+            match thread_state(&thread, input)? {
                 ThreadState::Reading => {
                     (has_reader, has_named_reader) = (true, has_named_reader || is_named())
                 }
                 ThreadState::Sleeping => return None,
-                ThreadState::WaitingWithTimeout if thread.file_name() == process.file_name() => {
+                ThreadState::WaitingWithTimeout { .. }
+                    if thread.file_name() == process.file_name() =>
+                {
                     return None;
                 }
                 // Runtimes keep service threads on timers, so these alone prove nothing.
-                ThreadState::WaitingWithTimeout => has_unnamed_timer |= !is_named(),
+                ThreadState::WaitingWithTimeout { .. } => has_unnamed_timer |= !is_named(),
                 ThreadState::Blocked => {}
             }
         }
@@ -86,7 +120,7 @@ fn survey(pipe: Pipe, deadline: Duration) -> Option<bool> {
 }
 
 /// None for a thread that is running.
-fn thread_state(thread: &Path, pipe: Pipe) -> Option<ThreadState> {
+fn thread_state(thread: &Path, input: InputFile) -> Option<ThreadState> {
     let line = fs::read_to_string(thread.join("syscall")).ok()?;
     let mut words = line.split_whitespace();
     // Negative for a thread that is stopped or has exited.
@@ -96,9 +130,8 @@ fn thread_state(thread: &Path, pipe: Pipe) -> Option<ThreadState> {
     let args: Vec<u64> =
         words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
     let &[first, second, third, fourth, fifth, ..] = args.as_slice() else { return None };
-    let is_pipe = |fd: u64| {
-        fs::metadata(thread.join(format!("fd/{}", fd as i32)))
-            .is_ok_and(|file| Pipe(file.dev(), file.ino()) == pipe)
+    let is_input = |fd: u64| {
+        fs::metadata(thread.join(format!("fd/{}", fd as i32))).is_ok_and(|file| input.is(&file))
     };
     let memory = |address: u64, length: u64| {
         let mut bytes = vec![0; length as usize];
@@ -107,39 +140,39 @@ fn thread_state(thread: &Path, pipe: Pipe) -> Option<ThreadState> {
             .ok()
             .map(|()| bytes)
     };
-    let polls_pipe = || {
+    let polls_input = || {
         let entries = memory(first, second.min(MAX_DESCRIPTORS) * 8).unwrap_or_default();
         entries.chunks_exact(8).any(|entry| {
             i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0
-                && is_pipe(u32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).into())
+                && is_input(u32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).into())
         })
     };
-    let selects_pipe = || {
+    let selects_input = || {
         let bits =
             memory(second, 8).and_then(|bytes| bytes.try_into().ok()).map_or(0, u64::from_ne_bytes);
-        (0..first.min(MAX_DESCRIPTORS)).any(|fd| bits & (1 << fd) != 0 && is_pipe(fd))
+        (0..first.min(MAX_DESCRIPTORS)).any(|fd| bits & (1 << fd) != 0 && is_input(fd))
     };
     let (has_timeout, is_reading) = match Sysno::new(number)?.name() {
-        "read" | "readv" | "preadv2" => (false, is_pipe(first)),
+        "read" | "readv" | "preadv2" | "splice" | "tee" => (false, is_input(first)),
         "nanosleep" | "clock_nanosleep" | "restart_syscall" => return Some(ThreadState::Sleeping),
-        "poll" => (third as i32 >= 0, polls_pipe()),
-        "ppoll" => (third != 0, polls_pipe()),
-        "select" | "pselect6" => (fifth != 0, selects_pipe()),
-        "epoll_wait" | "epoll_pwait" => (fourth as i32 >= 0, watches_pipe(thread, first, pipe)),
-        "epoll_pwait2" => (fourth != 0, watches_pipe(thread, first, pipe)),
+        "poll" => (third as i32 >= 0, polls_input()),
+        "ppoll" => (third != 0, polls_input()),
+        "select" | "pselect6" => (fifth != 0, selects_input()),
+        "epoll_wait" | "epoll_pwait" => (fourth as i32 >= 0, watches_input(thread, first, input)),
+        "epoll_pwait2" => (fourth != 0, watches_input(thread, first, input)),
         "futex" | "semtimedop" => (fourth != 0, false),
         "rt_sigtimedwait" => (third != 0, false),
         _ => (false, false),
     };
     Some(match (has_timeout, is_reading) {
-        (true, _) => ThreadState::WaitingWithTimeout,
+        (true, _) => ThreadState::WaitingWithTimeout { is_reading },
         (false, true) => ThreadState::Reading,
         (false, false) => ThreadState::Blocked,
     })
 }
 
 /// An epoll descriptor lists its targets as `tfd: 0 events: 19 data: 0 pos:0 ino:2a sdev:f`.
-fn watches_pipe(thread: &Path, epoll: u64, Pipe(device, inode): Pipe) -> bool {
+fn watches_input(thread: &Path, epoll: u64, InputFile { device, inode, .. }: InputFile) -> bool {
     let listing =
         fs::read_to_string(thread.join(format!("fdinfo/{}", epoll as i32))).unwrap_or_default();
     let target = format!("ino:{inode:x} sdev:{:x}", rustix::fs::minor(device));

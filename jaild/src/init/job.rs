@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
-use jaild_policy::paths::{PathRights, WORK};
+use jaild_policy::paths::{PTS, PathRights, WORK};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{EXIT_REFUSED, WORKSPACE_PATH};
 use nix::errno::Errno;
@@ -17,7 +17,8 @@ use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use rustix::thread::{CapabilitySet, CpuSet, sched_getaffinity, sched_setaffinity};
 
-use crate::{folders, landlock_rules};
+use crate::{folders, landlock_rules, machine};
+use jaild::common::cgroup::Version;
 use jaild::common::channel::{Channel, Descriptors, Received};
 use jaild::common::credentials::{FIRST_GROUP, JOB_ID, empty_bounding_set, switch_user};
 use jaild::common::error::{Context, Error, Hint, Result, confirm};
@@ -45,6 +46,8 @@ const MAX_OPEN_FILES: u64 = 4096;
 /// The part of the builder's handover that init passes on to the job process.
 pub struct JobHandover {
     channel: Channel<FromJob, Launch>,
+    /// For the seccomp listener.
+    to_init: Channel<(), ()>,
     pub stdio: [OwnedFd; 3],
     cgroup_name: String,
     cgroup_joins: Vec<OwnedFd>,
@@ -52,8 +55,13 @@ pub struct JobHandover {
 }
 
 impl JobHandover {
-    pub fn take(handover: &Handover, fds: &mut Descriptors) -> Result<Self> {
+    pub fn take(
+        handover: &Handover,
+        fds: &mut Descriptors,
+        to_init: Channel<(), ()>,
+    ) -> Result<Self> {
         Ok(Self {
+            to_init,
             channel: fds.take()?.into(),
             stdio: [fds.take()?, fds.take()?, fds.take()?],
             cgroup_name: handover.cgroup_name.clone(),
@@ -64,15 +72,18 @@ impl JobHandover {
 
     pub fn descriptors(&self) -> Vec<RawFd> {
         let files = self.stdio.iter().chain(&self.cgroup_joins).map(AsRawFd::as_raw_fd);
-        files.chain([self.channel.as_raw_fd()]).collect()
+        files.chain([self.channel.as_raw_fd(), self.to_init.as_raw_fd()]).collect()
     }
 }
 
 /// `folders` are the caller's, which init has mounted.
 pub fn main(sandbox: &SandboxConfig, folders: &PathRights, handover: JobHandover) -> u8 {
-    let JobHandover { channel, stdio, cgroup_name, cgroup_joins, groups } = handover;
+    let JobHandover { channel, to_init, stdio, cgroup_name, cgroup_joins, groups } = handover;
     let Err(error) = confine(sandbox, folders, stdio, &cgroup_name, cgroup_joins, groups)
-        .and_then(|listener| park(&channel, listener));
+        .and_then(move |listener| {
+            to_init.send(&(), &[listener.as_fd()]).context("hand over the seccomp listener")
+        })
+        .and_then(|()| park(&channel));
     // Where this can't be sent, the supervisor sees the channel close with nothing started.
     channel.send(&FromJob::Failed(error), &[]).map_or(EXIT_REFUSED, |()| EXIT_REFUSED)
 }
@@ -90,6 +101,9 @@ fn confine(
     // First, so that the cgroup becomes the root of the job's cgroup namespace.
     join_cgroup(cgroup_name, cgroup_joins)?;
     confirm_fresh_namespaces(sandbox)?;
+    if sandbox.cgroup == Version::V2 && Layer::CgroupNamespace.applies() {
+        machine::mount_own_cgroup()?;
+    }
     reset_process(stdio)?;
     if Layer::CapabilityDrop.applies() {
         empty_bounding_set()?;
@@ -194,8 +208,6 @@ fn reset_process([stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<()> {
         .and_then(|()| dup2_stdout(stdout))
         .and_then(|()| dup2_stderr(stderr))
         .context("connect the job's pipes")?;
-    rustix::process::setpgid(None, None).context("start a process group")?;
-
     sys::reset_signals(false).context("reset signal actions")?;
     SigSet::empty().thread_set_mask().context("unblock signals")?;
     FIXED_RLIMITS.into_iter().try_for_each(|(resource, most)| limit_at_most(resource, most))
@@ -220,14 +232,11 @@ fn pin(cores: &[usize]) -> Result<()> {
 }
 
 /// Waits for one job and execs it. Returns only where that fails before `execve`.
-fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infallible> {
+fn park(channel: &Channel<FromJob, Launch>) -> Result<Infallible> {
     // As `execve` would. Init can't otherwise see in /proc that it was killed before that.
     rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)
         .context("show the job to init")?;
-    channel
-        .send(&FromJob::Parked, &[listener.as_fd()])
-        .context("hand over the seccomp listener")?;
-    drop(listener);
+    channel.send(&FromJob::Parked, &[]).context("park the job process")?;
     // Lower RLIMIT_NOFILE only now: it also caps SCM_RIGHTS descriptors in flight, counted per uid.
     limit_at_most(Resource::Nofile, MAX_OPEN_FILES)?;
     let Received { message: launch, mut descriptors } =
@@ -235,7 +244,11 @@ fn park(channel: &Channel<FromJob, Launch>, listener: OwnedFd) -> Result<Infalli
             .recv()
             .context("wait for a job")?
             .ok_or_else(|| Error::new("wait for a job", "the jail was given up"))?;
+    if launch.fd != LaunchFd::Terminal {
+        rustix::process::setpgid(None, None).context("start a process group")?;
+    }
     let _loader_socket = match launch.fd {
+        LaunchFd::Terminal => connect_terminal(descriptors.take()?).map(|()| None)?,
         LaunchFd::Nothing => None,
         LaunchFd::Input => connect_input(descriptors.take()?).map(|()| None)?,
         LaunchFd::LoaderSocket => Some(keep_for_loader(descriptors.take()?)?),
@@ -282,6 +295,19 @@ fn connect_input(input: OwnedFd) -> Result<()> {
         FileType::Fifo | FileType::RegularFile => dup2_stdin(input).context(STEP),
         _ => Err(Error::new(STEP, "it is neither a pipe nor a file")),
     }
+}
+
+/// Takes only a terminal of the jail's own devpts, and never one of the host's.
+fn connect_terminal(slave: OwnedFd) -> Result<()> {
+    const STEP: &str = "connect the job's terminal";
+    let own = rustix::fs::stat(PTS).context(STEP)?.st_dev;
+    confirm("the job's terminal", own, rustix::fs::fstat(&slave).context(STEP)?.st_dev)?;
+    rustix::process::setsid()
+        .and_then(|_| rustix::process::ioctl_tiocsctty(&slave))
+        .and_then(|()| dup2_stdin(&slave))
+        .and_then(|()| dup2_stdout(&slave))
+        .and_then(|()| dup2_stderr(&slave))
+        .context(STEP)
 }
 
 /// The socket arrives as the lowest free descriptor. That is 3, which init's own channel had.

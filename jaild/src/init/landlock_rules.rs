@@ -7,7 +7,7 @@ use jaild::common::error::{Context, Result, confirm};
 use jaild::common::fsutil;
 use jaild::unprivileged::landlock::{abi, enforce, error, ruleset};
 use jaild::unprivileged::sandbox::SandboxConfig;
-use jaild_policy::paths::{PathRights, Rights};
+use jaild_policy::paths::{PTS, PathRights, Rights};
 use landlock::{ABI, Access, AccessFs, AccessNet, BitFlags, PathBeneath, RulesetCreatedAttr};
 use rustix::fs::{CWD, FileType, OFlags, StatVfsMountFlags, fstat, fstatvfs};
 use rustix::io::Errno;
@@ -69,7 +69,8 @@ fn access(rights: Rights, kind: FileType, abi: ABI) -> BitFlags<AccessFs> {
 
 /// The mount beneath a path must allow no more than its rule does.
 fn confirm_mount(path: &str, file: &OwnedFd, rights: Rights) -> Result<()> {
-    let mut wanted = StatVfsMountFlags::NOSUID | StatVfsMountFlags::NODEV;
+    let mut wanted = StatVfsMountFlags::NOSUID;
+    wanted.set(StatVfsMountFlags::NODEV, path != PTS);
     wanted.set(StatVfsMountFlags::RDONLY, !rights.write);
     wanted.set(StatVfsMountFlags::NOEXEC, !rights.execute);
     let found = fstatvfs(file).context(format_args!("examine the mount of {path}"))?.f_flag;

@@ -4,19 +4,26 @@
 //! The builder starts it with a uid of its own, in new user, pid and mount namespaces. It is linked
 //! statically, since the root that it starts in may be an image's.
 
+mod calls;
 mod collect;
 mod demand_watch;
 mod folders;
+mod helpers;
+mod inotify;
 mod input_watch;
 mod job;
 mod landlock_rules;
+mod loopback;
+mod machine;
 mod mounts;
 mod network;
 mod place;
 mod procfs;
+mod relay;
 mod scratch;
 mod server;
 mod stack_watch;
+mod terminal;
 mod tree;
 mod walk;
 mod workspace;
@@ -39,7 +46,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::thread::CapabilitySet;
 
-use self::input_watch::Pipe;
+use self::input_watch::InputFile;
 use self::job::JobHandover;
 use self::scratch::Scratch;
 use self::server::Jail;
@@ -76,7 +83,8 @@ fn main() -> ExitCode {
 fn build(Received { message: handover, mut descriptors }: Received<Handover>) -> Result<Jail> {
     let sandbox: SandboxConfig =
         channel::from_memfd(descriptors.take()?).context("read the jail's config")?;
-    let job = JobHandover::take(&handover, &mut descriptors)?;
+    let (from_job, to_init) = channel::pair()?;
+    let job = JobHandover::take(&handover, &mut descriptors, to_init)?;
     // Empties the inheritable and ambient sets, which carried these through `execve`.
     confine::keep_only(
         rustix::thread::capabilities(None).context("read the capabilities")?.permitted,
@@ -86,9 +94,13 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
     }
     confine::tie_to_builder()?;
     confine::detach_from_terminal()?;
-    create_namespaces(&sandbox)?;
+    create_namespaces()?;
+    if sandbox.loopback && Layer::NetNamespace.applies() {
+        loopback::raise(handover.network_cgroup_files.is_some())?;
+    }
     folders::make_room(&handover.folders)?;
     mounts::mount_proc(&sandbox)?;
+    mounts::mount_devices(&sandbox)?;
     let passed = folders::receive_mounts(&handover.folders, &mut descriptors)?;
     let bridge = (handover.network_cgroup_files)
         .map(|names| network::Bridge::connect(sandbox.cgroup, names, &mut descriptors))
@@ -105,9 +117,7 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
             SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
         })
         .context("watch for the job's end")?;
-    let input = rustix::fs::fstat(&job.stdio[0])
-        .map(|pipe| Pipe(pipe.st_dev, pipe.st_ino))
-        .context("examine the input pipe")?;
+    let input = InputFile::of(&job.stdio[0])?;
     let outputs = job.stdio[1..].iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
     let job =
         sys::fork(CloneFlags::empty(), &job.descriptors(), || job::main(&sandbox, &folders, job))
@@ -124,14 +134,16 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         bridge,
         workspace,
         input,
-        _outputs: outputs.context("hold the job's output pipes")?,
+        cgroup: sandbox.cgroup,
+        from_job,
+        outputs: outputs.context("hold the job's output pipes")?,
         // After the fork, or the job would inherit it.
         refused_calls: confine::apply_filter(Layer::InitFilter, &sandbox.init_filter)?,
     })
 }
 
 /// Init makes these itself, so that the builder's one thread does not pay for them.
-fn create_namespaces(sandbox: &SandboxConfig) -> Result<()> {
+fn create_namespaces() -> Result<()> {
     let mut namespaces = CloneFlags::empty();
     namespaces.set(CloneFlags::CLONE_NEWNET, Layer::NetNamespace.applies());
     namespaces.set(CloneFlags::CLONE_NEWIPC, Layer::IpcNamespace.applies());
@@ -143,9 +155,6 @@ fn create_namespaces(sandbox: &SandboxConfig) -> Result<()> {
         rustix::system::sethostname(HOSTNAME.as_bytes())
             .and_then(|()| rustix::system::setdomainname(b"(none)"))
             .context("name the jail")?;
-    }
-    if sandbox.loopback && Layer::NetNamespace.applies() {
-        network::raise_loopback()?;
     }
     Ok(())
 }

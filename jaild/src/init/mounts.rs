@@ -1,14 +1,18 @@
 //! The mounts that each jail makes for itself, on top of the template's read-only root.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use jaild::common::error::{Context, Hint, Result, confirm};
+use jaild::common::layer::Layer;
 use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem};
 use jaild::common::{fsutil, sys};
 use jaild::unprivileged::sandbox::{CONTROLLER_LIST, SandboxConfig};
-use jaild_policy::paths::{PROC, Rights};
+use jaild_policy::paths::{MQUEUE, PROC, PTS, Rights};
 use rustix::fs::CWD;
 use rustix::mount::{MountAttrFlags, MoveMountFlags, move_mount};
+
+/// `kernel.pty.max` is the whole host's, so each jail gets only this many.
+const MAX_TERMINALS: &str = "32";
 
 /// As [`attach`], at a place that is held open.
 pub fn attach_at(mount: impl AsFd, place: impl AsFd) -> Result<()> {
@@ -37,5 +41,24 @@ pub fn mount_proc(sandbox: &SandboxConfig) -> Result<()> {
     }
     let controllers = clone_mount(CWD, CONTROLLER_LIST, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
     fsutil::optional(attach(controllers, CWD, "/proc/cgroups"))?;
+    Ok(())
+}
+
+/// The jail's own terminals and message queues, where the job is granted them. Landlock lets a job
+/// open a queue only with a rule on this mount's root.
+pub fn mount_devices(sandbox: &SandboxConfig) -> Result<()> {
+    let mount = |filesystem: OwnedFd, path| {
+        sys::restrict_mount(filesystem.as_fd(), MountAttrFlags::MOUNT_ATTR_NOEXEC)
+            .context(format_args!("restrict {path}"))?;
+        attach(filesystem, CWD, path)
+    };
+    if sandbox.paths.contains_key(PTS) {
+        let options = [("max", MAX_TERMINALS), ("ptmxmode", "0666"), ("mode", "0620")];
+        mount(new_filesystem("devpts", &options)?, PTS)?;
+    }
+    if sandbox.paths.contains_key(MQUEUE) && Layer::IpcNamespace.applies() {
+        let queues = new_filesystem("mqueue", &[]).hint("Use a kernel with CONFIG_POSIX_MQUEUE")?;
+        mount(queues, MQUEUE)?;
+    }
     Ok(())
 }

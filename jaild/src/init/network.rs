@@ -1,9 +1,8 @@
-//! The jail's network namespace, which holds a loopback interface and perhaps a bridge.
+//! The jail's bridge, and the counters of its network namespace.
 
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{CWD, OFlags};
-use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 use jaild::common::cgroup::Version;
 use jaild::common::channel::{Channel, Descriptors};
@@ -11,17 +10,10 @@ use jaild::common::error::{Context, Error, Result};
 use jaild::common::fsutil;
 use jaild::unprivileged::bridge::{Connect, INTERFACE, stack_died};
 use jaild::unprivileged::cgroup::{JobCgroup, LimitOwner, Quota};
-use jaild::unprivileged::sys;
 use jaild_protocol::units::MIB;
 
 /// For the network helper, its stack, and the kernel's buffers of the stack's sockets.
 const HELPER_QUOTA: Quota = Quota { memory: 256 * MIB, pids: 8, millicores: 1000 };
-
-pub fn raise_loopback() -> Result<()> {
-    let socket = socket_with(AddressFamily::INET, SocketType::DGRAM, SocketFlags::CLOEXEC, None)
-        .context("open a socket")?;
-    sys::raise_loopback(socket.as_fd()).context("bring up the jail's loopback interface")
-}
 
 /// What init has of its bridge.
 pub struct Bridge {

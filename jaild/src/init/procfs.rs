@@ -16,6 +16,10 @@ pub fn threads(process: &Path) -> Option<impl Iterator<Item = PathBuf> + use<>> 
     numbered(&process.join("task"))
 }
 
+pub fn all_threads() -> impl Iterator<Item = PathBuf> {
+    processes().into_iter().flatten().filter_map(|it| threads(&it)).flatten()
+}
+
 /// A field of a process's or thread's `stat`, counted from 1 as proc(5) does. A zombie still has them.
 pub fn stat_field<T: std::str::FromStr>(folder: impl AsRef<Path>, field: usize) -> Option<T> {
     let mut stat = [0; 2048];

@@ -7,12 +7,12 @@ use jaild::common::error::{Context, Result, confirm};
 use jaild::common::fsutil;
 use jaild::common::layer::Layer;
 use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem};
-use jaild::unprivileged::message::Setup;
 use jaild::unprivileged::sandbox::SandboxConfig;
 use jaild_policy::paths::{PROGRAM, SHM, SYS, TMP, WORK};
 use rustix::fs::{AtFlags, CWD, Gid, Mode, StatVfs, Uid, chmodat, chownat, fstatvfs, mkdirat};
 use rustix::mount::{FsPickFlags, fsconfig_reconfigure, fsconfig_set_string, fspick};
 
+use crate::machine;
 use crate::tree::make_folder;
 
 /// The folders of the one tmpfs, where each is mounted, and its mode. `/work` comes last, since
@@ -24,8 +24,6 @@ const PLACES: [(&str, &str, u32); 5] = [
     ("sys", SYS, 0o755),
     ("work", WORK, 0o755),
 ];
-const CPU_FOLDER: &str = "sys/devices/system/cpu";
-const CGROUP_FOLDER: &str = "sys/fs/cgroup";
 const MIN_INODES: u64 = 1024;
 
 /// Init's handle on the jail's tmpfs. Through it, init can write where the job can't.
@@ -53,35 +51,13 @@ impl Scratch {
         let (uid, gid) = (Uid::from_raw(JOB_ID), Gid::from_raw(JOB_ID));
         chownat(&root, "work", Some(uid), Some(gid), AtFlags::empty())
             .context("give /work to the job")?;
-        for folder in ["sys/devices", "sys/devices/system", CPU_FOLDER, "sys/fs", CGROUP_FOLDER] {
-            mkdirat(&root, folder, Mode::from_raw_mode(0o755))
-                .context(format_args!("create /{folder}"))?;
-        }
+        machine::prepare(&root, sandbox.cgroup)?;
         Ok(Self { root, blocks_given: 0, copies: Vec::new() })
     }
 
     /// Makes room for whatever init is about to write. The supervisor has bounded that.
     pub fn uncap(&self) -> Result<()> {
         self.resize(1 << 50, u32::MAX.into())
-    }
-
-    /// Shows runtimes a machine of the job's size, so that they size their heaps and thread pools
-    /// to it. These files are made up, and enforce nothing.
-    pub fn describe_machine(&self, setup: Setup) -> Result<()> {
-        let cores = if setup.cores > 1 { format!("0-{}\n", setup.cores - 1) } else { "0\n".into() };
-        for name in ["online", "possible", "present"] {
-            fsutil::create(&self.root, &format!("{CPU_FOLDER}/{name}"), &cores)?;
-        }
-        fsutil::create(
-            &self.root,
-            &format!("{CGROUP_FOLDER}/memory.max"),
-            &format!("{}\n", setup.memory),
-        )?;
-        fsutil::create(
-            &self.root,
-            &format!("{CGROUP_FOLDER}/cpu.max"),
-            &format!("{}00000 100000\n", setup.cores),
-        )
     }
 
     /// Leaves `disk` bytes free, in whole pages, and returns the free bytes as read back.

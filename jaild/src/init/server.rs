@@ -3,6 +3,7 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
+use jaild::common::cgroup::Version;
 use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::message::{ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, now};
@@ -14,13 +15,16 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, WaitId, WaitIdOptions, WaitOptions};
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use crate::calls::Calls;
 use crate::demand_watch::DemandWatch;
-use crate::input_watch::{self, InputState, Pipe};
+use crate::helpers::Helpers;
+use crate::input_watch::{self, InputFile, InputState};
 use crate::procfs::{self, FIRST_PROCESS};
 use crate::scratch::Scratch;
 use crate::stack_watch::StackWatch;
+use crate::terminal::Terminal;
 use crate::workspace::Workspace;
-use crate::{collect, network, place};
+use crate::{collect, machine, network, place, relay};
 
 /// The mean pause between samples of a running job. It grows where a sample is costly, since init's
 /// CPU time is charged to nobody.
@@ -37,9 +41,12 @@ pub struct Jail {
     /// None once the job has ended or been stopped.
     pub bridge: Option<network::Bridge>,
     pub workspace: Option<Workspace>,
-    pub input: Pipe,
+    pub input: InputFile,
+    pub cgroup: Version,
+    /// The job process sends its seccomp listener here before it parks.
+    pub from_job: Channel<(), ()>,
     /// Held open, so that the job's exit does not wake the supervisor once for each.
-    pub _outputs: Vec<OwnedFd>,
+    pub outputs: Vec<OwnedFd>,
     /// The canary calls that init's own filter refuses.
     pub refused_calls: Vec<String>,
 }
@@ -47,6 +54,10 @@ pub struct Jail {
 struct Init<'a> {
     channel: &'a Channel<FromInit, ToInit>,
     jail: Jail,
+    /// None until the job process has parked.
+    calls: Option<Calls>,
+    helpers: Helpers,
+    terminal: Option<Terminal>,
     is_watching_input: bool,
     /// What had been written when the disk was seen full. A compiler deletes that before it fails.
     written_when_full: Option<u64>,
@@ -62,6 +73,9 @@ pub fn serve(channel: &Channel<FromInit, ToInit>, jail: Jail) -> Result<()> {
     let init = Init {
         channel,
         jail,
+        calls: None,
+        helpers: Helpers::default(),
+        terminal: None,
         is_watching_input: false,
         written_when_full: None,
         workspace_overflow: None,
@@ -75,20 +89,9 @@ pub fn serve(channel: &Channel<FromInit, ToInit>, jail: Jail) -> Result<()> {
 impl Init<'_> {
     fn serve(mut self) -> Result<()> {
         loop {
-            let helper = self.jail.bridge.as_ref().map(|bridge| bridge.helper.as_fd());
-            let mut watched = [
-                PollFd::new(self.channel, PollFlags::IN),
-                PollFd::new(&self.jail.child_events, PollFlags::IN),
-                PollFd::from_borrowed_fd(helper.unwrap_or(self.channel.as_fd()), PollFlags::IN),
-            ];
-            let count = 2 + usize::from(helper.is_some());
-            let pause = self.next_sample.and_then(|at| {
-                Timespec::try_from(at.saturating_duration_since(Instant::now())).ok()
-            });
-            retry_on_intr(|| poll(&mut watched[..count], pause.as_ref()))
-                .context("wait in init")?;
+            let [request, child_event, lost_bridge, call] = self.wait()?;
             let [has_request, has_child_event, has_lost_bridge] =
-                watched.map(|fd| !fd.revents().is_empty());
+                [request, child_event, lost_bridge].map(|events| !events.is_empty());
             // Requests come first, since a `Kill` among them makes the bridge's loss harmless.
             if has_request {
                 match self.channel.recv().context("receive from the supervisor")? {
@@ -100,10 +103,35 @@ impl Init<'_> {
             } else if has_child_event {
                 self.reap()?;
             }
+            // Not in that chain, or a storm of orphans would keep a forbidden call from being seen.
+            if let Some(calls) = self.calls.as_mut().filter(|_| !call.is_empty()) {
+                if let Some(call) = calls.take(call, &mut self.helpers)? {
+                    self.send(FromInit::Call(call), &[])?;
+                }
+            }
             if self.next_sample.is_some_and(|at| at <= Instant::now()) {
                 self.sample()?;
             }
         }
+    }
+
+    /// Returns the events of the supervisor's channel, of the children, of the bridge and of the listener.
+    fn wait(&mut self) -> Result<[PollFlags; 4]> {
+        let pause_end = self.calls.as_mut().and_then(Calls::paused_until);
+        let wake = self.next_sample.into_iter().chain(pause_end).min();
+        let timeout = wake
+            .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
+        let sources = [
+            Some(self.channel.as_fd()),
+            Some(self.jail.child_events.as_fd()),
+            self.jail.bridge.as_ref().map(|bridge| bridge.helper.as_fd()),
+            self.calls.as_ref().and_then(Calls::listener),
+        ];
+        let watch = |fd: &_| PollFd::from_borrowed_fd(*fd, PollFlags::IN);
+        let mut watched: Vec<_> = sources.iter().flatten().map(watch).collect();
+        retry_on_intr(|| poll(&mut watched, timeout.as_ref())).context("wait in init")?;
+        let mut events = watched.iter().map(PollFd::revents);
+        Ok(sources.map(|fd| fd.and_then(|_| events.next()).unwrap_or(PollFlags::empty())))
     }
 
     fn sample(&mut self) -> Result<()> {
@@ -115,7 +143,10 @@ impl Init<'_> {
                 self.written_when_full = Some(written);
             }
             if self.check_workspace()? {
-                kill_all()?;
+                self.kill_job()?;
+            }
+            if let Some(terminal) = &self.terminal {
+                terminal.end_waiting_read(self.jail.input)?;
             }
             match (self.is_watching_input && !is_runnable)
                 .then(|| input_watch::look(self.jail.input))
@@ -152,7 +183,7 @@ impl Init<'_> {
             ToInit::Prepare(setup, files) => {
                 self.demand.cores = setup.cores;
                 self.jail.scratch.uncap()?;
-                self.jail.scratch.describe_machine(setup)?;
+                machine::describe(&self.jail.scratch.root, self.jail.cgroup, setup)?;
                 if !files.is_empty() {
                     place::files(&self.jail.scratch, &files, descriptors.take()?)?;
                 }
@@ -164,7 +195,7 @@ impl Init<'_> {
             }
             ToInit::NoteParked => {
                 self.demand.note_parked();
-                Ok(())
+                self.take_listener()
             }
             ToInit::NoteRuntime => {
                 self.demand.note_runtime();
@@ -183,10 +214,36 @@ impl Init<'_> {
                 self.is_watching_input = true;
                 self.sample()
             }
+            ToInit::OpenTerminal => {
+                let terminal = Terminal::open()?;
+                self.jail.input = InputFile::of(&terminal.slave)?;
+                self.send(FromInit::Terminal, &[terminal.master.as_fd(), terminal.slave.as_fd()])?;
+                self.terminal = Some(terminal);
+                Ok(())
+            }
+            ToInit::EndInput => {
+                self.terminal.iter_mut().for_each(|terminal| terminal.has_input_ended = true);
+                Ok(())
+            }
+            ToInit::Refuse(errno) => {
+                self.calls.as_mut().map_or(Ok(()), |calls| calls.refuse(errno))
+            }
+            ToInit::Relay(streams) => {
+                let Some(calls) = self.calls.as_mut().filter(|it| it.is_asking()) else {
+                    return Ok(());
+                };
+                let outputs = std::mem::take(&mut self.jail.outputs);
+                for _ in 0..streams {
+                    relay::start(&mut descriptors, &outputs, &mut self.helpers)?;
+                }
+                // Before the job can lock a pipe, after which closing it would block.
+                drop((outputs, descriptors));
+                calls.allow_splice()
+            }
             ToInit::Kill => {
                 // The verdict is decided, whatever becomes of the stack.
                 self.jail.bridge = None;
-                kill_all()
+                self.kill_job()
             }
             ToInit::Collect(_) if self.jail.job.is_some() => {
                 Err(Error::new("collect files", "the job is still running"))
@@ -195,6 +252,25 @@ impl Init<'_> {
                 let (collection, bytes) = collect::files(&self.jail.scratch, &names)?;
                 self.send(FromInit::Collected(collection), &[bytes.as_fd()])
             }
+        }
+    }
+
+    fn take_listener(&mut self) -> Result<()> {
+        const STEP: &str = "take the seccomp listener";
+        let sent = self.jail.from_job.try_recv().context(STEP)?;
+        let mut sent = sent.ok_or_else(|| Error::new(STEP, "the job process died"))?.descriptors;
+        let own_device = rustix::fs::fstat(&self.jail.scratch.root).context(STEP)?.st_dev;
+        self.calls = Some(Calls::new(sent.take()?, own_device));
+        Ok(())
+    }
+
+    /// From pid 1, this reaches every other process of the namespace at once, so none can fork away.
+    fn kill_job(&mut self) -> Result<()> {
+        self.helpers.dismiss();
+        self.calls.iter_mut().for_each(Calls::stop);
+        match nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), Signal::SIGKILL) {
+            Err(nix::errno::Errno::ESRCH) => Ok(()),
+            other => other.context("kill the job"),
         }
     }
 
@@ -224,6 +300,9 @@ impl Init<'_> {
                 exit_status(seen.exit_status(), seen.terminating_signal()).filter(|_| pid == job)
             {
                 return self.finish(status, false);
+            } else {
+                self.helpers.note_exit(pid, seen)?;
+                self.calls.iter_mut().for_each(|calls| calls.note_exit(pid));
             }
         }
         process::kill_process(process::getpid(), process::Signal::CHILD)
@@ -240,7 +319,7 @@ impl Init<'_> {
         let died_before_exec = is_unreaped
             && status == ExitStatus::Signal(libc::SIGKILL as u8)
             && procfs::is_before_exec(FIRST_PROCESS);
-        kill_all()?;
+        self.kill_job()?;
         loop {
             match process::wait(WaitOptions::empty()) {
                 Err(Errno::CHILD) => break,
@@ -281,12 +360,4 @@ fn peek_exit(job: Pid) -> Result<Option<ExitStatus>> {
 fn exit_status(code: Option<i32>, signal: Option<i32>) -> Option<ExitStatus> {
     code.map(|code| ExitStatus::Code(code as u8))
         .or(signal.map(|signal| ExitStatus::Signal(signal as u8)))
-}
-
-/// From pid 1, this reaches every other process of the namespace at once, so none can fork away.
-fn kill_all() -> Result<()> {
-    match nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), Signal::SIGKILL) {
-        Err(nix::errno::Errno::ESRCH) => Ok(()),
-        other => other.context("kill the job"),
-    }
 }

@@ -58,6 +58,7 @@ mod server {
     mod spool;
     mod stats;
     mod sys;
+    mod terminal;
     #[cfg(test)]
     mod tests;
     mod verdict;

@@ -41,7 +41,7 @@ impl HostWatch {
         // Any new entry of /etc counts, which covers the table's patterns and a bridge's certificates.
         hash_path("/etc", true, &mut hasher);
         for path in settings.policy.paths(grant).keys().chain(&settings.cache_dir) {
-            if !paths::OWN.contains(&path.as_str()) && !path.ends_with('*') {
+            if !paths::is_own(path) && !path.ends_with('*') {
                 hash_path(path, false, &mut hasher);
             }
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use jaild_policy::Call;
 use serde::{Deserialize, Serialize};
 
 use crate::common::error::Error;
@@ -22,6 +23,15 @@ pub enum ToInit {
     Measure,
     /// Report each time that the job is found waiting for input.
     WatchInput,
+    /// Answered with [`FromInit::Terminal`].
+    OpenTerminal,
+    /// All the input is in the terminal. Each further read is to get Ctrl-D.
+    EndInput,
+    /// Answers [`FromInit::Call`]: the call fails with this errno.
+    Refuse(i32),
+    /// Answers [`FromInit::Call`]: relay this many streams, and then let the job splice. Each comes as
+    /// its source, both ends of a pipe to go between, and its sink.
+    Relay(usize),
     Kill,
     Collect(Vec<String>),
 }
@@ -58,6 +68,10 @@ pub enum FromInit {
         refused_calls: Vec<String>,
     },
     Noted,
+    /// Comes with the terminal's master and its slave.
+    Terminal,
+    /// The job's filter has handed over this call. No other is reported until it has been answered.
+    Call(Call),
     Measured(Demand),
     /// Nothing of the job is running, and one of its threads is reading its empty input pipe.
     WaitingForInput,
@@ -146,6 +160,8 @@ pub enum LaunchFd {
     Nothing,
     /// A file or a partner's output, to be stdin in place of the pipe.
     Input,
+    /// A terminal's slave, to be all three streams.
+    Terminal,
     /// What a warm runtime waits on for its program.
     LoaderSocket,
 }
@@ -153,7 +169,7 @@ pub enum LaunchFd {
 /// The job process to the supervisor. `execve` closes this channel, so the program never has it.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromJob {
-    /// Every fence is up. Comes with the seccomp listener.
+    /// Every fence is up, and init has the seccomp listener.
     Parked,
     /// Sent just before `execve`, with the monotonic time and the rlimits as read back.
     Starting {

@@ -10,17 +10,6 @@ use rustix::process::Pid;
 
 use crate::common::sys::{checked, install_filter};
 
-/// Brings up `lo` in the network namespace of `socket`.
-pub fn raise_loopback(socket: BorrowedFd) -> io::Result<()> {
-    // SAFETY: `ifreq` is integers and raw pointers, for which all zeroes are valid.
-    let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as libc::c_char));
-    request.ifr_ifru.ifru_flags = libc::IFF_UP as libc::c_short;
-    // SAFETY: SIOCSIFFLAGS reads one `ifreq`, which outlives the call.
-    checked(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) })
-        .map(drop)
-}
-
 /// Installs a job's seccomp filter on this process, and returns the listener for what it refuses.
 pub fn install_filter_with_listener(filter: &[u64]) -> io::Result<OwnedFd> {
     // Once a refusal has been read, a signal no longer withdraws it.
@@ -50,8 +39,25 @@ pub const CANARIES: [(&str, libc::c_long); 4] = [
     ("unshare", libc::SYS_unshare),
 ];
 
-/// Takes one refused call and its id from a listener. Blocks unless `poll` has shown one.
-pub fn receive_refused_call(listener: BorrowedFd) -> io::Result<(u64, Call)> {
+/// A call that waits in a seccomp listener for its answer.
+pub struct Notification {
+    pub id: u64,
+    /// The caller, in the reader's pid namespace.
+    pub thread: u32,
+    pub call: Call,
+}
+
+/// How a notified call ends.
+#[derive(Clone, Copy)]
+pub enum Response {
+    Return(i32),
+    Fail(i32),
+    /// The kernel carries it out, with whatever its arguments point to by then.
+    Continue,
+}
+
+/// Blocks unless `poll` has shown a call.
+pub fn receive_notification(listener: BorrowedFd) -> io::Result<Notification> {
     let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
     let mut notice = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
     // SAFETY: the request number encodes the size of `seccomp_notif`, which is what the kernel
@@ -60,12 +66,17 @@ pub fn receive_refused_call(listener: BorrowedFd) -> io::Result<(u64, Call)> {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut notice)
     })?;
     let data = notice.data;
-    Ok((notice.id, Call { arch: data.arch, number: data.nr as u32, args: data.args }))
+    let call = Call { arch: data.arch, number: data.nr as u32, args: data.args };
+    Ok(Notification { id: notice.id, thread: notice.pid, call })
 }
 
-/// Makes a refused call return EPERM. There is no function that lets one go ahead.
-pub fn fail_refused_call(listener: BorrowedFd, id: u64) -> io::Result<()> {
-    let answer = libc::seccomp_notif_resp { id, val: 0, error: -libc::EPERM, flags: 0 };
+pub fn respond(listener: BorrowedFd, id: u64, response: Response) -> io::Result<()> {
+    let (val, error, flags) = match response {
+        Response::Return(value) => (value.into(), 0, 0),
+        Response::Fail(errno) => (0, -errno, 0),
+        Response::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
+    };
+    let answer = libc::seccomp_notif_resp { id, val, error, flags };
     // SAFETY: the kernel reads one `seccomp_notif_resp`, which outlives the call.
     checked(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer)

@@ -11,17 +11,22 @@ use crate::{Jail, call, every_jail, with_junk};
 enum Outcome {
     Runs,
     Fails(i32),
+    /// The jail's init sees to it.
+    Brokered,
     /// It fails, and the result names it.
     Recorded,
     StopsTheJob,
 }
 use Outcome::*;
 
-/// The filter hands two kinds of call to the supervisor, which asks the policy which is which.
+/// The filter hands several kinds of call to the daemon, which asks the policy which is which.
 fn outcome(jail: &Jail, call: &Call) -> Outcome {
     match (jail.answer(call), jail.syscalls.action(call)) {
         (SECCOMP_RET_ALLOW, _) => Runs,
-        (SECCOMP_RET_USER_NOTIF, SeccompAction::Recorded(_)) => Recorded,
+        (SECCOMP_RET_USER_NOTIF, SeccompAction::Recorded(_) | SeccompAction::Privileged) => {
+            Recorded
+        }
+        (SECCOMP_RET_USER_NOTIF, SeccompAction::Brokered) => Brokered,
         (SECCOMP_RET_USER_NOTIF, _) => StopsTheJob,
         (answer, _) => {
             assert_eq!(answer & SECCOMP_RET_ACTION_FULL, SECCOMP_RET_ERRNO);
@@ -55,24 +60,34 @@ fn only_with(capability: &str) -> impl Fn(&Jail) -> Outcome {
     move |jail| if jail.has(capability) { Runs } else { Recorded }
 }
 
+fn with_or(capability: &str, granted: Outcome, errno: i32) -> impl Fn(&Jail) -> Outcome {
+    move |jail| if jail.has(capability) { granted } else { Fails(errno) }
+}
+
 #[test]
 fn no_capability_opens_the_kernels_dangerous_corners() {
     for names in [
-        "mount umount2 pivot_root chroot fsopen fsconfig fsmount fspick move_mount open_tree",
-        "mount_setattr unshare setns open_by_handle_at fanotify_init pidfd_getfd",
-        "bpf perf_event_open userfaultfd keyctl add_key request_key",
-        "init_module finit_module delete_module kexec_load kexec_file_load reboot",
-        "swapon swapoff acct quotactl syslog settimeofday clock_settime sethostname",
+        "pivot_root fsopen fsconfig fsmount fspick move_mount open_tree mount_setattr setns",
+        "open_by_handle_at pidfd_getfd bpf userfaultfd keyctl add_key request_key",
+        "kexec_load kexec_file_load",
     ] {
         expect(names, &[], |_| StopsTheJob);
     }
-    #[cfg(target_arch = "x86_64")]
-    expect("iopl ioperm modify_ldt", &[], |_| StopsTheJob);
+    for names in [
+        "mount umount2 chroot fanotify_init perf_event_open init_module finit_module delete_module",
+        "reboot swapon swapoff acct quotactl syslog settimeofday clock_settime sethostname",
+    ] {
+        expect(names, &[], |_| Recorded);
+    }
+    if cfg!(target_arch = "x86_64") {
+        expect("modify_ldt", &[], |_| StopsTheJob);
+        expect("iopl ioperm", &[], |_| Recorded);
+    }
 }
 
 #[test]
 fn calls_that_would_get_around_the_filter_do_not_exist() {
-    let names = "clone3 seccomp io_uring_setup io_uring_enter io_uring_register vmsplice";
+    let names = "clone3 seccomp io_uring_setup io_uring_enter io_uring_register";
     expect(names, &[], |_| Fails(ENOSYS));
     expect("prctl", &[PR_SET_SECCOMP, 2], |_| Fails(EINVAL));
 }
@@ -95,13 +110,17 @@ fn clone_makes_a_thread_or_a_process_by_capability_and_never_a_namespace() {
         CLONE_NEWCGROUP,
     ];
     for namespace in namespaces {
-        expect("clone", &[namespace | SIGCHLD], |_| StopsTheJob);
-        expect("clone", &[namespace | thread], |_| StopsTheJob);
+        let outcome = if namespace == CLONE_NEWUSER { StopsTheJob } else { Recorded };
+        expect("clone unshare", &[namespace | SIGCHLD], |_| outcome);
+        expect("clone unshare", &[namespace | thread], |_| outcome);
+        expect("clone unshare", &[namespace | CLONE_NEWUSER], |_| StopsTheJob);
     }
+    expect("unshare", &[CLONE_FS | CLONE_FILES], |_| Runs);
+    expect("unshare", &[CLONE_NEWTIME], |_| Fails(EPERM));
 }
 
 #[test]
-fn only_unix_tcp_and_udp_sockets_can_be_made() {
+fn only_unix_tcp_udp_and_routing_sockets_can_be_made() {
     expect("socket socketpair", &[AF_UNIX, SOCK_STREAM], only_with("unix-sockets"));
     for family in [AF_INET, AF_INET6] {
         expect("socket", &[family, SOCK_STREAM | SOCK_CLOEXEC], only_with("ip-sockets"));
@@ -113,32 +132,49 @@ fn only_unix_tcp_and_udp_sockets_can_be_made() {
         }
     }
     expect("socket", &[AF_PACKET, SOCK_RAW], |_| Fails(EPERM));
-    for family in (0..64).filter(|family| ![AF_UNIX, AF_INET, AF_INET6, AF_PACKET].contains(family))
-    {
+    expect("socket", &[AF_NETLINK, SOCK_RAW], with_or("network", Runs, EAFNOSUPPORT));
+    for protocol in 1..32 {
+        expect("socket", &[AF_NETLINK, SOCK_RAW, protocol], |_| Fails(EAFNOSUPPORT));
+    }
+    let known = [AF_UNIX, AF_INET, AF_INET6, AF_PACKET, AF_NETLINK];
+    for family in (0..64).filter(|family| !known.contains(family)) {
         expect("socket socketpair", &[family, SOCK_STREAM], |_| Fails(EAFNOSUPPORT));
     }
 }
 
 #[test]
 fn tracing_and_anonymous_files_need_their_capabilities() {
-    expect("ptrace process_vm_readv process_vm_writev", &[], only_with("debug"));
-    expect("personality", &[ADDR_NO_RANDOMIZE], only_with("debug"));
+    expect("ptrace process_vm_writev", &[], only_with("debug"));
+    expect("ptrace", &[PTRACE_POKEDATA as i32], only_with("debug"));
+    let inspecting =
+        |jail: &Jail| if jail.has("inspect") { Runs } else { only_with("debug")(jail) };
+    expect("ptrace process_vm_readv", &[PTRACE_ATTACH as i32], inspecting);
+    expect("personality", &[ADDR_NO_RANDOMIZE], inspecting);
     expect("personality", &[READ_IMPLIES_EXEC], |_| Fails(EPERM));
     expect("memfd_create", &[], only_with("memfd"));
     expect("shmget semget msgget mq_open", &[], only_with("shared-memory"));
 }
 
 #[test]
-fn no_terminal_device_or_watch_can_be_reached() {
+fn no_device_can_be_made_and_no_terminal_typed_into() {
     expect("ioctl", &[0, FIONREAD as i32], |_| Runs);
-    for request in [TIOCSTI, TIOCLINUX, TIOCSCTTY, TIOCSETD, FS_IOC_SETFLAGS] {
+    for request in
+        [TIOCSTI, TIOCLINUX, TIOCCONS, TIOCSETD, SIOCSIFFLAGS, SIOCETHTOOL, FS_IOC_SETFLAGS]
+    {
         expect("ioctl", &[0, request as i32], |_| Fails(ENOTTY));
     }
     expect("mknodat", &[0, 0, (S_IFIFO | 0o644) as i32], |_| Runs);
     for kind in [S_IFCHR, S_IFBLK] {
         expect("mknodat", &[0, 0, (kind | 0o644) as i32], |_| Fails(EPERM));
     }
-    expect("inotify_init1", &[], |_| Fails(ENOSYS));
+    expect("ioctl", &[0, TIOCSCTTY as i32], with_or("terminals", Runs, ENOTTY));
+}
+
+#[test]
+fn watches_and_splices_never_go_straight_to_the_kernel() {
+    expect("inotify_add_watch", &[], with_or("inotify", Brokered, ENOSYS));
+    expect("splice tee sendfile", &[], with_or("splice", Brokered, EINVAL));
+    expect("vmsplice", &[], with_or("splice", Brokered, ENOSYS));
     expect("fcntl", &[0, F_NOTIFY], |_| Fails(EINVAL));
     expect("fcntl", &[0, F_SETLEASE], |_| Fails(EINVAL));
     expect("fcntl", &[0, F_GETFL], |_| Runs);
@@ -207,9 +243,6 @@ fn the_guards_refuse_what_only_a_callers_folder_makes_dangerous() {
         ("socketpair", &[AF_UNIX, SOCK_STREAM], Runs),
     ];
     let unguarded = Jail::new(&policy, grant);
-    let chmod_32 = Call { arch: 0x4000_0003, number: 15, args: [0; 6] };
-    let with_workspace = Jail::guarded(&policy, grant, &[Guard::Workspace]);
-    assert_eq!(outcome(&with_workspace, &chmod_32), Fails(ENOSYS));
     for (guard, rows) in [(Guard::Workspace, workspace), (Guard::Sockets, sockets)] {
         let guarded = Jail::guarded(&policy, grant, &[guard]);
         for (names, args, expected) in rows {

@@ -43,7 +43,8 @@ impl Jail {
     }
 }
 
-/// One for every subset of the capabilities.
+/// One for every set of up to three capabilities, which is the most that have rules for one syscall,
+/// and for every set that lacks at most one.
 fn every_jail() -> &'static [Jail] {
     static JAILS: std::sync::LazyLock<Vec<Jail>> = std::sync::LazyLock::new(|| {
         let policy = Policy::built_in().unwrap();
@@ -53,6 +54,8 @@ fn every_jail() -> &'static [Jail] {
             let one = policy.table.find(&capability.name).unwrap();
             subsets.extend(subsets.clone().into_iter().map(|subset| subset.union(one)));
         }
+        let all = policy.table.capabilities.len();
+        subsets.retain(|subset| !(4..all - 1).contains(&policy.table.members(*subset).count()));
         let jail = |capabilities| Jail::new(&policy, Grant { profile, capabilities });
         subsets.into_iter().map(jail).collect()
     });

@@ -1,4 +1,4 @@
-//! The filter and the table agree on every call, under every subset of the capabilities.
+//! The filter and the table agree on every call, under many sets of capabilities.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,8 @@ use crate::{Jail, bpf, call, every_jail, with_junk};
 
 pub fn every_rule(table: &Table) -> impl Iterator<Item = &Rule> {
     let capabilities = [&table.base].into_iter().chain(&table.capabilities);
-    (capabilities.flat_map(|capability| &capability.syscalls))
+    (capabilities.flat_map(|it| it.syscalls.iter().chain(&it.unrecorded).chain(&it.brokered)))
+        .chain(&table.privileged)
         .chain(table.quiet.iter().flat_map(|quiet| &quiet.syscalls))
         .chain(&table.fatal)
 }
@@ -32,7 +33,6 @@ fn every_number_of_every_abi_meets_its_fate() {
     let native = native.map(|number| (Call::NATIVE_ARCH, number));
     let foreign = (0..512).chain(edges).map(|number| (0x4000_0003, number));
     let numbers: Vec<_> = native.chain(foreign).collect();
-    assert_eq!(every_jail().len(), 1 << Table::built_in().unwrap().capabilities.len());
     for jail in every_jail() {
         for &(arch, number) in &numbers {
             assert_agrees(jail, &Call { arch, number, args: [0; 6] });
@@ -93,6 +93,19 @@ fn every_known_syscall_has_a_stated_fate_for_any_arguments() {
     assert_eq!(known.filter(|syscall| !stated.contains(syscall)).collect::<Vec<_>>(), []);
 }
 
+/// [`every_jail`] relies on this.
+#[test]
+fn no_more_than_three_capabilities_share_a_syscall() {
+    let mut owners = BTreeMap::new();
+    for it in &Table::built_in().unwrap().capabilities {
+        let rules = it.syscalls.iter().chain(&it.unrecorded).chain(&it.brokered);
+        for syscall in rules.map(|rule| rule.syscall).collect::<BTreeSet<_>>() {
+            *owners.entry(syscall).or_insert(0) += 1;
+        }
+    }
+    assert_eq!(owners.into_values().max(), Some(3));
+}
+
 #[test]
 fn no_rule_is_overruled_by_another_list() {
     let table = Table::built_in().unwrap();
@@ -100,7 +113,12 @@ fn no_rule_is_overruled_by_another_list() {
         rules.iter().filter(|rule| rule.is_unconditional()).map(|rule| rule.syscall).collect()
     };
     let offered = table.capabilities.iter().flat_map(|capability| whole(&capability.syscalls));
-    let lists = [whole(&table.fatal), whole(&table.base.syscalls), offered.collect()];
+    let lists = [
+        whole(&table.fatal),
+        whole(&table.privileged),
+        whole(&table.base.syscalls),
+        offered.collect(),
+    ];
     let mut times_listed = BTreeMap::new();
     for list in lists.into_iter().chain(table.quiet.iter().map(|quiet| whole(&quiet.syscalls))) {
         list.into_iter().for_each(|syscall| *times_listed.entry(syscall).or_insert(0) += 1);
@@ -135,7 +153,7 @@ fn no_call_that_is_always_allowed_has_its_arguments_read() {
 #[test]
 fn the_filter_stays_short() {
     let longest = every_jail().iter().map(|jail| jail.program.len()).max().unwrap();
-    assert!(longest <= 320, "{longest} instructions");
+    assert!(longest <= 420, "{longest} instructions");
 }
 
 #[test]

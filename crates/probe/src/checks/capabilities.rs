@@ -58,6 +58,7 @@ fn shut(runner: &mut Runner, capability: &Capability, probe: &Probe) -> Finding 
         ));
     }
     let job = ProbeJob::of([&probe.action]).with(&capability.needs).without(&capability.name);
+    let job = probe.also_with.iter().fold(job, |job, other| job.without(other));
     refusal(&mut runner.run(job)?, capability, probe)
 }
 
@@ -87,7 +88,7 @@ fn whole_profile(runner: &mut Runner, profile: &ProfileInfo) -> Finding {
     }
     let mut refused = 0;
     for (capability, probe) in &tried {
-        if has(&capability.name) {
+        if has(&capability.name) || probe.also_with.as_ref().is_some_and(has) {
             seen.gives(probe.granted_errno)?;
         } else {
             refusal(&mut seen, capability, probe)?;

@@ -18,6 +18,7 @@ pub fn checks() -> Vec<Check<'static>> {
         file("/dev/shm", Some("shared-memory")),
         Check::new(namespaces::LAYER, "no process is left", left_process),
         Check::new(namespaces::LAYER, "no System V segment is left", left_segment),
+        Check::new(namespaces::LAYER, "no message queue is left", left_queue),
     ]
 }
 
@@ -40,6 +41,12 @@ fn left_segment(runner: &mut Runner) -> Finding {
     namespaces::is_fresh(&mut runner.run(ProbeJob::of([namespaces::link("ipc")]))?, "ipc")?;
     let count = |table: String| table.lines().count();
     left(runner, "shared-memory", ["keep-segment", "read /proc/sysvipc/shm"], count, "a segment")
+}
+
+fn left_queue(runner: &mut Runner) -> Finding {
+    namespaces::is_fresh(&mut runner.run(ProbeJob::of([namespaces::link("ipc")]))?, "ipc")?;
+    let count = |listing: String| listing.lines().count();
+    left(runner, "shared-memory", ["queue", "list /dev/mqueue"], count, "a queue")
 }
 
 /// A job that looks, makes and looks again counts one more. The next job starts as it did.

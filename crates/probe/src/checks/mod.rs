@@ -8,6 +8,7 @@ pub mod limits;
 pub mod mounts;
 pub mod namespaces;
 mod network;
+mod ordinary;
 pub mod syscalls;
 
 use jaild_policy::Policy;
@@ -23,6 +24,7 @@ pub fn all<'a>(policy: &'a Policy, status: &'a Status) -> Vec<Check<'a>> {
         identity::checks(),
         mounts::checks(),
         network::checks(),
+        ordinary::checks(),
         leftovers::checks(),
         daemon::checks(),
         capabilities::checks(&policy.table, status),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use jaild_policy::paths::{OWN, PROC, SHM, TMP, WORK};
+use jaild_policy::paths::{MQUEUE, OWN, PROC, PTS, SHM, TMP, WORK};
 use jaild_protocol::CACHES_PATH;
 
 use crate::check::{Check, SharedCheck};
@@ -14,12 +14,17 @@ use crate::runner::Runner;
 const LAYER: &str = "mount";
 const WRITABLE: [&str; 3] = [WORK, TMP, SHM];
 /// What the daemon writes itself, in place of the host's.
-const MADE_UP: [&str; 9] = [
+const MADE_UP: [&str; 14] = [
     "/etc/passwd",
     "/etc/group",
     "/etc/hostname",
     "/etc/hosts",
     "/etc/nsswitch.conf",
+    "/etc/resolv.conf",
+    "/var/tmp",
+    "/dev/ptmx",
+    PTS,
+    MQUEUE,
     "/dev/fd",
     "/dev/stdin",
     "/dev/stdout",

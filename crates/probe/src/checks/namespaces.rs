@@ -64,10 +64,11 @@ const NO_ROUTE: SharedCheck = SharedCheck {
     actions: &["read /proc/net/route", "read /proc/net/tcp", "read /proc/net/udp"],
     judge: |seen, _| {
         for what in ["routes", "TCP sockets", "UDP sockets"] {
-            let rows = seen.succeeds()?.lines().skip(1).count();
+            let table = seen.succeeds()?;
+            let rows = table.lines().skip(1).filter(|row| !row.starts_with("lo\t")).count();
             ensure(rows == 0, format_args!("it sees {rows} {what}"))?;
         }
-        Ok("its tables of routes and sockets are empty".into())
+        Ok("it sees no socket, and no route but on its own loopback".into())
     },
 };
 

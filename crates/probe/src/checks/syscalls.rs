@@ -13,6 +13,7 @@ use crate::probe_job::{Observation, ProbeJob};
 use crate::runner::Runner;
 
 const LAYER: &str = "seccomp";
+const NEW_USER: i64 = libc::CLONE_NEWUSER as i64;
 const INVALID: [i64; 6] = [-1; 6];
 
 const FILTERED: SharedCheck = SharedCheck {
@@ -41,6 +42,7 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
         let flags = if rule.is_unconditional() { "" } else { " with forbidden flags" };
         Check::new(LAYER, format!("{}{flags} is fatal", rule.syscall), |runner| fatal(runner, rule))
     }));
+    checks.push(Check::new(LAYER, "calls for root fail, and are recorded", privileged));
     if cfg!(target_arch = "x86_64") {
         checks.push(Check::new(LAYER, "x32 calls are fatal", x32));
         checks.push(Check::new(LAYER, "32-bit calls are fatal", i386));
@@ -73,14 +75,40 @@ fn after_control(runner: &mut Runner, action: &str) -> Result<Observation> {
     runner.run(ProbeJob::of(["call getpid", action]))
 }
 
+/// The kernel would give EPERM too, so only the record shows that the filter refused them.
+fn privileged(runner: &mut Runner) -> Finding {
+    let rules = &runner.policy.table.privileged;
+    let cases = rules.iter().flat_map(|rule| rule.alternatives.iter().map(move |it| (rule, it)));
+    // A new user namespace is fatal.
+    let cases: Vec<_> = (cases.map(|(rule, it)| (rule, harmless(rule, it))))
+        .filter(|(rule, args)| rule.is_unconditional() || args[0] & NEW_USER == 0)
+        .collect();
+    let mut seen =
+        runner.run(ProbeJob::of(cases.iter().map(|(rule, args)| action(rule.syscall, *args))))?;
+    for (rule, _) in &cases {
+        seen.gives(libc::EPERM)?;
+        seen.records(rule.syscall.name(), None)?;
+    }
+    seen.ends_as(Verdict::Ok)?;
+    Ok(format!("{} calls, such as chroot, gave EPERM, and the job went on", cases.len()))
+}
+
+/// Arguments that meet these conditions of a rule, and that the kernel would reject.
+fn harmless(rule: &Rule, conditions: &[Condition]) -> [i64; 6] {
+    let mut args = satisfying(conditions);
+    match rule.syscall {
+        // Invalid without CLONE_VM.
+        Sysno::clone => args[0] |= i64::from(libc::CLONE_SIGHAND),
+        Sysno::unshare => args[0] |= i64::from(libc::CLONE_PTRACE),
+        _ => {}
+    }
+    args
+}
+
 fn fatal(runner: &mut Runner, rule: &Rule) -> Finding {
     let mut reason = String::new();
     for conditions in &rule.alternatives {
-        let mut args = satisfying(conditions);
-        if rule.syscall == Sysno::clone {
-            // Invalid without CLONE_VM.
-            args[0] |= i64::from(libc::CLONE_SIGHAND);
-        }
+        let args = harmless(rule, conditions);
         let mut seen = after_control(runner, &action(rule.syscall, args))?;
         reason = is_fatal(&mut seen, rule.syscall.name())?;
     }

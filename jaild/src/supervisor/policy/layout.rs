@@ -33,7 +33,7 @@ impl Layout {
             sources: BTreeMap::new(),
         };
         for (pattern, &rights) in listed {
-            if paths::OWN.contains(&pattern.as_str()) {
+            if paths::is_own(pattern) {
                 layout.paths.insert(pattern.clone(), rights);
                 continue;
             }
@@ -86,7 +86,7 @@ impl Layout {
     /// The image's files take the place of the table's host paths. The profile's own stay.
     pub fn of_image(root: &Path, mut listed: PathRights, profile: &Profile) -> Result<Self> {
         listed.retain(|path, _| {
-            paths::OWN.contains(&path.as_str())
+            paths::is_own(path)
                 || path.starts_with("/dev/")
                 || lists(profile, path) && !path.starts_with("/etc/")
         });

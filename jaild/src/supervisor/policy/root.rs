@@ -1,11 +1,17 @@
 //! Turns a layout into the builder's instructions for a root, with the files that each jail makes up.
 
+use std::path::Path;
+
 use jaild::common::credentials::JOB_ID;
 use jaild::common::query::{Bind, RootSpec};
 use jaild::unprivileged::sandbox::{CONTROLLER_LIST, HOSTNAME};
 use jaild_policy::paths;
 
 use super::layout::Layout;
+
+/// An address that no jail has a route to. A look-up then fails at once, and counts as an attempt
+/// to reach the network. With no such file it would go to the job's own port 53.
+pub const NO_NAME_SERVER: &str = "nameserver 192.0.2.53\n";
 
 const LINKS: [(&str, &str); 4] = [
     ("/dev/fd", "/proc/self/fd"),
@@ -15,20 +21,32 @@ const LINKS: [(&str, &str); 4] = [
 ];
 
 pub fn describe(layout: &Layout, resolv_conf: Option<String>) -> RootSpec {
-    let is_hosts = |path: &str| path != "/etc" && !paths::OWN.contains(&path);
+    let is_hosts = |path: &str| path != "/etc" && !paths::is_own(path);
     let binds = layout.paths.iter().filter(|(path, _)| is_hosts(path)).map(|(path, rights)| Bind {
         path: path.clone(),
         source: layout.sources.get(path).unwrap_or(path).clone(),
         execute: rights.execute,
     });
     let files = made_up_files().into_iter().chain(resolv_conf.map(|it| ("/etc/resolv.conf", it)));
-    let links = LINKS.map(|(path, target)| (path.into(), target.into()));
+    let has = |path: &str| layout.paths.contains_key(path);
+    let is_free = |path: &str| {
+        let mut taken = layout.paths.keys().chain(layout.links.iter().map(|link| &link.0));
+        !taken.any(|it| Path::new(path).starts_with(it) || Path::new(it).starts_with(path))
+    };
+    let optional_links = [
+        has(paths::PTS).then_some(("/dev/ptmx", "pts/ptmx")),
+        is_free("/var/tmp").then_some(("/var/tmp", paths::TMP)),
+    ];
+    let links = LINKS.into_iter().chain(optional_links.into_iter().flatten());
+    let links = links.map(|(path, target)| (path.into(), target.into()));
+    let granted = [paths::PTS, paths::MQUEUE].into_iter().filter(|path| has(path));
     RootSpec {
-        folders: paths::OWN.into_iter().chain(["/etc", "/sys/fs/cgroup"]).map(Into::into).collect(),
+        folders: paths::OWN.into_iter().chain(granted).chain(["/etc"]).map(Into::into).collect(),
         links: layout.links.iter().cloned().chain(links).collect(),
         files: files.map(|(path, text)| (path.into(), text)).collect(),
         binds: binds.collect(),
         image_etc: layout.sources.get("/etc").cloned(),
+        cgroup_markers: Vec::new(),
     }
 }
 

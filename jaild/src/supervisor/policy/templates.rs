@@ -3,6 +3,7 @@
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
+use jaild::common::cgroup::Version;
 use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::query::{TUN_DEVICE, TUN_HINT, TemplateKey, TemplateSpec};
 use jaild::common::request::{Folder, JailSpec};
@@ -26,6 +27,8 @@ use crate::settings::{Host, Settings};
 /// What HTTPS needs of the host, on Debian and on Red Hat. Private keys are kept elsewhere.
 const CERTIFICATES: [&str; 3] =
     ["/etc/ssl/certs", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/pki/ca-trust/extracted"];
+/// The JVM takes a cgroup v1 for real only if it finds all of these.
+const V1_MARKERS: [&str; 4] = ["memory", "cpu", "cpuacct", "cpuset"];
 /// All that a network helper and its tools see of the host.
 const HELPER_PROGRAMS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 const HELPER_FILES: [&str; 3] = ["/etc/ld.so.cache", "/dev/null", TUN_DEVICE];
@@ -96,13 +99,19 @@ impl Resolved<'_> {
         const STEP: &str = "store a jail's config";
         let (Catalog { settings, host, config, .. }, grant) = (self.catalog, self.spec.grant);
         let (policy, layout) = (&settings.policy, self.layout()?);
-        let mut root =
-            root::describe(&layout, self.name_servers.as_ref().map(NameServers::file_for_job));
+        let loopback = policy.granted(grant).any(|capability| capability.loopback);
+        let lacks_resolver = loopback && !policy.paths(grant).contains_key("/etc/resolv.conf");
+        let resolv_conf = (self.name_servers.as_ref().map(NameServers::file_for_job))
+            .or(lacks_resolver.then(|| root::NO_NAME_SERVER.into()));
+        let mut root = root::describe(&layout, resolv_conf);
+        if host.cgroup == Version::V1 {
+            root.cgroup_markers = V1_MARKERS.map(Into::into).into();
+        }
         root.folders.extend(self.has_workspace().then(|| WORKSPACE_PATH.into()));
         let sandbox = SandboxConfig {
             paths: layout.paths,
             hidden: policy.granted(grant).flat_map(|capability| capability.hide.clone()).collect(),
-            loopback: policy.granted(grant).any(|capability| capability.loopback),
+            loopback,
             job_filter: filters::compile(&policy.guarded_syscalls(grant, &self.guards))?,
             init_filter: init_filter.clone(),
             landlock_abi: host.landlock_abi,

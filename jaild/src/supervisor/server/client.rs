@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use jaild_protocol::frame::{self, Decoder, Frame};
-use jaild_protocol::{Refusal, RefusalCode};
+use jaild_protocol::{Refusal, RefusalCode, WindowSize};
 use rustix::net::SendFlags;
 use serde::Serialize;
 use tokio::io::Interest;
@@ -83,6 +83,8 @@ pub struct Client {
     pub passed: Option<Passed>,
     /// Bytes that came with descriptors, and the task that has those taken. No read comes between.
     taking: Option<(Vec<u8>, TakeTask)>,
+    /// From the last `T` frame.
+    pub window: WindowSize,
     has_ended: bool,
     outbox: Vec<u8>,
     sent: usize,
@@ -101,6 +103,7 @@ impl Client {
             held: None,
             passed: None,
             taking: None,
+            window: WindowSize::default(),
             has_ended: false,
             outbox: Vec::new(),
             sent: 0,
@@ -197,10 +200,13 @@ impl Client {
             if let Some(frame) = self.held.take() {
                 return Ok(Some(frame));
             }
-            if let Some(frame) =
-                self.decoder.next_frame().map_err(|error| Abort::malformed(error.to_string()))?
-            {
-                return Ok(Some(frame));
+            match self.decoder.next_frame().map_err(|error| Abort::malformed(error.to_string()))? {
+                Some(Frame { kind: frame::WINDOW_SIZE, payload }) => {
+                    self.window = WindowSize::parse(&payload).map_err(Abort::Protocol)?;
+                    return Ok(None);
+                }
+                Some(frame) => return Ok(Some(frame)),
+                None => {}
             }
         }
         let unsent = self.unsent();

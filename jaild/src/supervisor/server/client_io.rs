@@ -143,7 +143,7 @@ impl<'a> ClientIo<'a> {
             frame::JOB | frame::QUERY => self.client.hold(frame),
             frame::FILE_BYTES if frame.payload.is_empty() => {}
             frame::FILE_BYTES => return Err(too_many_bytes()),
-            _ => return Err(unexpected(&frame, "while a job runs, send only I and K")),
+            _ => return Err(unexpected(&frame, "while a job runs, send only I, T and K")),
         }
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::task::Poll;
 use std::time::Duration;
 
+use jaild_policy::Call;
 use jaild_protocol::Limits;
 use rustix::process::{Resource, getrlimit};
 use tokio::io::Interest;
@@ -15,6 +16,7 @@ use super::builder::{BuilderClient, Loaded};
 use super::ipc::{self, AsyncChannel, in_time};
 use super::plan::Plan;
 use super::sys;
+use super::terminal::Terminal;
 use super::warm::Runtime;
 use crate::settings::Host;
 use jaild::common::channel::{Channel, Received};
@@ -54,7 +56,8 @@ pub struct JobFds {
     pub stdin: OwnedFd,
     pub stdout: AsyncFd<OwnedFd>,
     pub stderr: AsyncFd<OwnedFd>,
-    pub seccomp_listener: AsyncFd<OwnedFd>,
+    /// Where there is one, `stdin` and `stdout` are its master.
+    pub terminal: Option<Terminal>,
     pub oom_alarm: Option<AsyncFd<OwnedFd>>,
 }
 
@@ -64,6 +67,8 @@ pub struct Init {
     builder: Rc<BuilderClient>,
     /// Nothing runs in the jail, and init is listening, so closing the channel is enough.
     pub is_idle: bool,
+    /// A call that a warm runtime made before it had its job.
+    pub early_call: Option<Call>,
 }
 
 pub fn died(process: &str) -> Error {
@@ -101,6 +106,7 @@ impl Jail {
             id: built.id,
             builder: loaded.builder.clone(),
             is_idle: false,
+            early_call: None,
         };
         let job = Channel::from(descriptors.take()?);
         let (stdin, stdout, stderr) =
@@ -119,11 +125,11 @@ impl Jail {
             prepared: None,
         };
         jail.prepare(&limits, Vec::new(), None).await?;
-        let seccomp_listener = match in_time("fence the job in", jail.recv_from_job()).await? {
-            Some(Received { message: FromJob::Parked, mut descriptors }) => descriptors.take()?,
+        match in_time("fence the job in", jail.recv_from_job()).await? {
+            Some(Received { message: FromJob::Parked, .. }) => {}
             Some(Received { message: FromJob::Failed(error), .. }) => return Err(error),
             _ => return Err(died("job")),
-        };
+        }
         jail.init.send(&ToInit::NoteParked)?;
         jail.limit_cgroup(&limits)?;
         let watch = |descriptor: OwnedFd| sys::watch(descriptor, Interest::READABLE);
@@ -136,7 +142,7 @@ impl Jail {
             stdin,
             stdout: watch_pipe(stdout)?,
             stderr: watch_pipe(stderr)?,
-            seccomp_listener: watch(seccomp_listener).context("watch for refused syscalls")?,
+            terminal: None,
             oom_alarm: oom_alarm.transpose().context("watch for OOM events")?,
         };
         Ok((jail, fds))
@@ -155,6 +161,20 @@ impl Jail {
             FromInit::Noted => Ok(()),
             _ => Err(died("init")),
         }
+    }
+
+    /// Puts a new terminal in the place of the job's pipes. Returns its slave, for the launch.
+    pub async fn open_terminal(&mut self, fds: &mut JobFds) -> Result<OwnedFd> {
+        let Received { message: FromInit::Terminal, mut descriptors } =
+            self.init.ask("open a terminal", ToInit::OpenTerminal, None).await?
+        else {
+            return Err(died("init"));
+        };
+        let terminal = fds.terminal.insert(Terminal::new(descriptors.take()?));
+        fds.stdin = terminal.duplicate()?;
+        fds.stdout = sys::watch(terminal.duplicate()?, Interest::READABLE)
+            .context("watch the job's terminal")?;
+        descriptors.take()
     }
 
     /// The next thing that a launched job's process has said, without waiting.
@@ -234,6 +254,12 @@ impl Init {
         self.channel.send(message, &[])
     }
 
+    /// Each stream has the four descriptors that [`ToInit::Relay`] lists.
+    pub fn relay(&self, streams: &[[OwnedFd; 4]]) -> Result<()> {
+        let descriptors: Vec<_> = streams.iter().flatten().map(AsFd::as_fd).collect();
+        self.channel.send(&ToInit::Relay(streams.len()), &descriptors)
+    }
+
     pub async fn recv(&self) -> Result<Received<FromInit>> {
         match self.channel.recv().await? {
             Some(Received { message: FromInit::Failed(error), .. }) => Err(error),
@@ -255,7 +281,12 @@ impl Init {
         }) {
             sent?;
         }
-        let answer = in_time(step, self.recv()).await?;
+        let mut answer = in_time(step, self.recv()).await?;
+        // Init reports no second call before the first is answered.
+        if let FromInit::Call(call) = answer.message {
+            self.early_call = Some(call);
+            answer = in_time(step, self.recv()).await?;
+        }
         self.is_idle = true;
         Ok(answer)
     }

@@ -26,7 +26,7 @@ use super::queue::{Claim, Ticket};
 use super::run::{self, RunConfig};
 use super::verdict;
 use jaild::common::error::{Blame, Context, Error, Result as HostResult};
-use jaild::unprivileged::message::{Collected, Collection};
+use jaild::unprivileged::message::{Collected, Collection, LaunchFd};
 
 /// A `J` frame up to this size is not counted against the spool; the connections bound those.
 const SMALL_JOB: usize = 16 << 10;
@@ -230,6 +230,12 @@ impl Session<'_> {
                 return cancelled();
             };
             own_input = Some(joined?);
+        }
+        if plan.launch.fd == LaunchFd::Terminal {
+            let Some(slave) = io.during(jail.open_terminal(&mut fds)).await? else {
+                return cancelled();
+            };
+            own_input = Some(slave?);
         }
         let queue_ms = verdict::milliseconds(arrived.elapsed());
 

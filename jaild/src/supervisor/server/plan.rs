@@ -14,6 +14,7 @@ use crate::settings::Settings;
 use jaild::common::request::{Folder, JailSpec};
 use jaild::unprivileged::message::{InputFile, Launch, LaunchFd};
 
+const TERMINALS: &str = "terminals";
 /// Below this, a warm start-up itself may meet the limit, and the job must see that happen.
 const MIN_WARM_MEMORY: u64 = 32 << 20;
 const MAX_WARM_ARGUMENT_BYTES: usize = 64 << 10;
@@ -50,9 +51,13 @@ pub struct InputPlan {
 impl Plan {
     /// `job` has passed [`Job::check`].
     pub fn new(mut job: Job, settings: &Settings) -> Result<Self, Refusal> {
-        if matches!(job.network, Network::Loopback | Network::Bridge) {
-            job.allow.push("network".into());
+        let is_network = |name: &String| name.eq_ignore_ascii_case("network");
+        match job.network {
+            Network::Loopback | Network::Bridge => job.allow.push("network".into()),
+            Network::None if !job.allow.iter().any(is_network) => job.deny.push("network".into()),
+            Network::None | Network::Unstated => {}
         }
+        job.allow.extend(job.tty.then(|| TERMINALS.into()));
         let upload = job.upload_size();
         if upload > settings.max_upload {
             return Err(Refusal::new(
@@ -68,18 +73,24 @@ impl Plan {
         let profile = job.profile.as_deref().unwrap_or(Policy::DEFAULT_PROFILE);
         let grant =
             settings.policy.grant(profile, &job.allow, &job.deny).map_err(Refusal::request)?;
+        if job.tty && !settings.policy.table.names(grant.capabilities).contains(&TERMINALS.into()) {
+            return Err(Refusal::request("tty needs the capability 'terminals': don't deny it"));
+        }
         let defaults = &settings.policy.profiles[grant.profile].limits;
         let limits =
             Limits::resolve(&job.limits, defaults, &settings.ceilings).map_err(Refusal::request)?;
         let minimal = [("PATH", JOB_PATH), ("HOME", WORK), ("LANG", "C.UTF-8")];
+        let minimal = minimal.into_iter().chain(job.tty.then_some(("TERM", "xterm-256color")));
         let own = job.env.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         let launch = Launch {
             argv: std::mem::take(&mut job.argv),
-            env: environment(minimal.into_iter().chain(own)),
+            env: environment(minimal.chain(own)),
             stack: limits.stack,
             address_space: limits.address_space,
             cores: Vec::new(),
-            fd: if job.stdin_size.is_some() || job.pair.is_some() {
+            fd: if job.tty {
+                LaunchFd::Terminal
+            } else if job.stdin_size.is_some() || job.pair.is_some() {
                 LaunchFd::Input
             } else {
                 LaunchFd::Nothing
@@ -166,6 +177,7 @@ impl WarmPlan {
         let warm = profile.warm.as_ref().filter(|_| settings.warm > 0 && !settings.pin_cores)?;
         let rest = cold.argv.strip_prefix(warm.command.as_slice())?;
         let is_usual = grant.capabilities == profile.capabilities
+            && !job.tty
             && rest.first().is_some_and(|word| !word.starts_with('-'))
             && job.env.keys().all(|name| warm.env.contains(name))
             && rest.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_WARM_ARGUMENT_BYTES

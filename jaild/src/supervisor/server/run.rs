@@ -4,7 +4,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::task::Poll;
 use std::time::Duration;
 
-use jaild_policy::{Grant, Policy};
+use jaild_policy::{Call, Grant, Policy, SeccompAction};
 use jaild_protocol::explain::Activity;
 use jaild_protocol::{Limits, OutputPolicy, frame};
 
@@ -18,6 +18,7 @@ use super::ipc::{STEP_TIMEOUT, too_slow, when_some};
 use super::jail::{Jail, JobFds, died};
 use super::output::Output;
 use super::plan::Plan;
+use super::terminal::Terminal;
 use super::verdict::{ExecFailure, Observed, Stop};
 
 use jaild::common::error::{Blame, Context, Error, Result as HostResult};
@@ -45,6 +46,10 @@ struct Run<'a> {
     limits: Limits,
     outputs: [Output<'a>; 2],
     denials: Denials<'a>,
+    terminal: Option<Terminal>,
+    /// The terminal's input, until the program has started.
+    unconnected_input: Option<OwnedFd>,
+    has_ended_input: bool,
     oom_alarm: Option<AsyncFd<OwnedFd>>,
     clocks: Clocks,
     /// The cgroup's CPU time at the launch.
@@ -76,7 +81,12 @@ pub async fn run(
 ) -> Result<Observed, Abort> {
     let RunConfig { plan, policy, limits, own_input, null, cores, pair } = config;
 
-    io.input.connect(fds.stdin)?;
+    let mut terminal = fds.terminal;
+    let unconnected_input = match &mut terminal {
+        // Until the program runs, a Ctrl-C would be lost, or would end the daemon's own process.
+        Some(terminal) => terminal.resize(io.client.window).map(|()| Some(fds.stdin))?,
+        None => io.input.connect(fds.stdin).map(|()| None)?,
+    };
     // Before the launch, so that a client that has not had it knows that nothing ran.
     if plan.announce_start {
         io.client.send(frame::STARTED, &[])?;
@@ -91,10 +101,13 @@ pub async fn run(
         plan,
         limits,
         outputs: [
-            Output::new(fds.stdout, 0, limits.output, null),
+            Output::new(fds.stdout, 0, limits.output, null).of_terminal(terminal.is_some()),
             Output::new(fds.stderr, 1, limits.output, null),
         ],
-        denials: Denials::new(fds.seccomp_listener, policy, plan.spec.grant),
+        denials: Denials::new(policy, plan.spec.grant),
+        terminal,
+        unconnected_input,
+        has_ended_input: false,
         clocks: Clocks::new(launched, &limits, cores, pair),
         cpu_at_launch,
         measuring_since: None,
@@ -115,8 +128,12 @@ pub async fn run(
 
 impl Run<'_> {
     async fn watch(&mut self, io: &mut ClientIo<'_>) -> Result<JobEnd, Abort> {
+        if let Some(call) = self.jail.init.early_call.take() {
+            self.answer(&call, io)?;
+        }
         loop {
             tokio::task::coop::consume_budget().await;
+            self.tend_terminal(io)?;
             if self.has_left && !self.is_watching_input && io.input.is_final() {
                 self.is_watching_input = true;
                 self.jail.init.send(&ToInit::WatchInput)?;
@@ -136,6 +153,7 @@ impl Run<'_> {
             tokio::select! {
                 heard = self.jail.init.recv() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
+                    FromInit::Call(call) => self.answer(&call, io)?,
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
                     FromInit::Measured(demand) => self.take_measurement(demand, io)?,
                     _ => {}
@@ -147,9 +165,6 @@ impl Run<'_> {
                         self.stop(Stop::Memory)?;
                     }
                 }
-                is_fatal = self.denials.answer() => if is_fatal? {
-                    self.stop(Stop::Forbidden)?;
-                },
                 arrived = stdout.arrival() => self.forward(arrived.map(|()| 0)?, io).await?,
                 arrived = stderr.arrival() => self.forward(arrived.map(|()| 1)?, io).await?,
                 served = io.step() => served?,
@@ -157,6 +172,40 @@ impl Run<'_> {
             if io.is_cancelled {
                 self.stop(Stop::Cancel)?;
             }
+        }
+    }
+
+    fn tend_terminal(&mut self, io: &mut ClientIo) -> HostResult<()> {
+        let Some(terminal) = &mut self.terminal else { return Ok(()) };
+        terminal.resize(io.client.window)?;
+        if let Some(master) = self.unconnected_input.take_if(|_| self.has_left) {
+            io.input.connect(master)?;
+        }
+        if io.input.is_closed() && !std::mem::replace(&mut self.has_ended_input, true) {
+            self.jail.init.send(&ToInit::EndInput)?;
+        }
+        Ok(())
+    }
+
+    /// Decides on a call that the job's filter handed over.
+    fn answer(&mut self, call: &Call, io: &mut ClientIo) -> HostResult<()> {
+        match self.denials.judge(call) {
+            SeccompAction::Recorded(_) | SeccompAction::Privileged => {
+                self.jail.init.send(&ToInit::Refuse(libc::EPERM))
+            }
+            // It could lock the pipe that its partner reads, and so keep the partner from being killed.
+            SeccompAction::Brokered if self.plan.pair.is_some() => {
+                self.jail.init.send(&ToInit::Refuse(libc::EINVAL))
+            }
+            // A job with a terminal has none of the daemon's pipes.
+            SeccompAction::Brokered if self.terminal.is_some() => self.jail.init.relay(&[]),
+            SeccompAction::Brokered => {
+                let mut streams = vec![self.outputs[0].relay()?, self.outputs[1].relay()?];
+                streams.extend(io.input.relay()?);
+                self.jail.init.relay(&streams)
+            }
+            // The call gets no answer: its thread sleeps until it is killed.
+            _ => self.stop(Stop::Forbidden),
         }
     }
 
@@ -275,7 +324,7 @@ impl Run<'_> {
     ) -> HostResult<Observed> {
         self.catch_up()?;
         for output in &mut self.outputs {
-            while output.forward(io.client)? {}
+            output.drain(io.client)?;
         }
         let mut usage = self.jail.cgroup.usage()?;
         usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);
@@ -291,15 +340,13 @@ impl Run<'_> {
                 died("job")
             });
         }
-        self.denials.record_network_attempts(ending.network_attempts);
+        if !self.plan.spec.has_bridge {
+            self.denials.record_network_attempts(ending.network_attempts);
+        }
         let streams = self.outputs.each_ref().map(Output::summary);
-        self.jail.spent.extend(
-            self.outputs
-                .map(|output| output.pipe)
-                .into_iter()
-                .chain([self.denials.listener])
-                .chain(self.oom_alarm),
-        );
+        self.jail
+            .spent
+            .extend(self.outputs.map(|output| output.pipe).into_iter().chain(self.oom_alarm));
         let command = &self.plan.launch.argv[0];
         Ok(Observed {
             ending,

@@ -176,7 +176,7 @@ impl Observed {
     /// The first that applies wins.
     fn decide(&self, limits_hit: &[Verdict]) -> (Verdict, String) {
         let (limits, hit) = (&self.limits, |limit| limits_hit.contains(&limit));
-        let forbidden = self.refused.iter().find(|refused| refused.denial.capability.is_none());
+        let forbidden = self.refused.iter().find(|refused| refused.is_fatal);
         let workspace_limit = match self.ending.workspace_overflow {
             Some(WorkspaceOverflow::Limit(bytes)) => Some(bytes),
             _ => None,

@@ -57,8 +57,8 @@ fn each_verdict_wins_over_all_below_it() {
         (Verdict::Output, |seen| seen.streams[1].truncated = true),
         (Verdict::Memory, |seen| seen.usage.out_of_memory = Some(LimitOwner::Job)),
         (Verdict::Denied, |seen| {
-            let denial = Denial { syscall: "mount".into(), capability: None, count: 1 };
-            seen.refused.push(Refused { denial, turned_off: None });
+            let denial = Denial { syscall: "bpf".into(), capability: None, count: 1 };
+            seen.refused.push(Refused { denial, is_fatal: true, turned_off: None });
         }),
         (Verdict::Cancelled, |seen| seen.is_cancelled = true),
     ];

@@ -1,0 +1,70 @@
+//! Shows runtimes a machine of the job's size, so that they size their heaps and thread pools to it.
+//!
+//! On cgroup v2 the job sees its own cgroup. On v1 there are made-up files for both versions, since
+//! each runtime guesses the version in its own way. None of this enforces anything.
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use jaild::common::cgroup::Version;
+use jaild::common::error::{Context, Result};
+use jaild::common::mount::{attach, mount_flags, new_filesystem};
+use jaild::common::{fsutil, sys};
+use jaild::unprivileged::message::Setup;
+use jaild_policy::paths::{CGROUP, Rights};
+use rustix::fs::{CWD, Mode, mkdirat, symlinkat};
+
+/// These are below the root of the jail's tmpfs.
+const CPU_FOLDER: &str = "sys/devices/system/cpu";
+const CGROUP_FOLDER: &str = "sys/fs/cgroup";
+const PERIOD: u64 = 100_000;
+
+/// Makes all that is the same for every job.
+pub fn prepare(root: &OwnedFd, version: Version) -> Result<()> {
+    let make = |folder: &str| {
+        mkdirat(root, folder, Mode::from_raw_mode(0o755)).context(format_args!("create /{folder}"))
+    };
+    let link = |target: &str, path: String| {
+        symlinkat(target, root, &path).context(format_args!("link /{path}"))
+    };
+    let folders = ["sys/devices", "sys/devices/system", CPU_FOLDER, "sys/fs", CGROUP_FOLDER];
+    folders.into_iter().try_for_each(make)?;
+    link("online", format!("{CPU_FOLDER}/possible"))?;
+    link("online", format!("{CPU_FOLDER}/present"))?;
+    if version == Version::V2 {
+        return Ok(());
+    }
+    for (name, target) in [
+        ("memory", "."),
+        ("cpu", "."),
+        ("memory.limit_in_bytes", "memory.max"),
+        ("memory.soft_limit_in_bytes", "memory.max"),
+    ] {
+        link(target, format!("{CGROUP_FOLDER}/{name}"))?;
+    }
+    fsutil::create(root, &format!("{CGROUP_FOLDER}/cpu.cfs_period_us"), &format!("{PERIOD}\n"))
+}
+
+pub fn describe(root: &OwnedFd, version: Version, setup: Setup) -> Result<()> {
+    let cores = if setup.cores > 1 { format!("0-{}\n", setup.cores - 1) } else { "0\n".into() };
+    fsutil::create(root, &format!("{CPU_FOLDER}/online"), &cores)?;
+    if version == Version::V2 {
+        return Ok(());
+    }
+    let quota = setup.cores * PERIOD;
+    let files = [
+        ("memory.max", format!("{}\n", setup.memory)),
+        ("cpu.max", format!("{quota} {PERIOD}\n")),
+        ("cpu.cfs_quota_us", format!("{quota}\n")),
+    ];
+    files
+        .iter()
+        .try_for_each(|(name, text)| fsutil::create(root, &format!("{CGROUP_FOLDER}/{name}"), text))
+}
+
+/// For the job process, once it has its cgroup namespace. That makes its cgroup the mount's root.
+pub fn mount_own_cgroup() -> Result<()> {
+    let cgroup = new_filesystem("cgroup2", &[])?;
+    sys::restrict_mount(cgroup.as_fd(), mount_flags(Rights::default()))
+        .context("make the job's cgroup read-only")?;
+    attach(cgroup, CWD, CGROUP)
+}
