@@ -1,20 +1,24 @@
-/* hold_pipe: tries each call that sleeps on an empty socket while it holds the lock of stdout's
- * pipe, and then a sendfile from a file. The socket's time-out bounds each sleep. */
+/* hold_pipe: sleeps in a splice on each of its three streams, and so holds their pipes' locks. It
+ * needs some input. Each sleep ends after two minutes. */
 #include "report.h"
 
 #include <fcntl.h>
-#include <sys/sendfile.h>
 #include <sys/socket.h>
 
 int main(void) {
     int ends[2];
-    off_t offset = 0;
-    struct timeval patience = {1, 0};
+    struct timeval timeout = {120, 0};
     if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) return 2;
-    if (setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience)) return 2;
-    puts(outcome(splice(ends[0], NULL, 1, NULL, 1, 0) < 0));
-    puts(outcome(sendfile(1, ends[0], NULL, 1) < 0));
-    puts(outcome(sendfile(1, ends[0], &offset, 1) < 0));
+    if (setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout)) return 2;
+    if (setsockopt(ends[0], SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout)) return 2;
+    while (send(ends[0], ends, sizeof ends, MSG_DONTWAIT) > 0) {}
+    if (!fork()) return splice(0, NULL, ends[0], NULL, 1, 0) < 0;
+    if (!fork()) return splice(ends[0], NULL, 2, NULL, 1, 0) < 0;
+    puts("ready");
     fflush(stdout);
-    return sendfile(1, open("/etc/hostname", O_RDONLY), &offset, 99) < 0;
+    sleep(1);
+    /* This is still in the pipe when the lock is taken, unless the daemon is quicker. */
+    puts("last");
+    fflush(stdout);
+    puts(outcome(splice(ends[0], NULL, 1, NULL, 1, 0) < 0));
 }

@@ -20,6 +20,10 @@ impl Helpers {
         Ok(helper)
     }
 
+    pub fn pids(&self) -> &[Pid] {
+        &self.0
+    }
+
     /// For when the job is being killed, and they with it.
     pub fn dismiss(&mut self) {
         self.0.clear();

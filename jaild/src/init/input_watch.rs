@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use jaild::common::error::{Context, Result};
 use rustix::fs::FileType;
+use rustix::process::Pid;
 use rustix::time::{ClockId, clock_gettime};
 use syscalls::Sysno;
 
@@ -63,9 +64,10 @@ pub enum InputState {
     TooCostly,
 }
 
-pub fn look(input: InputFile) -> InputState {
+/// Leaves out `helpers`. The caller has seen that none of those is runnable.
+pub fn look(input: InputFile, helpers: &[Pid]) -> InputState {
     let deadline = cpu_time() + LOOK_BUDGET;
-    match survey(input, deadline) {
+    match survey(input, helpers, deadline) {
         Some(true) => InputState::Waiting,
         _ if cpu_time() > deadline => InputState::TooCostly,
         _ => InputState::NotWaiting,
@@ -86,9 +88,10 @@ fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
 }
 
-fn survey(input: InputFile, deadline: Duration) -> Option<bool> {
+fn survey(input: InputFile, helpers: &[Pid], deadline: Duration) -> Option<bool> {
     let mut has_reader = false;
-    for process in procfs::processes()? {
+    let is_helper = |process: &Path| helpers.iter().any(|pid| process.ends_with(pid.to_string()));
+    for process in procfs::processes()?.filter(|process| !is_helper(process)) {
         let name = fs::read(process.join("comm")).ok()?;
         let (mut has_named_reader, mut has_unnamed_timer) = (false, false);
         for thread in procfs::threads(&process)? {

@@ -149,7 +149,7 @@ impl Init<'_> {
                 terminal.end_waiting_read(self.jail.input)?;
             }
             match (self.is_watching_input && !is_runnable)
-                .then(|| input_watch::look(self.jail.input))
+                .then(|| input_watch::look(self.jail.input, self.helpers.pids()))
             {
                 Some(InputState::Waiting) => self.send(FromInit::WaitingForInput, &[])?,
                 Some(InputState::TooCostly) => self.is_watching_input = false,

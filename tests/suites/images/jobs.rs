@@ -39,7 +39,7 @@ fn the_fences_hold_in_an_image() {
     for line in ["Seccomp:\t2", "NoNewPrivs:\t1", "CapEff:\t0000000000000000"] {
         assert!(status.contains(line), "no {line:?} in {status}");
     }
-    inside(&format!("perl -e 'syscall({}, 0)'", libc::SYS_chroot)).denied("chroot", None);
+    inside(&format!("perl -e 'syscall({}, 0)'", libc::SYS_bpf)).denied("bpf", None);
     // UDP to the jail's own 127.0.0.1.
     let socket = r#"perl -e 'socket(S, 2, 2, 0);
         connect(S, pack("SnC4x8", 2, 9, 127, 0, 0, 1)) or die $!'"#;

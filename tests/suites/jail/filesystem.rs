@@ -10,20 +10,30 @@ fn only_work_tmp_and_shm_are_writable() {
     program("try write /new /usr/new /usr/bin/new /etc/new /dev/new")
         .run()
         .prints("EROFS\n".repeat(5));
-    program("try write /work/new /tmp/new /dev/shm/new /dev/null").run().prints("ok\n".repeat(4));
+    let writable = "try write /work/new /tmp/new /var/tmp/other /dev/shm/new /dev/null";
+    program(writable).run().prints("ok\n".repeat(5));
 }
 
 #[test]
 fn the_hosts_files_and_the_daemons_socket_are_not_there() {
-    let paths = ["/etc/shadow", "/var/lib", "/sys/kernel", &Daemon::shared().socket()];
+    let paths = ["/etc/shadow", "/var/lib/dpkg", "/sys/kernel", &Daemon::shared().socket()];
     assert!(paths.iter().all(|path| Path::new(path).exists()));
     let run = program(&format!("try read /etc/passwd {}", paths.join(" "))).run();
     run.prints(format!("ok\n{}", "ENOENT\n".repeat(paths.len())));
-    // What stands at /sys/fs/cgroup is made up: it has the job's sizes, and no way into a cgroup.
-    sh("cd /sys/fs/cgroup; stat -fc %T .; ls; cat memory.max")
-        .options("--memory 32M")
-        .run()
-        .prints("tmpfs\ncpu.max\nmemory.max\n33554432\n");
+}
+
+#[test]
+fn sys_shows_the_jobs_own_limits_and_no_other_cgroup() {
+    let script = "cd /sys/fs/cgroup; stat -fc %T .; find . -type d; cat memory.max cpu.max
+                  ! echo max >memory.max && ! mkdir child";
+    let run = sh(script).options("--memory 32M").run();
+    let is_v2 = Daemon::shared().status()["host"]["cgroup"] == 2;
+    let kind = if is_v2 { "cgroup2fs" } else { "tmpfs" };
+    run.ok().prints(format!("{kind}\n.\n33554432\n100000 100000\n")).complains("Read-only");
+    if !is_v2 {
+        let script = "cd /sys/fs/cgroup; cat memory/memory.limit_in_bytes cpu/cpu.cfs_quota_us";
+        sh(script).options("--memory 32M").run().ok().prints("33554432\n100000\n");
+    }
 }
 
 #[test]
@@ -39,8 +49,10 @@ fn every_mount_is_nosuid_and_none_is_shared_with_the_host() {
         let (place, has) = (fields[4], |option| fields[5].split(',').any(|found| found == option));
         assert!(has("nosuid"), "{line}");
         assert_eq!(fields[6], "-", "propagation: {line}");
-        if ["/work", "/tmp", "/dev/shm"].contains(&place) {
+        if ["/work", "/tmp", "/dev/shm", "/dev/mqueue"].contains(&place) {
             assert!(has("rw") && has("nodev"), "{line}");
+        } else if place == "/dev/pts" {
+            assert!(has("noexec") && line.contains("max=32"), "{line}");
         } else {
             assert!(has("ro"), "{line}");
         }

@@ -32,6 +32,7 @@ fn a_server_on_the_hosts_loopback_is_out_of_reach() {
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = server.local_addr().unwrap().port().to_string();
     execute(Command::new(program_path("connect")).arg(&port)).prints("ok\n");
-    let run = program(&format!("connect {port}")).run();
+    program(&format!("connect {port}")).run().prints("ECONNREFUSED\n").has("denied", json!([]));
+    let run = program(&format!("connect {port}")).options("--network none").run();
     run.prints("ENETUNREACH\n").verdict("exit").denied("connect", Some("network")).says("network");
 }

@@ -64,3 +64,10 @@ fn c_compiles_and_runs() {
         sh("cc -xc - && ./a.out").input("int puts(const char *); int main() { puts(\"hi\"); }");
     job.run().ok().prints("hi\n").has("denied", json!([]));
 }
+
+#[test]
+fn a_message_queue_carries_a_message_and_notifies() {
+    program("queue").run().ok().prints("notified\nhi\n").has("denied", json!([]));
+    let run = program("queue").options("--deny shared-memory").run();
+    run.verdict("exit").denied("mq_open", Some("shared-memory"));
+}

@@ -42,18 +42,31 @@ fn attempt((daemon, site): &(Daemon, Folder), action: &str, names: &str) -> Run 
 
 #[test]
 fn a_profile_adds_drops_and_offers_capabilities() {
-    let own = "extends = 'default'\ncapabilities = ['memfd']\nwithout = ['threads', 'network']\n\
+    let own = "extends = 'default'\ncapabilities = ['debug']\nwithout = ['threads', 'network']\n\
                optional = ['spawn']\n[limits]\nmemory = '40M'\npids = 9";
     let (daemon, _site) = serve(&[("Own", own), ("child", "extends = 'OWN'\nlimits.pids = 7")]);
     let run = |line: &str, options: &str| program(line).options(options).on(&daemon).run();
-    let memfd = format!("syscall {}", libc::SYS_memfd_create);
-    run(&memfd, "").prints("EPERM\n");
-    let child = run(&memfd, "--profile child");
-    child.prints("EFAULT\n").has("limits.memory", 40 * MIB).has("limits.pids", 7);
+    let ptrace = format!("syscall {},-1,-1", libc::SYS_ptrace);
+    run(&ptrace, "").prints("EPERM\n");
+    let child = run(&ptrace, "--profile child");
+    child.prints("ESRCH\n").has("limits.memory", 40 * MIB).has("limits.pids", 7);
     run("threads 1", "--profile own").denied("clone", Some("threads"));
     run("forks 1", "--profile own").denied("clone", Some("spawn"));
     run("forks 1", "--profile own --allow spawn --pids 12").ok().has("limits.pids", 12);
     run("forks 1", "--profile own --allow network").refused("request").says("does not offer");
+}
+
+#[test]
+fn a_capability_goes_with_the_one_that_it_would_make_up_for() {
+    let (daemon, _site) =
+        serve(&[("own", "extends = 'default'\nwithout = ['ip-sockets', 'exec-work']")]);
+    let memfd = format!("syscall {}", libc::SYS_memfd_create);
+    let run = |options: &str| program(&memfd).options(options).on(&daemon).run();
+    for options in ["--profile own", "--deny exec-work --deny ip-sockets"] {
+        run(options).ok().denied("memfd_create", Some("memfd"));
+        run(&format!("{options} --allow memfd")).ok().prints("EFAULT\n");
+        run(&format!("{options} --network loopback")).refused("request").says("needs 'ip-sockets'");
+    }
 }
 
 #[test]
@@ -89,12 +102,16 @@ fn a_listed_link_inside_a_listed_folder_leads_to_its_target() {
 
 #[test]
 fn extra_syscalls_are_allowed_for_their_arguments_only() {
-    let own = "extends = 'default'\nsyscalls = ['inotify_init1', 'socket if arg0 == 16']";
+    let own = "extends = 'strict'\nsyscalls = ['inotify_init1', 'socket if arg0 == 16']";
     let (daemon, _site) = serve(&[("own", own)]);
     let socket = |family| format!("{},{family},{}", libc::SYS_socket, libc::SOCK_DGRAM);
     let (netlink, other) = (socket(libc::AF_NETLINK), socket(libc::AF_APPLETALK));
     let line = format!("syscall {} {netlink} {other}", libc::SYS_inotify_init1);
-    program(&line).on(&daemon).run().prints("ENOSYS\nEAFNOSUPPORT\nEAFNOSUPPORT\n");
+    program(&line)
+        .options("--profile strict")
+        .on(&daemon)
+        .run()
+        .prints("ENOSYS\nEAFNOSUPPORT\nEAFNOSUPPORT\n");
     program(&line).options("--profile own").on(&daemon).run().prints("ok\nok\nEAFNOSUPPORT\n");
 }
 

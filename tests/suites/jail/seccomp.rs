@@ -1,4 +1,4 @@
-//! The four fates of a syscall. Calls are made with null arguments, so none could do harm.
+//! The fates of a syscall. Calls are made with null arguments, so none could do harm.
 
 use jaild_tests::*;
 use libc::*;
@@ -23,31 +23,51 @@ fn what_runtimes_try_and_do_without_is_refused_quietly() {
 
 #[test]
 fn a_missing_capability_is_an_errno_and_a_record() {
-    let run = calls(&[&[SYS_memfd_create], &[SYS_memfd_create], &[SYS_ptrace, -1]]).run();
+    let run = calls(&[&[SYS_memfd_create], &[SYS_memfd_create], &[SYS_ptrace, -1]]);
+    let run = run.options("--deny memfd").run();
     run.ok().prints("EPERM\n".repeat(3)).denied("ptrace", Some("debug"));
     let entry = json!({"syscall": "memfd_create", "capability": "memfd", "count": 2});
     run.check(run.get("denied").as_array().unwrap().contains(&entry), entry);
 
-    let run = calls(&[&[SYS_memfd_create]]).options("--allow memfd").run();
+    let run = calls(&[&[SYS_memfd_create]]).run();
     run.prints("EFAULT\n").has("denied", json!([]));
 }
 
 #[test]
 fn a_job_that_fails_after_a_refusal_is_told_of_it() {
     let job = sh(&format!("./syscall {SYS_memfd_create}; exit 3")).with_program("syscall");
-    job.run().verdict("exit").exits(3).says("memfd_create");
+    job.options("--deny memfd").run().verdict("exit").exits(3).says("memfd_create");
+}
+
+#[test]
+fn what_any_user_is_refused_fails_and_is_listed() {
+    let refused: [(&str, &[i64]); 7] = [
+        ("chroot", &[SYS_chroot]),
+        ("mount", &[SYS_mount]),
+        ("sethostname", &[SYS_sethostname]),
+        ("clock_settime", &[SYS_clock_settime]),
+        ("init_module", &[SYS_init_module]),
+        ("unshare", &[SYS_unshare, CLONE_NEWNET.into()]),
+        ("clone", &[SYS_clone, (CLONE_NEWPID | SIGCHLD).into()]),
+    ];
+    let run = calls(&refused.map(|(_, call)| call)).run();
+    run.ok().prints("EPERM\n".repeat(refused.len()));
+    for (name, _) in refused {
+        run.denied(name, None);
+    }
+    let run = python("import os; os.chroot('/tmp')").run();
+    run.verdict("exit").complains("PermissionError").says("only root").says("chroot");
 }
 
 #[test]
 fn a_forbidden_call_stops_the_job_and_is_named() {
-    let forbidden: [(&str, &[i64]); 10] = [
-        ("mount", &[SYS_mount]),
+    let forbidden: [(&str, &[i64]); 9] = [
         ("pivot_root", &[SYS_pivot_root]),
-        ("chroot", &[SYS_chroot]),
+        ("open_by_handle_at", &[SYS_open_by_handle_at]),
         ("bpf", &[SYS_bpf]),
         ("keyctl", &[SYS_keyctl, -1]),
         ("add_key", &[SYS_add_key]),
-        ("init_module", &[SYS_init_module]),
+        ("kexec_load", &[SYS_kexec_load]),
         ("setns", &[SYS_setns]),
         ("unshare", &[SYS_unshare, CLONE_NEWUSER.into()]),
         ("clone", &[SYS_clone, (CLONE_NEWUSER | SIGCHLD).into()]),
@@ -61,8 +81,8 @@ fn a_forbidden_call_stops_the_job_and_is_named() {
 
 #[test]
 fn a_forbidden_call_in_a_child_stops_the_whole_job() {
-    let job = sh(&format!("./syscall {SYS_mount}; echo survived")).with_program("syscall");
-    job.run().verdict("denied").denied("mount", None).prints("");
+    let job = sh(&format!("./syscall {SYS_bpf}; echo survived")).with_program("syscall");
+    job.run().verdict("denied").denied("bpf", None).prints("");
 }
 
 #[test]
@@ -70,7 +90,10 @@ fn arguments_are_filtered() {
     let socket = |family: i32| [SYS_socket, family.into(), SOCK_STREAM.into()];
     calls(&[&socket(AF_UNIX), &socket(AF_INET)]).run().prints("ok\nok\n");
     calls(&[&socket(AF_VSOCK)]).run().prints("EAFNOSUPPORT\n");
-    calls(&[&[SYS_socket, AF_NETLINK.into(), SOCK_RAW.into()]]).run().prints("EAFNOSUPPORT\n");
+    let netlink = |protocol: i32| [SYS_socket, AF_NETLINK.into(), SOCK_RAW.into(), protocol.into()];
+    calls(&[&netlink(NETLINK_ROUTE), &netlink(NETLINK_NETFILTER)])
+        .run()
+        .prints("ok\nEAFNOSUPPORT\n");
     // The kernel knows both requests for a pipe, and would fault on the null pointer in both.
     const FIGETBSZ: i64 = 2;
     let run = calls(&[&[SYS_ioctl, 0, FIONREAD as i64], &[SYS_ioctl, 0, FIGETBSZ]]).run();
@@ -95,16 +118,11 @@ fn a_flood_of_refused_calls_costs_no_memory_and_holds_up_no_other_job() {
     let count = 50_000 / time_scale().pow(2);
     let run = program(&format!("refused_flood {count}")).on(&daemon).run();
     run.ok().prints(format!("ready\n{count}\n"));
-    run.has("denied", json!([{"syscall": "memfd_create", "capability": "memfd", "count": count}]));
+    run.has("denied", json!([{"syscall": "chroot", "capability": null, "count": count}]));
     assert!(endless.client().is_alive());
 
     let grown = daemon.supervisor().number("VmHWM").saturating_sub(before);
     assert!(grown < 4096, "the supervisor grew by {grown} KB");
-}
-
-#[test]
-fn a_job_cannot_sleep_on_the_lock_of_its_output_pipe() {
-    program("hold_pipe").run().ok().prints("EINVAL\nEINVAL\nESPIPE\njail\n");
 }
 
 #[test]

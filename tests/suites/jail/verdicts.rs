@@ -65,8 +65,8 @@ fn a_stop_by_the_jail_wins_over_pids_and_disk() {
     troubled(9, "printf %2000s x; exit 3").options(output).run().verdict("output");
     let hog = troubled(9, "exec ./hog 100").with_program("hog");
     hog.options("--memory 16M").run().verdict("memory");
-    let mount = troubled(9, &format!("exec ./syscall {}", libc::SYS_mount));
-    mount.with_program("syscall").run().verdict("denied");
+    let escape = troubled(9, &format!("exec ./syscall {}", libc::SYS_bpf));
+    escape.with_program("syscall").run().verdict("denied");
 }
 
 #[test]

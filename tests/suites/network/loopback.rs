@@ -7,19 +7,19 @@ use crate::world::*;
 #[test]
 fn a_c_server_and_client_meet_by_every_name_of_the_loopback() {
     let script = "gcc -xc - -o echo && ./echo localhost && ./echo localhost 6 && ./echo ::1 && ./echo $(hostname)";
-    let run = sh(script).options("--network loopback").input(include_str!("echo.c")).run();
+    let run = sh(script).input(include_str!("echo.c")).run();
     run.ok().prints("hello over IPv4\nhello over IPv6\nhello over IPv6\nhello over IPv4\n");
     run.has("denied", json!([]));
 }
 
 #[test]
-fn a_python_web_server_answers_its_client_only_with_the_option() {
+fn a_python_web_server_answers_its_client_unless_the_network_is_off() {
     let code = "import http.server as h, threading, urllib.request as u
 server = h.HTTPServer(('', 8000), h.SimpleHTTPRequestHandler)
 threading.Thread(target=server.serve_forever, daemon=True).start()
 print(u.urlopen('http://localhost:8000/').status)";
-    python(code).options("--network loopback").run().ok().prints("200\n");
-    python(code).run().exits(1).complains("Permission denied");
+    python(code).run().ok().prints("200\n").has("denied", json!([]));
+    python(code).options("--network none").run().exits(1).complains("Permission denied");
 }
 
 #[test]

@@ -54,7 +54,8 @@ macro_rules! noticed {
 
 noticed! {
     without_seccomp: "seccomp" => "seccomp"
-        ["mount is fatal", "without spawn: a child process", "quiet refusal of netlink"];
+        ["bpf is fatal", "calls for root fail, and are recorded", "a watch on a shared file sees no use of it",
+         "without spawn: a child process", "quiet refusal of netlink"];
     without_the_supervisors_filter: "supervisor-filter" => "seccomp" ["the supervisor has a filter of its own"];
     without_inits_filter: "init-filter" => "seccomp" ["a jail's init has a filter of its own"];
     without_the_policy_filter: "policy-filter" => "seccomp" ["the policy process has a filter of its own"];

@@ -133,7 +133,7 @@ fn start_up_is_charged_but_the_wait_is_not() {
 fn an_unusual_job_starts_cold_every_time() {
     let both = BothWays::new();
     let main = source("main.py", "");
-    for options in ["--deny spawn", "--allow memfd", "--env TZ=UTC", "--memory 31M"] {
+    for options in ["--deny spawn", "--network none", "--env TZ=UTC", "--memory 31M"] {
         assert!((0..2).all(|_| !is_warm(&hello(&both.0, options))), "{options}");
     }
     assert!(is_warm(&hello(&both.0, "--memory 32M")));

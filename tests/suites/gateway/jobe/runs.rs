@@ -133,7 +133,8 @@ fn leftover_children_are_not_awaited() {
 
 #[test]
 fn a_forbidden_call_is_outcome_19() {
-    python("import os; print('a', flush=True); os.chroot('.')").is(19, "a\n");
+    python("import os; print('a', flush=True); import ctypes; ctypes.CDLL(None).setns(0, 0)")
+        .is(19, "a\n");
 }
 
 #[test]

@@ -1,0 +1,91 @@
+//! splice and its kin, which can sleep on the lock of a pipe whose other end is the daemon's.
+
+use jaild_tests::*;
+
+const CAT: &str = "import os
+while os.splice(0, 1, 1 << 16): pass";
+
+/// Whether a process of the job sleeps in splice.
+fn is_splicing(process: &Process) -> bool {
+    process.name == "hold_pipe"
+        && process.read("syscall").starts_with(&format!("{} ", libc::SYS_splice))
+        && !process.read("wchan").contains("seccomp")
+}
+
+#[test]
+fn data_passes_through_whole_and_in_order() {
+    let input: String = (0..100_000).map(|line| format!("{line}\n")).collect();
+    let code = format!("print('before', flush=True)\n{CAT}\nos.write(2, b'after')");
+    let run = python(&code).input(input.clone()).run();
+    run.ok().prints(format!("before\n{input}")).complains("after").has("denied", json!([]));
+    python(CAT).options("--deny splice").run().exits(1).complains("Invalid argument");
+}
+
+#[test]
+fn sendfile_takes_a_files_own_position() {
+    let code = "import os
+os.write(source := os.open('a', os.O_RDWR | os.O_CREAT), b'abcdef'); os.lseek(source, 2, 0)
+os.sendfile(1, source, None, 3); os.sendfile(1, source, None, 9)";
+    python(code).run().ok().prints("cdef");
+    let mut client = Daemon::shared().connect();
+    client.run(json!({"argv": ["python3", "-c", code], "tty": true})).ok().prints("cdef");
+}
+
+#[test]
+fn the_output_cap_and_the_end_of_input_hold_behind_the_relay() {
+    let run = python(CAT).input(vec![b'x'; 300_000]).options("--output 1K").run();
+    run.ok().has("stdout.bytes", 300_000).has("stdout.truncated", true);
+    python(CAT).input("a\n").options("--stdin-end stop").run().verdict("input").prints("a\n");
+}
+
+#[test]
+fn a_job_that_locks_its_pipes_holds_up_nobody_and_loses_no_output() {
+    let daemon = Daemon::start("slots = 2");
+    let mut client = daemon.connect();
+    let job = json!({"argv": ["/program/hold_pipe"], "stdin": true, "files": [
+        {"name": "hold_pipe", "program": true, "size": program_bytes().len()},
+    ]});
+    client.submit(job).send('F', program_bytes()).send('I', "some input");
+    assert_eq!(client.expect('O'), b"ready\n");
+    eventually("all three sleep", || {
+        daemon.builder().tree().into_iter().filter(is_splicing).count() == 3
+    });
+    client.send('I', "more input");
+    sh("echo other").on(&daemon).run().ok().prints("other\n");
+    client.send('K', "").reply().verdict("cancelled").prints("last\n");
+}
+
+#[test]
+fn such_a_job_still_dies_with_its_client_and_with_the_daemon() {
+    for kills_daemon in [false, true] {
+        let daemon = Daemon::start("");
+        let mut job = program("hold_pipe").on(&daemon).start().ready();
+        job.send("some input");
+        let sleepers = wait_for("all three sleep", || {
+            let found: Vec<_> = daemon.builder().tree().into_iter().filter(is_splicing).collect();
+            (found.len() == 3).then_some(found)
+        });
+        if kills_daemon {
+            daemon.signal(Signal::KILL)
+        } else {
+            job.signal(Signal::KILL)
+        }
+        sleepers.iter().for_each(Process::wait_until_gone);
+    }
+}
+
+#[test]
+fn a_job_of_a_pair_must_copy_by_hand() {
+    let half = |argv: Value| {
+        let mut client = Daemon::shared().connect();
+        client.submit(json!({"argv": argv, "pair": "splice"}));
+        client
+    };
+    let (mut splicer, mut partner) = (half(json!(["python3", "-c", CAT])), half(json!(["cat"])));
+    splicer.reply().verdict("exit").complains("Invalid argument");
+    partner.reply().ok();
+}
+
+fn program_bytes() -> Vec<u8> {
+    std::fs::read(program_path("hold_pipe")).unwrap()
+}
