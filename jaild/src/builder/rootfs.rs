@@ -65,7 +65,10 @@ fn enter(spec: &RootSpec) -> Result<OwnedFd> {
 /// Makes the folders, files and links. The links come last, so that no file is written through one.
 fn populate(root: &OwnedFd, spec: &RootSpec) -> Result<()> {
     spec.folders.iter().try_for_each(|folder| make_mount_point(root, folder, true))?;
-    spec.files.iter().try_for_each(|(path, text)| fsutil::create(root, &path[1..], text))?;
+    spec.files.iter().try_for_each(|(path, text)| {
+        make_folders(root, name::parents(&path[1..]))?;
+        fsutil::create(root, &path[1..], text)
+    })?;
     spec.links.iter().try_for_each(|(path, target)| {
         make_folders(root, name::parents(&path[1..]))?;
         symlinkat(target, root, &path[1..]).context(format_args!("link {path}"))

@@ -9,7 +9,8 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 const INDEX: [u8; 4] = 1u32.to_ne_bytes();
 /// With no address but 127.0.0.1 and ::1, `getaddrinfo` with AI_ADDRCONFIG finds not even localhost.
-const SECOND_IPV4: Ipv4Addr = Ipv4Addr::new(127, 0, 1, 1);
+/// For IPv4 it is content with a peer, which is better: Open MPI shuns a `lo` with two addresses.
+const IPV4_PEER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
 const SECOND_IPV6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
 /// This range holds the multicast addresses and the broadcast address.
 const GROUPS: (Ipv4Addr, u8) = (Ipv4Addr::new(224, 0, 0, 0), 3);
@@ -20,14 +21,17 @@ pub fn raise(has_bridge: bool) -> Result<()> {
     const STEP: &str = "set up the jail's loopback interface";
     let socket = socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)
         .context(STEP)?;
+    let add_address = |family: i32, prefix, local: &[u8], peer: &[u8]| {
+        let head = [family as u8, prefix, libc::IFA_F_NODAD as u8, libc::RT_SCOPE_HOST];
+        let (local, peer) = (attribute(libc::IFA_LOCAL, local), attribute(libc::IFA_ADDRESS, peer));
+        request(&socket, libc::RTM_NEWADDR, &[&head, &INDEX, &local, &peer])
+    };
+    // First, so that it takes the place of the one that the kernel adds.
+    add_address(libc::AF_INET, 8, &Ipv4Addr::LOCALHOST.octets(), &IPV4_PEER.octets())
+        .context(STEP)?;
     let flags = ((libc::IFF_UP | libc::IFF_MULTICAST) as u32).to_ne_bytes();
     request(&socket, libc::RTM_NEWLINK, &[&[0; 4], &INDEX, &flags, &flags]).context(STEP)?;
-    let add_address = |family: i32, prefix, address: &[u8]| {
-        let head = [family as u8, prefix, libc::IFA_F_NODAD as u8, libc::RT_SCOPE_HOST];
-        request(&socket, libc::RTM_NEWADDR, &[&head, &INDEX, &attribute(libc::IFA_LOCAL, address)])
-    };
-    add_address(libc::AF_INET, 8, &SECOND_IPV4.octets()).context(STEP)?;
-    match add_address(libc::AF_INET6, 64, &SECOND_IPV6.octets()) {
+    match add_address(libc::AF_INET6, 64, &SECOND_IPV6.octets(), &SECOND_IPV6.octets()) {
         // The kernel lacks IPv6, or the host has turned it off.
         Err(Errno::OPNOTSUPP | Errno::ACCESS) => {}
         other => other.context(STEP)?,

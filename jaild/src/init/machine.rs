@@ -12,6 +12,7 @@ use jaild::common::{fsutil, sys};
 use jaild::unprivileged::message::Setup;
 use jaild_policy::paths::{CGROUP, Rights};
 use rustix::fs::{CWD, Mode, mkdirat, symlinkat};
+use rustix::io::Errno;
 
 /// These are below the root of the jail's tmpfs.
 const CPU_FOLDER: &str = "sys/devices/system/cpu";
@@ -20,14 +21,11 @@ const PERIOD: u64 = 100_000;
 
 /// Makes all that is the same for every job.
 pub fn prepare(root: &OwnedFd, version: Version) -> Result<()> {
-    let make = |folder: &str| {
-        mkdirat(root, folder, Mode::from_raw_mode(0o755)).context(format_args!("create /{folder}"))
-    };
     let link = |target: &str, path: String| {
         symlinkat(target, root, &path).context(format_args!("link /{path}"))
     };
     let folders = ["sys/devices", "sys/devices/system", CPU_FOLDER, "sys/fs", CGROUP_FOLDER];
-    folders.into_iter().try_for_each(make)?;
+    folders.into_iter().try_for_each(|folder| make_folder(root, folder))?;
     link("online", format!("{CPU_FOLDER}/possible"))?;
     link("online", format!("{CPU_FOLDER}/present"))?;
     if version == Version::V2 {
@@ -47,6 +45,7 @@ pub fn prepare(root: &OwnedFd, version: Version) -> Result<()> {
 pub fn describe(root: &OwnedFd, version: Version, setup: Setup) -> Result<()> {
     let cores = if setup.cores > 1 { format!("0-{}\n", setup.cores - 1) } else { "0\n".into() };
     fsutil::create(root, &format!("{CPU_FOLDER}/online"), &cores)?;
+    (0..setup.cores).try_for_each(|core| add_core(root, core))?;
     if version == Version::V2 {
         return Ok(());
     }
@@ -59,6 +58,21 @@ pub fn describe(root: &OwnedFd, version: Version, setup: Setup) -> Result<()> {
     files
         .iter()
         .try_for_each(|(name, text)| fsutil::create(root, &format!("{CGROUP_FOLDER}/{name}"), text))
+}
+
+/// hwloc, and so MPI, complains where a core has no topology.
+fn add_core(root: &OwnedFd, core: u64) -> Result<()> {
+    let folder = format!("{CPU_FOLDER}/cpu{core}");
+    match make_folder(root, &folder) {
+        Err(error) if error.is(Errno::EXIST) => return Ok(()),
+        other => other.and_then(|()| make_folder(root, &format!("{folder}/topology")))?,
+    }
+    let mask = format!("{:x}{}\n", 1u32 << (core % 32), ",00000000".repeat(core as usize / 32));
+    fsutil::create(root, &format!("{folder}/topology/core_cpus"), &mask)
+}
+
+fn make_folder(root: &OwnedFd, folder: &str) -> Result<()> {
+    mkdirat(root, folder, Mode::from_raw_mode(0o755)).context(format_args!("create /{folder}"))
 }
 
 /// For the job process, once it has its cgroup namespace. That makes its cgroup the mount's root.

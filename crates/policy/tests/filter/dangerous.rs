@@ -144,11 +144,11 @@ fn only_unix_tcp_udp_and_routing_sockets_can_be_made() {
 
 #[test]
 fn tracing_and_anonymous_files_need_their_capabilities() {
-    expect("ptrace process_vm_writev", &[], only_with("debug"));
+    expect("ptrace process_vm_readv process_vm_writev", &[], only_with("debug"));
     expect("ptrace", &[PTRACE_POKEDATA as i32], only_with("debug"));
     let inspecting =
         |jail: &Jail| if jail.has("inspect") { Runs } else { only_with("debug")(jail) };
-    expect("ptrace process_vm_readv", &[PTRACE_ATTACH as i32], inspecting);
+    expect("ptrace", &[PTRACE_ATTACH as i32], inspecting);
     expect("personality", &[ADDR_NO_RANDOMIZE], inspecting);
     expect("personality", &[READ_IMPLIES_EXEC], |_| Fails(EPERM));
     expect("memfd_create", &[], only_with("memfd"));

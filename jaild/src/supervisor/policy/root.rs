@@ -13,6 +13,12 @@ use super::layout::Layout;
 /// to reach the network. With no such file it would go to the job's own port 53.
 pub const NO_NAME_SERVER: &str = "nameserver 192.0.2.53\n";
 
+/// Open MPI would copy straight into its other processes, which takes `debug`, and retry that for ever.
+const OPEN_MPI_OVERRIDE: (&str, &str) = (
+    "/etc/openmpi/openmpi-mca-params-override.conf",
+    "btl_vader_single_copy_mechanism = emulated\nsmsc = ^cma\n",
+);
+
 const LINKS: [(&str, &str); 4] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -33,6 +39,9 @@ pub fn describe(layout: &Layout, resolv_conf: Option<String>) -> RootSpec {
         let mut taken = layout.paths.keys().chain(layout.links.iter().map(|link| &link.0));
         !taken.any(|it| Path::new(path).starts_with(it) || Path::new(it).starts_with(path))
     };
+    let (path, text) = OPEN_MPI_OVERRIDE;
+    let files =
+        files.chain(has("/etc/openmpi/openmpi-mca-params.conf").then(|| (path, text.into())));
     let optional_links = [
         has(paths::PTS).then_some(("/dev/ptmx", "pts/ptmx")),
         is_free("/var/tmp").then_some(("/var/tmp", paths::TMP)),
