@@ -21,24 +21,31 @@ macro_rules! shipped {
     };
 }
 
-const SHIPPED: [(&str, &str); 12] = shipped!(
+const SHIPPED: [(&str, &str); 17] = shipped!(
     "bash",
     "c",
     "cpp",
+    "csharp",
     "go",
+    "haskell",
     "java",
     "javascript",
     "octave",
     "pascal",
     "php",
     "python",
+    "r",
     "ruby",
-    "rust"
+    "rust",
+    "sql",
+    "typescript"
 );
 
-/// Shipped languages that lose to any other claim on their names or extensions. Objective-C, Puppet
-/// and data files use those extensions too, and a host may have its own language with such an alias.
-const FALLBACKS: [&str; 2] = ["octave", "pascal"];
+/// Shipped languages that lose to any other claim on their names or extensions, and to an earlier
+/// group. Their extensions are also those of other tools, or of files that lie beside a program in
+/// another language. A host may have its own language with such an alias.
+const FALLBACKS: [&[&str]; 3] =
+    [&["octave", "pascal"], &["csharp", "haskell", "r", "typescript"], &["sql"]];
 
 /// The languages that one daemon offers.
 #[derive(Debug)]
@@ -117,7 +124,7 @@ impl Languages {
         };
         let known = self.files.iter().rev().find(|file| file.name == wanted);
         let by_alias = || self.files.iter().rev().find(has_alias);
-        let found = known.filter(|file| !file.is_fallback()).or_else(by_alias).or(known);
+        let found = known.filter(|file| file.rank() == 0).or_else(by_alias).or(known);
         let file = found.ok_or_else(|| {
             let (name, known) = (quoted(name), self.names().join(", "));
             Refusal::request(format!("unknown language {name}: the languages are {known}"))
@@ -157,15 +164,22 @@ impl Languages {
     ) -> Vec<&'a str> {
         let known =
             names.into_iter().map(String::as_str).filter(|name| self.for_file(name).is_ok());
-        let (primary, fallback): (Vec<_>, _) =
-            known.partition(|name| self.has_primary_language(name));
-        if primary.is_empty() { fallback } else { primary }
+        let ranked = Vec::from_iter(known.map(|name| (self.rank_of(name), name)));
+        let best = ranked.iter().map(|(rank, _)| *rank).min();
+        ranked.into_iter().filter(|(rank, _)| Some(*rank) == best).map(|(_, name)| name).collect()
     }
 
-    /// Whether a language other than Octave or Pascal, which are only fallbacks, lists the file's extension.
+    /// Whether a language that is not only a fallback lists the file's extension.
     pub fn has_primary_language(&self, file_name: &str) -> bool {
+        self.rank_of(file_name) == Some(0)
+    }
+
+    /// The best rank among the languages that list the file's extension.
+    fn rank_of(&self, file_name: &str) -> Option<usize> {
         let wanted = extension(file_name);
-        self.owners(|file| !file.is_fallback() && file.may_list(&wanted)).contains_key(&wanted)
+        (0..=FALLBACKS.len()).find(|&rank| {
+            self.owners(|file| file.rank() == rank && file.may_list(&wanted)).contains_key(&wanted)
+        })
     }
 
     /// The extensions that select the language of this name.
@@ -257,8 +271,10 @@ impl Languages {
 }
 
 impl File {
-    fn is_fallback(&self) -> bool {
-        self.is_shipped && FALLBACKS.contains(&&*self.name)
+    /// 0, or for a fallback the number of its group.
+    fn rank(&self) -> usize {
+        let group = FALLBACKS.iter().position(|group| group.contains(&&*self.name));
+        group.filter(|_| self.is_shipped).map_or(0, |index| index + 1)
     }
 
     fn table(&self) -> &Table {

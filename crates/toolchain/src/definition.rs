@@ -31,6 +31,7 @@ pub struct Definition {
     pub naming: Naming,
     pub line_directive: Option<Text>,
     pub one_folder: bool,
+    pub exact_names: bool,
     pub flags: Vec<String>,
     pub files: BTreeMap<String, String>,
     pub at_terminal: Vec<Word>,

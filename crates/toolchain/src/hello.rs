@@ -4,7 +4,7 @@
 
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Refusal, Verdict};
+use jaild_protocol::{Refusal, Verdict, explain};
 
 use crate::{Build, Compiled, Language, Program, SourceFile, sibling_job};
 
@@ -63,10 +63,18 @@ impl Language {
         };
         let mut job = sibling_job(&failed.job);
         job.allow.clone_from(&failed.job.allow);
-        let request = program.request(&Request { cancel: failed.cancel, ..Request::new(job) })?;
-        let outcome = connection.capture(&request)?.outcome;
+        let mut request =
+            program.request(&Request { cancel: failed.cancel, ..Request::new(job) })?;
+        let mut outcome = connection.capture(&request)?.outcome;
         match outcome.verdict {
             Verdict::Ok | Verdict::Cancelled => Ok(()),
+            // A language's own start script did not find the tool.
+            Verdict::Exit if outcome.exit_code == Some(127) && request.job.argv[0] == "sh" => {
+                let tool = &self.definition().tool;
+                outcome.message = explain::not_found(tool);
+                request.job.argv[0].clone_from(tool);
+                Err(self.missing(&request.job, &outcome))
+            }
             _ => Err(self.broken("run even a correct program", &outcome)),
         }
     }

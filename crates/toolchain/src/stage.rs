@@ -53,7 +53,8 @@ impl Stage {
             }
             let file = (FileSpec::file(name, 0), text.into());
             let lower = with_lower_extension(name);
-            if name != entry && language.compile.is_none() && taken.insert(lower.clone()) {
+            let has_second_name = language.compile.is_none() && !language.exact_names;
+            if name != entry && has_second_name && taken.insert(lower.clone()) {
                 stage.files.push((FileSpec::file(lower, 0), Arc::clone(&file.1)));
             }
             stage.files.push(file);

@@ -8,9 +8,10 @@ pub const OUT: &str = ".program";
 
 type Fill = fn(&Values) -> String;
 
-const SINGLE: [(&str, Fill); 10] = [
+const SINGLE: [(&str, Fill); 11] = [
     ("tool", |values| values.tool.clone()),
     ("entry", |values| values.entry.clone()),
+    ("folder", |values| values.entry.rsplit_once('/').map_or(".", |it| it.0).into()),
     ("name", |values| values.name.clone()),
     ("out", |_| OUT.into()),
     ("main_class", |values| values.main_class.clone()),

@@ -24,7 +24,10 @@ fn every_shipped_language_is_listed_with_its_version_and_passes_its_check() {
     let run = languages(Daemon::shared(), "--check --json");
     let listed = run.exits(0).get("languages").as_array().unwrap();
     let names: Vec<_> = listed.iter().map(|entry| entry["name"].as_str().unwrap()).collect();
-    assert_eq!(names.join(" "), "bash c cpp go java javascript octave pascal php python ruby rust");
+    assert_eq!(
+        names.join(" "),
+        "bash c cpp csharp go haskell java javascript octave pascal php python r ruby rust sql typescript"
+    );
     for entry in listed {
         run.check(entry["passed"] == true, format!("{entry} to pass"));
         run.check(entry["version"].as_str().unwrap().starts_with(char::is_numeric), "a version");
@@ -75,7 +78,7 @@ fn five_lines_add_a_virtual_environment_and_its_plot_is_collected() {
 #[test]
 fn a_missing_toolchain_is_the_hosts_fault_and_names_its_package() {
     let folder = Folder::default();
-    for language in ["go", "ruby"] {
+    for language in ["go", "r", "ruby", "sql", "typescript"] {
         let text =
             format!("extends = 'default'\n[language]\nextends = '{language}'\ntool = 'absent'");
         folder.write(&format!("{language}.toml"), text);
@@ -83,6 +86,11 @@ fn a_missing_toolchain_is_the_hosts_fault_and_names_its_package() {
     let daemon = daemon_with(&folder);
     source("a.go", "").job().on(&daemon).run().refused("host").says("apt-get install golang-go");
     source("a.rb", "").job().on(&daemon).run().refused("host").says("apt-get install ruby");
+    for (name, package) in [("a.R", "r-base-core"), ("a.sql", "sqlite3"), ("a.ts", "nodejs node-")]
+    {
+        let run = source(name, "").job().on(&daemon).run();
+        run.refused("host").says("'absent' was not found").says(&format!("install {package}"));
+    }
     languages(&daemon, "ruby --json").exits(0).has("languages.0.installed", false);
     languages(&daemon, "ruby --check").exits(1);
     source("a.sh", "absent").job().on(&daemon).run().verdict("exit").exits(127);

@@ -52,7 +52,7 @@ fn reads_and_prints_utf8_with_few_pids_on_many_cpus(program: &Program) {
 
 fn runs_under_strict(program: &Program) {
     let run = run(program, "ask", "1\n2\n", |job| job.profile = Some("strict".into()));
-    run.ok().prints("é 1\né 2\n");
+    run.ok().prints("é 1\né 2\n").has("stderr.bytes", 0);
 }
 
 fn is_stopped_when_it_asks_for_a_second_line(program: &Program) {
@@ -123,13 +123,15 @@ macro_rules! with_every_promise {
 
 with_every_promise!(
     python "sample.py", java "Sample.java", javascript "sample.js", ruby "sample.rb",
-    rust "sample.rs", octave "sample.m"
+    rust "sample.rs", octave "sample.m", r "sample.R", csharp "sample.cs", typescript "sample.ts"
 );
-// C and Pascal buffer their output. Go's and PHP's stacks are on the heap, so endless
+// C, Haskell and Pascal buffer their output. Go's and PHP's stacks are on the heap, so endless
 // recursion is `memory`.
 language!(c, "sample.c": may_hold_what_the_limit_allows_and_no_more,
     endless_recursion_is_a_stack_overflow);
 language!(cpp, "sample.cpp": may_hold_what_the_limit_allows_and_no_more,
+    a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow);
+language!(haskell, "sample.hs": may_hold_what_the_limit_allows_and_no_more,
     a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow);
 language!(pascal, "sample.pas": may_hold_what_the_limit_allows_and_no_more,
     a_refused_allocation_is_memory, endless_recursion_is_a_stack_overflow);
@@ -138,6 +140,58 @@ language!(go, "sample.go": may_hold_what_the_limit_allows_and_no_more,
 language!(php, "sample.php": may_hold_what_the_limit_allows_and_no_more,
     a_refused_allocation_is_memory, prints_survive_a_time_out);
 language!(bash, "sample.sh": prints_survive_a_time_out);
+
+// SQL has no lines of input to ask for, and its arguments are statements.
+mod sql {
+    use super::*;
+
+    static PROGRAM: LazyLock<Program> = LazyLock::new(|| compile("sample.sql"));
+    const TABLE: &str = "CREATE TABLE asked(word); INSERT INTO asked VALUES ('ü'), (2);\n";
+    const ROWS: &str = "é ü\né 2\n";
+
+    /// Runs `statement` after the sample.
+    fn then(statement: &str, adjust: impl FnOnce(&mut Job)) -> Run {
+        run(&PROGRAM, "", TABLE, |job| {
+            job.argv = vec![statement.into()];
+            adjust(job);
+        })
+    }
+
+    #[test]
+    fn runs_its_input_itself_and_its_arguments_under_strict() {
+        let run = then("SELECT count(*) FROM asked", |job| job.profile = Some("strict".into()));
+        run.ok().prints(format!("{ROWS}2\n")).has("stderr.bytes", 0);
+    }
+
+    #[test]
+    fn a_plain_failure_is_accused_of_nothing() {
+        let run = then("SELECT * FROM nowhere", |_| {});
+        run.complains("no such table").has("message", "The program exited with status 1.");
+    }
+
+    #[test]
+    fn may_hold_what_the_limit_allows_and_no_more() {
+        let hold = |mb| {
+            format!("INSERT INTO asked SELECT zeroblob(1 << 20) FROM generate_series(1, {mb})")
+        };
+        then(&hold(150), |_| {}).ok();
+        then(&hold(1024), |_| {}).verdict("memory").says("256 MB");
+        then("PRAGMA hard_heap_limit = 9000000; SELECT randomblob(1e8)", |_| {}).verdict("memory");
+    }
+
+    #[test]
+    fn endless_recursion_is_a_stack_overflow() {
+        let trigger = "PRAGMA recursive_triggers = 1; CREATE TRIGGER again AFTER INSERT ON asked
+            BEGIN INSERT INTO asked VALUES (1); END; INSERT INTO asked VALUES (1)";
+        then(trigger, |_| {}).verdict("exit").says("endless recursion");
+    }
+
+    #[test]
+    fn prints_survive_a_time_out() {
+        let endless = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n";
+        then(endless, |job| job.limits.set(Limit::Wall, scaled_ms(500))).prints(ROWS);
+    }
+}
 
 #[test]
 fn node_loses_no_output_at_exit() {

@@ -3,12 +3,17 @@
 use crate::submission::source;
 
 /// An extension, a program that prints `é`, and a line that is an error. `%` is a comment's text.
-const PROGRAMS: [(&str, &str, &str); 12] = [
+const PROGRAMS: [(&str, &str, &str); 17] = [
     ("py", "# %\nprint('é')\n", "x = = 1"),
     ("sh", "# %\nif true; then echo é; fi\n", "fi"),
     ("js", "// %\nconsole.log('é')\n", "x = = 1"),
     ("rb", "# %\nputs 'é'\n", "x = = 1"),
     ("m", "# %\ndisp('é')\n", "x = = 1"),
+    ("r", "# %\ncat('é\\n')\n", "x = = 1"),
+    ("sql", "-- %\nSELECT 'é';\n", "oops;"),
+    ("ts", "// %\nconsole.log('é' as string)\n", "x = = 1"),
+    ("hs", "-- %\nmain = putStrLn \"é\"\n", "x = = 1"),
+    ("cs", "// %\nclass A { static void Main() { System.Console.WriteLine(\"é\"); } }\n", "oops;"),
     ("pas", "// %\nbegin writeln('é') end.\n", "oops;"),
     ("php", "<?php // %\necho \"é\\n\";\n", "$x = = 1;"),
     ("c", "#include <stdio.h> // %\nint main(void) { int new = puts(\"é\"); }\n", "oops"),
@@ -68,12 +73,14 @@ fn an_error_names_the_students_file_and_line_in_spite_of_a_bom() {
             "py" => format!("{name}\", line 3"),
             "sh" => format!("{name}: line 3"),
             "m" => format!("line 3 of file /work/{name}"),
+            "sql" => "near line 3".into(),
+            "ts" | "cs" => format!("{name}(3,"),
             "php" => format!("{name} on line 3"),
             _ => format!("{name}:3"),
         };
         run.complains(&place).check(!run.err().contains("jaild-source"), "no stand-in's name");
-        // bash has run the lines before the error.
-        run.verdict(if extension == "sh" { "exit" } else { "compile" });
+        // bash and SQLite have run the lines before the error.
+        run.verdict(if ["sh", "sql"].contains(&extension) { "exit" } else { "compile" });
     }
 }
 

@@ -36,6 +36,7 @@ fn a_prompt_shows_before_its_answer_is_typed() {
         ("a.rb", "print 'Name? '; puts \"Hi #{gets}\"", ""),
         ("a.m", "printf('Hi %s\\n', input('Name? ', 's'))", ""),
         ("a.pas", "var s: string; begin write('Name? '); readln(s); writeln('Hi ', s) end.", ""),
+        ("a.r", "cat('Name? '); cat('Hi ', readLines('stdin', 1), '\\n', sep = '')", ""),
         ("a.c", c, "--profile strict"),
         ("a.c", c, "--compile-flag -fsanitize=address"),
     ] {
@@ -44,6 +45,16 @@ fn a_prompt_shows_before_its_answer_is_typed() {
         answer(&mut terminal, "Name? ", "Ada\n");
         terminal.wait().exits(0).prints("Name? Ada\r\nHi Ada\r\n");
     }
+}
+
+#[test]
+fn haskell_shows_each_line_at_once_and_sql_waits_for_no_input() {
+    let submission = source("a.hs", "main = putStrLn \"Name?\" >> getLine >>= putStrLn . reverse")
+        .beside("a.sql", "SELECT 1;");
+    let mut terminal = at_terminal(&submission, "run --wall 60 a.hs");
+    answer(&mut terminal, "Name?\r\n", "Ada\n");
+    terminal.wait().exits(0).prints("Name?\r\nAda\r\nadA\r\n");
+    at_terminal(&submission, "run a.sql").wait().exits(0).prints("1\r\n");
 }
 
 #[test]

@@ -1,0 +1,2 @@
+-- The input makes the table.
+SELECT 'é ' || word FROM asked ORDER BY rowid;
