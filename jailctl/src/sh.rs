@@ -8,6 +8,7 @@ use clap::{Arg, Args};
 use jaild_protocol::client::{Cancel, Channel, Engine, Input, Request};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Limit, LimitSet, Refusal, Status};
+use jaild_toolchain::{Reader, run_command};
 
 use crate::report::Report;
 use crate::run::{self, JobOptions, Relay};
@@ -75,7 +76,7 @@ fn run(
     cancel_on_signals(cancel)?;
     let mut relay = Relay::new(&mut report.console, true, collector);
     let request = Request { job, files, input, cancel: Some(cancel) };
-    let mut outcome = connection.run(&request, &mut relay)?;
+    let mut outcome = run_command(&mut connection, &request, &mut relay, Reader::Caller)?;
 
     relay.note_skipped(&mut outcome);
     let [stdout, stderr] = relay.into_text().unwrap_or_default();

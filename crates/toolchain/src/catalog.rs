@@ -11,6 +11,7 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use crate::definition::{Definition, Extension};
+use crate::host_paths::Reader;
 use crate::language::{Inner, Language};
 use crate::source::extension;
 use crate::template::Word;
@@ -231,6 +232,7 @@ impl Languages {
             host: self.host.clone(),
             image: None,
             missed_cache: Arc::default(),
+            reader: Reader::Student,
         })))
     }
 

@@ -6,6 +6,7 @@ use jaild_protocol::client::{Cancel, CapturedFile, Connection, Files, Request};
 use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalCode, Verdict, explain};
 
 use crate::definition::Step;
+use crate::host_paths::{host_path_note, note_host_path};
 use crate::stage::Stage;
 use crate::template::{self, OUT, Values};
 use crate::{Language, Program, SourceFile, java};
@@ -108,7 +109,7 @@ impl Language {
         let (compiler, made) = program.run_compiler(connection, step, build, &stage, cache)?;
         let problem = match compiler.verdict {
             Verdict::Ok => program.add_compiled_files(made, &compiler, &stage).err(),
-            _ => Some(explain::compile(&compiler)),
+            _ => Some(explain::compile(&compiler) + host_path_note(&compiler)),
         };
         let Some(message) = problem else {
             return Ok(Compiled::Program(Program { compile: Some(compiler), ..program }.into()));
@@ -153,6 +154,8 @@ impl Program {
         for stream in [&mut outcome.stdout, &mut outcome.stderr] {
             stream.text = stream.text.as_deref().map(|text| stage.restore_names(text));
         }
+        let (output, reader) = ([&run.stdout[..], &run.stderr], self.language.0.reader);
+        note_host_path(&mut outcome, &request, output, reader, connection);
         Ok((outcome, made_files(run.files)))
     }
 

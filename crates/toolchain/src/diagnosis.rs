@@ -2,16 +2,18 @@
 //! an error, but only to trade one failure for another.
 
 use jaild_protocol::client::{Channel, Sink};
-use jaild_protocol::{CollectedFile, Outcome, Refusal, Verdict, explain};
+use jaild_protocol::{CollectedFile, CollectedLink, Outcome, Refusal, Verdict, explain};
 
 use crate::definition::{Definition, Pattern};
+use crate::host_paths::SEARCHED_BYTES;
 
 /// How much of the end of stderr is searched. A Java stack trace has up to 1024 lines.
 const TAIL_BYTES: usize = 128 << 10;
 
-/// Passes everything on, and keeps the end of stderr.
-pub struct StderrTail<'a> {
-    pub sink: &'a mut dyn Sink,
+/// Passes everything on, and keeps the end of each stream.
+pub struct Tails<'a> {
+    sink: &'a mut dyn Sink,
+    pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
@@ -37,14 +39,22 @@ pub fn diagnose(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> O
     outcome
 }
 
-impl Sink for StderrTail<'_> {
+impl<'a> Tails<'a> {
+    pub fn new(sink: &'a mut dyn Sink) -> Self {
+        Self { sink, stdout: Vec::new(), stderr: Vec::new() }
+    }
+}
+
+impl Sink for Tails<'_> {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
-        if channel == Channel::Stderr {
-            if self.stderr.len() > 2 * TAIL_BYTES {
-                self.stderr.drain(..self.stderr.len() - TAIL_BYTES);
-            }
-            self.stderr.extend_from_slice(bytes);
+        let (tail, kept) = match channel {
+            Channel::Stdout => (&mut self.stdout, SEARCHED_BYTES),
+            Channel::Stderr => (&mut self.stderr, TAIL_BYTES),
+        };
+        if tail.len() > 2 * kept {
+            tail.drain(..tail.len() - kept);
         }
+        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(kept)..]);
         self.sink.output(channel, bytes)
     }
 
@@ -53,12 +63,17 @@ impl Sink for StderrTail<'_> {
     }
 
     fn start_over(&mut self) -> bool {
+        self.stdout.clear();
         self.stderr.clear();
         self.sink.start_over()
     }
 
     fn folder(&mut self, name: &str) -> Result<(), Refusal> {
         self.sink.folder(name)
+    }
+
+    fn link(&mut self, link: &CollectedLink) -> Result<(), Refusal> {
+        self.sink.link(link)
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {

@@ -13,6 +13,7 @@ use jaild_protocol::{
 };
 
 use crate::definition::{Definition, Recipe, Step};
+use crate::host_paths::Reader;
 use crate::source::extension;
 use crate::template::{self, Values};
 
@@ -30,6 +31,7 @@ pub(crate) struct Inner {
     /// Overrides the image of the language's profiles.
     pub image: Option<String>,
     pub missed_cache: Arc<AtomicBool>,
+    pub reader: Reader,
 }
 
 impl Language {
@@ -71,6 +73,12 @@ impl Language {
             missed_cache: Arc::default(),
             ..Inner::clone(&self.0)
         })))
+    }
+
+    /// The language with results that are meant for `reader`. The default is a student.
+    #[must_use]
+    pub fn read_by(self, reader: Reader) -> Self {
+        Self(Arc::new(Inner { reader, ..Arc::unwrap_or_clone(self.0) }))
     }
 
     /// The image that holds the toolchain. None for the host's own.

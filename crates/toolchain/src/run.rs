@@ -3,8 +3,9 @@
 use jaild_protocol::client::{Captured, Connection, Request, Sink};
 use jaild_protocol::{Outcome, Refusal, Verdict};
 
-use crate::diagnosis::{StderrTail, diagnose};
-use crate::{Build, Compiled, Language, Program, SourceFile};
+use crate::diagnosis::{Tails, diagnose};
+use crate::host_paths::note_host_path;
+use crate::{Build, Compiled, Language, Program, Reader, SourceFile};
 
 impl Language {
     /// Makes a program. For a language without a compiler, no job runs.
@@ -33,6 +34,19 @@ impl Language {
     }
 }
 
+/// Runs the job's own `argv`.
+pub fn run_command(
+    connection: &mut Connection,
+    request: &Request,
+    sink: &mut dyn Sink,
+    reader: Reader,
+) -> Result<Outcome, Refusal> {
+    let mut tails = Tails::new(sink);
+    let mut outcome = connection.run(request, &mut tails)?;
+    note_host_path(&mut outcome, request, [&tails.stdout, &tails.stderr], reader, connection);
+    Ok(outcome)
+}
+
 impl Program {
     /// Runs the program once. The job's `argv` holds only the program's arguments, and may be
     /// empty. The job's profile, limits and environment override the language's.
@@ -45,9 +59,9 @@ impl Program {
         sink: &mut dyn Sink,
     ) -> Result<Outcome, Refusal> {
         let request = self.request(request)?;
-        let mut tail = StderrTail { sink, stderr: Vec::new() };
-        let outcome = connection.run(&request, &mut tail)?;
-        self.judge(connection, &request, outcome, &tail.stderr)
+        let mut tails = Tails::new(sink);
+        let outcome = connection.run(&request, &mut tails)?;
+        self.judge(connection, &request, outcome, [&tails.stdout, &tails.stderr])
     }
 
     /// Like [`Self::run`], but keeps the output and the collected files in memory.
@@ -58,7 +72,7 @@ impl Program {
     ) -> Result<Captured, Refusal> {
         let request = self.request(request)?;
         let run = connection.capture(&request)?;
-        let outcome = self.judge(connection, &request, run.outcome, &run.stderr)?;
+        let outcome = self.judge(connection, &request, run.outcome, [&run.stdout, &run.stderr])?;
         Ok(Captured { outcome, ..run })
     }
 
@@ -67,7 +81,7 @@ impl Program {
         connection: &mut Connection,
         request: &Request,
         outcome: Outcome,
-        stderr: &[u8],
+        output @ [_, stderr]: [&[u8]; 2],
     ) -> Result<Outcome, Refusal> {
         let job = &request.job;
         if outcome.not_started.is_some() && !job.argv[0].starts_with("/program/") {
@@ -81,6 +95,8 @@ impl Program {
         if !self.language.is_compiled() && outcome.stdout.bytes == 0 && job.pair.is_none() {
             self.language.verify_interpreter(connection, request)?;
         }
-        Ok(diagnose(outcome, stderr, self.language.definition()))
+        let mut outcome = diagnose(outcome, stderr, self.language.definition());
+        note_host_path(&mut outcome, request, output, self.language.0.reader, connection);
+        Ok(outcome)
     }
 }

@@ -5,7 +5,9 @@ use jaild_protocol::{Job, LimitSet, Outcome, Refusal};
 
 use crate::compile::compile_error;
 use crate::script::{self, Script};
-use crate::{Build, Compiled, ImportRules, Language, Languages, Program, SourceFile};
+use crate::{
+    Build, Compiled, ImportRules, Language, Languages, Program, Reader, SourceFile, run_command,
+};
 
 /// What a caller wants run.
 pub enum Submission<'a> {
@@ -31,6 +33,8 @@ pub struct Sources {
 /// A submission after its compile, to be run any number of times.
 pub enum Prepared<'a> {
     Command,
+    /// A command whose result is for [`Reader::Caller`].
+    CallersCommand,
     Program(Box<Program>),
     Script(Language, &'a dyn Script, Files),
     /// The result of every run.
@@ -118,7 +122,7 @@ impl Prepared<'_> {
     /// The compiler's result, with its errors or warnings as text.
     pub fn compiler(&self) -> Option<&Outcome> {
         match self {
-            Self::Command | Self::Script(..) => None,
+            Self::Command | Self::CallersCommand | Self::Script(..) => None,
             Self::Program(program) => program.compile_outcome(),
             Self::Failed(outcome) => outcome.compile.as_deref(),
         }
@@ -141,7 +145,8 @@ impl Prepared<'_> {
         sink: &mut dyn Sink,
     ) -> Result<Outcome, Refusal> {
         match self {
-            Self::Command => connection.run(request, sink),
+            Self::Command => run_command(connection, request, sink, Reader::Student),
+            Self::CallersCommand => run_command(connection, request, sink, Reader::Caller),
             Self::Program(program) => program.run(connection, request, sink),
             Self::Script(language, script, files) => {
                 let run = Request { files: files.clone(), ..request.clone() };

@@ -7,6 +7,7 @@ mod compiling;
 mod csharp_and_haskell;
 mod debugging;
 mod every_language;
+mod host_paths;
 mod java;
 mod messages;
 mod octave_and_pascal;

@@ -4,7 +4,9 @@ use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{FileSpec, Job, Outcome, Verdict};
 use jaild_toolchain::source::extension;
-use jaild_toolchain::{Build, Compiled, Language, Program, SourceFile};
+use jaild_toolchain::{
+    Build, Compiled, Language, Program, Reader, SourceFile, host_path_note, run_command,
+};
 
 use super::output::RunOutput;
 use super::prepared::{LINKS, PrepareError, invalid};
@@ -53,7 +55,8 @@ impl Recipe {
         let mut request = Request { files, ..Request::new(job.clone()) };
         let mut run = |request: &Request| {
             let mut output = RunOutput::new(MAX_BUILT);
-            let outcome = connection.run(request, &mut output).and_then(started);
+            let outcome =
+                run_command(connection, request, &mut output, Reader::Student).and_then(started);
             Ok::<_, PrepareError>((
                 outcome.map_err(|refusal| self.blame(refusal, job, connection))?,
                 output,
@@ -74,7 +77,10 @@ impl Recipe {
             Verdict::Ok => {
                 Some(format!("The build left more than {} of files.", format_size(MAX_BUILT)))
             }
-            Verdict::Exit => Some("The build failed. Start with the first error.".into()),
+            Verdict::Exit => {
+                let note = host_path_note(&outcome);
+                Some(format!("The build failed. Start with the first error.{note}"))
+            }
             _ => Some(format!("The build was stopped. {}", outcome.message)),
         };
         if let Some(failure) = failure {

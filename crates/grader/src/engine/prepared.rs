@@ -3,7 +3,7 @@
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{Outcome, Refusal, Verdict, explain};
-use jaild_toolchain::{Program, SourceFile};
+use jaild_toolchain::{Program, Reader, SourceFile, run_command};
 
 use super::output::RunOutput;
 use super::{Case, size_allowance};
@@ -78,7 +78,7 @@ impl Prepared {
                 if command.is_none() {
                     request.job.argv.splice(..0, NOTHING.map(String::from));
                 }
-                connection.run(&request, &mut output)?
+                run_command(connection, &request, &mut output, Reader::Student)?
             }
         };
         // Exceeding the CPU limit overrides any other failure, even if the program ended by itself.
