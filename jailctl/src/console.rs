@@ -51,6 +51,11 @@ impl<'a> Console<'a> {
         }
     }
 
+    /// Writes escape sequences to stdout, which the caller has made safe.
+    pub fn draw(&mut self, text: &str, mid_line: bool) -> Result<(), Refusal> {
+        self.write_ending(Channel::Stdout, text.as_bytes(), mid_line)
+    }
+
     /// Writes `text` on a line of its own.
     pub fn line(&mut self, channel: Channel, text: &str) -> Result<(), Refusal> {
         self.flush()?;
@@ -75,8 +80,19 @@ impl<'a> Console<'a> {
     }
 
     fn write_raw(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
+        self.write_ending(channel, bytes, bytes.last() != Some(&b'\n'))
+    }
+
+    fn write_ending(
+        &mut self,
+        channel: Channel,
+        bytes: &[u8],
+        mid_line: bool,
+    ) -> Result<(), Refusal> {
         let stream = &mut self.streams[channel as usize];
-        let Some(&last) = bytes.last().filter(|_| !stream.is_abandoned) else { return Ok(()) };
+        if bytes.is_empty() || stream.is_abandoned {
+            return Ok(());
+        }
         match write_all(stream.fd, bytes, self.cancel) {
             Ok(()) => {}
             Err(Errno::PIPE | Errno::CONNRESET) => {
@@ -86,7 +102,6 @@ impl<'a> Console<'a> {
             Err(Errno::TIMEDOUT) => stream.is_abandoned = true,
             Err(error) => return Err(file_refusal("write the output", error)),
         }
-        let mid_line = last != b'\n';
         if stream.mid_line != mid_line {
             stream.mid_line = mid_line;
             if self.streams_are_joined() {

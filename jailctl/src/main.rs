@@ -21,6 +21,7 @@ mod signals;
 mod status;
 mod target;
 mod terminal;
+mod tty;
 mod usage;
 mod workspace;
 
@@ -93,6 +94,7 @@ fn main() -> ExitCode {
     if !matches!(cli.command, Command::Serve(_)) {
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
+            tty::restore();
             report(panic);
             std::process::abort();
         }));

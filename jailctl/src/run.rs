@@ -20,6 +20,7 @@ use crate::console::Console;
 use crate::report::Report;
 use crate::signals::cancel_on_signals;
 use crate::target::Target;
+use crate::tty::Tty;
 
 pub fn main(target: &Target, options: &Options) -> u8 {
     reported(options.json, |cancel, report| run(target, options, cancel, report))
@@ -62,7 +63,11 @@ fn run(
     let mut connection = engine.connect()?;
     cancel_on_signals(cancel)?;
     connection.cancel_status_on(cancel);
+    let tty = if job.tty { Tty::open(input, !report.json, &mut connection, cancel)? } else { None };
+    job.announce_start = tty.is_some();
+    let input = tty.as_ref().and_then(Tty::input).unwrap_or(input);
     let mut relay = Relay::new(&mut report.console, report.json, collector);
+    relay.tty = tty.as_ref();
     let request = Request { job, files, input, cancel: Some(cancel) };
     let (language, mut outcome) = match prepare(sources, &request, &mut connection) {
         Ok((language, prepared)) => {
@@ -75,6 +80,7 @@ fn run(
 
     relay.note_skipped(&mut outcome);
     let text = relay.into_text();
+    drop(tty);
     report.save(&without_text(&outcome))?;
     match text {
         Some([stdout, stderr]) => {

@@ -16,12 +16,16 @@ static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
 /// Ctrl-C, SIGTERM, and a lost terminal unless `nohup` has made jailctl ignore that.
 fn stop_signals() -> Vec<c_int> {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
     // If the mask can't be read, SIGHUP keeps its inherited action.
-    let hangup = ignored.filter(|mask| mask & (1 << (SIGHUP - 1)) == 0).map(|_| SIGHUP);
+    let hangup = (is_ignored(SIGHUP) == Some(false)).then_some(SIGHUP);
     [SIGINT, SIGTERM].into_iter().chain(hangup).collect()
+}
+
+/// None if `/proc` does not tell.
+pub fn is_ignored(signal: c_int) -> Option<bool> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?;
+    Some(u64::from_str_radix(mask.trim(), 16).ok()? & (1 << (signal - 1)) != 0)
 }
 
 /// Makes the stop signals trigger `cancel`. A second signal does no more, since `timeout` sends

@@ -39,6 +39,7 @@ mod server;
 mod shared;
 mod sink;
 mod upload;
+mod window;
 mod wire;
 
 use std::io;
@@ -64,6 +65,7 @@ pub use request::Request;
 pub use server::Server;
 pub use sink::{Captured, CapturedFile, Channel, Sink};
 pub use upload::UploadLimit;
+pub use window::Window;
 
 use crate::Refusal;
 use crate::text::printable;

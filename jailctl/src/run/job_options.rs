@@ -47,6 +47,9 @@ pub struct JobOptions {
     /// Give the job no input, as a `while read` loop needs
     #[arg(short = 'n', conflicts_with = "stdin", help_heading = "Input and files")]
     pub no_stdin: bool,
+    /// Give the job a terminal for its input and all its output
+    #[arg(short, long, help_heading = "Input and files")]
+    tty: bool,
     /// What a read past the input's end does [default: eof]
     #[arg(long, value_name = "ACTION", ignore_case = true, help_heading = "Input and files")]
     #[arg(value_parser = one_of::<InputEnd>(&["eof", "stop"]))]
@@ -73,7 +76,7 @@ pub struct JobOptions {
     /// Use an imported root file system in place of the host's /usr
     #[arg(long, value_name = "NAME", help_heading = "Surroundings")]
     image: Option<String>,
-    /// What the job can connect to [default: none]
+    /// What the job can connect to [default: loopback, or none if the profile has no network]
     #[arg(long, value_name = "KIND", ignore_case = true, help_heading = "Surroundings")]
     #[arg(value_parser = one_of::<Network>(&["none", "loopback", "bridge"]))]
     network: Option<Network>,
@@ -142,6 +145,7 @@ impl JobOptions {
         job.queue_key = self.queue_key.clone();
         job.priority = self.priority.unwrap_or_default();
         job.stdin_end = self.stdin_end.unwrap_or_default();
+        job.tty = self.tty;
         job.on_output_limit = self.limits.on_output_limit.unwrap_or_default();
         Ok(job)
     }

@@ -14,6 +14,7 @@ const USAGE: &str = "jailctl run [OPTIONS] SOURCE... [-- ARG...]
 
 const EXAMPLES: &str = "\
 A time is 1.5s, 500ms, 2m or a number of seconds. A size is 512K, 256M, 2G or a number of bytes.
+Under --tty, Ctrl-C goes to the job. Ctrl-] three times within 2 seconds cancels it.
 
 Exit status:
   the job's own, with 71 turned into 1; 126 or 127 if the command could not start
@@ -27,6 +28,7 @@ Examples:
   jailctl run --stdin 01.in --wall 2s --memory 128M main.py shapes.py
   jailctl run --compile-flag -Wall main.c list.c list.h -- first second
   jailctl run -- python3 -c 'print(6 * 7)'
+  jailctl run -t --wall 10m -- bash
   jailctl run --file submission:. --collect prog -- make prog
   jailctl run --workspace . --mount /srv/data:/data --image cs101 -- make test
   jailctl run --profile strict --program prog -n --json -- /program/prog";

@@ -6,6 +6,7 @@ use jaild_protocol::{CollectedFile, Outcome, Refusal};
 
 use super::collect::Collector;
 use crate::console::Console;
+use crate::tty::Tty;
 
 pub struct Relay<'a, 'b> {
     console: &'a mut Console<'b>,
@@ -13,11 +14,18 @@ pub struct Relay<'a, 'b> {
     kept: Option<[Vec<u8>; 2]>,
     collector: Collector,
     has_collected: bool,
+    pub tty: Option<&'a Tty>,
 }
 
 impl<'a, 'b> Relay<'a, 'b> {
     pub fn new(console: &'a mut Console<'b>, keep_output: bool, collector: Collector) -> Self {
-        Self { console, kept: keep_output.then(Default::default), collector, has_collected: false }
+        Self {
+            console,
+            kept: keep_output.then(Default::default),
+            collector,
+            has_collected: false,
+            tty: None,
+        }
     }
 
     /// Shows a compiler's errors or warnings on stderr, unless they go into the result.
@@ -46,8 +54,16 @@ impl<'a, 'b> Relay<'a, 'b> {
 
 impl Sink for Relay<'_, '_> {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
-        let Some(kept) = &mut self.kept else { return self.console.write(channel, bytes) };
-        kept[channel as usize].extend_from_slice(bytes);
+        match (&mut self.kept, self.tty) {
+            (Some(kept), _) => kept[channel as usize].extend_from_slice(bytes),
+            (None, Some(tty)) if channel == Channel::Stdout => tty.show(bytes, self.console)?,
+            (None, _) => self.console.write(channel, bytes)?,
+        }
+        Ok(())
+    }
+
+    fn started(&mut self) -> Result<(), Refusal> {
+        self.tty.inspect(|tty| tty.start());
         Ok(())
     }
 

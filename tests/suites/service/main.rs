@@ -8,6 +8,7 @@ mod reports;
 mod restart;
 mod rogue_supervisor;
 mod stalls;
+mod tty;
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;

@@ -17,7 +17,7 @@ use super::route::{Pin, Route};
 use super::sink::Capture;
 use super::upload::UploadLimit;
 use super::wire::{SILENCE_TIMEOUT, Wire, garbled, parse};
-use super::{Cancel, Captured, Request, Sink};
+use super::{Cancel, Captured, Request, Sink, Window};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
 use crate::{Limit, Outcome, Refusal, RefusalCode, Status};
@@ -32,6 +32,7 @@ pub struct Connection {
     /// Ends the wait for a remote's status.
     status_cancel: Option<Cancel>,
     upload_limit: Option<Box<dyn UploadLimit>>,
+    window: Option<Window>,
 }
 
 impl From<UnixStream> for Connection {
@@ -53,7 +54,14 @@ impl Connection {
 
     pub(super) fn new(route: Route) -> Self {
         let timeout = SILENCE_TIMEOUT;
-        Self { route, has_result: false, timeout, status_cancel: None, upload_limit: None }
+        Self {
+            route,
+            has_result: false,
+            timeout,
+            status_cancel: None,
+            upload_limit: None,
+            window: None,
+        }
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
@@ -69,6 +77,11 @@ impl Connection {
     /// Has `limit` approve the size of each job before it is sent.
     pub fn limit_uploads(&mut self, limit: impl UploadLimit + 'static) {
         self.upload_limit = Some(Box::new(limit));
+    }
+
+    /// Has the terminals of its jobs with `tty` follow `window`. With none, they are 24 by 80.
+    pub fn set_window(&mut self, window: Option<Window>) {
+        self.window = window;
     }
 
     /// Whether its jobs run on other hosts.
@@ -164,7 +177,9 @@ impl Connection {
             _ => Err(refusal),
         };
         loop {
-            let mut exchange = Exchange::prepare(request, sink, retries, is_remote, replay.take())?;
+            let window = self.window.clone();
+            let mut exchange =
+                Exchange::prepare(request, sink, retries, is_remote, replay.take(), window)?;
             if let Some(limit) = &self.upload_limit {
                 limit.reserve(exchange.upload_size)?;
             }

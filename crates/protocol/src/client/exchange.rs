@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use super::input::{InputSender, Replay};
 use super::reply::{Reply, ReplyLimit};
 use super::upload::Upload;
+use super::window::SizeSender;
 use super::wire::{Wire, queue_empty};
-use super::{Cancel, Request, Sink};
+use super::{Cancel, Request, Sink, Window};
 use crate::frame::{self, FrameError};
 use crate::{LimitSet, Outcome, Refusal, RefusalCode, Verdict};
 
@@ -24,6 +25,8 @@ pub(super) struct Exchange<'a> {
     descriptors: Vec<Arc<OwnedFd>>,
     upload: Upload<'a>,
     input: InputSender<'a>,
+    /// None without `tty`.
+    size: Option<SizeSender>,
     pub reply: Reply<'a>,
     cancel: Option<&'a Cancel>,
     cancelled: Option<Instant>,
@@ -41,9 +44,10 @@ impl<'a> Exchange<'a> {
         may_resubmit: bool,
         is_remote: bool,
         replay: Option<Replay>,
+        window: Option<Window>,
     ) -> Result<Self, Refusal> {
         let mut job = request.job.clone();
-        let (seekable, mut input) = request.input.plan(job.stdin_end)?;
+        let (seekable, mut input) = request.input.plan(&job)?;
         job.files = request.files.specs().cloned().collect();
         job.stdin = !input.is_done();
         job.stdin_size = seekable.as_ref().map(|part| part.size);
@@ -73,6 +77,7 @@ impl<'a> Exchange<'a> {
             descriptors,
             upload: Upload::new(request.files.parts().chain(seekable)),
             input,
+            size: job.tty.then(|| SizeSender::new(window)),
             reply: Reply::new(&request.job, ReplyLimit::new(&job, &ceilings), sink),
             cancel: request.cancel,
             cancelled: None,
@@ -91,6 +96,9 @@ impl<'a> Exchange<'a> {
         if self.cancel.is_some_and(Cancel::is_cancelled) {
             self.leaves_wire_usable = true;
             return Ok(self.abandoned());
+        }
+        if let Some(size) = &mut self.size {
+            size.fill(&mut wire.outbox);
         }
         wire.pass(std::mem::take(&mut self.descriptors));
         wire.outbox.append(&mut self.job_frame);
@@ -111,13 +119,19 @@ impl<'a> Exchange<'a> {
             let is_last_try = self.reply.has_started || !self.may_resubmit;
             let stream = self.input.stream().filter(|_| may_send_input && is_last_try);
             let cancel = self.cancel.filter(|_| self.cancelled.is_none()).map(AsFd::as_fd);
-            let [has_input, is_cancelled] = wire.wait([stream, cancel])?;
+            let resized =
+                self.size.as_ref().filter(|_| may_send_input).and_then(SizeSender::changed);
+            let [has_input, is_cancelled, _] = wire.wait([stream, cancel, resized])?;
 
             while let Some(frame) = wire.next_frame()? {
                 if let Some(outcome) = self.reply.take(frame)? {
                     self.leaves_wire_usable = self.upload.is_done();
                     return Ok(outcome);
                 }
+            }
+            // Before the input, so that keys which follow a change find the new size.
+            if let Some(size) = self.size.as_mut().filter(|_| may_send_input) {
+                size.fill(&mut wire.outbox);
             }
             if is_cancelled {
                 if uploading {

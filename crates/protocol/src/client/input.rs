@@ -10,7 +10,7 @@ use rustix::termios::{isatty, tcgetpgrp};
 use super::file_refusal;
 use super::files::{Bytes, Part};
 use super::wire::{CHUNK, queue_empty};
-use crate::{InputEnd, Refusal, frame};
+use crate::{InputEnd, Job, Refusal, frame};
 
 /// How much of a stream is kept, so that another host can be given it too.
 const MAX_REPLAY: usize = 16 << 20;
@@ -24,23 +24,21 @@ pub enum Input<'a> {
     Bytes(&'a [u8]),
     /// What can be read from this descriptor, as it comes. Its flags are left alone.
     Stream(BorrowedFd<'a>),
-    /// These bytes as a seekable file; through a pipe under `InputEnd::Stop`.
+    /// These bytes as a seekable file; streamed under `InputEnd::Stop` or `tty`.
     SeekableBytes(&'a [u8]),
-    /// All of this file, seekable. Under `InputEnd::Stop`, or if it is not regular, a stream.
+    /// All of this file, seekable. Under `InputEnd::Stop` or `tty`, or if it is not regular, a stream.
     File(&'a File),
 }
 
 impl<'a> Input<'a> {
     /// Splits it into a seekable part, which is sent with the files, and the sender of `I` frames.
-    pub(super) fn plan(
-        self,
-        end: InputEnd,
-    ) -> Result<(Option<Part<'a>>, InputSender<'a>), Refusal> {
+    pub(super) fn plan(self, job: &Job) -> Result<(Option<Part<'a>>, InputSender<'a>), Refusal> {
+        let may_seek = job.stdin_end == InputEnd::Eof && !job.tty;
         let seekable = |bytes, size| (Some(Part { bytes, size }), Source::Done);
         let stream = |fd| (None, Source::Stream { fd, is_terminal: isatty(fd) });
-        let (part, source) = match (self, end) {
+        let (part, source) = match (self, may_seek) {
             (Self::None, _) => (None, Source::Done),
-            (Self::Bytes(bytes), _) | (Self::SeekableBytes(bytes), InputEnd::Stop) => {
+            (Self::Bytes(bytes), _) | (Self::SeekableBytes(bytes), false) => {
                 (None, Source::Bytes(bytes))
             }
             (Self::SeekableBytes(bytes), _) => seekable(Bytes::Memory(bytes), bytes.len() as u64),
@@ -50,7 +48,7 @@ impl<'a> Input<'a> {
                 // The files of /proc claim to be empty.
                 let hides_size =
                     || found.len() == 0 && rustix::io::pread(file, &mut [0], 0) != Ok(0);
-                if end == InputEnd::Eof && found.is_file() && !hides_size() {
+                if may_seek && found.is_file() && !hides_size() {
                     seekable(Bytes::Input(file), found.len())
                 } else {
                     stream(file.as_fd())
