@@ -287,6 +287,20 @@ components:
           description: With `stop`, a read past the input's end gives the verdict `input`.
           enum: [eof, stop]
           default: eof
+        tty: &tty
+          description: |
+            The program's three streams are one terminal. `stdin` is typed into it, and all output,
+            with the echo, is in `stdout`, where lines end in CR LF. A compiler gets no terminal.
+          type: boolean
+          default: false
+        window_size: &window_size
+          description: The size of that terminal. The default is 24 rows of 80 columns.
+          type: object
+          required: [rows, columns]
+          additionalProperties: false
+          properties:
+            rows: &characters {type: integer, minimum: 0, maximum: 65535}
+            columns: *characters
         limits: &limits {$ref: "#/components/schemas/AskedLimits"}
         on_output_limit: &on_output_limit
           description: Output past the limit is dropped, or gives the verdict `output`.
@@ -314,9 +328,11 @@ components:
           maxItems: 64
           items: {type: string}
         network: &network
-          description: "`bridge` works only where the administrator has turned it on, in the daemon and in the gateway."
+          description: |
+            The default is `loopback`, a private localhost, or `none` where the profile has no
+            network. `bridge` works only where the administrator has turned it on, in the daemon and
+            in the gateway.
           enum: [none, loopback, bridge]
-          default: none
         image: &image
           description: An image that the administrator has imported, in place of the host's `/usr`.
           type: [string, "null"]
@@ -365,6 +381,8 @@ components:
         stdin: *stdin
         inputs: *inputs
         stdin_end: *stdin_end
+        tty: *tty
+        window_size: *window_size
         limits: *limits
         on_output_limit: *on_output_limit
         env: *env
@@ -385,7 +403,7 @@ components:
         - *empty
 
     Stdin:
-      description: A seekable file, or a pipe where `stdin_end` is `stop`.
+      description: A seekable file, a pipe where `stdin_end` is `stop`, or typed keys under `tty`.
       oneOf:
         - type: string
         - type: object
@@ -528,7 +546,9 @@ components:
         limits: &known_limits {$ref: "#/components/schemas/Limits"}
         limits_hit: {type: array, items: *verdict}
         denied:
-          description: The syscalls that the jail refused.
+          description: |
+            The syscalls that the jail refused. Those that only root may make, such as `mount`, fail
+            with EPERM, have a null `capability`, and don't stop the job.
           type: array
           items:
             type: object

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jaild_protocol::client::Files;
-use jaild_protocol::{FileSpec, InputEnd, LimitSet, Network, OutputPolicy, Refusal};
+use jaild_protocol::{FileSpec, InputEnd, LimitSet, Network, OutputPolicy, Refusal, WindowSize};
 use jaild_toolchain::SourceFile;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, MapAccess, Visitor};
@@ -43,6 +43,9 @@ pub struct RunBody {
     #[serde(deserialize_with = "present")]
     pub inputs: Option<Vec<Object<Case>>>,
     pub stdin_end: InputEnd,
+    pub tty: bool,
+    #[serde(deserialize_with = "window_size")]
+    pub window_size: Option<WindowSize>,
     pub limits: LimitSet,
     pub on_output_limit: OutputPolicy,
     pub env: Object<BTreeMap<String, String>>,
@@ -196,6 +199,22 @@ impl<'de> Visitor<'de> for StdinVisitor {
         let content = Content::deserialize(MapAccessDeserializer::new(map))?;
         content.into_bytes().map_err(de::Error::custom)
     }
+}
+
+fn window_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<WindowSize>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written {
+        #[serde(deserialize_with = "whole")]
+        rows: i32,
+        #[serde(deserialize_with = "whole")]
+        columns: i32,
+    }
+    let Object(Written { rows, columns }) = Object::deserialize(from)?;
+    let within = |count| {
+        u16::try_from(count).map_err(|_| de::Error::custom("give rows and columns from 0 to 65535"))
+    };
+    Ok(Some(WindowSize { rows: within(rows)?, columns: within(columns)? }))
 }
 
 fn no_folders<'de, D: Deserializer<'de>>(_: D) -> Result<(), D::Error> {

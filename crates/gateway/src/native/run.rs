@@ -1,8 +1,8 @@
 //! A command or a program, checked, with the inputs to run it on.
 
-use jaild_protocol::client::{Files, Input, Request, Sink};
+use jaild_protocol::client::{Files, Input, Request, Sink, Window};
 use jaild_protocol::units::{MIB, format_size};
-use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, RefusalCode};
+use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, RefusalCode, WindowSize};
 use jaild_toolchain::{ImportRules, Language, Prepared, Sources, Submission};
 
 use super::request::{Case, File, RunBody, Source, read_each, tree};
@@ -22,6 +22,9 @@ pub struct Run {
     /// None without `inputs`.
     cases: Option<Vec<Case>>,
     sources: Option<Sources>,
+    window_size: Option<WindowSize>,
+    /// Made late, since it takes a descriptor.
+    window: Option<Window>,
 }
 
 impl Run {
@@ -47,8 +50,10 @@ impl Run {
         (job.env, job.collect, job.stdin_end) = (parsed.env.0, parsed.collect, parsed.stdin_end);
         (job.allow, job.deny) = (parsed.allow, parsed.deny);
         (job.network, job.priority) = (parsed.network, parsed.priority);
+        job.tty = parsed.tty;
         let cases = parsed.inputs.map(|all| all.into_iter().map(|Object(case)| case).collect());
-        let run = Self { job, files: tree(files)?, stdin: parsed.stdin.0, cases, sources };
+        let (files, stdin, window_size) = (tree(files)?, parsed.stdin.0, parsed.window_size);
+        let run = Self { job, files, stdin, cases, sources, window_size, window: None };
         run.check()?;
         Ok(run)
     }
@@ -60,6 +65,14 @@ impl Run {
     /// How many times it runs.
     pub fn count(&self) -> usize {
         self.cases.as_ref().map_or(1, Vec::len)
+    }
+
+    /// The size of its terminal, which starts as the body's or else as `usual`. None without `tty`.
+    pub fn open_window(&mut self, usual: Option<WindowSize>) -> Result<Option<Window>, Refusal> {
+        if self.job.tty && self.window.is_none() {
+            self.window = Some(Window::new(self.window_size.or(usual).unwrap_or_default())?);
+        }
+        Ok(self.window.clone())
     }
 
     /// Runs it once, with its output going to `sink` as it comes. `typed` is the input unless the
@@ -77,7 +90,7 @@ impl Run {
         let info = work.info;
         let public = |refusal| super::host::public_refusal(info, refusal);
         let mut prepared = self.prepare(work).map_err(public)?;
-        if typed.is_some() {
+        if typed.is_some() && !self.job.tty {
             prepared = prepared.at_terminal();
         }
         let mut request = self.request(work, 0);
@@ -103,6 +116,7 @@ impl Run {
 
     /// Compiles, if there are sources. Call it once.
     pub(super) fn prepare(&mut self, work: &mut Work) -> Result<Prepared<'static>, Refusal> {
+        self.open_window(None)?;
         let submission = match self.sources.take() {
             Some(sources) => Submission::Sources(language(&sources, work.info)?, sources),
             None => Submission::Command,
@@ -111,8 +125,9 @@ impl Run {
         submission.prepare(work.connection, &request)
     }
 
-    /// The request for the input at `index`.
-    pub(super) fn request<'a, 'w: 'a>(&'a self, work: &Work<'w>, index: usize) -> Request<'a> {
+    /// The request for the input at `index`, which is to run on the connection of `work`.
+    pub(super) fn request<'a, 'w: 'a>(&'a self, work: &mut Work<'w>, index: usize) -> Request<'a> {
+        work.connection.set_window(self.window.clone());
         let case = self.cases.as_ref().and_then(|cases| cases.get(index));
         let mut request = work.request(self.job.clone());
         request.job.argv.extend(case.into_iter().flat_map(|case| case.args.clone()));

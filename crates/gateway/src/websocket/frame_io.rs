@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jaild_protocol::frame::{self, Decoder, Frame, HEADER_LEN};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{Refusal, RefusalCode};
+use jaild_protocol::{Refusal, RefusalCode, WindowSize};
 use serde::Serialize;
 use tokio::io::{AsyncRead, AsyncReadExt, DuplexStream};
 use tokio::sync::mpsc;
@@ -76,6 +76,8 @@ pub struct Inbox {
     frames: FrameReader<DuplexStream>,
     /// A request that came before the previous one was answered.
     next_request: Option<Frame>,
+    /// From the last `T` frame. It holds for later jobs, which each get a new connection.
+    pub window_size: Option<WindowSize>,
 }
 
 /// Frames for the client. The queue holds one message, so a slow reader slows the job's output.
@@ -149,7 +151,7 @@ fn reserve(memory: &Reservation, payload: usize) -> Result<(), Refusal> {
 
 impl Inbox {
     pub fn new(bytes: DuplexStream, memory: Reservation) -> Self {
-        Self { frames: FrameReader::new(bytes, memory), next_request: None }
+        Self { frames: FrameReader::new(bytes, memory), next_request: None, window_size: None }
     }
 
     /// The next `J`, `P` or `Q`. What is left over from an earlier job is dropped.
@@ -162,7 +164,7 @@ impl Inbox {
         }
     }
 
-    /// The next `F`, `I` or `K`, or None where a request is next.
+    /// The next `F`, `I`, `T` or `K`, or None where a request is next.
     pub async fn data(&mut self) -> Result<Option<Frame>, CloseReason> {
         if self.next_request.is_some() {
             return Ok(None);
@@ -170,10 +172,15 @@ impl Inbox {
         let frame = self.frames.next().await?;
         match frame.kind {
             frame::FILE_BYTES | frame::INPUT | frame::CANCEL => return Ok(Some(frame)),
+            frame::WINDOW_SIZE => {
+                let size = WindowSize::parse(&frame.payload).map_err(CloseReason::Refused)?;
+                self.window_size = Some(size);
+                return Ok(Some(json_frame(frame.kind, &size)));
+            }
             frame::JOB | frame::QUERY | PROGRAM => self.next_request = Some(frame),
             kind => {
                 return Err(CloseReason::malformed(format!(
-                    "a frame of kind '{}' is unknown: send J, P, Q, F, I or K",
+                    "a frame of kind '{}' is unknown: send J, P, Q, F, I, T or K",
                     char::from(kind)
                 )));
             }

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::future::join;
-use jaild_protocol::client::{Cancel, Channel, Input, Sink, cancelled};
+use jaild_protocol::client::{Cancel, Channel, Input, Sink, Window, cancelled};
 use jaild_protocol::frame::{self, Frame};
 use jaild_protocol::{CollectedFile, CollectedFolder, Outcome, Refusal};
 use tokio::io::AsyncWriteExt;
@@ -29,7 +29,7 @@ struct FrameSink(mpsc::Sender<Frame>);
 
 /// Returns the `R` frame.
 pub async fn run(
-    run: Run,
+    mut run: Run,
     client: &Client,
     inbox: &mut Inbox,
     outbox: &Outbox,
@@ -37,6 +37,7 @@ pub async fn run(
     let (stdin, input) = pipe::pipe().map_err(no_pipe)?;
     let input = input.into_blocking_fd().map_err(no_pipe)?;
     let (frames, mut produced) = mpsc::channel(1);
+    let window = run.open_window(inbox.window_size)?;
     // Set once the run has its turn.
     let cancel = Arc::new(OnceLock::new());
     let published = cancel.clone();
@@ -53,14 +54,15 @@ pub async fn run(
     };
     tokio::select! {
         (result, ()) = join(work, forward_output) => Ok(result?),
-        cancelled = forward_input(inbox, stdin, &cancel) => cancelled.map(result_frame),
+        cancelled = forward_input(inbox, stdin, window, &cancel) => cancelled.map(result_frame),
     }
 }
 
-/// Passes on `I` and `K`. Returns a result only for a run that was cancelled before its turn.
+/// Passes on `I`, `T` and `K`. Returns a result only for a run that was cancelled before its turn.
 async fn forward_input(
     inbox: &mut Inbox,
     stdin: pipe::Sender,
+    window: Option<Window>,
     cancel: &OnceLock<Cancel>,
 ) -> Result<Outcome, RequestError> {
     let mut stdin = Some(stdin);
@@ -71,6 +73,11 @@ async fn forward_input(
                 // A write fails once the run is over.
                 if payload.is_empty() || pipe.write_all(&payload).await.is_err() {
                     stdin = None;
+                }
+            }
+            (frame::WINDOW_SIZE, _) => {
+                if let Some((window, size)) = window.as_ref().zip(inbox.window_size) {
+                    window.resize(size);
                 }
             }
             (frame::CANCEL, _) => {

@@ -11,7 +11,7 @@ use tokio::net::unix::{ReadHalf, WriteHalf};
 use tokio::time::timeout;
 
 use super::client::Client;
-use super::frame_io::{CloseReason, FrameReader, Inbox, Outbox, RequestError, encode};
+use super::frame_io::{CloseReason, FrameReader, Inbox, Outbox, RequestError, encode, json_frame};
 use crate::native::public_refusal;
 
 /// A daemon that is silent for this long is asked for its status. It may only be waiting for files.
@@ -38,11 +38,14 @@ async fn to_daemon(
     inbox: &mut Inbox,
     mut daemon: WriteHalf<'_>,
 ) -> Result<Infallible, CloseReason> {
-    let mut next = Some(job);
-    while let Some(frame) = next {
-        // If the daemon has hung up, `to_client` reads why.
-        daemon.write_all(&encode(None, frame)).await.unwrap_or_default();
-        next = inbox.data().await?;
+    // If the daemon has hung up, `to_client` reads why.
+    let mut send = async |frame| daemon.write_all(&encode(None, frame)).await.unwrap_or_default();
+    if let Some(size) = inbox.window_size {
+        send(json_frame(frame::WINDOW_SIZE, &size)).await;
+    }
+    send(job).await;
+    while let Some(frame) = inbox.data().await? {
+        send(frame).await;
     }
     if client.is_pair {
         // Frames behind the waiting request would hold up the other side.

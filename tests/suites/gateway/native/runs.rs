@@ -112,3 +112,15 @@ fn hanging_up_kills_the_job_and_drops_the_other_inputs() {
     assert_eq!(gateway.http().post(RUNS, &json!({"argv": ["true"]})).json(200)["verdict"], "ok");
     daemon.wait_for_load("running", 0);
 }
+
+#[test]
+fn a_run_can_have_a_terminal_of_any_size() {
+    let argv = json!(["sh", "-c", "read name; echo $name $(stty size) >&2"]);
+    let sized = json!({"rows": 30, "columns": 100.0});
+    let inputs = json!([{"stdin": "Ada\n"}, {}]);
+    let batch = run(json!({"argv": argv, "tty": true, "window_size": sized, "inputs": inputs}));
+    assert_eq!(batch["results"][0]["stdout"]["text"], "Ada\r\nAda 30 100\r\n");
+    assert_eq!(batch["results"][1]["stdout"]["text"], "30 100\r\n");
+    assert_eq!(run(json!({"argv": argv, "tty": true}))["stdout"]["text"], "24 80\r\n");
+    assert_eq!(run(json!({"argv": argv}))["stdout"]["text"], "");
+}

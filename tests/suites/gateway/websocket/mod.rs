@@ -7,3 +7,4 @@ mod pairs;
 mod policy;
 mod programs;
 mod sharing;
+mod terminals;
