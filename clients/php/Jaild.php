@@ -35,6 +35,7 @@ final class Client
     private const SIZES = ['' => 1, 'k' => 1 << 10, 'm' => 1 << 20, 'g' => 1 << 30];
     private const AS_GIVEN = [
         'profile', 'image', 'network', 'stdin_end', 'on_output_limit', 'deny', 'allow', 'collect', 'queue_key', 'priority',
+        'tty',
     ];
 
     private string $socket;
@@ -53,7 +54,7 @@ final class Client
     /**
      * @param list<string>         $argv
      * @param array<string, mixed> $options files (name => bytes), executable (names), stdin (bytes), limits, env,
-     *                                      and the keys of AS_GIVEN.
+     *                                      window_size ([rows, columns]), and the keys of AS_GIVEN.
      * @return array<string, mixed> The result. `stdout` and `stderr` gain `data` (the bytes) and `text` (valid
      *                              UTF-8), and `files` maps each collected file's name to its bytes.
      * @throws Refusal
@@ -61,7 +62,10 @@ final class Client
     public function run(array $argv, array $options = []): array
     {
         $options = array_filter($options, fn ($value): bool => $value !== null);
-        $types = ['files' => 'array', 'executable' => 'array', 'stdin' => 'string', 'limits' => 'array', 'env' => 'array'];
+        $types = [
+            'files' => 'array', 'executable' => 'array', 'stdin' => 'string', 'limits' => 'array', 'env' => 'array',
+            'window_size' => 'array',
+        ];
         foreach (array_diff_key($options, array_flip(self::AS_GIVEN)) as $name => $value) {
             if (!isset($types[$name])) {
                 $known = implode(', ', [...array_keys($types), ...self::AS_GIVEN]);
@@ -96,7 +100,8 @@ final class Client
             throw new Refusal('request', "the job's arguments, environment and file names must be UTF-8, and within "
                 . '1 MB together: send other data as input or a file');
         }
-        return $this->submit(self::frame('J', $json) . $frames);
+        $size = isset($options['window_size']) ? self::windowSize($options['window_size']) : '';
+        return $this->submit($size . self::frame('J', $json) . $frames);
     }
 
     /**
@@ -247,6 +252,16 @@ final class Client
             $wire[$key ?? $name] = $isSize ? floor((float) $match[1] * $scale) : (float) $match[1] * $scale;
         }
         return $wire;
+    }
+
+    /** @param array<mixed> $size */
+    private static function windowSize(array $size): string
+    {
+        $counts = array_filter($size, fn ($count): bool => is_int($count) && $count >= 0 && $count <= 65535);
+        if (array_keys($size) !== [0, 1] || $counts !== $size) {
+            throw new Refusal('request', "the option 'window_size' is not valid: give [rows, columns], up to 65535");
+        }
+        return self::frame('T', (string) json_encode(['rows' => $size[0], 'columns' => $size[1]]));
     }
 
     private function unreachable(int $errno, string $why): Refusal

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 class Stream:
     """A job whose output is read as it comes. Leaving its `with` block kills it.
 
-    One thread reads. Any thread may call `write`, `close_input` and `cancel`, which never block.
+    One thread reads. Any thread may call `write`, `close_input`, `resize` and `cancel`, which never
+    block.
     """
 
     def __init__(self, argv: Sequence[Path], options: Options) -> None:
@@ -66,6 +67,11 @@ class Stream:
 
     def close_input(self) -> None:
         self._session.piped_input().end()
+        self._flush()
+
+    def resize(self, rows: int, columns: int) -> None:
+        """Changes the size of the job's terminal, under `tty=True`."""
+        self._session.resize(rows, columns)
         self._flush()
 
     def cancel(self) -> None:
@@ -159,7 +165,7 @@ def sandbox_run(
     workspace: Path | None = None,
     image: str | None = None,
     timeout: str | float = 60,
-    network: str = "none",
+    network: str | None = None,
     memory: str | int = "2g",
     pids: int = 512,
     cpus: float = 2.0,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import struct
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,18 @@ def split(letter: bytes, data: bytes) -> Iterator[bytes]:
     """Frames for any amount of data. None is empty, since an empty one ends the input."""
     for start in range(0, len(data), CHUNK):
         yield encode(letter, data[start : start + CHUNK])
+
+
+def window_size(size: Any) -> bytes:
+    """The T frame for (rows, columns), or for an `os.terminal_size`, which has the other order."""
+    if isinstance(size, os.terminal_size):
+        size = (size.lines, size.columns)
+    is_pair = isinstance(size, (tuple, list)) and len(size) == 2
+    if not is_pair or not all(type(count) is int and 0 <= count <= 65535 for count in size):
+        raise Refusal(
+            "request", f"the window's size can't be {size!r}: give (rows, columns), up to 65535"
+        )
+    return encode(b"T", json.dumps({"rows": size[0], "columns": size[1]}).encode())
 
 
 def parse(payload: bytes) -> dict[str, Any]:

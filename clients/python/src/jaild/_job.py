@@ -20,7 +20,16 @@ from ._reply import WORKSPACE, Reply
 from ._result import Executable, Result
 from ._store import FolderWriter
 
-_AS_GIVEN = ("on_output_limit", "stdin_end", "profile", "image", "network", "queue_key", "priority")
+_AS_GIVEN = (
+    "on_output_limit",
+    "stdin_end",
+    "profile",
+    "image",
+    "network",
+    "queue_key",
+    "priority",
+    "tty",
+)
 
 
 @contextmanager
@@ -69,7 +78,8 @@ class Job:
     def open(self, stdin: Input, cleanup: ExitStack) -> None:
         given = self._given
         self._stdin = stdin
-        stdin.attach(given.get("stdin"), given.get("stdin_end") != "stop", cleanup)
+        may_seek = given.get("stdin_end") != "stop" and not given.get("tty")
+        stdin.attach(given.get("stdin"), may_seek, cleanup)
         self.folders = Folders(given.get("workspace"), given.get("mounts", {}), cleanup)
         files = given.get("files", {})
         if not isinstance(files, Mapping):

@@ -34,6 +34,8 @@ class Options(TypedDict, total=False):
     on_output_limit: Literal["discard", "kill"] | None
     stdin: Data | os.PathLike[str] | IO[Any] | Iterable[Data] | AsyncIterable[Data] | Pipe | None
     stdin_end: Literal["eof", "stop"] | None
+    tty: bool | None
+    window_size: tuple[int, int] | None
     files: Mapping[str, Data | os.PathLike[str]] | Iterable[Path] | None
     collect: Iterable[str] | None
     collect_to: Path | None
@@ -54,7 +56,7 @@ def shell_job(
     workspace: Path | None,
     image: str | None,
     timeout: str | float,
-    network: str,
+    network: str | None,
     memory: str | int,
     pids: int,
     cpus: float,

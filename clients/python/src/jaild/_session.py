@@ -17,7 +17,7 @@ from ._address import socket_path
 from ._connection import SILENCE_TIMEOUT, Connection, Wait
 from ._errors import Refusal, warn
 from ._folders import Folder
-from ._frames import encode
+from ._frames import encode, window_size
 from ._input import PIPE, Input
 from ._job import Job, callers_files
 from ._options import Options
@@ -79,6 +79,11 @@ class Session:
         self._job = Job(argv, options)
         self._connection = Connection(socket_path(options.get("socket")))
         self._is_piped = options.get("stdin") is PIPE
+        self._has_tty = bool(options.get("tty"))
+        size = options.get("window_size")
+        # The T frame of the latest size, and the last one that was sent.
+        self._size = b"" if size is None else window_size(size)
+        self._sent_size = b""
         self._is_cancelled = False
         self._wake = wake
 
@@ -95,6 +100,12 @@ class Session:
                 "the job was killed when its `with` block ended: call wait() inside it"
             )
         return self._result
+
+    def resize(self, rows: int, columns: int) -> None:
+        if not self._has_tty:
+            raise ValueError("the job has no terminal: start it with tty=True")
+        self._size = window_size((rows, columns))
+        self._wake()
 
     def cancel(self) -> None:
         self._is_cancelled = True
@@ -132,7 +143,8 @@ class Session:
                 yield wait
             if self._is_cancelled:
                 return reply.abandon()
-            connection.outbox += header
+            self._sent_size = self._size
+            connection.outbox += self._sent_size + header
             connection.descriptors = self._job.folders.descriptors()
             try:
                 return (yield from self._exchange(reply))
@@ -181,7 +193,7 @@ class Session:
             yield connection.wait(
                 also=[] if source is None else [source],
                 seconds=SILENCE_TIMEOUT if hang_up_at is None else hang_up_at - monotonic(),
-                has_more=is_uploading or (may_feed and not self.input.is_drained),
+                has_more=is_uploading or (may_feed and self._has_unsent),
             )
             data = connection.receive()
             yield from reply.feed(data)
@@ -193,8 +205,15 @@ class Session:
             if hang_up_at is not None and not data and monotonic() >= hang_up_at:
                 return reply.abandon()
 
+    @property
+    def _has_unsent(self) -> bool:
+        return not self.input.is_drained or self._size != self._sent_size
+
     def _feed(self) -> None:
         connection, source = self._connection, self.input.descriptor
+        if self._size != self._sent_size and connection.has_room:
+            self._sent_size = self._size
+            connection.outbox += self._sent_size
         with callers_files():
             if (
                 source is not None

@@ -73,6 +73,10 @@ class Stream:
     def close_input(self) -> None:
         self._session.piped_input().end()
 
+    def resize(self, rows: int, columns: int) -> None:
+        """Changes the size of the job's terminal, under `tty=True`."""
+        self._session.resize(rows, columns)
+
     def cancel(self) -> None:
         """Stops the job. Its verdict is "cancelled", unless it has already ended."""
         self._session.cancel()
@@ -191,7 +195,7 @@ async def sandbox_run(
     workspace: Path | None = None,
     image: str | None = None,
     timeout: str | float = 60,
-    network: str = "none",
+    network: str | None = None,
     memory: str | int = "2g",
     pids: int = 512,
     cpus: float = 2.0,
