@@ -100,7 +100,10 @@ impl<'a> ClientIo<'a> {
     }
 
     /// Runs `work` and attends to the client meanwhile. None where the client cancelled.
-    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>, Abort> {
+    pub async fn run_unless_cancelled<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+    ) -> Result<Option<T>, Abort> {
         let mut work = std::pin::pin!(work);
         while !self.is_cancelled {
             tokio::select! {
@@ -112,10 +115,10 @@ impl<'a> ClientIo<'a> {
         Ok(None)
     }
 
-    /// As [`Self::during`], for work that must reach its end even where the client cancels or leaves.
-    pub async fn throughout<T>(&mut self, work: impl Future<Output = T>) -> (T, Result<(), Abort>) {
+    /// As [`Self::run_unless_cancelled`], for work that must reach its end even where the client cancels or leaves.
+    pub async fn run_to_end<T>(&mut self, work: impl Future<Output = T>) -> (T, Result<(), Abort>) {
         let mut work = std::pin::pin!(work);
-        match self.during(&mut work).await {
+        match self.run_unless_cancelled(&mut work).await {
             Ok(Some(done)) => (done, Ok(())),
             interrupted => (work.await, interrupted.map(drop)),
         }

@@ -19,7 +19,7 @@ use super::daemon::Daemon;
 use super::input::Input;
 use super::ipc::when_some;
 use super::jail::Jail;
-use super::pair::Half;
+use super::pair::PairMember;
 use super::passed::Passed;
 use super::plan::Plan;
 use super::queue::{Claim, Ticket};
@@ -58,7 +58,7 @@ impl Daemon {
         &self,
         claim: Claim,
         pair: Option<&str>,
-    ) -> Result<(Option<Ticket>, Option<Half>), Refusal> {
+    ) -> Result<(Option<Ticket>, Option<PairMember>), Refusal> {
         if let Some(name) = pair {
             return Ok((None, Some(self.pairs.admit(name, claim, &self.queue).await?)));
         }
@@ -200,13 +200,15 @@ impl Session<'_> {
 
         let arrived = Instant::now();
         self.unanswered = Some(daemon.unanswered.clone());
-        let Some(admitted) = io.during(daemon.admit(claim, plan.pair.as_deref())).await? else {
+        let Some(admitted) =
+            io.run_unless_cancelled(daemon.admit(claim, plan.pair.as_deref())).await?
+        else {
             return cancelled();
         };
-        let (_slot, mut half) = admitted?;
+        let (_slot, mut member) = admitted?;
         daemon.spool.check_overdraft(self.uid, settings.spool)?;
         // The slot is held until the jail is there, or cancelled jobs could pile up builds.
-        let (taken, served) = io.throughout(daemon.take_jail(loaded, plan)).await;
+        let (taken, served) = io.run_to_end(daemon.take_jail(loaded, plan)).await;
         plan.passed = None;
         if let Err(Error { blame: Blame::Unmappable(paths), .. }) = &taken {
             io.client.send_json(frame::UNMAPPABLE, &Unmappable { paths: paths.clone() })?;
@@ -222,17 +224,17 @@ impl Session<'_> {
             std::mem::take(&mut plan.files),
             uploads.first().map(File::as_fd),
         );
-        let Some(limits) = io.during(populating).await? else { return cancelled() };
+        let Some(limits) = io.run_unless_cancelled(populating).await? else { return cancelled() };
         drop(uploads);
         let limits = limits?;
-        if let Some(half) = &mut half {
-            let Some(joined) = io.during(half.join(&mut fds)).await? else {
+        if let Some(member) = &mut member {
+            let Some(joined) = io.run_unless_cancelled(member.join(&mut fds)).await? else {
                 return cancelled();
             };
             own_input = Some(joined?);
         }
         if plan.launch.fd == LaunchFd::Terminal {
-            let Some(slave) = io.during(jail.open_terminal(&mut fds)).await? else {
+            let Some(slave) = io.run_unless_cancelled(jail.open_terminal(&mut fds)).await? else {
                 return cancelled();
             };
             own_input = Some(slave?);
@@ -248,15 +250,15 @@ impl Session<'_> {
             own_input: own_input.as_ref().map(OwnedFd::as_fd),
             null: daemon.null.as_fd(),
             cores: daemon.host.machine_cores,
-            pair: half.as_mut().and_then(|half| half.tallies.take()),
+            pair: member.as_mut().and_then(|member| member.tallies.take()),
         };
         let observed = tokio::select! {
             biased;
             observed = run::run(jail, fds, &mut io, config) => observed?,
-            Err(error) = when_some(half.as_mut().map(|half| half.outlast(daemon.null.as_fd()))) => return Err(error.into()),
+            Err(error) = when_some(member.as_mut().map(|member| member.drain_after_partner(daemon.null.as_fd()))) => return Err(error.into()),
         };
         let mut outcome = verdict::judge(observed)?;
-        let pair_end = half.map(Half::end).transpose()?;
+        let pair_end = member.map(PairMember::end).transpose()?;
         outcome.ended_first = pair_end.as_ref().map(|(is_first, _slot)| *is_first);
         (outcome.queue_ms, outcome.warm) = (queue_ms, jail.runtime.is_some());
         if plan.collect.is_empty() {
@@ -264,7 +266,7 @@ impl Session<'_> {
         }
         // The job has its verdict, so a cancellation from here on comes too late.
         let (collected, served) =
-            io.throughout(jail.init.collect(std::mem::take(&mut plan.collect))).await;
+            io.run_to_end(jail.init.collect(std::mem::take(&mut plan.collect))).await;
         let (collection, bytes) = served.and(collected.map_err(Abort::from))?;
         Ok(Finished { outcome, collected: Some((collection, bytes.into())) })
     }

@@ -32,18 +32,18 @@ struct First {
     memory: u64,
     /// Dropped once the partner has come.
     _is_alone: oneshot::Sender<()>,
-    admit: oneshot::Sender<Result<Half, Refusal>>,
+    admit: oneshot::Sender<Result<PairMember, Refusal>>,
 }
 
 /// One job's share of an admitted pair. Dropping it tells the other that this one is over.
-pub struct Half {
+pub struct PairMember {
     shared: Rc<Shared>,
     to_partner: mpsc::Sender<OwnedFd>,
     from_partner: mpsc::Receiver<OwnedFd>,
-    /// The reading end of its own output, so that it never gets SIGPIPE; and see [`Self::join`].
+    /// The reading end of its own output, so that it never gets SIGPIPE, and the idle pipe's writing end.
     held: Option<(OwnedFd, OwnedFd)>,
     has_verdict: bool,
-    /// For its clocks to take.
+    /// What the pair's two clocks share. The run takes it.
     pub tallies: Option<PairTallies>,
 }
 
@@ -62,7 +62,12 @@ fn partner_gone() -> Refusal {
 
 impl Pairs {
     /// Waits for the partner, and then for the slot. The second to come queues for both.
-    pub async fn admit(&self, name: &str, claim: Claim, queue: &Queue) -> Result<Half, Refusal> {
+    pub async fn admit(
+        &self,
+        name: &str,
+        claim: Claim,
+        queue: &Queue,
+    ) -> Result<PairMember, Refusal> {
         let key = (claim.uid, name.to_owned());
         self.0.borrow_mut().retain(|_, first| !first.admit.is_closed());
         let first = self.0.borrow_mut().remove(&key);
@@ -73,18 +78,18 @@ impl Pairs {
             let mut ticket = queue.enter(Claim { memory: claim.memory + memory, ..claim })?;
             ticket.admitted().await.map(|()| ticket)
         };
-        let halves = tokio::select! {
-            ticket = queued => ticket.map(Half::both),
+        let members = tokio::select! {
+            ticket = queued => ticket.map(PairMember::both),
             () = admit.closed() => return Err(partner_gone()),
         };
-        let (own, other) = match halves {
+        let (own, other) = match members {
             Ok([own, other]) => (Ok(own), Ok(other)),
             Err(refusal) => (Err(refusal.clone()), Err(refusal)),
         };
         admit.send(other).map_err(|_| partner_gone()).and(own)
     }
 
-    async fn wait(&self, key: (u32, String), memory: u64) -> Result<Half, Refusal> {
+    async fn wait(&self, key: (u32, String), memory: u64) -> Result<PairMember, Refusal> {
         let ((_is_alone, met), (admit, admitted)) = (oneshot::channel(), oneshot::channel());
         self.0.borrow_mut().insert(key, First { memory, _is_alone, admit });
         if tokio::time::timeout(STEP_TIMEOUT, met).await.is_err() {
@@ -100,7 +105,7 @@ impl Pairs {
     }
 }
 
-impl Half {
+impl PairMember {
     fn both(slot: Ticket) -> [Self; 2] {
         let shared = Rc::new(Shared {
             _slot: slot,
@@ -133,7 +138,7 @@ impl Half {
     }
 
     /// Once the partner is over, drops what this job still writes, so that it does not block.
-    pub async fn outlast(&mut self, null: BorrowedFd<'_>) -> HostResult<Infallible> {
+    pub async fn drain_after_partner(&mut self, null: BorrowedFd<'_>) -> HostResult<Infallible> {
         self.from_partner.recv().await;
         let Some((output, _)) = &self.held else { return std::future::pending().await };
         let output =
@@ -163,7 +168,7 @@ impl Half {
     }
 }
 
-impl Drop for Half {
+impl Drop for PairMember {
     fn drop(&mut self) {
         self.shared.one_is_lost.set(!self.has_verdict);
     }
