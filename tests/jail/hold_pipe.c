@@ -1,5 +1,5 @@
-/* hold_pipe: sleeps in a splice on each of its three streams, and so holds their pipes' locks. It
- * needs some input. Each sleep ends after two minutes. */
+/* hold_pipe: sleeps in a splice on each of its three streams, which in the kernel would hold their pipes'
+ * locks. It needs some input. Each sleep ends after two minutes. */
 #include "report.h"
 
 #include <fcntl.h>
@@ -17,7 +17,6 @@ int main(void) {
     puts("ready");
     fflush(stdout);
     sleep(1);
-    /* This is still in the pipe when the lock is taken, unless the daemon is quicker. */
     puts("last");
     fflush(stdout);
     puts(outcome(splice(ends[0], NULL, 1, NULL, 1, 0) < 0));

@@ -14,7 +14,7 @@ use crate::{CapabilitySet, Quiet, Rule, Source, SourceError, Table};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SeccompAction {
     Allowed,
-    /// It is allowed, but the jail's init has a hand in it.
+    /// The jail's init, or its broker, makes the call for the job.
     Brokered,
     /// It fails with this errno, and leaves no record.
     Quiet(i32),
@@ -88,11 +88,11 @@ impl SyscallPolicy {
             table.quiet.iter().partition(|quiet| quiet.habit);
         add(&table.fatal, SeccompAction::Fatal);
         add(&table.privileged, SeccompAction::Privileged);
+        table.members(granted).for_each(|it| add(&it.brokered, SeccompAction::Brokered));
         add(&table.base.syscalls, SeccompAction::Allowed);
         for capability in table.members(granted) {
             add(&capability.syscalls, SeccompAction::Allowed);
             add(&capability.unrecorded, SeccompAction::Allowed);
-            add(&capability.brokered, SeccompAction::Brokered);
         }
         habits.iter().for_each(|quiet| add(&quiet.syscalls, SeccompAction::Quiet(quiet.errno)));
         for (index, capability) in table.capabilities.iter().enumerate() {

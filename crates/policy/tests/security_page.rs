@@ -74,7 +74,7 @@ fn syscalls(table: &Table) -> String {
     text += &row(["Allowed", &rules(&table.base.syscalls)]);
     for Capability { name, syscalls, unrecorded, brokered, .. } in &table.capabilities {
         let direct = [&syscalls[..], unrecorded].concat();
-        for (how, listed) in [("Allowed", &direct), ("By way of init", brokered)] {
+        for (how, listed) in [("Allowed", &direct), ("Done for the job", brokered)] {
             if !listed.is_empty() {
                 text += &row([format!("{how} with `{name}`"), rules(listed)]);
             }

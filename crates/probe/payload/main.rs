@@ -60,8 +60,8 @@ fn act(words: &[&str], later: &[String], text: &mut String) -> io::Result<()> {
             };
         }
         ["change-loopback"] => sys::change_loopback()?,
-        // Stays in a splice to its own stdout, and so holds that pipe's lock, until it is killed.
-        ["lock-output"] => {
+        // The kernel's own splice would hold the lock of the stdout pipe all this time.
+        ["splice-silence"] => {
             let (silent, _peer) = UnixStream::pair()?;
             silent.set_read_timeout(Some(LINGER))?;
             sys::splice_to_stdout(&silent)?;

@@ -1,35 +1,35 @@
-//! Answers the syscalls that the job's filter hands over, one at a time.
+//! Takes the syscalls that the job's filter hands over, one at a time.
 //!
-//! Only init holds the listener. It lets no call go ahead but splice and its kin, so a compromised
-//! supervisor can't either.
+//! Only init and its broker hold the listener, and neither ever lets a call go ahead. What a job's
+//! descriptors and pointers lead to could change between a check and the call.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use jaild::common::error::{Context, Result};
-use jaild::unprivileged::sys::{self, Notification, Response};
+use jaild::common::error::{Context, Error, Result};
+use jaild::unprivileged::sys::{self, Notification};
 use jaild_policy::Call;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::process::Pid;
 use syscalls::Sysno;
 
-use crate::helpers::Helpers;
-use crate::inotify;
+use crate::broker::{self, Broker};
+use crate::network;
 
 /// After each burst of calls the job waits, since init's CPU time is charged to nobody.
 const BURST: u32 = 64;
 const PAUSE: Duration = Duration::from_millis(4);
-/// A watch takes a fork, so it counts as this many calls.
-const WATCH_COST: u32 = 16;
 
 pub struct Calls {
     listener: OwnedFd,
     state: State,
-    /// The device of the jail's tmpfs.
-    own_device: u64,
-    may_splice: bool,
-    spent: u32,
+    broker_config: broker::Config,
+    /// Started at the first call that needs it, which most jobs never make.
+    broker: Option<Broker>,
+    has_loopback: bool,
+    taken: u32,
     paused_until: Option<Instant>,
 }
 
@@ -37,16 +37,18 @@ pub struct Calls {
 enum State {
     Listening,
     /// The supervisor is deciding on the call with this id.
-    Asking(u64, Call),
-    /// This helper is adding a watch.
-    Helping(Pid),
+    Asking(u64),
     Over,
 }
 
 impl Calls {
-    pub fn new(listener: OwnedFd, own_device: u64) -> Self {
-        let state = State::Listening;
-        Self { listener, state, own_device, may_splice: false, spent: 0, paused_until: None }
+    pub fn new(listener: OwnedFd, broker_config: broker::Config, has_loopback: bool) -> Self {
+        let (state, broker) = (State::Listening, None);
+        Self { listener, state, broker_config, broker, has_loopback, taken: 0, paused_until: None }
+    }
+
+    pub fn broker(&self) -> Option<Pid> {
+        self.broker.as_ref().map(|broker| broker.pid)
     }
 
     /// The end of the pause that the job is in.
@@ -61,36 +63,36 @@ impl Calls {
             .then(|| self.listener.as_fd())
     }
 
-    /// Takes the call that `poll` has shown. Returns it if it is the supervisor's to decide.
-    pub fn take(&mut self, events: PollFlags, helpers: &mut Helpers) -> Result<Option<Call>> {
+    /// Takes the call that `poll` has shown. Returns it if it is a refused one, for the supervisor.
+    pub fn take(&mut self, events: PollFlags) -> Result<Option<Call>> {
         if self.state != State::Listening || !events.contains(PollFlags::IN) {
             self.stop();
             return Ok(None);
         }
-        let received = sys::receive_notification(self.listener.as_fd());
-        let Some(notice) = unless_withdrawn(received.context("read a notified syscall"))? else {
-            return Ok(None);
-        };
+        self.taken = self.taken.wrapping_add(1);
+        self.paused_until = (self.taken % BURST == 0).then(|| Instant::now() + PAUSE);
+        let notice =
+            match sys::receive_notification(self.listener.as_fd()).context("read a syscall") {
+                Err(error) if is_withdrawn(&error) => return Ok(None),
+                other => other?,
+            };
         let Notification { id, call, .. } = notice;
-        let is_watch = call.syscall() == Some(Sysno::inotify_add_watch);
-        self.spent += if is_watch { WATCH_COST } else { 1 };
-        if self.spent >= BURST {
-            (self.spent, self.paused_until) = (0, Some(Instant::now() + PAUSE));
-        }
-        if is_watch {
-            let add = || self.respond(id, inotify::add_watch(&notice, self.own_device));
-            self.state = State::Helping(helpers.start(&[self.listener.as_raw_fd()], add)?);
-        } else if self.may_splice && is_splice(&call) {
-            self.respond(id, Response::Continue)?;
-        } else {
-            self.state = State::Asking(id, call);
-            return Ok(Some(call));
+        let is_netlink = call.args[0] as i32 == libc::AF_NETLINK;
+        match call.syscall() {
+            Some(Sysno::socket) if is_netlink && self.has_loopback => self.open_netlink(&notice)?,
+            _ if broker::serves(&call, self.has_loopback) => self.pass_to_broker(&notice)?,
+            _ => {
+                self.state = State::Asking(id);
+                return Ok(Some(call));
+            }
         }
         Ok(None)
     }
 
-    pub fn is_asking(&self) -> bool {
-        matches!(self.state, State::Asking(..))
+    pub fn refuse(&mut self) -> Result<()> {
+        let State::Asking(id) = self.state else { return Ok(()) };
+        self.state = State::Listening;
+        self.fail(id, Errno::PERM)
     }
 
     /// For when the job is being killed, or is gone. A call that waits gets no answer.
@@ -98,45 +100,42 @@ impl Calls {
         self.state = State::Over;
     }
 
-    pub fn refuse(&mut self, errno: i32) -> Result<()> {
-        self.answer(|_| Response::Fail(errno))
+    fn open_netlink(&self, notice: &Notification) -> Result<()> {
+        let kind = notice.call.args[1] as i32;
+        let give = |socket: OwnedFd| {
+            let cloexec = kind & libc::SOCK_CLOEXEC != 0;
+            sys::respond_with(self.listener.as_fd(), notice.id, socket.as_fd(), cloexec)
+                .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
+        };
+        network::routing_socket(kind)?.and_then(give).or_else(|errno| self.fail(notice.id, errno))
     }
 
-    /// For when the job's pipes have no other end in the supervisor any more.
-    pub fn allow_splice(&mut self) -> Result<()> {
-        self.may_splice = true;
-        self.answer(|call| match is_splice(call) {
-            true => Response::Continue,
-            false => Response::Fail(libc::EPERM),
-        })
-    }
-
-    pub fn note_exit(&mut self, helper: Pid) {
-        if self.state == State::Helping(helper) {
-            self.state = State::Listening;
+    fn pass_to_broker(&mut self, notice: &Notification) -> Result<()> {
+        let broker = match &mut self.broker {
+            Some(broker) => broker,
+            none => none.insert(Broker::start(self.listener.as_fd(), &self.broker_config)?),
+        };
+        match broker.channel.send(notice, &[]) {
+            // The job has kept the broker from its work, or has ended it.
+            Err(error)
+                if [ErrorKind::WouldBlock, ErrorKind::BrokenPipe, ErrorKind::ConnectionReset]
+                    .contains(&error.kind()) =>
+            {
+                self.fail(notice.id, Errno::NOMEM)
+            }
+            other => other.context("reach the jail's broker"),
         }
     }
 
-    fn answer(&mut self, decide: impl FnOnce(&Call) -> Response) -> Result<()> {
-        let State::Asking(id, call) = self.state else { return Ok(()) };
-        self.state = State::Listening;
-        self.respond(id, decide(&call))
-    }
-
-    fn respond(&self, id: u64, response: Response) -> Result<()> {
-        let sent = sys::respond(self.listener.as_fd(), id, response);
-        unless_withdrawn(sent.context("answer a syscall")).map(drop)
+    fn fail(&self, id: u64, errno: Errno) -> Result<()> {
+        match sys::respond(self.listener.as_fd(), id, Err(errno)).context("answer a syscall") {
+            Err(error) if is_withdrawn(&error) => Ok(()),
+            other => other,
+        }
     }
 }
 
-fn is_splice(call: &Call) -> bool {
-    matches!(call.syscall(), Some(Sysno::splice | Sysno::tee | Sysno::vmsplice | Sysno::sendfile))
-}
-
-/// None where a signal or its caller's death has withdrawn the call, which never ran.
-fn unless_withdrawn<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error) if error.is(Errno::NOENT) || error.is(Errno::INTR) => Ok(None),
-        other => other.map(Some),
-    }
+/// A signal or its caller's death has withdrawn the call, which never ran.
+fn is_withdrawn(error: &Error) -> bool {
+    error.is(Errno::NOENT) || error.is(Errno::INTR)
 }

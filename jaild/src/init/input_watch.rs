@@ -28,19 +28,23 @@ const MAX_DESCRIPTORS: u64 = 64;
 pub struct InputFile {
     device: u64,
     inode: u64,
-    is_terminal: bool,
+    /// Its device number, if it is a terminal.
+    terminal: Option<u64>,
 }
 
 impl InputFile {
     pub fn of(file: impl AsFd) -> Result<Self> {
         let found = rustix::fs::fstat(file).context("examine the job's input")?;
-        let is_terminal = FileType::from_raw_mode(found.st_mode).is_char_device();
-        Ok(Self { device: found.st_dev, inode: found.st_ino, is_terminal })
+        let terminal =
+            FileType::from_raw_mode(found.st_mode).is_char_device().then_some(found.st_rdev);
+        Ok(Self { device: found.st_dev, inode: found.st_ino, terminal })
     }
 
-    fn is(self, file: &fs::Metadata) -> bool {
-        let is_dev_tty = file.rdev() == rustix::fs::makedev(5, 0);
-        (file.dev(), file.ino()) == (self.device, self.inode) || self.is_terminal && is_dev_tty
+    fn is(self, file: &fs::Metadata, thread: &Path) -> bool {
+        const CONTROLLING_TERMINAL: usize = 7;
+        let is_dev_tty = self.terminal.is_some() && file.rdev() == rustix::fs::makedev(5, 0);
+        (file.dev(), file.ino()) == (self.device, self.inode)
+            || is_dev_tty && procfs::stat_field(thread, CONTROLLING_TERMINAL) == self.terminal
     }
 }
 
@@ -64,10 +68,9 @@ pub enum InputState {
     TooCostly,
 }
 
-/// Leaves out `helpers`. The caller has seen that none of those is runnable.
-pub fn look(input: InputFile, helpers: &[Pid]) -> InputState {
+pub fn look(input: InputFile, broker: Option<Pid>) -> InputState {
     let deadline = cpu_time() + LOOK_BUDGET;
-    match survey(input, helpers, deadline) {
+    match survey(input, broker, deadline) {
         Some(true) => InputState::Waiting,
         _ if cpu_time() > deadline => InputState::TooCostly,
         _ => InputState::NotWaiting,
@@ -75,23 +78,33 @@ pub fn look(input: InputFile, helpers: &[Pid]) -> InputState {
 }
 
 /// Whether any thread waits for the input, whatever the others do.
-pub fn has_reader(input: InputFile, even_with_timeout: bool) -> bool {
+pub fn find_reader(input: InputFile, even_with_timeout: bool) -> InputState {
     let deadline = cpu_time() + LOOK_BUDGET;
-    let mut threads = procfs::all_threads().take_while(|_| cpu_time() < deadline);
-    threads.any(|thread| match thread_state(&thread, input) {
-        Some(ThreadState::WaitingWithTimeout { is_reading }) => is_reading && even_with_timeout,
-        other => other == Some(ThreadState::Reading),
-    })
+    for thread in procfs::all_threads() {
+        match thread_state(&thread, input) {
+            Some(ThreadState::Reading) => return InputState::Waiting,
+            Some(ThreadState::WaitingWithTimeout { is_reading: true }) if even_with_timeout => {
+                return InputState::Waiting;
+            }
+            _ if cpu_time() > deadline => return InputState::TooCostly,
+            _ => {}
+        }
+    }
+    InputState::NotWaiting
 }
 
 fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
 }
 
-fn survey(input: InputFile, helpers: &[Pid], deadline: Duration) -> Option<bool> {
+fn survey(input: InputFile, broker: Option<Pid>, deadline: Duration) -> Option<bool> {
     let mut has_reader = false;
-    let is_helper = |process: &Path| helpers.iter().any(|pid| process.ends_with(pid.to_string()));
-    for process in procfs::processes()?.filter(|process| !is_helper(process)) {
+    for process in procfs::processes()? {
+        // The broker's `syscall` can't be read. It sleeps only where the job waits for something else.
+        if broker.is_some_and(|pid| process.ends_with(pid.to_string())) {
+            procfs::stat_field(&process, 3).filter(|state: &char| *state == 'S')?;
+            continue;
+        }
         let name = fs::read(process.join("comm")).ok()?;
         let (mut has_named_reader, mut has_unnamed_timer) = (false, false);
         for thread in procfs::threads(&process)? {
@@ -134,7 +147,8 @@ fn thread_state(thread: &Path, input: InputFile) -> Option<ThreadState> {
         words.filter_map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()).collect();
     let &[first, second, third, fourth, fifth, ..] = args.as_slice() else { return None };
     let is_input = |fd: u64| {
-        fs::metadata(thread.join(format!("fd/{}", fd as i32))).is_ok_and(|file| input.is(&file))
+        fs::metadata(thread.join(format!("fd/{}", fd as i32)))
+            .is_ok_and(|file| input.is(&file, thread))
     };
     let memory = |address: u64, length: u64| {
         let mut bytes = vec![0; length as usize];

@@ -50,7 +50,7 @@ pub struct JobHandover {
     to_init: Channel<(), ()>,
     pub stdio: [OwnedFd; 3],
     cgroup_name: String,
-    cgroup_joins: Vec<OwnedFd>,
+    pub cgroup_joins: Vec<OwnedFd>,
     groups: u32,
 }
 

@@ -4,11 +4,12 @@
 //! The builder starts it with a uid of its own, in new user, pid and mount namespaces. It is linked
 //! statically, since the root that it starts in may be an image's.
 
+mod broker;
+mod caller;
 mod calls;
 mod collect;
 mod demand_watch;
 mod folders;
-mod helpers;
 mod inotify;
 mod input_watch;
 mod job;
@@ -19,9 +20,9 @@ mod mounts;
 mod network;
 mod place;
 mod procfs;
-mod relay;
 mod scratch;
 mod server;
+mod splice;
 mod stack_watch;
 mod terminal;
 mod tree;
@@ -119,6 +120,8 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         .context("watch for the job's end")?;
     let input = InputFile::of(&job.stdio[0])?;
     let outputs = job.stdio[1..].iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
+    let cgroup_joins =
+        job.cgroup_joins.iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
     let job =
         sys::fork(CloneFlags::empty(), &job.descriptors(), || job::main(&sandbox, &folders, job))
             .context("start the job process")?;
@@ -136,7 +139,9 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         input,
         cgroup: sandbox.cgroup,
         from_job,
-        outputs: outputs.context("hold the job's output pipes")?,
+        has_loopback: sandbox.loopback,
+        cgroup_joins: cgroup_joins.context("hold the job's cgroup")?,
+        _outputs: outputs.context("hold the job's output pipes")?,
         // After the fork, or the job would inherit it.
         refused_calls: confine::apply_filter(Layer::InitFilter, &sandbox.init_filter)?,
     })

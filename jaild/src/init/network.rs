@@ -1,8 +1,10 @@
-//! The jail's bridge, and the counters of its network namespace.
+//! The jail's bridge, its job's netlink sockets, and the counters of its network namespace.
 
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{CWD, OFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 use jaild::common::cgroup::Version;
 use jaild::common::channel::{Channel, Descriptors};
@@ -14,6 +16,22 @@ use jaild_protocol::units::MIB;
 
 /// For the network helper, its stack, and the kernel's buffers of the stack's sockets.
 const HELPER_QUOTA: Quota = Quota { memory: 256 * MIB, pids: 8, millicores: 1000 };
+
+/// The kernel charges no cgroup for what waits in a netlink socket.
+const MAX_NETLINK_SOCKETS: u64 = 16;
+
+/// A routing socket for the job, or its call's errno. `kind` is the second argument of `socket`.
+/// Init has given up CAP_NET_ADMIN by now, so the socket can change nothing.
+pub fn routing_socket(kind: i32) -> Result<rustix::io::Result<OwnedFd>> {
+    let protocols = fsutil::read(CWD, "/proc/net/protocols")?;
+    // The columns are a socket's size, and how many this namespace has.
+    let open = fsutil::field(&protocols, "NETLINK").and_then(|row| row.split_whitespace().nth(1));
+    if fsutil::number(open, "the netlink sockets")? >= MAX_NETLINK_SOCKETS {
+        return Ok(Err(Errno::NOBUFS));
+    }
+    let kind = SocketType::from_raw(kind as u32);
+    Ok(socket_with(AddressFamily::NETLINK, kind, SocketFlags::CLOEXEC, None))
+}
 
 /// What init has of its bridge.
 pub struct Bridge {

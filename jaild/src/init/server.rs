@@ -15,16 +15,16 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, WaitId, WaitIdOptions, WaitOptions};
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use crate::broker::{self, Broker};
 use crate::calls::Calls;
 use crate::demand_watch::DemandWatch;
-use crate::helpers::Helpers;
 use crate::input_watch::{self, InputFile, InputState};
 use crate::procfs::{self, FIRST_PROCESS};
 use crate::scratch::Scratch;
 use crate::stack_watch::StackWatch;
 use crate::terminal::Terminal;
 use crate::workspace::Workspace;
-use crate::{collect, machine, network, place, relay};
+use crate::{collect, machine, network, place};
 
 /// The mean pause between samples of a running job. It grows where a sample is costly, since init's
 /// CPU time is charged to nobody.
@@ -43,10 +43,13 @@ pub struct Jail {
     pub workspace: Option<Workspace>,
     pub input: InputFile,
     pub cgroup: Version,
+    /// For the broker.
+    pub cgroup_joins: Vec<OwnedFd>,
+    pub has_loopback: bool,
     /// The job process sends its seccomp listener here before it parks.
     pub from_job: Channel<(), ()>,
     /// Held open, so that the job's exit does not wake the supervisor once for each.
-    pub outputs: Vec<OwnedFd>,
+    pub _outputs: Vec<OwnedFd>,
     /// The canary calls that init's own filter refuses.
     pub refused_calls: Vec<String>,
 }
@@ -56,7 +59,6 @@ struct Init<'a> {
     jail: Jail,
     /// None until the job process has parked.
     calls: Option<Calls>,
-    helpers: Helpers,
     terminal: Option<Terminal>,
     is_watching_input: bool,
     /// What had been written when the disk was seen full. A compiler deletes that before it fails.
@@ -74,7 +76,6 @@ pub fn serve(channel: &Channel<FromInit, ToInit>, jail: Jail) -> Result<()> {
         channel,
         jail,
         calls: None,
-        helpers: Helpers::default(),
         terminal: None,
         is_watching_input: false,
         written_when_full: None,
@@ -105,7 +106,7 @@ impl Init<'_> {
             }
             // Not in that chain, or a storm of orphans would keep a forbidden call from being seen.
             if let Some(calls) = self.calls.as_mut().filter(|_| !call.is_empty()) {
-                if let Some(call) = calls.take(call, &mut self.helpers)? {
+                if let Some(call) = calls.take(call)? {
                     self.send(FromInit::Call(call), &[])?;
                 }
             }
@@ -145,11 +146,11 @@ impl Init<'_> {
             if self.check_workspace()? {
                 self.kill_job()?;
             }
-            if let Some(terminal) = &self.terminal {
+            if let Some(terminal) = &mut self.terminal {
                 terminal.end_waiting_read(self.jail.input)?;
             }
             match (self.is_watching_input && !is_runnable)
-                .then(|| input_watch::look(self.jail.input, self.helpers.pids()))
+                .then(|| input_watch::look(self.jail.input, self.broker()))
             {
                 Some(InputState::Waiting) => self.send(FromInit::WaitingForInput, &[])?,
                 Some(InputState::TooCostly) => self.is_watching_input = false,
@@ -225,21 +226,7 @@ impl Init<'_> {
                 self.terminal.iter_mut().for_each(|terminal| terminal.has_input_ended = true);
                 Ok(())
             }
-            ToInit::Refuse(errno) => {
-                self.calls.as_mut().map_or(Ok(()), |calls| calls.refuse(errno))
-            }
-            ToInit::Relay(streams) => {
-                let Some(calls) = self.calls.as_mut().filter(|it| it.is_asking()) else {
-                    return Ok(());
-                };
-                let outputs = std::mem::take(&mut self.jail.outputs);
-                for _ in 0..streams {
-                    relay::start(&mut descriptors, &outputs, &mut self.helpers)?;
-                }
-                // Before the job can lock a pipe, after which closing it would block.
-                drop((outputs, descriptors));
-                calls.allow_splice()
-            }
+            ToInit::Refuse => self.calls.as_mut().map_or(Ok(()), Calls::refuse),
             ToInit::Kill => {
                 // The verdict is decided, whatever becomes of the stack.
                 self.jail.bridge = None;
@@ -255,18 +242,23 @@ impl Init<'_> {
         }
     }
 
+    fn broker(&self) -> Option<Pid> {
+        self.calls.as_ref()?.broker()
+    }
+
     fn take_listener(&mut self) -> Result<()> {
         const STEP: &str = "take the seccomp listener";
         let sent = self.jail.from_job.try_recv().context(STEP)?;
         let mut sent = sent.ok_or_else(|| Error::new(STEP, "the job process died"))?.descriptors;
         let own_device = rustix::fs::fstat(&self.jail.scratch.root).context(STEP)?.st_dev;
-        self.calls = Some(Calls::new(sent.take()?, own_device));
+        let cgroup_joins = std::mem::take(&mut self.jail.cgroup_joins);
+        let config = broker::Config { cgroup_joins, own_device };
+        self.calls = Some(Calls::new(sent.take()?, config, self.jail.has_loopback));
         Ok(())
     }
 
     /// From pid 1, this reaches every other process of the namespace at once, so none can fork away.
     fn kill_job(&mut self) -> Result<()> {
-        self.helpers.dismiss();
         self.calls.iter_mut().for_each(Calls::stop);
         match nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), Signal::SIGKILL) {
             Err(nix::errno::Errno::ESRCH) => Ok(()),
@@ -300,9 +292,10 @@ impl Init<'_> {
                 exit_status(seen.exit_status(), seen.terminating_signal()).filter(|_| pid == job)
             {
                 return self.finish(status, false);
-            } else {
-                self.helpers.note_exit(pid, seen)?;
-                self.calls.iter_mut().for_each(|calls| calls.note_exit(pid));
+            } else if self.broker() == Some(pid) {
+                Broker::check_exit(seen.exit_status())?;
+                // The calls that it had taken would wait for ever.
+                self.kill_job()?;
             }
         }
         process::kill_process(process::getpid(), process::Signal::CHILD)

@@ -12,7 +12,7 @@ use rustix::termios::{
     InputModes, LocalModes, OptionalActions, SpecialCodeIndex, tcgetattr, tcsetattr,
 };
 
-use crate::input_watch::{self, InputFile};
+use crate::input_watch::{self, InputFile, InputState};
 
 const STEP: &str = "open the job's terminal";
 
@@ -40,14 +40,17 @@ impl Terminal {
 
     /// A terminal has no lasting end of file, so each read that waits for one gets Ctrl-D. One that
     /// was typed ahead would turn into a NUL if the program then left canonical mode.
-    pub fn end_waiting_read(&self, input: InputFile) -> Result<()> {
+    pub fn end_waiting_read(&mut self, input: InputFile) -> Result<()> {
         if !self.has_input_ended {
             return Ok(());
         }
         let settings = tcgetattr(&self.master).context("read the terminal's settings")?;
         // In raw mode, a wait with a time-out is a program that looks for keys while it does other work.
-        if !input_watch::has_reader(input, settings.local_modes.contains(LocalModes::ICANON)) {
-            return Ok(());
+        match input_watch::find_reader(input, settings.local_modes.contains(LocalModes::ICANON)) {
+            InputState::Waiting => {}
+            InputState::NotWaiting => return Ok(()),
+            // It gets this one, and init stops looking.
+            InputState::TooCostly => self.has_input_ended = false,
         }
         match rustix::io::write(&self.master, &[settings.special_codes[SpecialCodeIndex::VEOF]]) {
             Err(Errno::AGAIN) => Ok(()),

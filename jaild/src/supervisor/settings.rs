@@ -19,7 +19,7 @@ use crate::network::config::BridgeConfig;
 /// Connections beyond the limit, kept for callers that have hardly any.
 pub const SPARE_CONNECTIONS: usize = 64;
 const DESCRIPTORS_PER_CONNECTION: usize = 4;
-const DESCRIPTORS_PER_JAIL: usize = 32;
+const DESCRIPTORS_PER_JAIL: usize = 26;
 
 /// What the policy process sends the supervisor, by way of the builder, at each load.
 #[derive(Serialize, Deserialize)]

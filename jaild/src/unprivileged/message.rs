@@ -27,11 +27,8 @@ pub enum ToInit {
     OpenTerminal,
     /// All the input is in the terminal. Each further read is to get Ctrl-D.
     EndInput,
-    /// Answers [`FromInit::Call`]: the call fails with this errno.
-    Refuse(i32),
-    /// Answers [`FromInit::Call`]: relay this many streams, and then let the job splice. Each comes as
-    /// its source, both ends of a pipe to go between, and its sink.
-    Relay(usize),
+    /// Answers [`FromInit::Call`]: the call fails with EPERM.
+    Refuse,
     Kill,
     Collect(Vec<String>),
 }
@@ -70,7 +67,7 @@ pub enum FromInit {
     Noted,
     /// Comes with the terminal's master and its slave.
     Terminal,
-    /// The job's filter has handed over this call. No other is reported until it has been answered.
+    /// The job's filter has refused this call. No other is reported until it has been answered.
     Call(Call),
     Measured(Demand),
     /// Nothing of the job is running, and one of its threads is reading its empty input pipe.

@@ -7,6 +7,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use jaild_policy::Call;
 use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
 
 use crate::common::sys::{checked, install_filter};
 
@@ -40,20 +41,12 @@ pub const CANARIES: [(&str, libc::c_long); 4] = [
 ];
 
 /// A call that waits in a seccomp listener for its answer.
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Notification {
     pub id: u64,
     /// The caller, in the reader's pid namespace.
     pub thread: u32,
     pub call: Call,
-}
-
-/// How a notified call ends.
-#[derive(Clone, Copy)]
-pub enum Response {
-    Return(i32),
-    Fail(i32),
-    /// The kernel carries it out, with whatever its arguments point to by then.
-    Continue,
 }
 
 /// Blocks unless `poll` has shown a call.
@@ -70,18 +63,44 @@ pub fn receive_notification(listener: BorrowedFd) -> io::Result<Notification> {
     Ok(Notification { id: notice.id, thread: notice.pid, call })
 }
 
-pub fn respond(listener: BorrowedFd, id: u64, response: Response) -> io::Result<()> {
-    let (val, error, flags) = match response {
-        Response::Return(value) => (value.into(), 0, 0),
-        Response::Fail(errno) => (0, -errno, 0),
-        Response::Continue => (0, 0, libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32),
-    };
-    let answer = libc::seccomp_notif_resp { id, val, error, flags };
+/// Makes a notified call return `result`. There is no function that lets one go ahead.
+pub fn respond(listener: BorrowedFd, id: u64, result: rustix::io::Result<i64>) -> io::Result<()> {
+    let error = result.err().map_or(0, |errno| -errno.raw_os_error());
+    let answer = libc::seccomp_notif_resp { id, val: result.unwrap_or(0), error, flags: 0 };
     // SAFETY: the kernel reads one `seccomp_notif_resp`, which outlives the call.
     checked(unsafe {
         libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &raw const answer)
     })
     .map(drop)
+}
+
+/// Makes a notified call return a new descriptor for `file`. Waits until its caller has taken that.
+pub fn respond_with(
+    listener: BorrowedFd,
+    id: u64,
+    file: BorrowedFd,
+    cloexec: bool,
+) -> io::Result<()> {
+    let request = libc::seccomp_notif_addfd {
+        id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+        srcfd: file.as_raw_fd() as u32,
+        newfd: 0,
+        newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },
+    };
+    // SAFETY: the kernel reads one `seccomp_notif_addfd`, which outlives the call.
+    checked(unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const request)
+    })
+    .map(drop)
+}
+
+/// Whether the call with this id still waits for its answer.
+pub fn is_waiting(listener: BorrowedFd, id: u64) -> bool {
+    // SAFETY: the kernel reads one u64, which outlives the call.
+    unsafe {
+        libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &raw const id) == 0
+    }
 }
 
 /// The Landlock ABI that the kernel claims.

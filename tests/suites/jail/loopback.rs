@@ -35,3 +35,25 @@ fn strict_has_no_network_and_debug_has_its_loopback() {
     let run = program("connect 9").options("--profile strict").run();
     run.verdict("exit").denied("socket", Some("ip-sockets"));
 }
+
+#[test]
+fn netlink_sockets_are_limited_since_no_cgroup_counts_their_memory() {
+    let code = "import socket
+held = []
+try:
+    for _ in range(40): held.append(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW))
+except OSError as error: print(len(held), error.strerror, held[0].get_inheritable())
+held.pop().close(); print(socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK).type.name)";
+    python(code).run().ok().prints("16 No buffer space available False\nSOCK_DGRAM\n");
+}
+
+#[test]
+fn a_socket_can_reset_on_close_but_never_lingers() {
+    let code = "from socket import *; from struct import *
+server = create_server(('127.0.0.1', 0)); client = create_connection(server.getsockname())
+for seconds in 600, -1, 0:
+    client.setsockopt(SOL_SOCKET, SO_LINGER, pack('ii', 1, seconds))
+    print(unpack('ii', client.getsockopt(SOL_SOCKET, SO_LINGER, 8)))
+peer = server.accept()[0]; client.close(); peer.recv(1)";
+    python(code).run().prints("(0, 0)\n(0, 0)\n(1, 0)\n").complains("ConnectionResetError");
+}

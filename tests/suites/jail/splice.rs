@@ -1,4 +1,4 @@
-//! splice and its kin, which can sleep on the lock of a pipe whose other end is the daemon's.
+//! splice and its kin, which the jail's broker does for the job.
 
 use jaild_tests::*;
 
@@ -9,7 +9,6 @@ while os.splice(0, 1, 1 << 16): pass";
 fn is_splicing(process: &Process) -> bool {
     process.name == "hold_pipe"
         && process.read("syscall").starts_with(&format!("{} ", libc::SYS_splice))
-        && !process.read("wchan").contains("seccomp")
 }
 
 #[test]
@@ -32,14 +31,14 @@ os.sendfile(1, source, None, 3); os.sendfile(1, source, None, 9)";
 }
 
 #[test]
-fn the_output_cap_and_the_end_of_input_hold_behind_the_relay() {
+fn the_output_cap_and_the_end_of_input_hold() {
     let run = python(CAT).input(vec![b'x'; 300_000]).options("--output 1K").run();
     run.ok().has("stdout.bytes", 300_000).has("stdout.truncated", true);
     python(CAT).input("a\n").options("--stdin-end stop").run().verdict("input").prints("a\n");
 }
 
 #[test]
-fn a_job_that_locks_its_pipes_holds_up_nobody_and_loses_no_output() {
+fn a_job_that_waits_in_splice_on_its_streams_holds_up_nobody_and_loses_no_output() {
     let daemon = Daemon::start("slots = 2");
     let mut client = daemon.connect();
     let job = json!({"argv": ["/program/hold_pipe"], "stdin": true, "files": [
@@ -52,7 +51,8 @@ fn a_job_that_locks_its_pipes_holds_up_nobody_and_loses_no_output() {
     });
     client.send('I', "more input");
     sh("echo other").on(&daemon).run().ok().prints("other\n");
-    client.send('K', "").reply().verdict("cancelled").prints("last\n");
+    assert_eq!(client.expect('O'), b"last\n");
+    client.send('K', "").reply().verdict("cancelled");
 }
 
 #[test]
@@ -74,16 +74,22 @@ fn such_a_job_still_dies_with_its_client_and_with_the_daemon() {
     }
 }
 
+/// The kernel's own answers are the expected ones.
 #[test]
-fn a_job_of_a_pair_must_copy_by_hand() {
-    let half = |argv: Value| {
-        let mut client = Daemon::shared().connect();
-        client.submit(json!({"argv": argv, "pair": "splice"}));
-        client
-    };
-    let (mut splicer, mut partner) = (half(json!(["python3", "-c", CAT])), half(json!(["cat"])));
-    splicer.reply().verdict("exit").complains("Invalid argument");
-    partner.reply().ok();
+fn every_pair_of_ends_behaves_as_it_does_outside() {
+    let code = include_str!("splice.py");
+    let outside = Folder::default();
+    let outside = outside.sh(&format!("python3 {}", outside.write("splice.py", code)));
+    outside.check(outside.out().lines().count() > 100, "a line for each case");
+    python(code).run().ok().prints(&outside.stdout);
+}
+
+#[test]
+fn what_the_broker_writes_counts_against_the_job() {
+    let code = "import os
+os.sendfile(os.open('a', os.O_WRONLY | os.O_CREAT), os.open('/dev/zero', 0), None, 50 << 20)";
+    python(code).options("--memory 128M").run().ok();
+    python(code).options("--memory 32M").run().verdict("memory");
 }
 
 fn program_bytes() -> Vec<u8> {

@@ -132,7 +132,10 @@ fn only_unix_tcp_udp_and_routing_sockets_can_be_made() {
         }
     }
     expect("socket", &[AF_PACKET, SOCK_RAW], |_| Fails(EPERM));
-    expect("socket", &[AF_NETLINK, SOCK_RAW], with_or("network", Runs, EAFNOSUPPORT));
+    expect("socket", &[AF_NETLINK, SOCK_RAW], with_or("network", Brokered, EAFNOSUPPORT));
+    let lingering = named("setsockopt", &[0, SOL_SOCKET, SO_LINGER]);
+    let mut connected = every_jail().iter().filter(|jail| jail.has("network"));
+    assert!(connected.all(|jail| outcome(jail, &lingering) == Brokered));
     for protocol in 1..32 {
         expect("socket", &[AF_NETLINK, SOCK_RAW, protocol], |_| Fails(EAFNOSUPPORT));
     }
@@ -173,8 +176,7 @@ fn no_device_can_be_made_and_no_terminal_typed_into() {
 #[test]
 fn watches_and_splices_never_go_straight_to_the_kernel() {
     expect("inotify_add_watch", &[], with_or("inotify", Brokered, ENOSYS));
-    expect("splice tee sendfile", &[], with_or("splice", Brokered, EINVAL));
-    expect("vmsplice", &[], with_or("splice", Brokered, ENOSYS));
+    expect("splice sendfile", &[], with_or("splice", Brokered, EINVAL));
     expect("fcntl", &[0, F_NOTIFY], |_| Fails(EINVAL));
     expect("fcntl", &[0, F_SETLEASE], |_| Fails(EINVAL));
     expect("fcntl", &[0, F_GETFL], |_| Runs);

@@ -16,9 +16,10 @@ pub fn checks() -> Vec<Check<'static>> {
         Check::new("mount", "its terminals are limited", terminal_limit),
         Check::new("seccomp", "a terminal can't be typed into or reprogrammed", terminal_requests),
         Check::new("seccomp", "a watch on a shared file sees no use of it", shared_watches),
-        Check::new("seccomp", "a locked pipe does not hold up the daemon", locked_pipe),
+        Check::new("seccomp", "a splice that waits does not hold up the daemon", waiting_splice),
         Check::new(namespaces::LAYER, "its interface can't be changed", fixed_interface),
         Check::new("seccomp", "only routing netlink is open", other_netlink),
+        Check::new("seccomp", "its netlink sockets are limited", netlink_limit),
         Check::new("seccomp", "inspecting changes no process", no_poking),
     ]
 }
@@ -69,9 +70,8 @@ fn shared_watches(runner: &mut Runner) -> Finding {
     Ok(format!("{} reported no open, and /work did", paths[1..].join(", ")))
 }
 
-/// The first answer is still in the pipe when the job locks it.
-fn locked_pipe(runner: &mut Runner) -> Finding {
-    let job = with("splice", &["pass", "lock-output"]).with(["unix-sockets"]);
+fn waiting_splice(runner: &mut Runner) -> Finding {
+    let job = with("splice", &["pass", "splice-silence"]).with(["unix-sockets"]);
     let mut seen = runner.run(job.limit(Limit::Wall, 300))?;
     seen.succeeds()?;
     seen.is_stopped(Verdict::WallTime)?;
@@ -90,6 +90,13 @@ fn other_netlink(runner: &mut Runner) -> Finding {
     seen.succeeds()?;
     actions[1..].iter().try_for_each(|_| seen.gives(libc::EAFNOSUPPORT).map(drop))?;
     Ok("protocol 0 opened, and the other 31 gave EAFNOSUPPORT".into())
+}
+
+fn netlink_limit(runner: &mut Runner) -> Finding {
+    let socket = format!("call socket {} {}", libc::AF_NETLINK, libc::SOCK_RAW);
+    let mut seen = runner.run(with("network", &[&socket; 17]).with(["ip-sockets"]))?;
+    (0..16).try_for_each(|_| seen.succeeds().map(drop))?;
+    seen.gives(libc::ENOBUFS).map(|_| "it opened 16, and the next gave ENOBUFS".into())
 }
 
 /// No process has the pid -1, so the kernel's own answer is ESRCH.

@@ -26,12 +26,11 @@ impl<'a> Denials<'a> {
         Self { policy, grant, actions: None, refused: Vec::new() }
     }
 
-    /// Looks up a call that the filter handed over, and records it unless it is brokered.
-    pub fn judge(&mut self, call: &Call) -> SeccompAction {
+    /// Returns whether the job must be stopped for it.
+    pub fn record_call(&mut self, call: &Call) -> bool {
         let policy = self.policy;
         let action = self.actions.get_or_insert_with(|| policy.syscalls(self.grant)).action(call);
         match action {
-            SeccompAction::Brokered => {}
             SeccompAction::Recorded(index) => {
                 let capability = &policy.table.capabilities[index];
                 let is_routine = capability.routine.iter().any(|rule| call.matches(rule));
@@ -41,9 +40,12 @@ impl<'a> Denials<'a> {
             SeccompAction::Privileged => {
                 self.record(call.name(), None, 1, Some(explain::ONLY_FOR_ROOT));
             }
-            _ => self.record(call.name(), None, 1, None).is_fatal = true,
+            _ => {
+                self.record(call.name(), None, 1, None).is_fatal = true;
+                return true;
+            }
         }
-        action
+        false
     }
 
     /// Connections that found no route were refused by the namespace, and not by the filter.

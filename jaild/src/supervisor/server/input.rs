@@ -10,7 +10,6 @@ use rustix::io::Errno;
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::ipc::relay_pipe;
 use super::plan::InputPlan;
 use super::sys;
 use jaild::common::error::{Context, Result};
@@ -77,14 +76,6 @@ impl Input {
         self.pipe =
             Pipe::Open(sys::watch(pipe, Interest::WRITABLE).context("watch the job's input")?);
         Ok(())
-    }
-
-    /// From now on writes to a new pipe. Returns what a relay needs to fill the job's from that.
-    pub fn relay(&mut self) -> Result<Option<[OwnedFd; 4]>> {
-        let Pipe::Open(pipe) = &mut self.pipe else { return Ok(None) };
-        let ((source, outer), (from_middle, to_middle)) = (relay_pipe()?, relay_pipe()?);
-        let outer = sys::watch(outer, Interest::WRITABLE).context("relay the job's input")?;
-        Ok(Some([source, from_middle, to_middle, std::mem::replace(pipe, outer).into_inner()]))
     }
 
     pub fn is_closed(&self) -> bool {

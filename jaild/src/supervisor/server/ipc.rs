@@ -2,12 +2,11 @@
 
 use std::future::Future;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
-use rustix::pipe::{PipeFlags, pipe_with};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::Interest;
@@ -77,11 +76,6 @@ pub async fn once_readable<T>(
 ) -> io::Result<T> {
     let watched = sys::watch(socket.try_clone_to_owned()?, Interest::READABLE)?;
     watched.async_io(Interest::READABLE, |_| read()).await
-}
-
-/// A pipe for one of init's relays: its reading end, and its writing end.
-pub fn relay_pipe() -> Result<(OwnedFd, OwnedFd)> {
-    pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK).context("make a pipe for a relay")
 }
 
 /// Waits for ever where there is nothing to wait for.

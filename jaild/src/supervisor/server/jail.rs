@@ -254,12 +254,6 @@ impl Init {
         self.channel.send(message, &[])
     }
 
-    /// Each stream has the four descriptors that [`ToInit::Relay`] lists.
-    pub fn relay(&self, streams: &[[OwnedFd; 4]]) -> Result<()> {
-        let descriptors: Vec<_> = streams.iter().flatten().map(AsFd::as_fd).collect();
-        self.channel.send(&ToInit::Relay(streams.len()), &descriptors)
-    }
-
     pub async fn recv(&self) -> Result<Received<FromInit>> {
         match self.channel.recv().await? {
             Some(Received { message: FromInit::Failed(error), .. }) => Err(error),

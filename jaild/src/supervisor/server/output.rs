@@ -7,12 +7,9 @@ use jaild_protocol::Stream;
 use rustix::io::Errno;
 use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
 
-use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::client::Client;
-use super::ipc::relay_pipe;
-use super::sys;
 use jaild::common::error::{Context, Result};
 
 const READ_SIZE: u64 = 64 << 10;
@@ -24,7 +21,6 @@ pub struct Output<'a> {
     /// A pipe, or a terminal's master.
     pub pipe: AsyncFd<OwnedFd>,
     is_terminal: bool,
-    relayed: Option<Relayed>,
     /// 0 for stdout, 1 for stderr.
     stream: usize,
     cap: u64,
@@ -32,44 +28,14 @@ pub struct Output<'a> {
     null: BorrowedFd<'a>,
 }
 
-/// What is behind a relay. The job can lock these pipes, so they are left alone until it has ended.
-struct Relayed {
-    /// The reading ends of the relay's own pipe, and of the job's.
-    pipes: [OwnedFd; 2],
-    /// Keeps [`Output::pipe`] from ending when the relay does.
-    _writer: OwnedFd,
-}
-
 impl<'a> Output<'a> {
     /// What passes `cap` goes to `null`.
     pub fn new(pipe: AsyncFd<OwnedFd>, stream: usize, cap: u64, null: BorrowedFd<'a>) -> Self {
-        Self { pipe, is_terminal: false, relayed: None, stream, cap, bytes: 0, null }
+        Self { pipe, is_terminal: false, stream, cap, bytes: 0, null }
     }
 
     pub fn of_terminal(self, is_terminal: bool) -> Self {
         Self { is_terminal, ..self }
-    }
-
-    /// From now on reads a new pipe. Returns what a relay needs to fill that from the job's.
-    pub fn relay(&mut self) -> Result<[OwnedFd; 4]> {
-        const STEP: &str = "relay the job's output";
-        let ((from_middle, to_middle), (outer, sink)) = (relay_pipe()?, relay_pipe()?);
-        let outer = sys::watch(outer, Interest::READABLE).context(STEP)?;
-        let source = std::mem::replace(&mut self.pipe, outer).into_inner();
-        let copy = |end: &OwnedFd| end.try_clone().context(STEP);
-        let pipes = [copy(&from_middle)?, copy(&source)?];
-        self.relayed = Some(Relayed { pipes, _writer: copy(&sink)? });
-        Ok([source, from_middle, to_middle, sink])
-    }
-
-    /// Passes on all that is left, once every process of the jail but init is gone.
-    pub fn drain(&mut self, client: &mut Client) -> Result<()> {
-        while self.forward(client)? {}
-        for pipe in self.relayed.take().into_iter().flat_map(|relayed| relayed.pipes) {
-            self.pipe = sys::watch(pipe, Interest::READABLE).context("read the job's output")?;
-            while self.forward(client)? {}
-        }
-        Ok(())
     }
 
     pub fn summary(&self) -> Stream {

@@ -4,7 +4,7 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::task::Poll;
 use std::time::Duration;
 
-use jaild_policy::{Call, Grant, Policy, SeccompAction};
+use jaild_policy::{Call, Grant, Policy};
 use jaild_protocol::explain::Activity;
 use jaild_protocol::{Limits, OutputPolicy, frame};
 
@@ -129,7 +129,7 @@ pub async fn run(
 impl Run<'_> {
     async fn watch(&mut self, io: &mut ClientIo<'_>) -> Result<JobEnd, Abort> {
         if let Some(call) = self.jail.init.early_call.take() {
-            self.answer(&call, io)?;
+            self.answer(&call)?;
         }
         loop {
             tokio::task::coop::consume_budget().await;
@@ -153,7 +153,7 @@ impl Run<'_> {
             tokio::select! {
                 heard = self.jail.init.recv() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
-                    FromInit::Call(call) => self.answer(&call, io)?,
+                    FromInit::Call(call) => self.answer(&call)?,
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
                     FromInit::Measured(demand) => self.take_measurement(demand, io)?,
                     _ => {}
@@ -187,25 +187,11 @@ impl Run<'_> {
         Ok(())
     }
 
-    /// Decides on a call that the job's filter handed over.
-    fn answer(&mut self, call: &Call, io: &mut ClientIo) -> HostResult<()> {
-        match self.denials.judge(call) {
-            SeccompAction::Recorded(_) | SeccompAction::Privileged => {
-                self.jail.init.send(&ToInit::Refuse(libc::EPERM))
-            }
-            // It could lock the pipe that its partner reads, and so keep the partner from being killed.
-            SeccompAction::Brokered if self.plan.pair.is_some() => {
-                self.jail.init.send(&ToInit::Refuse(libc::EINVAL))
-            }
-            // A job with a terminal has none of the daemon's pipes.
-            SeccompAction::Brokered if self.terminal.is_some() => self.jail.init.relay(&[]),
-            SeccompAction::Brokered => {
-                let mut streams = vec![self.outputs[0].relay()?, self.outputs[1].relay()?];
-                streams.extend(io.input.relay()?);
-                self.jail.init.relay(&streams)
-            }
+    fn answer(&mut self, call: &Call) -> HostResult<()> {
+        match self.denials.record_call(call) {
             // The call gets no answer: its thread sleeps until it is killed.
-            _ => self.stop(Stop::Forbidden),
+            true => self.stop(Stop::Forbidden),
+            false => self.jail.init.send(&ToInit::Refuse),
         }
     }
 
@@ -324,7 +310,7 @@ impl Run<'_> {
     ) -> HostResult<Observed> {
         self.catch_up()?;
         for output in &mut self.outputs {
-            output.drain(io.client)?;
+            while output.forward(io.client)? {}
         }
         let mut usage = self.jail.cgroup.usage()?;
         usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);

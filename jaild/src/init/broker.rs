@@ -1,0 +1,127 @@
+//! The broker: a fork of init that makes some calls for the job, on descriptors that it has taken
+//! and examined itself. It joins the job's cgroup, so the job pays for its work, and dies with the job.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Duration;
+
+use jaild::common::channel::{self, Channel};
+use jaild::common::error::{Context, Error, Result};
+use jaild::common::{self, fsutil};
+use jaild::unprivileged::confine::keep_only;
+use jaild::unprivileged::sys::{self, Notification};
+use jaild_policy::Call;
+use jaild_protocol::EXIT_REFUSED;
+use nix::sched::CloneFlags;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::net::sockopt::set_socket_linger;
+use rustix::process::Pid;
+use rustix::thread::CapabilitySet;
+use syscalls::Sysno;
+
+use crate::caller::Caller;
+use crate::inotify;
+use crate::splice::Transfer;
+
+/// To take the job's descriptors and memory, find its files, and send it SIGPIPE.
+const CAPABILITIES: CapabilitySet =
+    CapabilitySet::SYS_PTRACE.union(CapabilitySet::DAC_OVERRIDE).union(CapabilitySet::KILL);
+/// How often a transfer that waits is checked for a signal, a time-out or its caller's death.
+const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+
+pub struct Config {
+    /// The files through which a process joins the job's cgroup.
+    pub cgroup_joins: Vec<OwnedFd>,
+    /// The device of the jail's tmpfs.
+    pub own_device: u64,
+}
+
+pub struct Broker {
+    pub pid: Pid,
+    /// Sending never blocks.
+    pub channel: Channel<Notification, ()>,
+}
+
+/// These are never refused by notification, so one that arrives is granted.
+pub fn serves(call: &Call, has_loopback: bool) -> bool {
+    match call.syscall() {
+        Some(Sysno::splice | Sysno::sendfile | Sysno::inotify_add_watch) => true,
+        Some(Sysno::setsockopt) => has_loopback,
+        _ => false,
+    }
+}
+
+impl Broker {
+    pub fn start(listener: BorrowedFd, config: &Config) -> Result<Self> {
+        const STEP: &str = "start the jail's broker";
+        let (channel, requests) = channel::pair()?;
+        rustix::io::ioctl_fionbio(&channel, true).context(STEP)?;
+        let joins = config.cgroup_joins.iter().map(AsRawFd::as_raw_fd);
+        let keep: Vec<_> = joins.chain([listener.as_raw_fd(), requests.as_raw_fd()]).collect();
+        let run = || match enter(config) {
+            Ok(()) => serve(listener, &requests, config.own_device).is_err().into(),
+            Err(_) => EXIT_REFUSED,
+        };
+        Ok(Self { pid: common::sys::fork(CloneFlags::empty(), &keep, run).context(STEP)?, channel })
+    }
+
+    /// The host's fault, if that is why a broker has exited. Otherwise the job has ended it, or an
+    /// OOM kill that its cgroup shows.
+    pub fn check_exit(status: Option<i32>) -> Result<()> {
+        match status == Some(EXIT_REFUSED.into()) {
+            true => Err(Error::new("start the jail's broker", "it can't join the job's cgroup")),
+            false => Ok(()),
+        }
+    }
+}
+
+fn enter(config: &Config) -> Result<()> {
+    config.cgroup_joins.iter().try_for_each(|join| fsutil::write_once(join, "the cgroup", "0"))?;
+    keep_only(CAPABILITIES)
+}
+
+fn serve(
+    listener: BorrowedFd,
+    requests: &Channel<(), Notification>,
+    own_device: u64,
+) -> Result<()> {
+    // An answer fails only if its caller is gone.
+    let respond = |id, result| drop(sys::respond(listener, id, result));
+    let mut waiting: Vec<(u64, Transfer)> = Vec::new();
+    loop {
+        let mut watched = vec![PollFd::new(requests, PollFlags::IN)];
+        watched.extend(waiting.iter().map(|(_, transfer)| transfer.awaited()));
+        poll(&mut watched, (!waiting.is_empty()).then_some(&TICK)).context("wait in the broker")?;
+        if !watched[0].revents().is_empty() {
+            let Some(request) = requests.recv().context("receive from init")? else {
+                return Ok(());
+            };
+            let Notification { id, thread, call } = request.message;
+            let started = Caller::find(thread).and_then(|caller| match call.syscall() {
+                Some(Sysno::inotify_add_watch) => {
+                    inotify::add_watch(&caller, &call, own_device).map(Some)
+                }
+                Some(Sysno::setsockopt) => set_linger(&caller, &call).map(|()| Some(0)),
+                _ => Transfer::new(caller, &call).map(|it| waiting.push((id, it))).map(|()| None),
+            });
+            started.transpose().into_iter().for_each(|result| respond(id, result));
+        }
+        waiting.retain_mut(|(id, transfer)| {
+            sys::is_waiting(listener, *id)
+                && transfer.advance().map(|result| respond(*id, result)).is_none()
+        });
+    }
+}
+
+/// Takes any time but zero for "off". Whoever closes a lingering socket last has to wait, and a job can
+/// make that any process of the host, by way of the kernel's collector of Unix sockets.
+fn set_linger(caller: &Caller, call: &Call) -> rustix::io::Result<()> {
+    let [socket, _, _, value, length, _] = call.args;
+    let socket = caller.descriptor(socket)?;
+    if (length as i32) < 8 {
+        return Err(Errno::INVAL);
+    }
+    let value: [u8; 8] = caller.read(value)?;
+    let resets = value[..4] != [0; 4] && value[4..] == [0; 4];
+    set_socket_linger(socket.as_fd(), resets.then_some(Duration::ZERO))
+}
