@@ -46,7 +46,7 @@ pub struct Broker {
 pub fn serves(call: &Call, has_loopback: bool) -> bool {
     match call.syscall() {
         Some(Sysno::splice | Sysno::sendfile | Sysno::inotify_add_watch) => true,
-        Some(Sysno::setsockopt) => has_loopback,
+        Some(Sysno::setsockopt) => has_loopback && call.args[2] as i32 == libc::SO_LINGER,
         _ => false,
     }
 }
