@@ -66,6 +66,8 @@ fn a_full_disk() {
 fn an_attempt_at_what_is_turned_off() {
     let connect = "import socket\nsocket.create_connection(('127.0.0.1', 9))";
     source("main.py", connect)
+        .job()
+        .options("--deny network")
         .run()
         .verdict("exit")
         .complains("Network access is turned off here.");

@@ -54,7 +54,9 @@ fn haskell_shows_each_line_at_once_and_sql_waits_for_no_input() {
     let mut terminal = at_terminal(&submission, "run --wall 60 a.hs");
     answer(&mut terminal, "Name?\r\n", "Ada\n");
     terminal.wait().exits(0).prints("Name?\r\nAda\r\nadA\r\n");
-    at_terminal(&submission, "run a.sql").wait().exits(0).prints("1\r\n");
+    for arguments in ["run a.sql", "run --tty a.sql"] {
+        at_terminal(&submission, arguments).wait().exits(0).prints("1\r\n");
+    }
 }
 
 #[test]

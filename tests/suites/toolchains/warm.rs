@@ -189,7 +189,8 @@ fn the_fences_hold() {
     both.run(|| main.job()).prints("ok\nEROFS\nEACCES\nok\nok\n1000 0 1 2\n");
     let strict = both.run(|| main.job().options("--profile strict"));
     strict.prints("ok\nEROFS\nEACCES\nEPERM\nEPERM\n1000 0 1 2\n").denied("clone", Some("spawn"));
-    let main = source("main.py", "import ctypes; ctypes.CDLL(None).unshare(0)");
+    let main =
+        source("main.py", "import ctypes; ctypes.CDLL(None).unshare(0x10000000)  # CLONE_NEWUSER");
     both.run(|| main.job()).verdict("denied").denied("unshare", None);
 }
 
