@@ -10,7 +10,7 @@ mod sources;
 use jaild_protocol::client::{Cancel, Channel, Connection, Input, Request, cancelled};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Outcome, Refusal, Verdict};
-use jaild_toolchain::{Language, Languages, Prepared, Sources, Submission};
+use jaild_toolchain::{Language, Languages, Prepared, Reader, Sources, Submission};
 
 pub use self::job_options::JobOptions;
 pub use self::options::Options;
@@ -104,8 +104,9 @@ fn prepare(
     request: &Request,
     connection: &mut Connection,
 ) -> Result<(Option<Language>, Prepared<'static>), Refusal> {
-    let Some(sources) = sources else { return Ok((None, Prepared::Command)) };
+    let Some(sources) = sources else { return Ok((None, Prepared::CallersCommand)) };
     let language = Languages::fetch_one(connection, |all| sources.language(all, "--language"))?;
+    let language = language.read_by(Reader::Caller);
     let prepared = Submission::Sources(language.clone(), sources).prepare(connection, request)?;
     let is_typed = matches!(request.input, Input::Stream(input) if rustix::termios::isatty(input));
     Ok((Some(language), if is_typed { prepared.at_terminal() } else { prepared }))

@@ -56,7 +56,7 @@ pub fn note_host_path(
 
 fn note(
     mentions: &[Mention],
-    Request { job, .. }: &Request,
+    Request { job, files, .. }: &Request,
     reader: Reader,
     connection: &mut Connection,
 ) -> Option<String> {
@@ -67,9 +67,10 @@ fn note(
     let name = job.profile.as_deref().unwrap_or(Policy::DEFAULT_PROFILE);
     let mut profiles = connection.status().ok()?.profiles.into_iter();
     let profile = profiles.find(|it| it.name.eq_ignore_ascii_case(name) && it.image.is_none())?;
+    let mounts = job.mounts.iter().map(|mount| mount.path.as_str()).chain(files.mount_places());
     let view = View {
         shown: [profile.read, profile.execute].concat(),
-        mounted: job.mounts.iter().map(|mount| PathBuf::from(&mount.path)).collect(),
+        mounted: mounts.map(PathBuf::from).collect(),
         slow: mounts::slow()?,
     };
     let (mention, lacking) = mentions.iter().find_map(|mention| {

@@ -68,6 +68,18 @@ fn the_caller_is_told_the_very_file_and_only_if_it_exists() {
 }
 
 #[test]
+fn run_tells_its_caller_of_a_home_folder_unless_a_mount_covers_it() {
+    let ((folder, root), empty) = (package("/home"), Folder::default());
+    let file = folder.path("data/a.csv");
+    names(&command(&["cat", &file]).run(), &file);
+    names(&source("a.py", format!("open('{file}')")).run(), &file);
+    let cat_with =
+        |from: &str| command(&["cat", &file]).option("--mount", &format!("{from}:{root}"));
+    cat_with(&root).run().ok().prints("1\n");
+    names_nothing(&cat_with(&empty.path("")).run());
+}
+
+#[test]
 fn a_link_out_of_the_jail_is_followed_and_the_named_setting_mends_it() {
     let ((_target, root), (shown, shown_root)) = (package("/var/lib"), package("/opt"));
     shown.sh(&format!("ln -s {root}/bin/tool link; ln -s loop loop")).exits(0);

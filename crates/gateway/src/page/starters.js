@@ -25,6 +25,15 @@ int main() {
     std::cout << "Hello, " << name << "!\n";
 }
 `,
+  csharp: String.raw`using System;
+
+class Program {
+    static void Main() {
+        Console.Write("What is your name? ");
+        Console.WriteLine("Hello, " + Console.ReadLine() + "!");
+    }
+}
+`,
   go: String.raw`package main
 
 import "fmt"
@@ -35,6 +44,15 @@ func main() {
 	fmt.Scanln(&name)
 	fmt.Printf("Hello, %s!\n", name)
 }
+`,
+  haskell: String.raw`import System.IO
+
+main :: IO ()
+main = do
+  putStr "What is your name? "
+  hFlush stdout
+  name <- getLine
+  putStrLn ("Hello, " ++ name ++ "!")
 `,
   java: String.raw`import java.util.Scanner;
 
@@ -75,6 +93,10 @@ echo "Hello, $name!\n";
   python: String.raw`name = input("What is your name? ")
 print(f"Hello, {name}!")
 `,
+  r: String.raw`cat("What is your name? ")
+name <- readLines("stdin", n = 1)
+cat("Hello, ", name, "!\n", sep = "")
+`,
   ruby: String.raw`print "What is your name? "
 $stdout.flush
 puts "Hello, #{gets.chomp}!"
@@ -89,5 +111,17 @@ fn main() -> std::io::Result<()> {
     println!("Hello, {}!", name.trim());
     Ok(())
 }
+`,
+  sql: String.raw`CREATE TABLE people (name TEXT);
+INSERT INTO people VALUES ('Ada'), ('Ben');
+SELECT 'Hello, ' || name || '!' FROM people;
+`,
+  typescript: String.raw`import * as readline from "node:readline";
+
+const terminal = readline.createInterface(process.stdin, process.stdout);
+terminal.question("What is your name? ", (name: string) => {
+  console.log("Hello, " + name + "!");
+  process.stdin.destroy();
+});
 `,
 }));

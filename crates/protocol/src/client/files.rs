@@ -133,6 +133,11 @@ impl Files {
         Ok(())
     }
 
+    /// Where the job sees its mounts.
+    pub fn mount_places(&self) -> impl Iterator<Item = &str> {
+        self.shared.mounts.iter().map(|mount| mount.place.as_str())
+    }
+
     /// Every entry, in the order sent.
     pub fn specs(&self) -> impl Iterator<Item = &FileSpec> {
         self.entries.values().map(|(spec, _)| spec)
