@@ -5,7 +5,6 @@ use jaild_protocol::client::{Channel, Sink};
 use jaild_protocol::{CollectedFile, CollectedLink, Outcome, Refusal, Verdict, explain};
 
 use crate::definition::{Definition, Pattern};
-use crate::host_paths::SEARCHED_BYTES;
 
 /// How much of the end of stderr is searched. A Java stack trace has up to 1024 lines.
 const TAIL_BYTES: usize = 128 << 10;
@@ -18,10 +17,15 @@ pub struct Tails<'a> {
 }
 
 /// For an outcome whose verdict is `exit` or `signal`.
-pub fn diagnose(mut outcome: Outcome, stderr: &[u8], language: &Definition) -> Outcome {
+pub fn diagnose(
+    mut outcome: Outcome,
+    stderr: &[u8],
+    has_printed: bool,
+    language: &Definition,
+) -> Outcome {
     let tail = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(TAIL_BYTES)..]);
     let find = |pattern: &Option<Pattern>| pattern.as_ref()?.0.captures(&tail);
-    if let Some(error) = find(&language.syntax_error).filter(|_| outcome.stdout.bytes == 0) {
+    if let Some(error) = find(&language.syntax_error).filter(|_| !has_printed) {
         let part = |name| error.name(name).map_or("", |found| found.as_str());
         let mut parser = outcome.clone();
         (parser.stdout.text, parser.stderr.text) = (Some(String::new()), Some(tail.to_string()));
@@ -47,14 +51,14 @@ impl<'a> Tails<'a> {
 
 impl Sink for Tails<'_> {
     fn output(&mut self, channel: Channel, bytes: &[u8]) -> Result<(), Refusal> {
-        let (tail, kept) = match channel {
-            Channel::Stdout => (&mut self.stdout, SEARCHED_BYTES),
-            Channel::Stderr => (&mut self.stderr, TAIL_BYTES),
+        let tail = match channel {
+            Channel::Stdout => &mut self.stdout,
+            Channel::Stderr => &mut self.stderr,
         };
-        if tail.len() > 2 * kept {
-            tail.drain(..tail.len() - kept);
+        if tail.len() > 2 * TAIL_BYTES {
+            tail.drain(..tail.len() - TAIL_BYTES);
         }
-        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(kept)..]);
+        tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
         self.sink.output(channel, bytes)
     }
 

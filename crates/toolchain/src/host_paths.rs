@@ -14,7 +14,6 @@ use jaild_protocol::client::{Connection, Request};
 use jaild_protocol::text::quoted;
 use jaild_protocol::{Outcome, Verdict};
 
-pub use self::mentions::SEARCHED_BYTES;
 use self::mentions::{Mention, Origin};
 use self::walk::{Depth, View, is_jails_own};
 

@@ -81,7 +81,7 @@ impl Program {
         connection: &mut Connection,
         request: &Request,
         outcome: Outcome,
-        output @ [_, stderr]: [&[u8]; 2],
+        output @ [stdout, stderr]: [&[u8]; 2],
     ) -> Result<Outcome, Refusal> {
         let job = &request.job;
         if outcome.not_started.is_some() && !job.argv[0].starts_with("/program/") {
@@ -90,12 +90,18 @@ impl Program {
         if !matches!(outcome.verdict, Verdict::Exit | Verdict::Signal) {
             return Ok(outcome);
         }
+        // A terminal merges the streams, so all that was printed may be an error message.
+        let has_printed = outcome.stdout.bytes > 0 && !job.tty;
+        let errors = match job.tty {
+            true => &String::from_utf8_lossy(stdout).replace("\r\n", "\n").into_bytes(),
+            false => stderr,
+        };
         // An interpreter that can't start looks just like a program that fails at once. A pair
         // skips the check, since its other job may still hold the only slot.
-        if !self.language.is_compiled() && outcome.stdout.bytes == 0 && job.pair.is_none() {
+        if !self.language.is_compiled() && !has_printed && job.pair.is_none() {
             self.language.verify_interpreter(connection, request)?;
         }
-        let mut outcome = diagnose(outcome, stderr, self.language.definition());
+        let mut outcome = diagnose(outcome, errors, has_printed, self.language.definition());
         note_host_path(&mut outcome, request, output, self.language.0.reader, connection);
         Ok(outcome)
     }

@@ -4,6 +4,7 @@ mod administrators;
 mod both_ways;
 mod caches;
 mod compiling;
+mod coursework;
 mod csharp_and_haskell;
 mod debugging;
 mod every_language;

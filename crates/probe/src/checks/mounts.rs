@@ -14,13 +14,14 @@ use crate::runner::Runner;
 const LAYER: &str = "mount";
 const WRITABLE: [&str; 3] = [WORK, TMP, SHM];
 /// What the daemon writes itself, in place of the host's.
-const MADE_UP: [&str; 14] = [
+const MADE_UP: [&str; 15] = [
     "/etc/passwd",
     "/etc/group",
     "/etc/hostname",
     "/etc/hosts",
     "/etc/nsswitch.conf",
     "/etc/resolv.conf",
+    "/etc/machine-id",
     "/var/tmp",
     "/dev/ptmx",
     PTS,

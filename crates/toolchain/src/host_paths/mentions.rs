@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use jaild_protocol::JOB_PATH;
 
 /// How much of the command, and of the end of each stream, is searched.
-pub const SEARCHED_BYTES: usize = 8 << 10;
+const SEARCHED_BYTES: usize = 8 << 10;
 /// The most paths that are taken from the command, and from each stream.
 const MAX_PATHS: usize = 16;
 const MAX_PATH_BYTES: usize = 512;

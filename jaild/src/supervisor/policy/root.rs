@@ -42,6 +42,9 @@ pub fn describe(layout: &Layout, resolv_conf: Option<String>) -> RootSpec {
     let (path, text) = OPEN_MPI_OVERRIDE;
     let files =
         files.chain(has("/etc/openmpi/openmpi-mca-params.conf").then(|| (path, text.into())));
+    // D-Bus needs one. An image has no place for it, unless it brings its own.
+    let has_image = layout.sources.contains_key("/etc");
+    let files = files.chain((!has_image).then(|| ("/etc/machine-id", format!("{:032}\n", 1))));
     let optional_links = [
         has(paths::PTS).then_some(("/dev/ptmx", "pts/ptmx")),
         is_free("/var/tmp").then_some(("/var/tmp", paths::TMP)),
