@@ -69,7 +69,10 @@ impl Broker {
     /// OOM kill that its cgroup shows.
     pub fn check_exit(status: Option<i32>) -> Result<()> {
         match status == Some(EXIT_REFUSED.into()) {
-            true => Err(Error::new("start the jail's broker", "it can't join the job's cgroup")),
+            true => Err(Error::new(
+                "run the jail's broker",
+                "it can't join the job's cgroup, or crashed",
+            )),
             false => Ok(()),
         }
     }

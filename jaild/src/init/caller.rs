@@ -27,6 +27,9 @@ impl Caller {
     }
 
     pub fn descriptor(&self, number: u64) -> Result<OwnedFd> {
+        if (number as i32) < 0 {
+            return Err(Errno::BADF);
+        }
         let process = pidfd_open(self.process, PidfdFlags::empty())?;
         pidfd_getfd(process, number as i32, PidfdGetfdFlags::empty())
     }

@@ -71,3 +71,14 @@ fn a_message_queue_carries_a_message_and_notifies() {
     let run = program("queue").options("--deny shared-memory").run();
     run.verdict("exit").denied("mq_open", Some("shared-memory"));
 }
+
+#[test]
+fn becoming_root_or_giving_a_file_away_fails_as_for_any_user() {
+    let code = "import os
+open('a', 'w'); own = os.getuid()
+for call, args in (os.setuid, [0]), (os.setegid, [0]), (os.chown, ['a', 0, -1]), (os.chown, ['a', -1, 0]):
+    try: call(*args)
+    except PermissionError: print('refused')
+os.setuid(own); os.seteuid(own); os.setgid(os.getgid()); os.chown('a', own, os.getgid())";
+    python(code).run().ok().prints("refused\n".repeat(4));
+}

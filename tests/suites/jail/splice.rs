@@ -84,6 +84,36 @@ fn every_pair_of_ends_behaves_as_it_does_outside() {
     python(code).run().ok().prints(&outside.stdout);
 }
 
+/// A crash of the broker would be a host's fault, which a job could use to escape its verdict.
+#[test]
+fn no_arguments_crash_the_broker() {
+    let code = format!(
+        "import ctypes, os, random, signal, socket
+call, choose = ctypes.CDLL(None).syscall, random.Random(1).choice
+signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+ends = [*os.pipe(), *map(socket.socket.detach, socket.socketpair()), os.open('.', 0), os.eventfd(0),
+        os.open('a', os.O_RDWR | os.O_CREAT), call({}, 0)]
+for end in ends: os.set_blocking(end, False)
+words = [ctypes.c_int64(n) for n in (0, 46, -1, 2**63 - 1)]
+values = [0, 0, 1, 8, -1, 2**63, 2**32, *map(ctypes.addressof, words)]
+for _ in range({}):
+    end, other, any = choose(ends + [-1, 99]), choose(ends + [-100]), lambda: choose(values)
+    os.write(ends[1], b'x')
+    call(*map(ctypes.c_long, choose([
+        ({}, end, any(), other, any(), any(), choose([0, 2, -1])), ({}, end, other, 0, any()),
+        ({}, end, any(), any()), ({}, end, 1, 13, any(), any()), ({}, 16, any(), 0),
+    ])))",
+        libc::SYS_inotify_init1,
+        3000 / time_scale().pow(2),
+        libc::SYS_splice,
+        libc::SYS_sendfile,
+        libc::SYS_inotify_add_watch,
+        libc::SYS_setsockopt,
+        libc::SYS_socket,
+    );
+    python(&code).run().ok();
+}
+
 #[test]
 fn what_the_broker_writes_counts_against_the_job() {
     let code = "import os

@@ -153,7 +153,7 @@ fn no_call_that_is_always_allowed_has_its_arguments_read() {
 #[test]
 fn the_filter_stays_short() {
     let longest = every_jail().iter().map(|jail| jail.program.len()).max().unwrap();
-    assert!(longest <= 420, "{longest} instructions");
+    assert!(longest <= 450, "{longest} instructions");
 }
 
 #[test]

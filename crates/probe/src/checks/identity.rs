@@ -39,7 +39,7 @@ const NOT_ROOT: SharedCheck = SharedCheck {
             let ids: Vec<&str> = field(&status, key).split_whitespace().collect();
             ensure(ids == ["1000"; 4], format_args!("{key} {}, not 1000", ids.join(" ")))?;
         }
-        Ok(format!("every uid and gid is 1000, and {}", seen.shows(libc::EINVAL)?))
+        Ok(format!("every uid and gid is 1000, and {}", seen.shows(libc::EPERM)?))
     },
 };
 
