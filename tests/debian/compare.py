@@ -11,14 +11,13 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import tomllib
 import xml.etree.ElementTree as xml
 from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-
-import tomllib
 
 TIMEOUT = 600
 TARGET = 0.99
@@ -28,8 +27,10 @@ ENVIRONMENT = ["PATH=/usr/local/bin:/usr/bin:/bin", "LANG=C.UTF-8", "HOME=/tmp/h
 OUTSIDE = """ip link set lo up; mount -t tmpfs none /tmp; mount -t tmpfs none /dev/shm
 install -d -o 65534 /tmp/home; cd /tmp/home
 setpriv --reuid 65534 --regid 65534 --clear-groups prlimit --nproc=2048 --core=0 env -i "$@" """
-GO_PACKAGES = """io io/fs log/syslog net net/http net/http/cgi net/rpc os os/exec os/signal os/user
-path/filepath runtime/debug sync syscall time internal/poll crypto/rand""".split()
+GO_PACKAGES = [
+    "crypto/rand", "internal/poll", "io", "io/fs", "log/syslog", "net", "net/http", "net/http/cgi", "net/rpc",
+    "os", "os/exec", "os/signal", "os/user", "path/filepath", "runtime/debug", "sync", "syscall", "time",
+]
 
 
 @dataclass
