@@ -100,11 +100,9 @@ fn cgroup_markers(controllers: &[String]) -> Result<Vec<(String, OwnedFd)>> {
         name::check(&path[1..]).map_err(Error::explained)?;
         markers.extend(fsutil::optional(clone_mount(CWD, &path, flags))?.map(|it| (path, it)));
     }
-    if !controllers.is_empty() {
-        let unified = new_filesystem("cgroup2", &[])?;
-        sys::restrict_mount(unified.as_fd(), flags).context("restrict a mount")?;
-        markers.push((paths::CGROUP.into(), unified));
-    }
+    let unified = new_filesystem("cgroup2", &[])?;
+    sys::restrict_mount(unified.as_fd(), flags).context("restrict a mount")?;
+    markers.push((paths::CGROUP.into(), unified));
     Ok(markers)
 }
 

@@ -1,11 +1,11 @@
 //! Shows runtimes a machine of the job's size, so that they size their heaps and thread pools to it.
 //!
-//! On cgroup v2 the job sees its own cgroup. On v1 there are made-up files for both versions, since
-//! each runtime guesses the version in its own way. None of this enforces anything.
+//! There are made-up files for both versions of cgroups, since each runtime guesses the version in its
+//! own way. The newest believe only in a real cgroup2, so on v2 the job's own goes on top. None of this
+//! enforces anything.
 
 use std::os::fd::{AsFd, OwnedFd};
 
-use jaild::common::cgroup::Version;
 use jaild::common::error::{Context, Result};
 use jaild::common::mount::{attach, mount_flags, new_filesystem};
 use jaild::common::{fsutil, sys};
@@ -20,7 +20,7 @@ const CGROUP_FOLDER: &str = "sys/fs/cgroup";
 const PERIOD: u64 = 100_000;
 
 /// Makes all that is the same for every job.
-pub fn prepare(root: &OwnedFd, version: Version) -> Result<()> {
+pub fn prepare(root: &OwnedFd) -> Result<()> {
     let link = |target: &str, path: String| {
         symlinkat(target, root, &path).context(format_args!("link /{path}"))
     };
@@ -28,9 +28,6 @@ pub fn prepare(root: &OwnedFd, version: Version) -> Result<()> {
     folders.into_iter().try_for_each(|folder| make_folder(root, folder))?;
     link("online", format!("{CPU_FOLDER}/possible"))?;
     link("online", format!("{CPU_FOLDER}/present"))?;
-    if version == Version::V2 {
-        return Ok(());
-    }
     for (name, target) in [
         ("memory", "."),
         ("cpu", "."),
@@ -42,13 +39,10 @@ pub fn prepare(root: &OwnedFd, version: Version) -> Result<()> {
     fsutil::create(root, &format!("{CGROUP_FOLDER}/cpu.cfs_period_us"), &format!("{PERIOD}\n"))
 }
 
-pub fn describe(root: &OwnedFd, version: Version, setup: Setup) -> Result<()> {
+pub fn describe(root: &OwnedFd, setup: Setup) -> Result<()> {
     let cores = if setup.cores > 1 { format!("0-{}\n", setup.cores - 1) } else { "0\n".into() };
     fsutil::create(root, &format!("{CPU_FOLDER}/online"), &cores)?;
     (0..setup.cores).try_for_each(|core| add_core(root, core))?;
-    if version == Version::V2 {
-        return Ok(());
-    }
     let quota = setup.cores * PERIOD;
     let files = [
         ("memory.max", format!("{}\n", setup.memory)),
@@ -77,7 +71,11 @@ fn make_folder(root: &OwnedFd, folder: &str) -> Result<()> {
 
 /// For the job process, once it has its cgroup namespace. That makes its cgroup the mount's root.
 pub fn mount_own_cgroup() -> Result<()> {
-    let cgroup = new_filesystem("cgroup2", &[])?;
+    let cgroup = match new_filesystem("cgroup2", &[]) {
+        // A cgroup above the daemon's is closed to others. The made-up files then stay in view.
+        Err(error) if error.is(Errno::ACCESS) => return Ok(()),
+        other => other?,
+    };
     sys::restrict_mount(cgroup.as_fd(), mount_flags(Rights::default()))
         .context("make the job's cgroup read-only")?;
     attach(cgroup, CWD, CGROUP)

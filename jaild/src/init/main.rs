@@ -137,7 +137,6 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         bridge,
         workspace,
         input,
-        cgroup: sandbox.cgroup,
         from_job,
         has_loopback: sandbox.loopback,
         cgroup_joins: cgroup_joins.context("hold the job's cgroup")?,

@@ -51,7 +51,7 @@ impl Scratch {
         let (uid, gid) = (Uid::from_raw(JOB_ID), Gid::from_raw(JOB_ID));
         chownat(&root, "work", Some(uid), Some(gid), AtFlags::empty())
             .context("give /work to the job")?;
-        machine::prepare(&root, sandbox.cgroup)?;
+        machine::prepare(&root)?;
         Ok(Self { root, blocks_given: 0, copies: Vec::new() })
     }
 

@@ -3,7 +3,6 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::{Duration, Instant};
 
-use jaild::common::cgroup::Version;
 use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::message::{ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, now};
@@ -42,7 +41,6 @@ pub struct Jail {
     pub bridge: Option<network::Bridge>,
     pub workspace: Option<Workspace>,
     pub input: InputFile,
-    pub cgroup: Version,
     /// For the broker.
     pub cgroup_joins: Vec<OwnedFd>,
     pub has_loopback: bool,
@@ -184,7 +182,7 @@ impl Init<'_> {
             ToInit::Prepare(setup, files) => {
                 self.demand.cores = setup.cores;
                 self.jail.scratch.uncap()?;
-                machine::describe(&self.jail.scratch.root, self.jail.cgroup, setup)?;
+                machine::describe(&self.jail.scratch.root, setup)?;
                 if !files.is_empty() {
                     place::files(&self.jail.scratch, &files, descriptors.take()?)?;
                 }

@@ -237,8 +237,10 @@ fn create_locked(own: BorrowedFd, path: &str) -> Result<(String, OwnedFd)> {
     for _ in 0..100 {
         let nonce = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).tv_nsec;
         let name = format!("{PREFIX}{}-{nonce:08x}", std::process::id());
-        // Nobody else can open it, and so nobody else can hold its lock.
-        mkdirat(own, &name, Mode::RWXU).context(format_args!("create a cgroup in {path}"))?;
+        // Nobody else can open it, and so nobody else can hold its lock. To mount its own cgroup,
+        // a jail must be able to pass through.
+        mkdirat(own, &name, Mode::from_raw_mode(0o711))
+            .context(format_args!("create a cgroup in {path}"))?;
         if let Some(folder) = lock(own, &name)? {
             if rustix::fs::statat(own, &name, AtFlags::empty()).is_ok() {
                 return Ok((name, folder));
