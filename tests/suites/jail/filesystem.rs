@@ -27,7 +27,7 @@ fn sys_shows_the_jobs_own_limits_and_no_other_cgroup() {
     let script = "cd /sys/fs/cgroup; stat -fc %T .; find . -type d; cat memory.max cpu.max
                   ! echo max >memory.max && ! mkdir child";
     let run = sh(script).options("--memory 32M").run();
-    let is_v2 = Daemon::shared().status()["host"]["cgroup"] == 2;
+    let is_v2 = Daemon::shared().status()["host"]["cgroup_version"] == 2;
     let kind = if is_v2 { "cgroup2fs" } else { "tmpfs" };
     run.ok().prints(format!("{kind}\n.\n33554432\n100000 100000\n")).complains("Read-only");
     if !is_v2 {
