@@ -85,6 +85,11 @@ fn faults(load: &Load, before: &Idle, after: &Idle) -> Vec<String> {
     if growth > (load.records.len() as f64 / 1000.0).max(100.0) {
         faults.push(format!("the kernel's cgroups grew by {growth} in the second half"));
     }
+    let memory = |tenth| median(load, tenth, |snapshot| snapshot.memory);
+    let growth = memory(9) - memory(4);
+    if growth > 1e6 {
+        faults.push(format!("the daemon's RSS grew by {} in the second half", megabytes(growth)));
+    }
     faults
 }
 

@@ -7,7 +7,6 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use jaild::common::credentials::{empty_bounding_set, switch_user};
 use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::{fsutil, sys};
-use nix::fcntl::AtFlags;
 use nix::sched::CloneFlags;
 use rustix::fs::{CWD, OFlags};
 use rustix::process::Pid;
@@ -73,13 +72,13 @@ impl Program {
 
     /// `role` becomes `argv[0]`, and `channel` stdin. No other descriptor is passed on but the log's.
     pub fn exec(&self, role: &CStr, channel: BorrowedFd) -> Result<Infallible> {
-        let step = &format!("run {}", self.name);
-        let release = CString::new(env!("CARGO_PKG_VERSION")).context(step)?;
-        rustix::stdio::dup2_stdin(channel).context(step)?;
-        sys::close_all_on_exec().context(step)?;
-        let (argv, flags) = ([role, &release], AtFlags::AT_EMPTY_PATH);
-        nix::unistd::execveat(&self.file, c"", &argv, &self.environment, flags)
-            .context(step)
+        const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "\0");
+        let release = CStr::from_bytes_with_nul(RELEASE.as_bytes()).unwrap_or_default();
+        rustix::stdio::dup2_stdin(channel)
+            .map_err(Into::into)
+            .and_then(|()| sys::close_all_on_exec())
+            .and_then(|()| sys::exec(self.file.as_fd(), [role, release], &self.environment))
+            .context(format_args!("run {}", self.name))
             .hint("Make it readable and executable for all users")
     }
 }

@@ -2,6 +2,8 @@
 
 #![allow(unsafe_code)]
 
+use std::convert::Infallible;
+use std::ffi::{CStr, CString};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
@@ -48,6 +50,18 @@ pub fn vfork<E>(namespaces: CloneFlags, exec: impl Fn() -> E) -> io::Result<Resu
     let pid = unsafe { nix::sched::clone(child, &mut stack, flags, Some(libc::SIGCHLD)) }?;
     let pid = Pid::from_raw(pid.as_raw()).ok_or(io::ErrorKind::InvalidData)?;
     Ok(error.map_or(Ok(pid), Err))
+}
+
+/// Allocates nothing, since what a child of [`vfork`] holds at `execve` stays on its parent's heap.
+pub fn exec(program: BorrowedFd, argv: [&CStr; 2], env: &[CString]) -> io::Result<Infallible> {
+    let argv = [argv[0].as_ptr(), argv[1].as_ptr(), std::ptr::null()];
+    let mut envp = [std::ptr::null(); 16];
+    assert!(env.len() < envp.len());
+    envp.iter_mut().zip(env).for_each(|(slot, variable)| *slot = variable.as_ptr());
+    let (fd, path, flags) = (program.as_raw_fd(), c"".as_ptr(), libc::AT_EMPTY_PATH);
+    // SAFETY: both arrays end in a null pointer, and hold only C strings that outlive the call.
+    unsafe { libc::syscall(libc::SYS_execveat, fd, path, argv.as_ptr(), envp.as_ptr(), flags) };
+    Err(io::Error::last_os_error())
 }
 
 /// Ends a child of [`fork`] without the destructors and exit handlers that belong to its parent.

@@ -86,3 +86,17 @@ fn status_shows_slots_queue_verdicts_and_latencies() {
     }
     release(&mut running);
 }
+
+#[test]
+fn the_builder_keeps_no_memory_of_past_jobs() {
+    let daemon = Daemon::start("");
+    let mut client = daemon.connect();
+    let mut size_after = |jobs| {
+        for _ in 0..jobs {
+            client.run(json!({"argv": ["true"]})).ok();
+        }
+        daemon.builder().number("RssAnon")
+    };
+    let (before, after) = (size_after(50), size_after(500));
+    assert!(after < before + 24, "it grew from {before} to {after} KB");
+}
