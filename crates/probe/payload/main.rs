@@ -63,7 +63,7 @@ fn act(words: &[&str], later: &[String], text: &mut String) -> io::Result<()> {
         // The kernel's own splice would hold the lock of the stdout pipe all this time.
         ["splice-silence"] => {
             let (silent, _peer) = UnixStream::pair()?;
-            silent.set_read_timeout(Some(LINGER))?;
+            silent.set_read_timeout(Some(Duration::from_secs(5)))?;
             sys::splice_to_stdout(&silent)?;
         }
 

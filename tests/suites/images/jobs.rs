@@ -43,8 +43,8 @@ fn the_fences_hold_in_an_image() {
     // UDP to the jail's own 127.0.0.1.
     let socket = r#"perl -e 'socket(S, 2, 2, 0);
         connect(S, pack("SnC4x8", 2, 9, 127, 0, 0, 1)) or die $!'"#;
-    inside(socket).verdict("exit").complains("unreachable");
-    site.sh("--image debian --network loopback", socket).ok();
+    site.sh("--image debian --network none", socket).verdict("exit").complains("unreachable");
+    inside(socket).ok();
 }
 
 #[test]

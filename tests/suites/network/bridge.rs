@@ -39,11 +39,11 @@ fn names_resolve_in_an_image() {
 #[test]
 fn https_trusts_the_hosts_certificates_and_shows_no_private_key() {
     let code = "import os, urllib.request as u
-print(len(u.urlopen('https://example.test/').read()), os.listdir('/etc/ssl'))";
+print(len(u.urlopen('https://example.test/').read()), sorted(os.listdir('/etc/ssl')))";
     let world = World::new();
     let trust = "mount --bind certificate.pem /etc/ssl/certs/ca-certificates.crt";
     let daemon = world.daemon_after(trust, ON);
-    bridged(python(code), &daemon).run().ok().prints("3000000 ['certs']\n");
+    bridged(python(code), &daemon).run().ok().prints("3000000 ['certs', 'openssl.cnf']\n");
     bridged(python(code), &world.daemon(ON)).run().exits(1).complains("CERTIFICATE_VERIFY_FAILED");
 }
 

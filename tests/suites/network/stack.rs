@@ -77,7 +77,8 @@ fn its_death_is_no_verdict_even_if_the_job_ends_first() {
 fn its_death_does_not_undo_a_verdict() {
     let world = World::new();
     let daemon = world.daemon(ON);
-    let mut job = bridged(sh("echo ready; read _; exec unshare -U true"), &daemon).start().ready();
+    let job = sh("echo ready; read _; exec yes").options("--output 1K --on-output-limit kill");
+    let mut job = bridged(job, &daemon).start().ready();
     let (init, helper) = (job.init(), process(&daemon, "jaild-bridge"));
     let quota = cgroup_file(&job.process(), "cpu", ["cpu.max", "cpu.cfs_quota_us"]);
     init.signal(Signal::STOP);
@@ -88,7 +89,7 @@ fn its_death_does_not_undo_a_verdict() {
     process(&daemon, "slirp4netns").signal(Signal::KILL);
     helper.wait_until_gone();
     init.signal(Signal::CONT);
-    job.wait().verdict("denied");
+    job.wait().verdict("output");
 }
 
 #[test]

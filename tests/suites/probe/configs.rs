@@ -44,6 +44,7 @@ fn a_capability_that_no_profile_offers_is_only_shown_shut() {
     let daemon = daemon_with_profiles(&[
         ("default", own),
         ("debug", "extends = \"default\""),
+        ("jobe", ""),
         ("watcher", watcher),
     ]);
     let probe = Probe::by(daemon.jailctl());
