@@ -14,7 +14,7 @@ use crate::{CapabilitySet, Quiet, Rule, Source, SourceError, Table};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SeccompAction {
     Allowed,
-    /// The jail's init, or its broker, makes the call for the job.
+    /// The jail's broker makes the call for the job.
     Brokered,
     /// It fails with this errno, and leaves no record.
     Quiet(i32),

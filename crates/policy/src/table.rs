@@ -38,7 +38,7 @@ pub struct Capability {
     pub syscalls: Vec<Rule>,
     /// More calls that it allows. Without it, they meet whatever else lists them.
     pub unrecorded: Vec<Rule>,
-    /// The same, for calls that the jail's init or its broker makes for the job.
+    /// The same, for calls that the jail's broker makes for the job.
     pub brokered: Vec<Rule>,
     /// Calls that runtimes make unasked: recorded when refused, but never blamed for a failure.
     pub routine: Vec<Rule>,

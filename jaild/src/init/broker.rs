@@ -20,8 +20,8 @@ use rustix::thread::CapabilitySet;
 use syscalls::Sysno;
 
 use crate::caller::Caller;
-use crate::inotify;
 use crate::splice::Transfer;
+use crate::{inotify, network};
 
 /// To take the job's descriptors and memory, find its files, and send it SIGPIPE.
 const CAPABILITIES: CapabilitySet =
@@ -47,6 +47,7 @@ pub fn serves(call: &Call, has_loopback: bool) -> bool {
     match call.syscall() {
         Some(Sysno::splice | Sysno::sendfile | Sysno::inotify_add_watch) => true,
         Some(Sysno::setsockopt) => has_loopback && call.args[2] as i32 == libc::SO_LINGER,
+        Some(Sysno::socket) => has_loopback && call.args[0] as i32 == libc::AF_NETLINK,
         _ => false,
     }
 }
@@ -104,16 +105,28 @@ fn serve(
                 Some(Sysno::inotify_add_watch) => {
                     inotify::add_watch(&caller, &call, own_device).map(Some)
                 }
+                Some(Sysno::socket) => give_netlink(listener, id, &call).map(|()| None),
                 Some(Sysno::setsockopt) => set_linger(&caller, &call).map(|()| Some(0)),
                 _ => Transfer::new(caller, &call).map(|it| waiting.push((id, it))).map(|()| None),
             });
             started.transpose().into_iter().for_each(|result| respond(id, result));
         }
+        let mut finished = Vec::new();
         waiting.retain_mut(|(id, transfer)| {
             sys::is_waiting(listener, *id)
-                && transfer.advance().map(|result| respond(*id, result)).is_none()
+                && transfer.advance().map(|result| finished.push((*id, result))).is_none()
         });
+        // Only now that their files are closed here, or the job could not yet run one that it wrote.
+        finished.into_iter().for_each(|(id, result)| respond(id, result));
     }
+}
+
+/// Answers the call, unless it fails.
+fn give_netlink(listener: BorrowedFd, id: u64, call: &Call) -> rustix::io::Result<()> {
+    let kind = call.args[1] as i32;
+    let socket = network::routing_socket(kind)?;
+    sys::respond_with(listener, id, socket.as_fd(), kind & libc::SOCK_CLOEXEC != 0)
+        .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
 }
 
 /// Takes any time but zero for "off". Whoever closes a lingering socket last has to wait, and a job can

@@ -4,14 +4,21 @@ use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::OwnedFd;
 
 use jaild::common::fsutil;
+use jaild::unprivileged::sys::signal_thread;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use rustix::fs::{CWD, Mode, OFlags, open};
 use rustix::io::{Errno, Result};
-use rustix::process::{
-    Pid, PidfdFlags, PidfdGetfdFlags, Signal, kill_process, pidfd_getfd, pidfd_open,
-};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 const PATH_MAX: usize = 4096;
+
+/// A signal that the caller does not block, and that nobody has taken yet.
+pub enum Pending {
+    /// The kernel has chosen this thread for it.
+    Own,
+    /// Another thread may be about to take it.
+    Shared,
+}
 
 pub struct Caller {
     thread: i32,
@@ -30,7 +37,12 @@ impl Caller {
         if (number as i32) < 0 {
             return Err(Errno::BADF);
         }
-        let process = pidfd_open(self.process, PidfdFlags::empty())?;
+        // Before Linux 6.9 only the first thread's descriptors can be had, which are nearly always the same.
+        let thread = Pid::from_raw(self.thread).ok_or(Errno::SRCH)?;
+        let process = match pidfd_open(thread, PidfdFlags::from_bits_retain(libc::PIDFD_THREAD)) {
+            Err(Errno::INVAL) => pidfd_open(self.process, PidfdFlags::empty())?,
+            other => other?,
+        };
         pidfd_getfd(process, number as i32, PidfdGetfdFlags::empty())
     }
 
@@ -64,19 +76,24 @@ impl Caller {
         if length == Ok(bytes.len()) { Ok(()) } else { Err(Errno::FAULT) }
     }
 
-    pub fn signal(&self, signal: Signal) -> Result<()> {
-        kill_process(self.process, signal)
+    pub fn signal(&self, signal: i32) -> Result<()> {
+        signal_thread(self.process, self.thread, signal).map_err(|_| Errno::SRCH)
     }
 
-    /// Whether a signal waits for it to return. One for the whole process goes to the first thread.
-    pub fn is_interrupted(&self) -> bool {
+    pub fn pending_signal(&self) -> Option<Pending> {
         let status = status(self.thread).unwrap_or_default();
         let set = |key| {
             let set = fsutil::field(&status, key);
             set.and_then(|set| u64::from_str_radix(set, 16).ok()).unwrap_or(0)
         };
-        let shared = if self.thread == self.process.as_raw_pid() { set("ShdPnd:") } else { 0 };
-        (set("SigPnd:") | shared) & !set("SigBlk:") != 0
+        let is_pending = |key| set(key) & !set("SigBlk:") != 0;
+        match (is_pending("SigPnd:"), is_pending("ShdPnd:")) {
+            (false, false) => None,
+            (false, true) if fsutil::field(&status, "Threads:") != Some("1") => {
+                Some(Pending::Shared)
+            }
+            _ => Some(Pending::Own),
+        }
     }
 
     fn read_pieces(&self, bytes: &mut [u8], pieces: &[RemoteIoVec]) -> Result<usize> {

@@ -13,10 +13,8 @@ use jaild_policy::Call;
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 use rustix::process::Pid;
-use syscalls::Sysno;
 
 use crate::broker::{self, Broker};
-use crate::network;
 
 /// After each burst of calls the job waits, since init's CPU time is charged to nobody.
 const BURST: u32 = 64;
@@ -77,16 +75,11 @@ impl Calls {
                 other => other?,
             };
         let Notification { id, call, .. } = notice;
-        let is_netlink = call.args[0] as i32 == libc::AF_NETLINK;
-        match call.syscall() {
-            Some(Sysno::socket) if is_netlink && self.has_loopback => self.open_netlink(&notice)?,
-            _ if broker::serves(&call, self.has_loopback) => self.pass_to_broker(&notice)?,
-            _ => {
-                self.state = State::Asking(id);
-                return Ok(Some(call));
-            }
+        if broker::serves(&call, self.has_loopback) {
+            return self.pass_to_broker(&notice).map(|()| None);
         }
-        Ok(None)
+        self.state = State::Asking(id);
+        Ok(Some(call))
     }
 
     pub fn refuse(&mut self) -> Result<()> {
@@ -98,16 +91,6 @@ impl Calls {
     /// For when the job is being killed, or is gone. A call that waits gets no answer.
     pub fn stop(&mut self) {
         self.state = State::Over;
-    }
-
-    fn open_netlink(&self, notice: &Notification) -> Result<()> {
-        let kind = notice.call.args[1] as i32;
-        let give = |socket: OwnedFd| {
-            let cloexec = kind & libc::SOCK_CLOEXEC != 0;
-            sys::respond_with(self.listener.as_fd(), notice.id, socket.as_fd(), cloexec)
-                .map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))
-        };
-        network::routing_socket(kind)?.and_then(give).or_else(|errno| self.fail(notice.id, errno))
     }
 
     fn pass_to_broker(&mut self, notice: &Notification) -> Result<()> {

@@ -20,17 +20,17 @@ const HELPER_QUOTA: Quota = Quota { memory: 256 * MIB, pids: 8, millicores: 1000
 /// The kernel charges no cgroup for what waits in a netlink socket.
 const MAX_NETLINK_SOCKETS: u64 = 16;
 
-/// A routing socket for the job, or its call's errno. `kind` is the second argument of `socket`.
-/// Init has given up CAP_NET_ADMIN by now, so the socket can change nothing.
-pub fn routing_socket(kind: i32) -> Result<rustix::io::Result<OwnedFd>> {
-    let protocols = fsutil::read(CWD, "/proc/net/protocols")?;
+/// A routing socket for the job. `kind` is the second argument of `socket`. The broker lacks
+/// CAP_NET_ADMIN, so the socket can change nothing.
+pub fn routing_socket(kind: i32) -> rustix::io::Result<OwnedFd> {
+    let protocols = fsutil::read(CWD, "/proc/net/protocols").unwrap_or_default();
     // The columns are a socket's size, and how many this namespace has.
     let open = fsutil::field(&protocols, "NETLINK").and_then(|row| row.split_whitespace().nth(1));
-    if fsutil::number(open, "the netlink sockets")? >= MAX_NETLINK_SOCKETS {
-        return Ok(Err(Errno::NOBUFS));
+    if !fsutil::number(open, "the netlink sockets").is_ok_and(|open| open < MAX_NETLINK_SOCKETS) {
+        return Err(Errno::NOBUFS);
     }
     let kind = SocketType::from_raw(kind as u32);
-    Ok(socket_with(AddressFamily::NETLINK, kind, SocketFlags::CLOEXEC, None))
+    socket_with(AddressFamily::NETLINK, kind, SocketFlags::CLOEXEC, None)
 }
 
 /// What init has of its bridge.

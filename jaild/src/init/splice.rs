@@ -5,7 +5,7 @@
 //! or a device, the data is copied here. Between pipes and files the kernel moves it.
 
 use std::os::fd::OwnedFd;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jaild_policy::Call;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,10 +14,9 @@ use rustix::io::{Errno, Result, pread, read, write};
 use rustix::net::sockopt::{Timeout, socket_timeout};
 use rustix::net::{RecvFlags, SendFlags, recv, send};
 use rustix::pipe::{PipeFlags, SpliceFlags, pipe_with, splice, tee};
-use rustix::process::Signal;
 use syscalls::Sysno;
 
-use crate::caller::Caller;
+use crate::caller::{Caller, Pending};
 
 /// The most that the kernel moves in one call.
 const MAX_LENGTH: u64 = 0x7fff_f000;
@@ -26,6 +25,8 @@ const PIECE: usize = 64 << 10;
 const DEVICE_PIECE: usize = 4096;
 /// Has the kernel restart the call or fail it with EINTR, as the signal's handler asks.
 const ERESTARTSYS: Errno = Errno::from_raw_os_error(512);
+/// After this long, no other thread is going to take a signal.
+const UNTAKEN_SIGNAL: Duration = Duration::from_millis(15);
 
 pub struct Transfer {
     caller: Caller,
@@ -38,6 +39,8 @@ pub struct Transfer {
     /// Otherwise it waits for the sink.
     awaits_source: bool,
     started: Instant,
+    /// Since when a signal for the whole process has been waiting for a thread to take it.
+    signalled: Option<Instant>,
 }
 
 struct End {
@@ -78,6 +81,7 @@ impl Transfer {
             moved: 0,
             awaits_source: true,
             started,
+            signalled: None,
         })
     }
 
@@ -107,7 +111,7 @@ impl Transfer {
 
     fn finish(&self, stopped_by: Option<Errno>) -> Result<i64> {
         if stopped_by == Some(Errno::PIPE) {
-            self.caller.signal(Signal::PIPE)?;
+            self.caller.signal(libc::SIGPIPE)?;
         }
         if let Some(errno) = stopped_by.filter(|_| self.moved == 0) {
             return Err(errno);
@@ -133,7 +137,14 @@ impl Transfer {
         {
             return Some(Errno::AGAIN);
         }
-        self.caller.is_interrupted().then_some(ERESTARTSYS)
+        let since = self.signalled.take();
+        match self.caller.pending_signal()? {
+            Pending::Own => Some(ERESTARTSYS),
+            Pending::Shared => {
+                let since = self.signalled.insert(since.unwrap_or_else(Instant::now));
+                (since.elapsed() >= UNTAKEN_SIGNAL).then_some(Errno::INTR)
+            }
+        }
     }
 
     /// Moves one piece, or fails with EAGAIN.

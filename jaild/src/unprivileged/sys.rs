@@ -103,6 +103,12 @@ pub fn is_waiting(listener: BorrowedFd, id: u64) -> bool {
     }
 }
 
+pub fn signal_thread(process: Pid, thread: i32, signal: i32) -> io::Result<()> {
+    // SAFETY: the call takes no pointer.
+    checked(unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw_pid(), thread, signal) })
+        .map(drop)
+}
+
 /// The Landlock ABI that the kernel claims.
 pub fn landlock_version() -> io::Result<i32> {
     const VERSION_FLAG: u32 = 1;

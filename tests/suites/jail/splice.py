@@ -96,3 +96,21 @@ signal.signal(signal.SIGPIPE, lambda *_: print("SIGPIPE"))
 os.close(drain)
 os.write(feed, DATA)
 print(outcome(lambda: os.splice(source, sink, 1)))
+
+
+# SIGPIPE goes to the thread that wrote, which may block it.
+def write_unheard():
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
+    print(outcome(lambda: os.splice(source, sink, 1)), signal.sigpending())
+
+
+os.write(feed, DATA)
+(writer := threading.Thread(target=write_unheard)).start()
+writer.join()
+
+# A signal ends the wait in a threaded program too.
+(source, feed), (drain, sink), done = unix(), os.pipe(), threading.Event()
+threading.Thread(target=done.wait).start()
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+print(outcome(lambda: os.splice(source, sink, 1)))
+done.set()
