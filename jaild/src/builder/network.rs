@@ -4,7 +4,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use jaild::common::channel::{self, Channel};
 use jaild::common::error::{Context, Hint, Result};
-use jaild::common::mount::{attach, new_filesystem};
+use jaild::common::mount::{NOSUID_NODEV, attach, new_filesystem};
 use jaild::common::query::{TUN_DEVICE, TUN_HINT};
 use jaild::common::{fsutil, sys};
 use jaild_policy::paths::PROC;
@@ -47,7 +47,7 @@ impl NetworkTemplate {
         setns(&self.root, CloneFlags::CLONE_NEWNS)
             .and_then(|()| unshare(CloneFlags::CLONE_NEWNS))
             .context("enter the bridge's root")?;
-        attach(new_filesystem("proc", &[("subset", "pid")])?, CWD, PROC)?;
+        attach(new_filesystem("proc", &[("subset", "pid")], NOSUID_NODEV)?, CWD, PROC)?;
         fsutil::write(CWD, "/proc/self/oom_score_adj", "1000")?;
         offer_tun_device().hint(TUN_HINT)?;
         drop_root(Some(uid), CapabilitySet::empty())

@@ -17,6 +17,11 @@ use crate::uids::UID_HINT;
 pub const SUPERVISOR: &str = "jaild-supervisor";
 pub const INIT: &str = "jaild-init";
 
+const RELEASE: &CStr =
+    match CStr::from_bytes_until_nul(concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes()) {
+        Ok(release) => release,
+        Err(_) => unreachable!(),
+    };
 /// Where they are, from the folder of `jaild`: beside it as cargo puts them, or as the package does.
 const FOLDERS: [&str; 2] = [".", "../libexec/jaild"];
 /// All of the environment that is passed on.
@@ -72,12 +77,10 @@ impl Program {
 
     /// `role` becomes `argv[0]`, and `channel` stdin. No other descriptor is passed on but the log's.
     pub fn exec(&self, role: &CStr, channel: BorrowedFd) -> Result<Infallible> {
-        const RELEASE: &str = concat!(env!("CARGO_PKG_VERSION"), "\0");
-        let release = CStr::from_bytes_with_nul(RELEASE.as_bytes()).unwrap_or_default();
         rustix::stdio::dup2_stdin(channel)
             .map_err(Into::into)
             .and_then(|()| sys::close_all_on_exec())
-            .and_then(|()| sys::exec(self.file.as_fd(), [role, release], &self.environment))
+            .and_then(|()| sys::exec(self.file.as_fd(), [role, RELEASE], &self.environment))
             .context(format_args!("run {}", self.name))
             .hint("Make it readable and executable for all users")
     }

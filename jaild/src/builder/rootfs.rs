@@ -4,7 +4,9 @@ use std::fs;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use jaild::common::error::{Context, Error, Hint, Result};
-use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem, switch_root};
+use jaild::common::mount::{
+    NOSUID_NODEV, attach, clone_mount, mount_flags, new_filesystem, switch_root,
+};
 use jaild::common::query::{Bind, RootSpec};
 use jaild::common::{fsutil, sys};
 use jaild_policy::paths::{self, Rights};
@@ -39,10 +41,11 @@ fn enter(spec: &RootSpec) -> Result<OwnedFd> {
         spec.binds.iter().map(|it| Ok((&it.path, bind(it)?))).collect::<Result<Vec<_>>>()?;
     let image_etc = spec.image_etc.as_deref().map(bind_folder).transpose()?;
     let markers = cgroup_markers(&spec.cgroup_markers)?;
-    let proc = new_filesystem("proc", &[]).hint("In a container, leave /proc unmasked")?;
+    let proc =
+        new_filesystem("proc", &[], NOSUID_NODEV).hint("In a container, leave /proc unmasked")?;
 
     // Any folder will do to work in, now that all that is needed of the host is held.
-    let root = new_filesystem("tmpfs", &[("mode", "0755"), ("size", "1m")])?;
+    let root = new_filesystem("tmpfs", &[("mode", "0755"), ("size", "1m")], NOSUID_NODEV)?;
     attach(&root, CWD, "/dev")?;
     populate(&root, spec)?;
     for (path, mount) in &binds {
@@ -100,9 +103,7 @@ fn cgroup_markers(controllers: &[String]) -> Result<Vec<(String, OwnedFd)>> {
         name::check(&path[1..]).map_err(Error::explained)?;
         markers.extend(fsutil::optional(clone_mount(CWD, &path, flags))?.map(|it| (path, it)));
     }
-    let unified = new_filesystem("cgroup2", &[])?;
-    sys::restrict_mount(unified.as_fd(), flags).context("restrict a mount")?;
-    markers.push((paths::CGROUP.into(), unified));
+    markers.push((paths::CGROUP.into(), new_filesystem("cgroup2", &[], flags)?));
     Ok(markers)
 }
 

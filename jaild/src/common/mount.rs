@@ -13,22 +13,26 @@ use super::error::{Context, Result};
 use super::layer::Layer;
 use super::sys;
 
+pub const NOSUID_NODEV: MountAttrFlags =
+    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+
 pub fn mount_flags(rights: Rights) -> MountAttrFlags {
-    let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    let mut flags = NOSUID_NODEV;
     flags.set(MountAttrFlags::MOUNT_ATTR_RDONLY, !rights.write && Layer::ReadOnly.applies());
     flags.set(MountAttrFlags::MOUNT_ATTR_NOEXEC, !rights.execute && Layer::Noexec.applies());
     flags
 }
 
-/// A new file system that is mounted nowhere yet.
-pub fn new_filesystem(kind: &str, options: &[(&str, &str)]) -> Result<OwnedFd> {
+/// A new file system, restricted by `flags`, that is mounted nowhere yet.
+pub fn new_filesystem(
+    kind: &str,
+    options: &[(&str, &str)],
+    flags: MountAttrFlags,
+) -> Result<OwnedFd> {
     let make = || {
         let context = fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
         options.iter().try_for_each(|(key, value)| fsconfig_set_string(&context, *key, *value))?;
         fsconfig_create(&context)?;
-        let mut flags = MountAttrFlags::MOUNT_ATTR_NOSUID;
-        // A devpts holds only its own terminals, and nothing can be created in it.
-        flags.set(MountAttrFlags::MOUNT_ATTR_NODEV, kind != "devpts");
         fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)
     };
     make().context(format_args!("mount a {kind} file system"))

@@ -20,7 +20,9 @@ use crate::scratch::Scratch;
 use crate::tree::make_folder;
 use jaild::common::channel::{Channel, Descriptors, Received};
 use jaild::common::error::{Context, Error, Result};
-use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem, switch_root};
+use jaild::common::mount::{
+    NOSUID_NODEV, attach, clone_mount, mount_flags, new_filesystem, switch_root,
+};
 use jaild::common::request::Folder;
 use jaild::common::{fsutil, sys};
 use jaild::unprivileged::sandbox::SandboxConfig;
@@ -151,7 +153,7 @@ fn own_mount_point(path: &str, scratch: &Scratch) -> Result<OwnedFd> {
 fn shadow(path: &str) -> Result<OwnedFd> {
     const STEP: &str = "make room for a mount point";
     let old = fsutil::open_folder(CWD, &format!("{path}/"))?;
-    let new = new_filesystem("tmpfs", &[("mode", "0755"), ("size", "1m")])?;
+    let new = new_filesystem("tmpfs", &[("mode", "0755"), ("size", "1m")], NOSUID_NODEV)?;
     let mut mounts = Vec::new();
     for entry in Dir::read_from(&old).context(STEP)? {
         let name = entry.context(STEP)?.file_name().to_owned();

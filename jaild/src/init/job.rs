@@ -13,7 +13,7 @@ use nix::sys::signal::SigSet;
 use rustix::fs::{Access, CWD, FileType};
 use rustix::io::FdFlags;
 use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, setrlimit};
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::stdio::dup2_stdin;
 
 use rustix::thread::{CapabilitySet, CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -25,7 +25,7 @@ use jaild::common::error::{Context, Error, Hint, Result, confirm};
 use jaild::common::handover::Handover;
 use jaild::common::layer::Layer;
 use jaild::common::{fsutil, sys};
-use jaild::unprivileged::confine::keep_only;
+use jaild::unprivileged::confine::{connect_stdio, keep_only};
 use jaild::unprivileged::message::{FromJob, Launch, LaunchFd, now};
 use jaild::unprivileged::sandbox::{NAMESPACES, SandboxConfig, own_namespaces};
 use jaild::unprivileged::sys::install_filter_with_listener;
@@ -203,11 +203,8 @@ fn confirm_fresh_namespaces(sandbox: &SandboxConfig) -> Result<()> {
 }
 
 /// Leaves nothing of the state that the daemon was started with.
-fn reset_process([stdin, stdout, stderr]: [OwnedFd; 3]) -> Result<()> {
-    dup2_stdin(stdin)
-        .and_then(|()| dup2_stdout(stdout))
-        .and_then(|()| dup2_stderr(stderr))
-        .context("connect the job's pipes")?;
+fn reset_process(stdio: [OwnedFd; 3]) -> Result<()> {
+    connect_stdio(stdio).context("connect the job's pipes")?;
     sys::reset_signals(false).context("reset signal actions")?;
     SigSet::empty().thread_set_mask().context("unblock signals")?;
     FIXED_RLIMITS.into_iter().try_for_each(|(resource, most)| limit_at_most(resource, most))
@@ -304,9 +301,7 @@ fn connect_terminal(slave: OwnedFd) -> Result<()> {
     confirm("the job's terminal", own, rustix::fs::fstat(&slave).context(STEP)?.st_dev)?;
     rustix::process::setsid()
         .and_then(|_| rustix::process::ioctl_tiocsctty(&slave))
-        .and_then(|()| dup2_stdin(&slave))
-        .and_then(|()| dup2_stdout(&slave))
-        .and_then(|()| dup2_stderr(&slave))
+        .and_then(|()| connect_stdio([&slave; 3]))
         .context(STEP)
 }
 

@@ -4,11 +4,11 @@
 //! own way. The newest believe only in a real cgroup2, so on v2 the job's own goes on top. None of this
 //! enforces anything.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use jaild::common::error::{Context, Result};
+use jaild::common::fsutil;
 use jaild::common::mount::{attach, mount_flags, new_filesystem};
-use jaild::common::{fsutil, sys};
 use jaild::unprivileged::message::Setup;
 use jaild_policy::paths::{CGROUP, Rights};
 use rustix::fs::{CWD, Mode, mkdirat, symlinkat};
@@ -71,12 +71,9 @@ fn make_folder(root: &OwnedFd, folder: &str) -> Result<()> {
 
 /// For the job process, once it has its cgroup namespace. That makes its cgroup the mount's root.
 pub fn mount_own_cgroup() -> Result<()> {
-    let cgroup = match new_filesystem("cgroup2", &[]) {
+    match new_filesystem("cgroup2", &[], mount_flags(Rights::default())) {
         // A cgroup above the daemon's is closed to others. The made-up files then stay in view.
-        Err(error) if error.is(Errno::ACCESS) => return Ok(()),
-        other => other?,
-    };
-    sys::restrict_mount(cgroup.as_fd(), mount_flags(Rights::default()))
-        .context("make the job's cgroup read-only")?;
-    attach(cgroup, CWD, CGROUP)
+        Err(error) if error.is(Errno::ACCESS) => Ok(()),
+        cgroup => attach(cgroup?, CWD, CGROUP),
+    }
 }

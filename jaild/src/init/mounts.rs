@@ -1,10 +1,10 @@
 //! The mounts that each jail makes for itself, on top of the template's read-only root.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
 use jaild::common::error::{Context, Hint, Result, confirm};
 use jaild::common::layer::Layer;
-use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem};
+use jaild::common::mount::{NOSUID_NODEV, attach, clone_mount, mount_flags, new_filesystem};
 use jaild::common::{fsutil, sys};
 use jaild::unprivileged::sandbox::{CONTROLLER_LIST, SandboxConfig};
 use jaild_policy::paths::{MQUEUE, PROC, PTS, Rights};
@@ -22,7 +22,7 @@ pub fn attach_at(mount: impl AsFd, place: impl AsFd) -> Result<()> {
 
 /// A `/proc` that shows only the job's own processes.
 pub fn mount_proc(sandbox: &SandboxConfig) -> Result<()> {
-    let proc = new_filesystem("proc", &[("hidepid", "invisible")])
+    let proc = new_filesystem("proc", &[("hidepid", "invisible")], NOSUID_NODEV)
         .hint("In a container, leave /proc unmasked; on Ubuntu, run jaild as root or allow it user namespaces in AppArmor")?;
     attach(&proc, CWD, PROC)?;
     // The filter forbids nested user namespaces too; this holds even without it.
@@ -47,18 +47,17 @@ pub fn mount_proc(sandbox: &SandboxConfig) -> Result<()> {
 /// The jail's own terminals and message queues, where the job is granted them. Landlock lets a job
 /// open a queue only with a rule on this mount's root.
 pub fn mount_devices(sandbox: &SandboxConfig) -> Result<()> {
-    let mount = |filesystem: OwnedFd, path| {
-        sys::restrict_mount(filesystem.as_fd(), MountAttrFlags::MOUNT_ATTR_NOEXEC)
-            .context(format_args!("restrict {path}"))?;
-        attach(filesystem, CWD, path)
-    };
+    let flags = NOSUID_NODEV | MountAttrFlags::MOUNT_ATTR_NOEXEC;
     if sandbox.paths.contains_key(PTS) {
         let options = [("max", MAX_TERMINALS), ("ptmxmode", "0666"), ("mode", "0620")];
-        mount(new_filesystem("devpts", &options)?, PTS)?;
+        // A devpts holds only its own terminals, and nothing can be created in it.
+        let flags = flags - MountAttrFlags::MOUNT_ATTR_NODEV;
+        attach(new_filesystem("devpts", &options, flags)?, CWD, PTS)?;
     }
     if sandbox.paths.contains_key(MQUEUE) && Layer::IpcNamespace.applies() {
-        let queues = new_filesystem("mqueue", &[]).hint("Use a kernel with CONFIG_POSIX_MQUEUE")?;
-        mount(queues, MQUEUE)?;
+        let queues =
+            new_filesystem("mqueue", &[], flags).hint("Use a kernel with CONFIG_POSIX_MQUEUE")?;
+        attach(queues, CWD, MQUEUE)?;
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use jaild::common::credentials::JOB_ID;
 use jaild::common::error::{Context, Result, confirm};
 use jaild::common::fsutil;
 use jaild::common::layer::Layer;
-use jaild::common::mount::{attach, clone_mount, mount_flags, new_filesystem};
+use jaild::common::mount::{NOSUID_NODEV, attach, clone_mount, mount_flags, new_filesystem};
 use jaild::unprivileged::sandbox::SandboxConfig;
 use jaild_policy::paths::{PROGRAM, SHM, SYS, TMP, WORK};
 use rustix::fs::{AtFlags, CWD, Gid, Mode, StatVfs, Uid, chmodat, chownat, fstatvfs, mkdirat};
@@ -38,8 +38,11 @@ pub struct Scratch {
 impl Scratch {
     /// Mounts the tmpfs behind every place that a job can write. Until [`Self::cap`] it has no room.
     pub fn mount(sandbox: &SandboxConfig) -> Result<Self> {
-        let root =
-            new_filesystem("tmpfs", &[("size", "1"), ("nr_inodes", "64"), ("mode", "0755")])?;
+        let root = new_filesystem(
+            "tmpfs",
+            &[("size", "1"), ("nr_inodes", "64"), ("mode", "0755")],
+            NOSUID_NODEV,
+        )?;
         attach(&root, CWD, WORK)?;
         for (name, path, mode) in PLACES {
             let mode = Mode::from_raw_mode(mode);

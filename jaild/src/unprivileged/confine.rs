@@ -1,7 +1,7 @@
 //! The steps by which each of the daemon's programs confines itself once it has been started.
 
 use std::ffi::CStr;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{CWD, OFlags};
 use rustix::process::{self, DumpableBehavior, Signal};
@@ -56,10 +56,11 @@ pub fn tie_to_builder() -> Result<()> {
 pub fn detach_from_terminal() -> Result<()> {
     process::setsid().context("start a session")?;
     let null = fsutil::open(CWD, "/dev/null", OFlags::RDWR)?;
-    dup2_stdin(&null)
-        .and_then(|()| dup2_stdout(&null))
-        .and_then(|()| dup2_stderr(&null))
-        .context("close the daemon's stdio")
+    connect_stdio([&null; 3]).context("close the daemon's stdio")
+}
+
+pub fn connect_stdio([stdin, stdout, stderr]: [impl AsFd; 3]) -> rustix::io::Result<()> {
+    dup2_stdin(stdin).and_then(|()| dup2_stdout(stdout)).and_then(|()| dup2_stderr(stderr))
 }
 
 /// Installs one of the daemon's own allowlists, and returns the canary calls that it then refuses.
