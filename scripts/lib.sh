@@ -7,8 +7,8 @@ BUILD_PACKAGES=(ca-certificates gcc libc6-dev python3)
 TEST_PACKAGES=(curl git haproxy iproute2 nftables openssl slirp4netns socat mount python3-pip python3-setuptools python3-wheel tzdata util-linux)
 # To test the languages. Debian 12's rustc-web serves as well as rustc, and conflicts with it.
 TOOLCHAIN_PACKAGES=(bsdutils default-jdk-headless fp-compiler g++ gdb ghc golang-go make mono-mcs node-typescript
-    nodejs octave php-cli pylint python3-matplotlib python3-numpy python3-pytest python3-venv r-base-core ruby
-    sqlite3 valgrind)
+    nodejs octave php-cli pylint python3-ipython python3-matplotlib python3-numpy python3-pandas python3-pytest
+    python3-venv r-base-core ruby sqlite3 valgrind)
 # To test the gateway's page.
 TEST_PACKAGES+=(chromium chromium-driver)
 # To run the examples of the HTTP API.
