@@ -8,8 +8,9 @@ mod reader;
 mod samples;
 mod scoring;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use jaild_protocol::client::{Request, quoted_path};
 use jaild_protocol::text::quoted;
@@ -20,7 +21,7 @@ use toml::Spanned;
 
 use self::folder::Folder;
 use self::manifest::Manifest;
-use self::reader::Reader;
+use self::reader::{Reader, fixed_limits};
 use self::samples::SamplePaths;
 use self::scoring::Points;
 use crate::engine::harness::{Harness, HarnessInputs, Secrets};
@@ -53,15 +54,19 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
     let (raw, tests) = (&manifest.raw, folder.find("tests"));
     let language = language(manifest, jails)?;
     let (status, case_files) = (&jails.status, Tree::new());
-    let mut reader = Reader { manifest, folder, status, language: language.as_ref(), case_files };
+    let (language, checkers) = (language.as_ref(), checkers(manifest, &folder, jails)?);
+    let mut reader = Reader { manifest, folder, status, language, case_files, checkers };
     let mut recipe = recipe(&mut reader)?;
     // A control run checks the profile, the image and the network.
     jails.with(|connection| recipe.control(&recipe.job, connection))?;
     recipe.helpers.verify(jails, &recipe.job)?;
 
     let setup = raw.setup.as_ref().map_or("", |code| code.get_ref());
-    let load = |tests| FunctionTests::load(tests, setup, &recipe.helpers, jails, &recipe.job);
-    let mut function_tests = tests.as_deref().map(load).transpose()?.flatten();
+    let load_tests = |recipe: &Recipe| {
+        let load = |tests| FunctionTests::load(tests, setup, &recipe.helpers, jails, &recipe.job);
+        tests.as_deref().map_or(Ok(None), load)
+    };
+    let mut function_tests = load_tests(&recipe)?;
     if let (Some(setup), None) = (&raw.setup, &function_tests) {
         let cause = "`setup` is for function tests: add tests/test_NAME.py, or leave it out";
         return Err(manifest.error(setup, cause));
@@ -95,6 +100,12 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
     let places = SamplePaths::find(root)?;
     let right = samples::read(root, &places.right, &recipe)?;
     let wrong = samples::read(root, &places.wrong, &recipe)?;
+    let mut limits = raw.limits.iter().chain(raw.case.iter().flat_map(|it| &it.get_ref().limits));
+    if let Some(limits) = limits.find(|it| right.is_empty() && !it.get_ref().multiples.is_empty()) {
+        let cause = "a multiple such as 10x needs a reference solution to time: add one, such as \
+                     solution.py, or give the limit in seconds";
+        return Err(manifest.error(limits, cause));
+    }
     let parts = HarnessInputs {
         build: raw.build.as_ref().map(|command| command.get_ref().as_str()),
         cases: &cases,
@@ -109,19 +120,19 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
     let harness = Harness::new(&parts);
     (recipe.secrets, recipe.harness) = (Secrets::new(&parts, &harness), harness);
     let folder = &reader.folder;
-    let checker = raw.checker.as_ref().map(|name| {
-        let path = folder.require(name.get_ref()).map_err(|cause| manifest.error(name, cause))?;
-        Validator::load(&path, jails)
-    });
     let notes = function_tests.iter().filter_map(FunctionTests::skip_note).collect();
-    let suite = Suite {
+    let mut suite = Suite {
         recipe,
         cases,
-        checkers: Checkers::new(checker.into_iter().collect::<Result<_, _>>()?, false, status),
+        checkers: Checkers::new(Vec::new(), false, status),
         function_tests,
         references: right.clone(),
         reference_runs: Default::default(),
     };
+    if let Some(limits) = &raw.limits {
+        suite.time_function_tests(limits.get_ref(), load_tests, jails)?;
+    }
+    suite.ensure_input_can_be_typed(jails)?;
     let named = raw.named_files().flat_map(|name| folder.find(name));
     let (right, wrong) = (right.into_iter(), wrong.into_iter());
     Ok(Loaded {
@@ -154,6 +165,23 @@ fn language(manifest: &Manifest, jails: &Jails) -> Result<Option<Language>> {
     }
 }
 
+/// Builds each checker once, however many cases have it.
+fn checkers(
+    manifest: &Manifest,
+    folder: &Folder,
+    jails: &Jails,
+) -> Result<BTreeMap<String, Arc<Validator>>> {
+    let mut checkers = BTreeMap::new();
+    for name in manifest.raw.checkers() {
+        if !checkers.contains_key(name.get_ref()) {
+            let path =
+                folder.require(name.get_ref()).map_err(|cause| manifest.error(name, cause))?;
+            checkers.insert(name.get_ref().clone(), Validator::load(&path, jails)?.into());
+        }
+    }
+    Ok(checkers)
+}
+
 /// The part of the recipe that does not depend on the cases.
 fn recipe(reader: &mut Reader) -> Result<Recipe> {
     let (manifest, raw) = (reader.manifest, &reader.manifest.raw);
@@ -168,8 +196,9 @@ fn recipe(reader: &mut Reader) -> Result<Recipe> {
     let names = list(&raw.helpers).unwrap_or_default();
     let helpers = Helpers::load(&tests, &names, entry.as_deref(), &rules)
         .map_err(|error| manifest.error_near(raw.helpers.as_ref(), error.to_string()))?;
-    let build_limits = raw.build_limits.as_ref();
-    let (mut build, _) = reader.job(build_limits, &BUILD_LIMITS)?;
+    let build_limits =
+        raw.build_limits.as_ref().map(|it| Spanned::new(it.span(), it.get_ref().0.clone()));
+    let (mut build, _) = reader.job(build_limits.as_ref(), &BUILD_LIMITS)?;
     build.collect = vec![".".into()];
     let build = raw.build.as_ref().map(|command| {
         // Merge stderr into stdout, so that errors stay in order with the commands.
@@ -187,8 +216,8 @@ fn recipe(reader: &mut Reader) -> Result<Recipe> {
         build: build.transpose()?,
         overlay: reader.overlay()?,
         data: reader.files(&raw.files, raw.keep_bytes)?,
-        compile_limits: build_limits.map(|it| it.get_ref().0.clone()).unwrap_or_default(),
-        job: reader.job(raw.limits.as_ref(), &[])?.0,
+        compile_limits: build_limits.map(Spanned::into_inner).unwrap_or_default(),
+        job: reader.job(fixed_limits(&raw.limits).as_ref(), &[])?.0,
         ..Recipe::default()
     })
 }

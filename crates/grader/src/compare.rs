@@ -1,6 +1,14 @@
 //! Whether an output is the expected one.
 
+mod spelling;
+mod transcript;
+mod unordered;
 mod wording;
+
+use std::borrow::Cow;
+
+use self::spelling::{BYTE_ORDER_MARK, composed, unsigned_zeros};
+pub use self::transcript::{SIGN, Transcript};
 
 /// The default forgives whitespace at the ends of lines, and blank lines at the end.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -10,6 +18,8 @@ pub struct Comparison {
     /// If the expected word is a number, any number within either tolerance matches.
     pub absolute_tolerance: Option<f64>,
     pub relative_tolerance: Option<f64>,
+    /// Forgives no byte-order mark, sign of zero or form of accent. Nor does `Exact`.
+    pub is_literal: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -20,6 +30,8 @@ pub enum Spacing {
     Exact,
     /// Whitespace only separates words.
     Tokens,
+    /// Like `Lines`, in any order, and without blank ones.
+    Unordered,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -48,17 +60,18 @@ impl Comparison {
         loop {
             match [wanted.next(), given.next()] {
                 [None, None] => return None,
-                [Some(one), Some(other)] if self.mismatch(one.text, other.text).is_none() => {}
+                [Some(one), Some(other)] if self.is_same_unit(one.text, other.text) => {}
                 units => return Some(units),
             }
         }
     }
 
     fn units<'a>(&self, text: &'a [u8]) -> Box<dyn Iterator<Item = Unit<'a>> + 'a> {
+        let text = text.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.is_lenient()).unwrap_or(text);
         let lines = |text: &'a [u8]| text.split_inclusive(|&byte| byte == b'\n').zip(1..);
         match self.spacing {
             Spacing::Exact => Box::new(lines(text).map(|(text, line)| Unit { line, text })),
-            Spacing::Lines => Box::new(
+            Spacing::Lines | Spacing::Unordered => Box::new(
                 lines(trim_end(text)).map(|(text, line)| Unit { line, text: trim_end(text) }),
             ),
             Spacing::Tokens => Box::new(
@@ -66,6 +79,21 @@ impl Comparison {
                     .flat_map(|(text, line)| words(text).map(move |text| Unit { line, text })),
             ),
         }
+    }
+
+    fn is_tolerant(&self) -> bool {
+        self.absolute_tolerance.or(self.relative_tolerance).is_some()
+    }
+
+    fn is_lenient(&self) -> bool {
+        !self.is_literal && self.spacing != Spacing::Exact
+    }
+
+    fn is_same_unit(&self, expected: &[u8], got: &[u8]) -> bool {
+        // In a column of numbers, the sign of a zero takes the place of a space.
+        let padded = |text| unsigned_zeros(text, b" ");
+        self.mismatch(expected, got).is_none()
+            || self.is_lenient() && self.mismatch(&padded(expected), &padded(got)).is_none()
     }
 
     /// The offset in each unit of the first word or gap that differs.
@@ -87,14 +115,18 @@ impl Comparison {
     }
 
     fn is_same_word(&self, expected: &[u8], got: &[u8]) -> bool {
-        let lower = |word| std::str::from_utf8(word).ok().map(str::to_lowercase);
-        let is_same_text = match self.letter_case {
-            LetterCase::Matters => expected == got,
-            _ if expected.eq_ignore_ascii_case(got) => true,
-            LetterCase::Ignored => lower(expected).is_some_and(|word| Some(word) == lower(got)),
-            LetterCase::IgnoredInAscii => false,
-        };
-        is_same_text || self.is_close(expected, got)
+        expected == got || self.is_close(expected, got) || self.folded(expected) == self.folded(got)
+    }
+
+    /// One spelling for all the texts that count as the same.
+    fn folded<'a>(&self, text: &'a [u8]) -> Cow<'a, [u8]> {
+        let text =
+            if self.is_lenient() { composed(unsigned_zeros(text, b"")) } else { text.into() };
+        match (self.letter_case, std::str::from_utf8(&text)) {
+            (LetterCase::Matters, _) => text,
+            (LetterCase::Ignored, Ok(text)) => text.to_lowercase().into_bytes().into(),
+            _ => text.to_ascii_lowercase().into(),
+        }
     }
 
     fn is_close(&self, expected: &[u8], got: &[u8]) -> bool {
@@ -180,7 +212,61 @@ mod tests {
         assert_ne!(feedback(relative, "1e999", "2e999"), "");
     }
 
+    #[test]
+    fn spellings_that_read_the_same_are_forgiven_unless_literal() {
+        let literal = Comparison { is_literal: true, ..with(Spacing::Tokens) };
+        for (expected, got) in [
+            ("5", "\u{feff}5"),
+            ("0.00", "-0.00"),
+            ("x=(-0.0,1) 0", "x=(0.0,1) -0"),
+            ("a  0.00", "a -0.00"),
+            ("café", "cafe\u{301}"),
+        ] {
+            for spacing in [Spacing::Lines, Spacing::Tokens, Spacing::Unordered] {
+                assert_eq!(feedback(with(spacing), expected, got), "");
+            }
+            assert_ne!(feedback(with(Spacing::Exact), expected, got), "");
+            assert_ne!(feedback(literal, expected, got), "");
+        }
+        for got in ["-0.01", "-0,5", "-0:30", "-0x1f", "5-0", "-01", "--0", "-"] {
+            assert_ne!(feedback(Comparison::default(), &got.replacen('-', "", 1), got), "");
+        }
+        assert_ne!(feedback(Comparison::default(), "0.00", "-0.0"), "");
+    }
+
+    #[test]
+    fn unordered_lines_are_counted() {
+        for (got, message) in [
+            ("b \n\na\na", ""),
+            ("a\nb\n", r#"The output lacks the line "a""#),
+            ("a\nb\na\nb\n", r#"Line 4 is extra: "b""#),
+            ("", r#"Expected the line "a", but the program printed nothing"#),
+        ] {
+            assert_eq!(feedback(with(Spacing::Unordered), "a\na\nb\n", got), message);
+        }
+    }
+
+    /// Whether some order of `got` is within 1 of `expected`, in each number.
+    fn has_near_order(expected: &[(i8, i8)], got: &[(i8, i8)]) -> bool {
+        let Some((first, rest)) = expected.split_first() else { return got.is_empty() };
+        (0..got.len()).any(|at| {
+            (first.0 - got[at].0).abs().max((first.1 - got[at].1).abs()) <= 1
+                && has_near_order(rest, &[&got[..at], &got[at + 1..]].concat())
+        })
+    }
+
     proptest! {
+        #[test]
+        fn unordered_lines_pass_if_any_order_does(
+            pairs in prop::collection::vec([(-1..3i8, -1..3i8), (-1..3i8, -1..3i8)], 0..7)
+        ) {
+            let [one, other] = [0, 1].map(|side| Vec::from_iter(pairs.iter().map(|it| it[side])));
+            let text = |all: &[(i8, i8)]| String::from_iter(all.iter().map(|(x, y)| format!("{x} {y}\n")));
+            let near = Comparison { absolute_tolerance: Some(1.0), ..with(Spacing::Unordered) };
+            let is_accepted = feedback(near, &text(&one), &text(&other)).is_empty();
+            prop_assert_eq!(is_accepted, has_near_order(&one, &other));
+        }
+
         #[test]
         fn each_comparison_agrees_with_its_plain_definition(
             one in "[aAéÉ \r\n]{0,4}", other in "[aAéÉ \r\n]{0,4}", lead in "[ab \n]{0,6}"
@@ -207,7 +293,7 @@ mod tests {
         #[test]
         fn any_bytes_give_short_and_harmless_feedback(one: Vec<u8>, other: Vec<u8>, lead: Vec<u8>) {
             let (one, other) = ([&lead[..], &one].concat(), [lead, other].concat());
-            for spacing in [Spacing::Lines, Spacing::Exact, Spacing::Tokens] {
+            for spacing in [Spacing::Lines, Spacing::Exact, Spacing::Tokens, Spacing::Unordered] {
                 let Some((message, lines)) = with(spacing).compare(&one, &other) else { continue };
                 prop_assert!(lines.first_line <= lines.line && message.len() < 2000);
                 let all = [vec![message], lines.expected, lines.got].concat().concat();

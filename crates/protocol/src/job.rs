@@ -40,6 +40,9 @@ pub struct Job {
     pub stdin_size: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stdin_end: InputEnd,
+    /// The input of `stdin_size` comes through a pipe, a piece each time that the job waits for it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub typed_input: Option<TypedInput>,
     /// The job's three streams are one terminal of its own, and all output arrives as stdout.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tty: bool,
@@ -105,6 +108,35 @@ pub enum InputEnd {
     #[default]
     Eof,
     Stop,
+}
+
+/// How an input is handed over as a person would type it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TypedInput {
+    pub unit: TypedUnit,
+    /// Written to the job's stdout before each piece, and before the input's end.
+    pub sign: String,
+}
+
+impl TypedInput {
+    /// The longest `sign`, in bytes.
+    pub const MAX_SIGN: usize = 16;
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TypedUnit {
+    Line,
+    Word,
+}
+
+impl TypedUnit {
+    /// Whether a piece ends between these two bytes. A word takes the rest of its line's spacing along.
+    pub fn splits(self, before: u8, after: u8) -> bool {
+        before == b'\n'
+            || self == Self::Word && before.is_ascii_whitespace() && !after.is_ascii_whitespace()
+    }
 }
 
 /// What happens to a job that writes past the output cap.
@@ -199,6 +231,7 @@ impl Job {
             stdin: false,
             stdin_size: None,
             stdin_end: InputEnd::Eof,
+            typed_input: None,
             tty: false,
             on_output_limit: OutputPolicy::Discard,
             deny: Vec::new(),

@@ -20,8 +20,8 @@ pub mod text;
 pub mod units;
 
 pub use folders::{CollectedLink, Copied, FolderSource, MountSpec, Unmappable};
-pub use job::{FileSpec, InputEnd, Job, Network, OutputPolicy, WindowSize};
-pub use limits::{Limit, LimitSet, Limits, WrittenLimits};
+pub use job::{FileSpec, InputEnd, Job, Network, OutputPolicy, TypedInput, TypedUnit, WindowSize};
+pub use limits::{Limit, LimitSet, Limits, RelativeLimits, WrittenLimits};
 pub use outcome::{CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Stream, Verdict};
 pub use refusal::{Refusal, RefusalCode, RefusalKind};
 pub use status::{CapabilityInfo, Host, LanguageFile, Latency, Load, ProfileInfo, Status, Totals};

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::{Number, Value};
 
-pub use self::written::WrittenLimits;
+pub use self::written::{RelativeLimits, WrittenLimits};
 use crate::text::{excerpt, quoted};
 use crate::units::{self, GIB, KIB, MIB};
 

@@ -200,7 +200,8 @@ fn parallel_threads(most: u64) -> usize {
     all_threads().filter(|it| is_runnable(it)).filter(finds_core).take(most as usize).count()
 }
 
-fn counts() -> impl Iterator<Item = (PathBuf, Duration)> {
+/// Each thread's time on a core and in a run queue.
+pub fn counts() -> impl Iterator<Item = (PathBuf, Duration)> {
     all_threads().filter_map(|thread| {
         let time = counted(&File::open(thread.join("schedstat")).ok()?)?;
         Some((thread, time))

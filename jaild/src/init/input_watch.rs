@@ -93,6 +93,15 @@ pub fn find_reader(input: InputFile, even_with_timeout: bool) -> InputState {
     InputState::NotWaiting
 }
 
+/// Whether this thread waits for the input, and if so, whether with a time-out.
+pub fn wait_of(thread: &Path, input: InputFile) -> Option<bool> {
+    match thread_state(thread, input)? {
+        ThreadState::Reading => Some(false),
+        ThreadState::WaitingWithTimeout { is_reading: true } => Some(true),
+        _ => None,
+    }
+}
+
 fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
 }

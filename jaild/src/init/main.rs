@@ -26,6 +26,7 @@ mod splice;
 mod stack_watch;
 mod terminal;
 mod tree;
+mod typist;
 mod walk;
 mod workspace;
 
@@ -140,7 +141,7 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         from_job,
         has_loopback: sandbox.loopback,
         cgroup_joins: cgroup_joins.context("hold the job's cgroup")?,
-        _outputs: outputs.context("hold the job's output pipes")?,
+        outputs: outputs.context("hold the job's output pipes")?,
         // After the fork, or the job would inherit it.
         refused_calls: confine::apply_filter(Layer::InitFilter, &sandbox.init_filter)?,
     })

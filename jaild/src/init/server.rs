@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
-use jaild::unprivileged::message::{ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, now};
+use jaild::unprivileged::message::{
+    Demand, ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, now,
+};
 use jaild::unprivileged::sys;
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::SignalFd;
@@ -22,6 +24,7 @@ use crate::procfs::{self, FIRST_PROCESS};
 use crate::scratch::Scratch;
 use crate::stack_watch::StackWatch;
 use crate::terminal::Terminal;
+use crate::typist::Typist;
 use crate::workspace::Workspace;
 use crate::{collect, machine, network, place};
 
@@ -46,8 +49,8 @@ pub struct Jail {
     pub has_loopback: bool,
     /// The job process sends its seccomp listener here before it parks.
     pub from_job: Channel<(), ()>,
-    /// Held open, so that the job's exit does not wake the supervisor once for each.
-    pub _outputs: Vec<OwnedFd>,
+    /// Stdout and stderr. Held open, so that the job's exit does not wake the supervisor once for each.
+    pub outputs: Vec<OwnedFd>,
     /// The canary calls that init's own filter refuses.
     pub refused_calls: Vec<String>,
 }
@@ -58,6 +61,7 @@ struct Init<'a> {
     /// None until the job process has parked.
     calls: Option<Calls>,
     terminal: Option<Terminal>,
+    typist: Option<Typist>,
     is_watching_input: bool,
     /// What had been written when the disk was seen full. A compiler deletes that before it fails.
     written_when_full: Option<u64>,
@@ -75,6 +79,7 @@ pub fn serve(channel: &Channel<FromInit, ToInit>, jail: Jail) -> Result<()> {
         jail,
         calls: None,
         terminal: None,
+        typist: None,
         is_watching_input: false,
         written_when_full: None,
         workspace_overflow: None,
@@ -108,6 +113,9 @@ impl Init<'_> {
                     self.send(FromInit::Call(call), &[])?;
                 }
             }
+            if let Some(typist) = &mut self.typist {
+                typist.step(self.jail.input)?;
+            }
             if self.next_sample.is_some_and(|at| at <= Instant::now()) {
                 self.sample()?;
             }
@@ -117,7 +125,8 @@ impl Init<'_> {
     /// Returns the events of the supervisor's channel, of the children, of the bridge and of the listener.
     fn wait(&mut self) -> Result<[PollFlags; 4]> {
         let pause_end = self.calls.as_mut().and_then(Calls::paused_until);
-        let wake = self.next_sample.into_iter().chain(pause_end).min();
+        let next_look = self.typist.as_ref().and_then(Typist::next_look);
+        let wake = self.next_sample.into_iter().chain(pause_end).chain(next_look).min();
         let timeout = wake
             .and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
         let sources = [
@@ -207,11 +216,16 @@ impl Init<'_> {
             ToInit::Measure if self.jail.job.is_none() => Ok(()),
             ToInit::Measure => {
                 let demand = self.demand.measure();
-                self.send(FromInit::Measured(demand), &[])
+                self.send(FromInit::Measured(self.with_waits_for_typing(demand)), &[])
             }
             ToInit::WatchInput => {
                 self.is_watching_input = true;
                 self.sample()
+            }
+            ToInit::TypeInput(typed) => {
+                let (file, pipe) = (descriptors.take()?, descriptors.take()?);
+                self.typist = Some(Typist::new(typed, file, pipe, self.jail.outputs[0].as_fd())?);
+                Ok(())
             }
             ToInit::OpenTerminal => {
                 let terminal = Terminal::open()?;
@@ -238,6 +252,12 @@ impl Init<'_> {
                 self.send(FromInit::Collected(collection), &[bytes.as_fd()])
             }
         }
+    }
+
+    /// A job that init keeps waiting for its input is as good as starved.
+    fn with_waits_for_typing(&self, demand: Demand) -> Demand {
+        let waits = self.typist.as_ref().map_or(Duration::ZERO, |typist| typist.kept_waiting);
+        Demand { runnable: demand.runnable + waits, ..demand }
     }
 
     fn broker(&self) -> Option<Pid> {
@@ -303,7 +323,8 @@ impl Init<'_> {
     /// The job ends with its first process. What that leaves running is killed.
     fn finish(&mut self, status: ExitStatus, is_unreaped: bool) -> Result<()> {
         let demand = self.demand.finish(now());
-        self.jail.job = None;
+        let demand = self.with_waits_for_typing(demand);
+        (self.jail.job, self.typist) = (None, None);
         let stack_reach =
             if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
 

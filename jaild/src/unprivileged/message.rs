@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jaild_policy::Call;
+use jaild_protocol::TypedInput;
 use serde::{Deserialize, Serialize};
 
 use crate::common::error::Error;
@@ -23,6 +24,8 @@ pub enum ToInit {
     Measure,
     /// Report each time that the job is found waiting for input.
     WatchInput,
+    /// Comes with the input's file, and the end of the job's input pipe to write it to.
+    TypeInput(TypedInput),
     /// Answered with [`FromInit::Terminal`].
     OpenTerminal,
     /// All the input is in the terminal. Each further read is to get Ctrl-D.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use jaild_policy::Source;
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Network, WrittenLimits};
+use jaild_protocol::{Network, RelativeLimits, WrittenLimits};
 use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -21,7 +21,7 @@ macro_rules! with_case_keys {
         with_case_keys!($name { $($own)* }
             points: Amount, hidden: bool, args: Vec<String>, exit_code: u8, keep_bytes: bool,
             compare: Compare, ignore_case: bool, tolerance: Amount, relative_tolerance: Amount,
-            checker_args: Vec<String>);
+            checker: SpannedStr, checker_args: Vec<String>, prompts: Prompts);
     };
     ($name:ident { $($own:tt)* } $($key:ident: $kind:ty),*) => {
         #[derive(Debug, Clone, Default, Deserialize)]
@@ -29,7 +29,7 @@ macro_rules! with_case_keys {
         pub struct $name {
             $($own)*
             $(pub $key: Option<$kind>,)*
-            pub limits: Option<Spanned<WrittenLimits>>,
+            pub limits: Option<Spanned<RelativeLimits>>,
             pub files: Vec<SpannedStr>,
             pub env: BTreeMap<String, String>,
         }
@@ -40,7 +40,7 @@ macro_rules! with_case_keys {
                 $(case.$key = self.$key.clone().or(case.$key.take());)*
                 if let Some(mut limits) = self.limits.clone() {
                     let earlier = case.limits.take().map(Spanned::into_inner).unwrap_or_default();
-                    limits.get_mut().0 = limits.get_ref().0.or(&earlier.0);
+                    *limits.get_mut() = limits.get_ref().or(&earlier);
                     case.limits = Some(limits);
                 }
                 case.files.extend_from_slice(&self.files);
@@ -64,7 +64,6 @@ with_case_keys!(RawManifest {
     pub build: Option<SpannedStr>,
     pub build_limits: Option<Spanned<WrittenLimits>>,
     pub run: Option<SpannedStr>,
-    pub checker: Option<SpannedStr>,
     pub stop_at_first_failure: bool,
     pub helpers: Option<Spanned<Vec<String>>>,
     pub forbid_imports: Option<Spanned<Vec<String>>>,
@@ -122,21 +121,45 @@ impl TryFrom<String> for Compare {
             "lines" | "default" => Ok(Self(Spacing::Lines)),
             "exact" => Ok(Self(Spacing::Exact)),
             "tokens" | "token" => Ok(Self(Spacing::Tokens)),
+            "unordered" => Ok(Self(Spacing::Unordered)),
             _ => Err(format!(
-                "unknown comparison {}: give lines, tokens or exact, and add `ignore_case = true` \
-                 or `tolerance = 1e-6` if need be",
+                "unknown comparison {}: give lines, tokens, unordered or exact, and add \
+                 `ignore_case = true` or `tolerance = 1e-6` if need be",
                 quoted(&name)
             )),
         }
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Prompts {
+    Compare,
+    Ignore,
+}
+
+impl TryFrom<String> for Prompts {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.trim().to_lowercase().as_str() {
+            "compare" => Ok(Self::Compare),
+            "ignore" => Ok(Self::Ignore),
+            _ => Err(format!("unknown value {}: give ignore or compare", quoted(&name))),
+        }
+    }
+}
+
 impl RawManifest {
+    pub fn checkers(&self) -> impl Iterator<Item = &SpannedStr> {
+        self.checker.iter().chain(self.case.iter().flat_map(|case| &case.get_ref().checker))
+    }
+
     /// Every path that the manifest names.
     pub fn named_files(&self) -> impl Iterator<Item = &str> {
         let cases = || self.case.iter().map(Spanned::get_ref);
         let copied = self.overlay.iter().chain(&self.files).chain(cases().flat_map(|it| &it.files));
-        let read = self.checker.iter().chain(cases().flat_map(|case| case.output_files.values()));
+        let read = self.checkers().chain(cases().flat_map(|case| case.output_files.values()));
         let copied = copied.map(|value: &SpannedStr| split_target(value.get_ref()).0);
         copied.chain(read.map(|value| value.get_ref().as_str()))
     }

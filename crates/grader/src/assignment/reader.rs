@@ -7,20 +7,20 @@ use std::sync::Arc;
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{MIB, format_size};
-use jaild_protocol::{Job, Limit, LimitSet, Limits, Refusal, Status, WrittenLimits, name};
+use jaild_protocol::{Job, Limit, LimitSet, Limits, Refusal, RelativeLimits, Status, name};
 use jaild_toolchain::Language;
 use jaild_toolchain::source::split_folder;
 use toml::Spanned;
 
 use super::folder::Folder;
-use super::manifest::{Manifest, RawCase, SpannedStr, split_target};
+use super::manifest::{Manifest, Prompts, RawCase, SpannedStr, split_target};
 use super::outline::CaseSpec;
 use crate::engine::harness::regex;
-use crate::engine::{Case, add_tree, shell, size_allowance};
+use crate::engine::{Case, Multiples, add_tree, shell, size_allowance};
 use crate::files::{files_below, is_junk};
 use crate::marks::Weight;
 use crate::submission::Tree;
-use crate::validator::CaseData;
+use crate::validator::{CaseData, Validator};
 use crate::{Comparison, LetterCase, Result, Spacing, Ungradable};
 
 /// The output limit for a harness. Its summary comes last, and must not be cut off.
@@ -33,6 +33,8 @@ pub struct Reader<'a> {
     pub language: Option<&'a Language>,
     /// The `files` of every case that has been read so far.
     pub case_files: Tree,
+    /// By the names that the manifest gives them.
+    pub checkers: BTreeMap<String, Arc<Validator>>,
 }
 
 /// Normalises a path to a name in a jail: `./a\b/` becomes `a/b`.
@@ -123,7 +125,7 @@ impl Reader<'_> {
     /// Returns a job with the assignment's profile and these limits, and its effective limits.
     pub fn job(
         &self,
-        asked: Option<&Spanned<WrittenLimits>>,
+        asked: Option<&Spanned<LimitSet>>,
         defaults: &[(Limit, u64)],
     ) -> Result<(Job, Limits)> {
         let raw = &self.manifest.raw;
@@ -134,7 +136,7 @@ impl Reader<'_> {
         (job.allow, job.env) = (raw.allow.clone(), raw.env.clone());
         let lowered = |&(limit, amount): &(Limit, u64)| (limit, self.status.lowered(limit, amount));
         let defaults: LimitSet = defaults.iter().map(lowered).collect();
-        job.limits = asked.map_or(defaults.clone(), |asked| asked.get_ref().0.or(&defaults));
+        job.limits = asked.map_or(defaults.clone(), |asked| asked.get_ref().or(&defaults));
 
         let (profiles, wanted) =
             (&self.status.profiles, job.profile.as_deref().unwrap_or("default"));
@@ -203,10 +205,20 @@ impl Reader<'_> {
             junit,
             exit_code: keys.exit_code.unwrap_or(0),
             comparison: comparison(keys),
+            checker: keys.checker.as_ref().map(|name| self.checkers[name.get_ref()].clone()),
             checker_args: keys.checker_args.clone().unwrap_or_default(),
             ..Case::new(weight, job, CaseData::Memory(input), answer.map(CaseData::Memory))
         };
         let fault = |refusal: Refusal| manifest.error_near(keys.name.as_ref(), refusal.message);
+        let usual = self.job(fixed_limits(&keys.limits).as_ref(), &[])?.1;
+        if keys.prompts == Some(Prompts::Ignore) {
+            let output = keys.limits.as_ref().and_then(|it| it.get_ref().fixed.get(Limit::Output));
+            case.ignore_prompts(output.is_none().then_some(usual.output), self.status)
+                .map_err(fault)?;
+        }
+        if let Some(limits) = &keys.limits {
+            case.multiples = Multiples::new(limits.get_ref(), &usual, &mut case.job, self.status);
+        }
         let files = self.files(&keys.files, keys.keep_bytes)?;
         add_tree(&mut case.files, &files).map_err(fault)?;
         self.case_files.extend(files);
@@ -249,6 +261,8 @@ impl Reader<'_> {
             format!("has no input: add {}, even if it is empty", file("in"))
         } else if keys.junit.is_some() && (has_answer || !keys.output_files.is_empty()) {
             "has both `junit` and an answer: make two cases of it".into()
+        } else if !has_answer && keys.checker != raw.checker {
+            format!("has a `checker`, but no answer: add {}, even if it is empty", file("out"))
         } else if raw.build.is_some() && keys.command.is_none() && raw.run.is_none() {
             "has nothing to run: with `build`, give `run` or the case's `command`".into()
         } else {
@@ -262,7 +276,8 @@ impl Reader<'_> {
     /// Raises a default limit to fit the expected output. An explicit limit that is too low is an
     /// error.
     fn job_sized_for_answers(&self, spec: &CaseSpec, answer: u64, files: u64) -> Result<Job> {
-        let asked = spec.keys.limits.as_ref();
+        let asked = fixed_limits(&spec.keys.limits);
+        let asked = asked.as_ref();
         let (_, usual) = self.job(asked, &[])?;
         let needs = [(Limit::Output, answer, usual.output), (Limit::Disk, files, usual.disk)];
         let short =
@@ -289,6 +304,11 @@ impl Reader<'_> {
     }
 }
 
+/// The limits that are no multiples of the reference's time.
+pub fn fixed_limits(limits: &Option<Spanned<RelativeLimits>>) -> Option<Spanned<LimitSet>> {
+    limits.as_ref().map(|limits| Spanned::new(limits.span(), limits.get_ref().fixed.clone()))
+}
+
 fn comparison(keys: &RawCase) -> Comparison {
     let is_tolerant = keys.tolerance.or(keys.relative_tolerance).is_some();
     let usual = if is_tolerant { Spacing::Tokens } else { Spacing::Lines };
@@ -300,5 +320,6 @@ fn comparison(keys: &RawCase) -> Comparison {
         },
         absolute_tolerance: keys.tolerance.map(|amount| amount.0),
         relative_tolerance: keys.relative_tolerance.map(|amount| amount.0),
+        is_literal: false,
     }
 }

@@ -14,9 +14,35 @@ const CONTEXT: usize = 2;
 impl Comparison {
     /// None if the texts match. Otherwise a sentence for the student, and the lines around it.
     pub fn compare(&self, expected: &[u8], got: &[u8]) -> Option<(String, Difference)> {
-        let units = (expected != got).then(|| self.first_difference(expected, got))??;
-        Some(describe(self, (expected, got), units))
+        match self.spacing {
+            _ if expected == got => None,
+            Spacing::Unordered => describe_unpaired(got, self.unpaired(expected, got)),
+            _ => Some(describe(self, (expected, got), self.first_difference(expected, got)?)),
+        }
     }
+}
+
+fn describe_unpaired(
+    got: &[u8],
+    [missing, extra]: [Option<Unit>; 2],
+) -> Option<(String, Difference)> {
+    let quote = |unit: Unit| format!("\"{}\"", window(unit.text, 0, MESSAGE_WIDTH));
+    let lacks = missing.map(|unit| match trim_end(got) {
+        [] => format!("Expected the line {}, but the program printed nothing", quote(unit)),
+        _ => format!("The output lacks the line {}", quote(unit)),
+    });
+    let message = match (lacks, extra) {
+        (lacks, None) => lacks?,
+        (None, Some(extra)) => format!("Line {} is extra: {}", extra.line, quote(extra)),
+        (Some(lacks), Some(extra)) => {
+            format!("{lacks}, and line {} is extra: {}", extra.line, quote(extra))
+        }
+    };
+    let line = extra
+        .map_or_else(|| trim_end(got).split_inclusive(|it| *it == b'\n').count() + 1, |it| it.line);
+    let [expected, got] =
+        [missing, extra].map(|unit| Vec::from_iter(unit.map(|it| window(it.text, 0, LINE_WIDTH))));
+    Some((message, Difference { first_line: line, line, expected, got }))
 }
 
 fn describe(
@@ -99,7 +125,7 @@ fn hint(comparison: &Comparison, [expected, got]: [&[u8]; 2], at: [usize; 2]) ->
     let lower = |text| String::from_utf8_lossy(text).to_lowercase();
     let first = |text: &[u8]| text.utf8_chunks().next()?.valid().chars().next();
     let characters = first(&expected[at[0]..]).zip(first(&got[at[1]..]));
-    let is_tolerant = comparison.absolute_tolerance.or(comparison.relative_tolerance).is_some();
+    let is_tolerant = comparison.is_tolerant();
     let lead = got.strip_suffix(expected).filter(|_| !expected.is_empty());
     let hint = if trim_end(expected) == trim_end(got) {
         "Only the end of the line differs"

@@ -148,7 +148,10 @@ impl<'a> Attempt<'a> {
     fn judge(&self, index: usize, host: &mut Host) -> Marks {
         let Suite { recipe, checkers, cases, .. } = self.suite;
         let (case, harness) = (&cases[index], &recipe.harness);
-        let found = case.evaluate(&self.prepared, checkers, host)?;
+        let found = match self.reference_check().filter(|_| self.verify == Verify::Failures) {
+            Some(references) => references.evaluate_in_time(index, &self.prepared, host)?,
+            None => case.evaluate(&self.prepared, checkers, host)?,
+        };
         let mut marks = match (self.verify, self.reference_check()) {
             (Verify::Nothing, _) => harness.marks(case, &found, Some((&self.solution, &found))),
             (_, Some(reference_check))

@@ -7,11 +7,12 @@ use jaild_protocol::Job;
 use jaild_protocol::client::{Files, Request};
 use jaild_protocol::units::{KIB, MIB};
 
+use super::Multiples;
 use crate::Comparison;
 use crate::marks::Weight;
-use crate::validator::{CaseData, CheckerInput};
+use crate::validator::{CaseData, CheckerInput, Validator};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Case {
     pub weight: Weight,
     pub score_rule: ScoreRule,
@@ -29,7 +30,12 @@ pub struct Case {
     pub exit_code: u8,
     /// Used when there is no checker.
     pub comparison: Comparison,
+    /// Takes the place of the suite's checkers.
+    pub checker: Option<Arc<Validator>>,
     pub checker_args: Vec<String>,
+    pub ignores_prompts: bool,
+    /// Where there are any, `job` has the limits under which a reference solution is timed.
+    pub multiples: Option<Multiples>,
 }
 
 /// How an accepted case is scored.
@@ -62,7 +68,10 @@ impl Case {
             junit: None,
             exit_code: 0,
             comparison: Comparison::default(),
+            checker: None,
             checker_args: Vec::new(),
+            ignores_prompts: false,
+            multiples: None,
         }
     }
 

@@ -25,8 +25,9 @@ impl Checkers {
         Self { all, is_interactive, status: status.clone(), controls: Memo::default() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.all.is_empty()
+    /// Those that judge this case's output.
+    pub(super) fn of<'a>(&'a self, case: &'a Case) -> &'a [Validator] {
+        case.checker.as_deref().map_or(&self.all, std::slice::from_ref)
     }
 
     pub(super) fn interactor(&self) -> &Validator {
@@ -42,12 +43,13 @@ impl Checkers {
     /// Returns the first result that is not an acceptance, or else the last.
     pub(super) fn check(
         &self,
+        case: &Case,
         checker_input: &CheckerInput,
         output: &[u8],
         connection: &mut Connection,
     ) -> Result<Result<CheckerVerdict, CheckerError>, Refusal> {
         let mut checked = Ok(CheckerVerdict::default());
-        for checker in &self.all {
+        for checker in self.of(case) {
             checked = checker.check(checker_input, output, connection)?;
             if !checked.as_ref().is_ok_and(|checked| checked.accepted) {
                 break;
@@ -78,7 +80,8 @@ impl Checkers {
                 _ => Ok(()),
             }
         };
-        jails.map(if self.is_empty() { &[] } else { cases }, self_test).into_iter().collect()
+        let cases = Vec::from_iter(cases.iter().filter(|case| !self.of(case).is_empty()));
+        jails.map(&cases, |case| self_test(case)).into_iter().collect()
     }
 
     /// Fails unless the checkers work on this host, which shows that the output caused `checker_error`.
@@ -101,10 +104,10 @@ impl Checkers {
                 return Ok(case.weight.mark(GradeVerdict::Accepted, "").into());
             };
             let mut checked =
-                self.check(&checker_input, &checker_input.answer.read()?, host.connection())?;
+                self.check(case, &checker_input, &checker_input.answer.read()?, host.connection())?;
             // An answer file is not a dialogue, so also try an interactive checker on empty output.
             if checked.is_err() && self.is_interactive {
-                checked = self.check(&checker_input, b"", host.connection())?;
+                checked = self.check(case, &checker_input, b"", host.connection())?;
             }
             Ok(case.by_checker(checked))
         })

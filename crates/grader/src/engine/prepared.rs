@@ -18,7 +18,7 @@ const MAX_REPORT: u64 = 8 * MIB;
 pub const LINKS: &str = ".jaild-links.tar";
 
 /// Without a `program`, a case that has no command runs nothing.
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub struct Prepared {
     pub program: Option<Program>,
     /// The overlay's files that the program gets only in a hidden case.

@@ -100,6 +100,21 @@ impl ReferenceCheck<'_> {
         asked.map(drop)
     }
 
+    pub fn built(
+        &self,
+        place: &Place,
+        host: &mut Host,
+    ) -> Result<Result<Arc<Prepared>, Rejection>> {
+        let Suite { references, reference_runs, recipe, .. } = self.suite;
+        let build =
+            || recipe.prepare(&references[place.0], self.jails, host).map(|it| it.map(Arc::new));
+        reference_runs.built.get(place.clone(), build)
+    }
+
+    pub fn is_other_language(&self, solution: &Solution) -> bool {
+        solution.language_in(&self.jails.languages).as_deref() != self.language
+    }
+
     /// Tries the solutions in the student's language first. If one fails as the student did, a pass
     /// in another language proves nothing: a library may be missing, or a limit too tight.
     fn find_passing<T>(
@@ -109,11 +124,8 @@ impl ReferenceCheck<'_> {
         host: &mut Host,
         mut run_step: impl FnMut(&Place, &Prepared, &mut Host) -> Result<ReferenceResult<T>>,
     ) -> Result<(&Solution, T)> {
-        let Self { suite: Suite { references, reference_runs, recipe, .. }, jails, language } =
-            self;
-        let is_other_language =
-            |it: &Solution| it.language_in(&jails.languages).as_deref() != *language;
-        let mut order: Vec<_> = references.iter().enumerate().collect();
+        let is_other_language = |it: &Solution| self.is_other_language(it);
+        let mut order: Vec<_> = self.suite.references.iter().enumerate().collect();
         order.sort_by_cached_key(|(_, solution)| is_other_language(solution));
         let (mut failure, mut is_settled) = (None, false);
         for (index, solution) in order {
@@ -121,8 +133,7 @@ impl ReferenceCheck<'_> {
                 break;
             }
             let place = (index, host.id().to_owned());
-            let build = || recipe.prepare(solution, jails, host).map(|it| it.map(Arc::new));
-            let (step, is_alike, cause) = match reference_runs.built.get(place.clone(), build)? {
+            let (step, is_alike, cause) = match self.built(&place, host)? {
                 Ok(prepared) => match run_step(&place, &prepared, host)? {
                     ReferenceResult::Passes(proof) => return Ok((solution, proof)),
                     ReferenceResult::Fails { is_alike, cause } => (step, is_alike, cause),

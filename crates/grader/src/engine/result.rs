@@ -23,11 +23,14 @@ pub struct CaseResult {
     /// The tails of stdout and stderr.
     pub printed: String,
     pub is_cut: bool,
+    /// The part of the mark's `wall_ms` that does not count against the limit.
+    pub starved_ms: f64,
 }
 
 impl From<CaseMark> for CaseResult {
     fn from(mark: CaseMark) -> Self {
-        Self { mark, checker_error: None, tests: None, printed: String::new(), is_cut: false }
+        let printed = String::new();
+        Self { mark, checker_error: None, tests: None, printed, is_cut: false, starved_ms: 0.0 }
     }
 }
 
@@ -77,7 +80,8 @@ impl Case {
         if self.command.is_some() || !mark.is_accepted() {
             result.printed = output.printed();
         }
-        CaseResult { is_cut: outcome.stdout.truncated || outcome.stderr.truncated, ..result }
+        let is_cut = outcome.stdout.truncated || outcome.stderr.truncated;
+        CaseResult { is_cut, starved_ms: outcome.starved_ms, ..result }
     }
 
     pub(super) fn compare(&self, place: &str, expected: &[u8], got: &[u8]) -> CaseMark {

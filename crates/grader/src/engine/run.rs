@@ -26,6 +26,21 @@ impl Case {
             return self.interact(prepared, checkers, host);
         }
         let connection = host.connection();
+        if self.ignores_prompts {
+            return self.evaluate_without_prompts(prepared, checkers, connection);
+        }
+        match self.run_fairly(prepared, connection)? {
+            Ok((outcome, output)) => self.judge(&outcome, &output, checkers, connection),
+            Err(message) => Ok(self.weight.mark(GradeVerdict::Invalid, message).into()),
+        }
+    }
+
+    /// The inner error says why the submission's files can't be run.
+    pub(super) fn run_fairly(
+        &self,
+        prepared: &Prepared,
+        connection: &mut Connection,
+    ) -> Result<Result<(Outcome, RunOutput), String>, Refusal> {
         let mut run = self.run(prepared, connection);
         // Retry a SIGKILL once: no limit was hit, so it may have come from the host, as from
         // earlyoom.
@@ -35,21 +50,28 @@ impl Case {
         if run.as_ref().is_ok_and(is_killed) {
             run = self.run(prepared, connection);
         }
-        let (outcome, output) = match run {
-            Ok(run) => run,
+        match run {
+            Ok(run) => Ok(Ok(run)),
             Err(refusal) => {
-                let message =
-                    blame(refusal, || self.run(&prepared.emptied(), connection).map(drop))?;
-                return Ok(self.weight.mark(GradeVerdict::Invalid, message).into());
+                blame(refusal, || self.run(&prepared.emptied(), connection).map(drop)).map(Err)
             }
-        };
+        }
+    }
+
+    pub(super) fn judge(
+        &self,
+        outcome: &Outcome,
+        output: &RunOutput,
+        checkers: &Checkers,
+        connection: &mut Connection,
+    ) -> Result<CaseResult, Refusal> {
         let has_exited = matches!(outcome.verdict, Verdict::Ok | Verdict::Exit);
-        let result = match (&self.junit, self.failure(&outcome)) {
-            (Some(report), _) if has_exited => self.by_report(report, &outcome, &output),
+        let result = match (&self.junit, self.failure(outcome)) {
+            (Some(report), _) if has_exited => self.by_report(report, outcome, output),
             (_, Some(failure)) => failure.into(),
-            _ => self.by_output(&output, checkers, connection)?,
+            _ => self.by_output(output, checkers, connection)?,
         };
-        Ok(self.with_feedback(result, &outcome, &output))
+        Ok(self.with_feedback(result, outcome, output))
     }
 
     fn run(
@@ -75,8 +97,8 @@ impl Case {
         connection: &mut Connection,
     ) -> Result<CaseResult, Refusal> {
         let result = match self.checker_input() {
-            Some(checker_input) if !checkers.is_empty() => {
-                self.by_checker(checkers.check(&checker_input, &output.stdout, connection)?)
+            Some(checker_input) if !checkers.of(self).is_empty() => {
+                self.by_checker(checkers.check(self, &checker_input, &output.stdout, connection)?)
             }
             Some(checker_input) => {
                 self.compare("", &checker_input.answer.read()?, &output.stdout).into()

@@ -8,6 +8,7 @@ pub fn comparison(arguments: &[String]) -> Result<Comparison, String> {
     let mut comparison = Comparison {
         spacing: Spacing::Tokens,
         letter_case: LetterCase::IgnoredInAscii,
+        is_literal: true,
         ..Comparison::default()
     };
     let mut words = arguments.iter().flat_map(|argument| argument.split_whitespace());

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{FileSpec, InputEnd, Job, wrong_version};
+use super::{FileSpec, InputEnd, Job, TypedInput, wrong_version};
 use crate::text::quoted;
 use crate::{FolderSource, MountSpec, Refusal, VERSION, WORKSPACE_PATH, image, name};
 
@@ -127,6 +127,15 @@ impl Job {
             return Err("tty makes the input a terminal, so it can't go with stdin_size or pair: \
                         send the input in I frames"
                 .into());
+        }
+        let is_unfit = |typed: &TypedInput| {
+            self.stdin_size.is_none() || typed.sign.len() > TypedInput::MAX_SIGN
+        };
+        if self.typed_input.as_ref().is_some_and(is_unfit) {
+            return Err(format!(
+                "typed_input needs stdin_size, and a sign of at most {} bytes",
+                TypedInput::MAX_SIGN
+            ));
         }
         if self.queue_key.as_ref().is_some_and(|key| key.len() > Self::MAX_QUEUE_KEY) {
             return Err(format!(

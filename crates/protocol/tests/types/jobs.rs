@@ -50,6 +50,7 @@ fn a_bad_key_is_refused_with_its_reason() {
         (r#""files": [{"name": "a", "mtime": 1e30}]"#, "out of range"),
         (r#""collect": ["/etc"]"#, "is absolute"),
         (r#""stdin": true, "stdin_size": 1"#, "can't go with stdin"),
+        (r#""typed_input": {"unit": "line", "sign": "|"}"#, "needs stdin_size"),
         (r#""deny": ["spawn"], "allow": ["spawn"]"#, "both allowed and denied"),
     ] {
         let refusal = parse_with(keys).unwrap_err();

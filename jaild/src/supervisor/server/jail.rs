@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use jaild_policy::Call;
-use jaild_protocol::Limits;
+use jaild_protocol::{Limits, TypedInput};
 use rustix::process::{Resource, getrlimit};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -252,6 +252,10 @@ impl Jail {
 impl Init {
     pub fn send(&self, message: &ToInit) -> Result<()> {
         self.channel.send(message, &[])
+    }
+
+    pub fn type_input(&self, typed: &TypedInput, file: BorrowedFd, pipe: BorrowedFd) -> Result<()> {
+        self.channel.send(&ToInit::TypeInput(typed.clone()), &[file, pipe])
     }
 
     pub async fn recv(&self) -> Result<Received<FromInit>> {

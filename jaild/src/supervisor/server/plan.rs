@@ -7,6 +7,7 @@ use jaild_policy::{Grant, Policy};
 use jaild_protocol::units::format_size;
 use jaild_protocol::{
     FolderSource, InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal, RefusalCode,
+    TypedInput,
 };
 
 use super::passed::Passed;
@@ -31,6 +32,7 @@ pub struct Plan {
     pub files: Vec<InputFile>,
     pub file_bytes: u64,
     pub input: InputPlan,
+    pub typed_input: Option<TypedInput>,
     pub collect: Vec<String>,
     pub on_output_limit: OutputPolicy,
     pub queue_key: String,
@@ -90,7 +92,7 @@ impl Plan {
             cores: Vec::new(),
             fd: if job.tty {
                 LaunchFd::Terminal
-            } else if job.stdin_size.is_some() || job.pair.is_some() {
+            } else if job.stdin_size.is_some() && job.typed_input.is_none() || job.pair.is_some() {
                 LaunchFd::Input
             } else {
                 LaunchFd::Nothing
@@ -135,6 +137,7 @@ impl Plan {
             files: files.collect(),
             file_bytes: upload - job.stdin_size.unwrap_or(0),
             input: InputPlan { streamed: job.stdin, seekable: job.stdin_size, end: job.stdin_end },
+            typed_input: job.typed_input,
             collect: job.collect,
             on_output_limit: job.on_output_limit,
             queue_key: job.queue_key.unwrap_or_default(),

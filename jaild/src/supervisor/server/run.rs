@@ -1,6 +1,6 @@
 //! Launches one job in its jail, watches it until its last process is gone, and reports what it saw.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -79,8 +79,13 @@ pub async fn run(
     io: &mut ClientIo<'_>,
     config: RunConfig<'_>,
 ) -> Result<Observed, Abort> {
-    let RunConfig { plan, policy, limits, own_input, null, cores, pair } = config;
+    let RunConfig { plan, policy, limits, mut own_input, null, cores, pair } = config;
 
+    if let Some(typed) = &plan.typed_input {
+        if let Some(file) = own_input.take() {
+            jail.init.type_input(typed, file, fds.stdin.as_fd())?;
+        }
+    }
     let mut terminal = fds.terminal;
     let unconnected_input = match &mut terminal {
         // Until the program runs, a Ctrl-C would be lost, or would end the daemon's own process.

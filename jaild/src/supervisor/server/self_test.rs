@@ -98,6 +98,7 @@ fn plan(test: &Test) -> Result<Plan> {
         }],
         file_bytes: size,
         input: InputPlan { streamed: false, seekable: None, end: InputEnd::Eof },
+        typed_input: None,
         collect: Vec::new(),
         on_output_limit: OutputPolicy::Discard,
         queue_key: String::new(),
