@@ -12,7 +12,7 @@ fn a_mistake_in_the_file_is_told_with_its_line() {
         ("language = 'cobol'", "the languages are"),
         ("points = -1", "give a number from 0"),
         ("points = 'two'", "expected a number"),
-        ("compare = 'fuzzy'", "give lines, tokens or exact"),
+        ("compare = 'fuzzy'", "give lines, tokens, unordered or exact"),
         ("limits = { memory = '99G' }", "ceiling"),
         ("limits = { wall = 0 }", "zero never means unlimited"),
         ("profile = 'nope'", "the profiles are"),

@@ -143,9 +143,6 @@ impl Recipe {
         connection: &mut Connection,
     ) -> Result<(), PrepareError> {
         self.helpers.place(sources).map_err(invalid)?;
-        if self.rules.is_empty() {
-            return Ok(());
-        }
         let mut checked = sources.clone();
         for file in checked.iter_mut().filter(|file| self.overlay.contains_key(&file.name)) {
             file.bytes = [].into();
