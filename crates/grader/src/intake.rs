@@ -3,13 +3,13 @@
 
 mod archive;
 mod bulk;
+mod cell;
 mod class_path;
 mod entry;
 mod error;
 mod limits;
 mod listing;
 mod lms;
-mod magics;
 mod names;
 mod notebook;
 mod pending;

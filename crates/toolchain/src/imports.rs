@@ -2,10 +2,10 @@
 
 use jaild_protocol::client::{Connection, Input, Request};
 use jaild_protocol::text::{excerpt, quoted};
-use jaild_protocol::{Refusal, Verdict};
+use jaild_protocol::{Refusal, RefusalCode, Verdict};
 
 use crate::source::{extension, normalise, split_extension};
-use crate::{Language, SourceFile, sibling_job};
+use crate::{Language, SourceFile, notebook, sibling_job};
 
 const LISTER: &str = include_str!("imports/jaild_imports.py");
 const MAX_SHOWN: usize = 10;
@@ -33,6 +33,8 @@ pub struct ImportRules {
 /// One line of the import lister's report.
 pub struct Finding {
     pub file: String,
+    /// In a notebook's script, `line` counts from the start of this cell.
+    pub cell: Option<usize>,
     pub line: usize,
     pub kind: String,
     pub text: String,
@@ -46,6 +48,7 @@ impl ImportRules {
 
     /// Why these sources, whose first is the entry point, may not run. The parser runs in a jail
     /// with the profile of `run`. Sources with a syntax error pass: the run explains that.
+    /// A notebook that needs IPython is a refusal where that is missing, even without rules.
     pub fn check(
         &self,
         connection: &mut Connection,
@@ -53,12 +56,18 @@ impl ImportRules {
         sources: &[SourceFile],
         run: &Request,
     ) -> Result<Option<String>, Refusal> {
-        if self.is_empty() || !Self::apply_to(language) {
+        let has_notebook = sources.iter().any(|file| notebook::is_script(&file.bytes));
+        if self.is_empty() && !has_notebook || !Self::apply_to(language) {
             return Ok(None);
         }
         let mut parse = |sources| findings(connection, language, sources, run, false);
         let why = match parse(sources)? {
-            Ok(found) => return Ok(self.complaint(&found)),
+            Ok(found) => {
+                let lack = found.iter().find(|it| it.kind == "no-ipython");
+                return lack
+                    .map_or_else(|| Ok(self.complaint(&found)), |it| Err(no_ipython(&it.text)));
+            }
+            Err(_) if self.is_empty() => return Ok(None),
             Err(why) => why,
         };
         // The sources are at fault only if the parser works without them.
@@ -91,7 +100,13 @@ impl ImportRules {
         let broken = found.iter().filter(|it| it.kind == "import").filter_map(|it| {
             let unlisted = (!allows(&it.text)).then_some(it.text.as_str());
             let module = excerpt(self.forbids(&it.text).or(unlisted)?, 100);
-            Some(format!("{module} ({}, line {})", excerpt(&it.file, 100), it.line))
+            let place = match it.cell {
+                Some(cell) => {
+                    format!("{}.ipynb, cell {cell}", excerpt(split_extension(&it.file).0, 100))
+                }
+                None => excerpt(&it.file, 100),
+            };
+            Some(format!("{module} ({place}, line {})", it.line))
         });
         let mut broken: Vec<_> = broken.collect();
         broken.dedup();
@@ -108,6 +123,15 @@ impl ImportRules {
             format!("The program imports what is not allowed: {}.{allowed}", broken.join(", "))
         })
     }
+}
+
+fn no_ipython(cause: &str) -> Refusal {
+    let message = format!(
+        "this notebook needs IPython, which does not start in the jail ({}): install it with \
+         `sudo apt-get install python3-ipython`, or add it to the profile or image",
+        excerpt(cause, 200)
+    );
+    Refusal::new(RefusalCode::ToolchainMissing, message)
 }
 
 /// Lists the imports of `sources`. The inner error explains why the parser failed.
@@ -132,7 +156,8 @@ pub fn findings(
     let mut request = Request::new(sibling_job(&run.job));
     request.job.argv.extend(are_helpers.then(|| "helpers".into()));
     (request.input, request.cancel) = (Input::Bytes(&input), run.cancel);
-    let lister = vec![SourceFile::new("jaild_imports.py", LISTER.as_bytes())];
+    let lister = [("jaild_imports.py", LISTER), ("jaild_notebook.py", notebook::RUNNER)];
+    let lister = lister.map(|(name, text)| SourceFile::new(name, text.as_bytes())).into();
     let parsed = python.program(connection, lister)?.capture(connection, &request)?;
     match parsed.outcome.verdict {
         Verdict::Ok if parsed.outcome.stdout.truncated => {
@@ -147,9 +172,10 @@ pub fn findings(
         _ => return Ok(Err(parsed.outcome.message)),
     }
     let read = |row: &str| {
-        let mut cells = row.splitn(4, '\t');
+        let mut cells = row.splitn(5, '\t');
         Some(Finding {
             file: names.get(cells.next()?.parse::<usize>().ok()?)?.to_string(),
+            cell: cells.next()?.parse().ok().filter(|cell| *cell > 0),
             line: cells.next()?.parse().ok()?,
             kind: cells.next()?.into(),
             text: cells.next()?.into(),

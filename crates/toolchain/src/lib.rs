@@ -19,6 +19,7 @@ mod host_paths;
 pub mod imports;
 mod java;
 mod language;
+pub mod notebook;
 mod program;
 mod run;
 mod script;

@@ -33,3 +33,13 @@ fn c_with_a_makefile() {
     mark_of(&run, "ben").verdict("wrong_answer").has("score", 1);
     mark_of(&run, "cy").verdict("compile").says("stack.c:4");
 }
+
+#[test]
+fn notebooks() {
+    grade("rainfall", "--check").exits(0).complains("as they should: 1");
+    let run = grade("rainfall", "--format json submissions/ada.ipynb submissions/ben.ipynb");
+    mark_of(run.exits(0), "ada.ipynb").verdict("accepted").has("score", 3);
+    let ben = mark_of(&run, "ben.ipynb");
+    let lost = ben.has("score", 2).get("cases.1").to_string();
+    ben.check(lost.contains("Cell 2 failed"), "the cell that failed");
+}

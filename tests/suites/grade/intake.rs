@@ -229,8 +229,8 @@ fn no_flipped_byte_of_a_zip_is_blamed_on_the_host() {
 fn a_notebook_becomes_a_script_that_runs() {
     let arrivals = Arrivals::made_by(
         r#"
-        save('all.ipynb', notebook('%matplotlib inline\nx = (7\n% 4)', '%%bash\nexit 1', 'if x:\n  !ls\n%time display(x)'))
-        marked = notebook('scratch()', '#grade\nA', 'B', ['#grade\r\n', 'C']).encode('utf-16')
+        save('c.ipynb', notebook('# Mine\n%%writefile main.c\nA', '!cc main.c\n# Run it', '%%bash\n./a.out'))
+        marked = notebook('print(1)', '#grade\nprint("A")', 'print(2)', ['#grade\r\n', 'print("""\\"\\\\\aé""")']).encode('utf-16')
         save('marked.zip', zipped({'hw/hw.ipynb': marked, 'hw/Untitled.ipynb': ''}))
         save('other.zip', zipped({'calc.py': 'A', 'draft.ipynb': '{'}))
         save('writes.ipynb', notebook('%%writefile util.py\nold', '%%writefile /content/util.py\nA', '#grade\nimport util',
@@ -238,13 +238,13 @@ fn a_notebook_becomes_a_script_that_runs() {
         save('draft.zip', zipped({'main.py': 'A', 'main.ipynb': notebook('B'), 'draft.ipynb': '{'}))
         "#,
     );
-    assert_eq!(arrivals.one("marked.zip"), "hw.py=#grade\nA\n#grade\nC\n");
     assert_eq!(arrivals.one("draft.zip"), "main.py=A");
     assert_eq!(arrivals.one("other.zip"), "calc.py=A");
-    assert_eq!(arrivals.one("writes.ipynb"), "util.py=A\nB\n writes.py=#grade\nimport util\n");
-    let script = arrivals.one("all.ipynb");
-    let run = Command::new("python3").args(["-c", &script["all.py=".len()..]]).output().unwrap();
-    assert_eq!(run.stdout, b"3\n", "{script}");
+    assert_eq!(arrivals.one("c.ipynb"), "main.c=A\n");
+    assert!(arrivals.one("writes.ipynb").starts_with("util.py=A\nB\n writes.py="));
+    let script = arrivals.one("marked.zip");
+    let run = Command::new("python3").args(["-c", &script["hw.py=".len()..]]).output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&run.stdout), "A\n\"\\\u{7}é\n", "{run:?}");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod icpc;
 mod icpc_interactive;
 mod intake;
 mod languages;
+mod notebooks;
 mod notices;
 mod outputs;
 mod prompts;

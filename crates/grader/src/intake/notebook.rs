@@ -1,4 +1,4 @@
-//! A Jupyter notebook's code as one Python script.
+//! Reads a Jupyter notebook's code cells.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,9 +8,9 @@ use jaild_protocol::text::{excerpt, quoted};
 use serde::Deserialize;
 use serde::de::{Deserializer, Error, SeqAccess, Visitor};
 
-use super::{LoadError, magics};
+use super::{LoadError, cell};
 
-/// Outputs are skipped, and cells are joined as they are read, so that memory stays bounded.
+/// Outputs are skipped, and cells are sifted as they are read, so that memory stays bounded.
 #[derive(Deserialize)]
 struct Notebook {
     cells: Code,
@@ -41,11 +41,13 @@ struct Text(String);
 
 #[derive(Default)]
 pub struct Code {
-    /// The cells marked `#grade`, or all cells if none is marked. Blank if there is no code.
-    pub script: String,
+    /// The cells marked `#grade`, or all cells if none is marked, with their numbers.
+    cells: Vec<(usize, String)>,
     /// What `%%writefile` cells hold, marked or not, by the names that they give.
     pub written: BTreeMap<String, String>,
-    written_bytes: usize,
+    /// The code cells so far that are not blank, as Jupyter counts them when it runs them all.
+    count: usize,
+    bytes: usize,
     is_marked: bool,
 }
 
@@ -66,37 +68,36 @@ pub fn code(name: &str, bytes: &[u8]) -> Result<Code, LoadError> {
     Ok(notebook.cells)
 }
 
-/// `#grade` on a line of its own, or with a remark after it at the top of the cell.
-fn is_marked(cell: &str) -> bool {
-    let mut lines = cell.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('%'));
-    let is_bare = |line: &str| {
-        line.strip_prefix('#').is_some_and(|rest| rest.trim().eq_ignore_ascii_case("grade"))
-    };
-    lines.next().map(str::trim).is_some_and(|first| {
-        let remark = first.strip_prefix("#grade").filter(|rest| rest.starts_with([' ', '\t', ':']));
-        // `#grade = 0` is code that was commented out.
-        is_bare(first) || remark.is_some_and(|remark| !remark.contains('='))
-    }) || lines.any(|line| line.trim_end() == "#grade")
-}
-
 impl Code {
     const MAX_BYTES: usize = 4 << 20;
 
+    /// None if the notebook has no Python to run.
+    pub fn script(&self, name: &str) -> Option<String> {
+        let has_python = self.cells.iter().any(|(_, cell)| cell::has_python(cell));
+        let written = Vec::from_iter(self.written.keys());
+        has_python.then(|| jaild_toolchain::notebook::script(name, &self.cells, &written))
+    }
+
     fn add(&mut self, cell: &str) {
         let cell = cell.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        if let Some(magics::WrittenFile { name, text, is_added }) = magics::written_file(&cell) {
+        if cell.trim().is_empty() {
+            return;
+        }
+        self.count += 1;
+        if let Some(cell::WrittenFile { name, text, is_added }) = cell::written_file(&cell) {
             let file = self.written.entry(name.into()).or_default();
             file.truncate(if is_added { file.len() } else { 0 });
             file.extend([text, if text.ends_with('\n') { "" } else { "\n" }]);
-            self.written_bytes += cell.len();
+            self.bytes += cell.len();
             return;
         }
-        let is_marked = is_marked(&cell);
+        let is_marked = cell::is_marked(&cell);
         if is_marked && !self.is_marked {
-            (self.script, self.is_marked) = (String::new(), true);
+            (self.cells, self.is_marked) = (Vec::new(), true);
         }
         if is_marked == self.is_marked {
-            magics::append_python(&cell, &mut self.script);
+            self.bytes += cell.len() + size_of::<(usize, String)>();
+            self.cells.push((self.count, cell));
         }
     }
 }
@@ -113,8 +114,7 @@ impl<'de> Visitor<'de> for Code {
             if cell_type != "code" {
                 continue;
             }
-            let total = self.script.len() + self.written_bytes;
-            if source.0.len() > Text::MAX_BYTES || total > Self::MAX_BYTES {
+            if source.0.len() > Text::MAX_BYTES || self.bytes > Self::MAX_BYTES {
                 let cause = "it has more than 1 MB of code in a cell, or 4 MB in all";
                 return Err(Error::custom(cause));
             }
@@ -175,17 +175,7 @@ mod tests {
     use super::*;
 
     fn code_of(bytes: &[u8]) -> Result<String, LoadError> {
-        code("a.ipynb", bytes).map(|code| code.script)
-    }
-
-    #[test]
-    fn only_the_mark_marks_a_cell() {
-        for cell in ["#grade", "\n# Grade \nx", "#grade (keep)\nx", "%%time\n#grade", "x\n#grade"] {
-            assert!(is_marked(cell), "{cell}");
-        }
-        for cell in ["#grades", "# grade the essay", "#grade = 0", "x = '#grade'", "x\n# grade"] {
-            assert!(!is_marked(cell), "{cell}");
-        }
+        code("a.ipynb", bytes).map(|code| code.cells.into_iter().map(|(_, cell)| cell).collect())
     }
 
     proptest! {

@@ -57,13 +57,13 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
         }
         budget.unpack(name, entry.size)?;
         let code = notebook::code(name, &entry.read()?).map_err(|it| damage.get_or_insert(it));
-        let notebook::Code { script: text, written, .. } = code.unwrap_or_default();
+        let code = code.unwrap_or_default();
         let beside = |(file, text): (String, String)| {
             let file = names::plain(&file).ok().filter(|file| !file.is_empty())?;
             Some((names::plain(&format!("{}{file}", split_folder(name).0)).ok()?, text))
         };
-        let script = Some((script, text)).filter(|(_, text)| !text.trim().is_empty());
-        for (file, text) in written.into_iter().filter_map(beside).chain(script) {
+        let script = code.script(name).map(|text| (script, text));
+        for (file, text) in code.written.into_iter().filter_map(beside).chain(script) {
             budget.keep(name, text.len() as u64)?;
             let made = SubmittedFile { bytes: text.into_bytes().into(), executable: false };
             submission.files.entry(file).or_insert(made);

@@ -1,7 +1,7 @@
 """Lists what Python sources import, without running them. It loads little, to start quickly.
 
 The input is NAME, NUL, SIZE, NUL and the text, for each file. Each line of output has a file's
-number, a line number, a kind and a name or a reason, separated by tabs.
+number, a notebook's cell or 0, a line number, a kind and a name or a reason, separated by tabs.
 """
 
 from __future__ import annotations
@@ -9,6 +9,10 @@ from __future__ import annotations
 import _ast
 import _imp
 import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from jaild_notebook import Notebook
 
 PRELOADED = {*sys.modules, *sys.builtin_module_names}
 IMPORTERS = {"__import__", "import_module"}
@@ -80,6 +84,48 @@ def imports(tree: _ast.AST) -> dict[str, int]:
     return lines
 
 
+def cells(tree: _ast.AST) -> dict[int, str]:
+    """The cells of a notebook's script, by their numbers."""
+    return {
+        number.value: text(cell)
+        for node in nodes(tree)
+        if isinstance(node, _ast.keyword) and node.arg == "jaild_cells"
+        if isinstance(node.value, _ast.Dict)
+        for number, cell in zip(node.value.keys, node.value.values)
+        if isinstance(number, _ast.Constant) and isinstance(number.value, int)
+    }
+
+
+def cell_imports(cell: str, notebook: Notebook) -> dict[str, int]:
+    """Like `imports`, with the code that is given to magics. Raises ImportError without IPython."""
+    from jaild_notebook import CODE_MAGICS, parse, take_colab_imports
+
+    def transform(text: str) -> str:
+        try:
+            shell = notebook.ipython()
+        except Exception as error:
+            raise ImportError(repr(error)) from error
+        return str(shell.transform_cell(text))
+
+    if "get_ipython" in cell or "import IPython" in cell or "from IPython" in cell:
+        transform("")
+    try:
+        tree = parse(cell, "cell", transform)
+    except ImportError:
+        raise
+    except Exception:
+        return {}  # This cell won't run.
+    take_colab_imports(tree)
+    lines = imports(tree)
+    for node in nodes(tree):
+        if isinstance(node, _ast.Call) and node.args and text(node.args[0]) in CODE_MAGICS:
+            start = {"run_line_magic": -1, "run_cell_magic": 0}.get(last_name(node.func) or "")
+            if start is not None:
+                for module, line in cell_imports(text(node.args[-1]), notebook).items():
+                    lines.setdefault(module, node.lineno + start + line)
+    return lines
+
+
 def is_built_in(top: str) -> bool:
     return top in PRELOADED or _imp.is_frozen(top)
 
@@ -104,22 +150,33 @@ def main() -> None:
         sources[name] = data[start:at]
     files, folder = set(sources), "".join(next(iter(sources), "").rpartition("/")[:2])
     parts = {part for name in files for part in name.removesuffix(".py").split("/")}
-    are_helpers, rows = "helpers" in sys.argv, list[tuple[int, int, str, str]]()
+    are_helpers, rows = "helpers" in sys.argv, list[tuple[int, int, int, str, str]]()
     for number, (name, source) in enumerate(sources.items()):
         if are_helpers and is_built_in(name.removesuffix(".py")):
-            rows.append((number, 0, "built-in", ""))
+            rows.append((number, 0, 0, "built-in", ""))
         try:
             if are_helpers:
                 compile(source, name, "exec", dont_inherit=True)
             tree = compile(source, name, "exec", _ast.PyCF_ONLY_AST, dont_inherit=True)
         except (SyntaxError, ValueError) as error:
             line = getattr(error, "lineno", None) or 0
-            rows.append((number, max(line, 0), "syntax", getattr(error, "msg", str(error))))
+            rows.append((number, 0, max(line, 0), "syntax", getattr(error, "msg", str(error))))
             continue
-        for module, line in sorted(imports(tree).items(), key=lambda pair: pair[1]):
-            if not is_own(module.partition(".")[0], files, parts, folder):
-                rows.append((number, line, "import", module))
-    lines = [f"{row[0]}\t{row[1]}\t{row[2]}\t{' '.join(row[3][:200].split())}\n" for row in rows]
+        found = {0: imports(tree)}
+        try:
+            if b"jaild_cells" in source:
+                from jaild_notebook import Notebook
+
+                notebook = Notebook({"__file__": __file__}, name)
+                for cell, code in cells(tree).items():
+                    found[cell] = cell_imports(code, notebook)
+        except ImportError as error:
+            rows.append((number, 0, 0, "no-ipython", str(error)))
+        for cell, modules in found.items():
+            for module, line in sorted(modules.items(), key=lambda pair: pair[1]):
+                if not is_own(module.partition(".")[0], files, parts, folder):
+                    rows.append((number, cell, line, "import", module))
+    lines = ["\t".join([*map(str, row[:4]), " ".join(row[4][:200].split())]) + "\n" for row in rows]
     sys.stdout.buffer.write("".join(lines).encode(errors="replace"))
 
 
