@@ -57,9 +57,18 @@ impl Program {
             }
         }
         self.language.complete(&definition.run, &values, &mut request.job)?;
-        // An image may lack the tool that `at_terminal` names.
-        if self.is_at_terminal && self.language.image().is_none() {
-            request.job.argv.splice(..0, template::expand(&definition.at_terminal, &self.values));
+        if self.is_at_terminal {
+            let prefix = template::expand(&definition.at_terminal, &self.values);
+            let in_image = self.language.image().is_some();
+            // An image may lack the prefix's tool. Under `typed_input` a mark is at stake, so ask it.
+            if in_image && request.job.typed_input.is_some() && !prefix.is_empty() {
+                let ask =
+                    format!(r#"command -v "$1" >/dev/null || shift {}; exec "$@""#, prefix.len());
+                let shell = ["sh", "-c", &ask, "sh"].map(String::from);
+                request.job.argv.splice(..0, shell.into_iter().chain(prefix));
+            } else if !in_image {
+                request.job.argv.splice(..0, prefix);
+            }
         }
         for (spec, bytes) in &self.files {
             request.files.add(spec.clone(), bytes.clone())?;

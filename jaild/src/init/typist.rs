@@ -37,8 +37,8 @@ pub struct Typist {
     pieces: u64,
     /// The thread that waited last, which mostly is the next to wait.
     reader: Option<PathBuf>,
-    /// Since when a reader has waited while the job was not at rest.
-    doubtful_since: Option<Instant>,
+    /// How long a reader has waited for this piece while the job was not at rest.
+    doubted: Duration,
     patience: Duration,
     written_at: Instant,
     looked_at: Instant,
@@ -66,7 +66,7 @@ impl Typist {
             is_within_piece: false,
             pieces: 0,
             reader: None,
-            doubtful_since: None,
+            doubted: Duration::ZERO,
             patience: ALL_PATIENCE,
             written_at: now,
             looked_at: now,
@@ -91,11 +91,9 @@ impl Typist {
             self.write_piece()?;
         }
         let now = Instant::now();
-        if is_due || self.doubtful_since.is_some() {
-            self.kept_waiting += now - self.looked_at;
-        }
         if is_due {
-            self.written_at = now;
+            self.kept_waiting += now - self.looked_at;
+            (self.written_at, self.doubted) = (now, Duration::ZERO);
         }
         // Init's CPU time is charged to nobody, so looks that find nothing grow rare.
         let longest = LONGEST_PAUSE.max((now - started) * 20);
@@ -114,22 +112,17 @@ impl Typist {
                 last.flatten().or_else(|| procfs::all_threads().take(MAX_THREADS).find_map(wait))
             }
         };
-        let Some((has_timeout, reader)) = found else {
-            self.doubtful_since = None;
-            return false;
-        };
+        let Some((has_timeout, reader)) = found else { return false };
         self.reader = Some(reader);
-        if self.pieces < CAREFUL_PIECES
-            && !self.patience.is_zero()
-            && (has_timeout || !is_at_rest())
-        {
-            let waited = self.doubtful_since.get_or_insert_with(Instant::now).elapsed();
-            if waited < PATIENCE {
-                return false;
-            }
+        let is_careful =
+            self.pieces < CAREFUL_PIECES && self.doubted < PATIENCE && !self.patience.is_zero();
+        if is_careful && (has_timeout || !is_at_rest()) {
+            let waited = self.looked_at.elapsed();
+            self.doubted += waited;
+            self.kept_waiting += waited;
             self.patience = self.patience.saturating_sub(waited);
+            return false;
         }
-        self.doubtful_since = None;
         true
     }
 

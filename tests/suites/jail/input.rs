@@ -70,3 +70,14 @@ fn a_job_that_reopens_its_input_still_meets_its_clock() {
     job.send(&"x".repeat(120_000));
     job.wait().verdict("wall_time").has("signal", "SIGKILL");
 }
+
+#[test]
+fn typed_input_comes_at_each_wait_and_is_signed_in_stdout() {
+    let script = "while printf '>'; read line; do echo \"$line\"; done; printf \"$line\"";
+    for (unit, expected) in [("line", ">|a b\n>|c\n>||d"), ("word", ">||a b\n>|c\n>||d")] {
+        let typed = json!({"unit": unit, "sign": "|"});
+        let job = json!({"argv": ["sh", "-c", script], "stdin_size": 7, "typed_input": typed});
+        let mut client = Daemon::shared().connect();
+        client.submit(job).send('F', "a b\nc\nd").reply().ok().prints(expected);
+    }
+}
