@@ -93,7 +93,11 @@ impl Typist {
         let now = Instant::now();
         if is_due {
             self.kept_waiting += now - self.looked_at;
-            (self.written_at, self.doubted) = (now, Duration::ZERO);
+            // A job that never rests would only use its CPU time up.
+            if std::mem::take(&mut self.doubted) >= PATIENCE {
+                self.patience = Duration::ZERO;
+            }
+            self.written_at = now;
         }
         // Init's CPU time is charged to nobody, so looks that find nothing grow rare.
         let longest = LONGEST_PAUSE.max((now - started) * 20);
