@@ -9,6 +9,8 @@ TEST_PACKAGES=(curl git haproxy iproute2 nftables openssl slirp4netns socat moun
 TOOLCHAIN_PACKAGES=(bsdutils default-jdk-headless fp-compiler g++ gdb ghc golang-go make mono-mcs node-typescript
     nodejs octave php-cli pylint python3-ipython python3-matplotlib python3-numpy python3-pandas python3-pytest
     python3-venv r-base-core ruby sqlite3 valgrind)
+# To test grading with frameworks. The larger ones are in the place `frameworks` of scripts/test.
+TOOLCHAIN_PACKAGES+=(junit4 junit5 libgtest-dev)
 # To test the gateway's page.
 TEST_PACKAGES+=(chromium chromium-driver)
 # To run the examples of the HTTP API.

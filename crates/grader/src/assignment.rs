@@ -1,18 +1,21 @@
 //! A folder with an `assignment.toml`. Loading finds every fault that shows without a submission.
 
+mod autograder;
 mod folder;
+mod frameworks;
 mod manifest;
 mod names;
 mod outline;
 mod reader;
 mod samples;
 mod scoring;
+mod singles;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use jaild_protocol::client::{Request, quoted_path};
+use jaild_protocol::client::{Concurrency, Request, quoted_path};
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{GIB, KIB, MIB};
 use jaild_protocol::{Job, Limit, Verdict};
@@ -24,6 +27,7 @@ use self::manifest::Manifest;
 use self::reader::{Reader, fixed_limits};
 use self::samples::SamplePaths;
 use self::scoring::Points;
+use self::singles::Stated;
 use crate::engine::harness::{Harness, HarnessInputs, Secrets};
 use crate::engine::{Case, Checkers, Loaded, Recipe, Suite, shell};
 use crate::outcome::started;
@@ -55,7 +59,18 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
     let language = language(manifest, jails)?;
     let (status, case_files) = (&jails.status, Tree::new());
     let (language, checkers) = (language.as_ref(), checkers(manifest, &folder, jails)?);
-    let mut reader = Reader { manifest, folder, status, language, case_files, checkers };
+    let mut reader = Reader {
+        manifest,
+        folder,
+        status,
+        language,
+        case_files,
+        checkers,
+        languages: &jails.languages,
+        runners: Arc::default(),
+        has_autograder: false,
+        test_paths: Vec::new(),
+    };
     let mut recipe = recipe(&mut reader)?;
     // A control run checks the profile, the image and the network.
     jails.with(|connection| recipe.control(&recipe.job, connection))?;
@@ -73,13 +88,19 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
     }
     let listed = function_tests.iter().flat_map(|tests| tests.weights.clone()).collect();
     let outline = outline::outline(manifest, &reader.folder, listed)?;
-    let hidden_data = reader.hidden_data(&outline)?;
+    let mut hidden_data = reader.hidden_data(&outline)?;
     let (functions, specs): (Vec<_>, Vec<_>) =
         outline.into_iter().partition(|(spec, _)| spec.is_function_test);
     if let Some(tests) = &mut function_tests {
         tests.set_weights(functions.into_iter().map(|(_, weight)| weight).collect());
     }
     let others_have_input = specs.iter().any(|(spec, _)| spec.input.is_some());
+    let stated = Vec::from_iter(specs.iter().map(|(spec, weight)| Stated {
+        name: spec.keys.name.clone(),
+        has_points: spec.keys.points.is_some()
+            || weight.group.as_ref().is_some_and(|it| it.is_all_or_nothing),
+        singles: spec.singles.clone(),
+    }));
     let read = |(spec, weight)| reader.case(&spec, weight, others_have_input);
     let cases: Vec<Case> = specs.into_iter().map(read).collect::<Result<_, _>>()?;
     if cases.is_empty() && function_tests.is_none() {
@@ -89,8 +110,20 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
         )));
     }
     recipe.needs_files = cases.iter().any(|case| case.command.is_some());
-    recipe.needs_program =
-        function_tests.is_some() || cases.iter().any(|case| case.command.is_none());
+    recipe.needs_program = function_tests.is_some() || cases.iter().any(Case::runs_program);
+    recipe.frameworks = cases.iter().filter_map(Case::framework).cloned().collect();
+    for tests in &recipe.frameworks {
+        jails.on_one_host(Concurrency::Single, |host| Ok(tests.runner(host)?))?;
+        // An overlay of a whole folder can include them.
+        let is_test = |name: &&String| {
+            tests.is_secret && tests.framework.declares_tests(name, &tests.files[*name].bytes)
+        };
+        hidden_data.extend(tests.files.keys().filter(is_test).cloned());
+    }
+    if reader.has_autograder {
+        recipe.reserved.push(autograder::FOLDER.into());
+        recipe.copy_folder = Some(autograder::SUBMISSION);
+    }
     if function_tests.is_some() {
         recipe.language.get_or_insert("python".into());
     }
@@ -133,7 +166,13 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
         suite.time_function_tests(limits.get_ref(), load_tests, jails)?;
     }
     suite.ensure_input_can_be_typed(jails)?;
-    let named = raw.named_files().flat_map(|name| folder.find(name));
+    for (index, stated) in stated.iter().enumerate() {
+        singles::settle(manifest, &mut suite, index, stated, jails)?;
+    }
+    let named = raw
+        .named_files()
+        .flat_map(|name| folder.find(name))
+        .chain(reader.test_paths.iter().cloned());
     let (right, wrong) = (right.into_iter(), wrong.into_iter());
     Ok(Loaded {
         title: raw.title.clone(),
@@ -229,7 +268,8 @@ fn check_commands(manifest: &Manifest, recipe: &Recipe, jails: &Jails) -> Result
         let cause = "this name does not tell the language: add `language`";
         jails.languages.for_file(entry.get_ref()).map_err(|_| manifest.error(entry, cause))?;
     }
-    if let (Some(flags), false) = (&raw.compile_flags, recipe.needs_program) {
+    let compiles = recipe.frameworks.iter().any(|it| it.framework.language().is_compiled());
+    if let (Some(flags), false) = (&raw.compile_flags, recipe.needs_program || compiles) {
         return Err(manifest.error(flags, "no case would use these: put them in your own build"));
     }
     let own = raw.case.iter().flat_map(|case| &case.get_ref().command);
@@ -237,8 +277,11 @@ fn check_commands(manifest: &Manifest, recipe: &Recipe, jails: &Jails) -> Result
     for command in raw.build.iter().chain(&raw.run).chain(own) {
         let is_hosts = |tool: &&str| tool.starts_with('/') || !tool.contains('/');
         let tool = shell::first_word(command.get_ref()).filter(is_hosts);
-        let Some(tool) = tool.filter(|tool| !tool.starts_with("/work/") && seen.insert(*tool))
-        else {
+        let is_ours = |tool: &str| {
+            tool.starts_with("/work/")
+                || recipe.copy_folder.is_some() && tool.starts_with(autograder::ROOT)
+        };
+        let Some(tool) = tool.filter(|tool| !is_ours(tool) && seen.insert(*tool)) else {
             continue;
         };
         let mut job: Job = recipe.job.clone();

@@ -11,18 +11,20 @@ use serde::Deserialize;
 use toml::{Spanned, Table, Value};
 
 use crate::definition::{Definition, Extension};
+use crate::framework::Framework;
 use crate::host_paths::Reader;
 use crate::language::{Inner, Language};
 use crate::source::extension;
 use crate::template::Word;
 
 macro_rules! shipped {
-    ($($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../profiles/languages/", $name, ".toml")))),*]
+    ($folder:literal: $($name:literal),*) => {
+        [$(($name, include_str!(concat!("../../../profiles/", $folder, "/", $name, ".toml")))),*]
     };
 }
 
 const SHIPPED: [(&str, &str); 17] = shipped!(
+    "languages":
     "bash",
     "c",
     "cpp",
@@ -41,6 +43,8 @@ const SHIPPED: [(&str, &str); 17] = shipped!(
     "sql",
     "typescript"
 );
+const FRAMEWORKS: [(&str, &str); 6] =
+    shipped!("frameworks": "catch2", "googletest", "jest", "junit4", "junit5", "testthat");
 
 /// Shipped languages that lose to any other claim on their names or extensions, and to an earlier
 /// group. Their extensions are also those of other tools, or of files that lie beside a program in
@@ -54,6 +58,12 @@ pub struct Languages {
     host: Arc<Status>,
     /// Shipped files first. Of two with one name, the later counts.
     files: Vec<File>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Language,
+    Framework,
 }
 
 #[derive(Debug)]
@@ -79,12 +89,13 @@ struct Extends {
 
 impl Languages {
     pub fn new(host: Status) -> Self {
-        let shipped = SHIPPED.map(|(name, text)| Source::new(format!("{name}.toml"), text));
+        let shipped = SHIPPED.into_iter().chain(FRAMEWORKS);
+        let shipped = shipped.map(|(name, text)| Source::new(format!("{name}.toml"), text));
         let own = host.language_files.iter().map(|file| Source::new(&file.path, &file.text));
-        let files = shipped.into_iter().chain(own).enumerate().map(|(index, source)| File {
+        let files = shipped.chain(own).enumerate().map(|(index, source)| File {
             name: source.stem(),
             source,
-            is_shipped: index < SHIPPED.len(),
+            is_shipped: index < SHIPPED.len() + FRAMEWORKS.len(),
             table: OnceLock::new(),
             language: OnceLock::new(),
         });
@@ -112,23 +123,73 @@ impl Languages {
         }
     }
 
-    /// In alphabetical order.
+    /// In alphabetical order, without the test frameworks.
     pub fn names(&self) -> Vec<&str> {
-        BTreeSet::from_iter(self.files.iter().map(|file| &*file.name)).into_iter().collect()
+        self.names_of(Kind::Language)
+    }
+
+    pub fn framework_names(&self) -> Vec<&str> {
+        self.names_of(Kind::Framework)
+    }
+
+    fn names_of(&self, kind: Kind) -> Vec<&str> {
+        let names = BTreeSet::from_iter(self.files.iter().map(|file| &*file.name));
+        names.into_iter().filter(|name| self.kind_of(name) == kind).collect()
+    }
+
+    /// A file is a framework if it has that table, or extends a file that has.
+    fn kind_of(&self, name: &str) -> Kind {
+        let latest = self.latest(name, self.files.len());
+        // The bound ends a cycle of `extends`.
+        let mut lineage =
+            std::iter::successors(latest, |&index| self.parent(index)).take(self.files.len());
+        let is_framework = |index: usize| match self.files[index].is_shipped {
+            true => index >= SHIPPED.len(),
+            false => self.files[index].table().contains_key("framework"),
+        };
+        let is_shipped = latest.filter(|&index| self.files[index].is_shipped).map(is_framework);
+        match is_shipped.unwrap_or_else(|| lineage.any(is_framework)) {
+            true => Kind::Framework,
+            false => Kind::Language,
+        }
+    }
+
+    fn parent(&self, index: usize) -> Option<usize> {
+        let file = &self.files[index];
+        let wanted = file.table().get("extends")?.as_str()?.to_lowercase();
+        // A file that extends its own name builds on the one that it replaces.
+        self.latest(&wanted, if wanted == file.name { index } else { self.files.len() })
     }
 
     /// By its name or an alias, in any letter case.
     pub fn named(&self, name: &str) -> Result<Language, Refusal> {
+        self.find(name, Kind::Language)
+    }
+
+    /// Like [`Self::named`]. Spaces and hyphens don't count, so `JUnit 5` is found too.
+    pub fn framework(&self, name: &str) -> Result<Framework, Refusal> {
+        let find = |name: &str| self.find(name, Kind::Framework);
+        let language = find(name).or_else(|unknown| match unknown.code {
+            RefusalCode::ToolchainBroken => Err(unknown),
+            _ => find(&name.replace([' ', '-', '_'], "")).map_err(|_| unknown),
+        })?;
+        Framework::new(language)
+            .ok_or_else(|| Refusal::request(format!("{} is no framework", quoted(name))))
+    }
+
+    fn find(&self, name: &str, kind: Kind) -> Result<Language, Refusal> {
         let wanted = name.to_lowercase();
         let has_alias = |file: &&File| {
             file.may_list(&wanted) && file.list("aliases").any(|a| a.to_lowercase() == wanted)
         };
-        let known = self.files.iter().rev().find(|file| file.name == wanted);
-        let by_alias = || self.files.iter().rev().find(has_alias);
+        let is_of_kind = |file: &&File| self.kind_of(&file.name) == kind;
+        let known = self.files.iter().rev().find(|file| file.name == wanted).filter(is_of_kind);
+        let by_alias = || self.files.iter().rev().filter(has_alias).find(is_of_kind);
         let found = known.filter(|file| file.rank() == 0).or_else(by_alias).or(known);
         let file = found.ok_or_else(|| {
-            let (name, known) = (quoted(name), self.names().join(", "));
-            Refusal::request(format!("unknown language {name}: the languages are {known}"))
+            let (name, known) = (quoted(name), self.names_of(kind).join(", "));
+            let kind = if kind == Kind::Language { "language" } else { "framework" };
+            Refusal::request(format!("unknown {kind} {name}: the {kind}s are {known}"))
         })?;
         let index = self.latest(&file.name, self.files.len()).unwrap_or_default();
         self.files[index].language.get_or_init(|| self.load(index)).clone()
@@ -249,9 +310,7 @@ impl Languages {
         }
         let parent = source.parse::<Only<Extends>>()?.language.extends;
         let wanted = parent.get_ref().to_lowercase();
-        // A file that extends its own name builds on the one that it replaces.
-        let before = if wanted == *name { index } else { self.files.len() };
-        let problem = match self.latest(&wanted, before) {
+        let problem = match self.parent(index) {
             Some(found) if !children.contains(&found) => {
                 let mut merged = self.merged_table(found, &[children, &[index]].concat())?;
                 // A cache recipe fits only the compile command that it was written for.
@@ -350,9 +409,26 @@ mod tests {
     }
 
     #[test]
+    fn a_framework_is_no_language_and_can_be_replaced_or_added() {
+        let newer = "extends = 'junit5'\ntool = '/opt/jdk/bin/java'";
+        let languages = with(&[("junit5", newer), ("boost", "extends = 'catch2'")]);
+        assert_eq!(languages.names(), with(&[]).names());
+        assert_eq!(languages.framework_names().len(), FRAMEWORKS.len() + 1);
+        for name in languages.framework_names() {
+            assert!(languages.framework(name).unwrap().language().definition().package.is_some());
+            assert!(languages.named(name).unwrap_err().message.contains("unknown language"));
+        }
+        let replaced = languages.framework("JUnit 5").unwrap();
+        assert_eq!(replaced.language().definition().tool, "/opt/jdk/bin/java");
+        assert!(
+            languages.framework("java").unwrap_err().message.contains("the frameworks are boost")
+        );
+    }
+
+    #[test]
     fn each_shipped_alias_and_extension_selects_its_language() {
         let languages = with(&[]);
-        for file in &languages.files {
+        for file in &languages.files[..SHIPPED.len()] {
             let by_alias = file.list("aliases").map(|alias| languages.named(alias));
             let names = file.list("extensions").map(|extension| format!("a.{extension}"));
             for found in by_alias.chain(names.map(|name| languages.for_file(&name))) {

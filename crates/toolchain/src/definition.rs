@@ -8,6 +8,7 @@ use jaild_protocol::{WrittenLimits, units};
 use regex_lite::Regex;
 use serde::Deserialize;
 
+use crate::runner_files::RunnerFile;
 use crate::template::{Text, Word};
 
 /// `docs/languages.md` describes each key.
@@ -41,6 +42,18 @@ pub struct Definition {
     pub compile: Option<Step>,
     pub run: Step,
     pub cache: Option<Recipe>,
+    pub framework: Option<FrameworkTable>,
+}
+
+/// What makes a language a test framework.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct FrameworkTable {
+    pub runner: Vec<RunnerFile>,
+    pub setup: Option<Step>,
+    pub declares: Option<Pattern>,
+    pub leaves_out: Option<Pattern>,
+    pub missing: Option<Pattern>,
 }
 
 /// How to build and use a compiler's cache.
@@ -90,7 +103,7 @@ pub enum Naming {
 #[serde(try_from = "String")]
 pub struct Extension(pub String);
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pattern(pub Regex);
 
@@ -109,6 +122,8 @@ impl Definition {
             "`run.command`, such as [\"{tool}\", \"{entry}\"]"
         } else if self.compile.as_ref().is_some_and(|step| step.command.is_empty()) {
             "`compile.command`, such as [\"{tool}\", \"-o\", \"{out}/main\", \"{sources}\"]"
+        } else if self.framework.as_ref().is_some_and(|table| table.declares.is_none()) {
+            "`framework.declares`, such as 'TEST\\('"
         } else if self.tool.is_empty()
             && (self.cache.is_some() || words.any(|word| word.uses("tool")))
         {

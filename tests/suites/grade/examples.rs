@@ -43,3 +43,15 @@ fn notebooks() {
     let lost = ben.has("score", 2).get("cases.1").to_string();
     ben.check(lost.contains("Cell 2 failed"), "the cell that failed");
 }
+
+#[test]
+fn java_with_junit() {
+    grade("fraction", "--check").exits(0).complains("as they should: 2");
+    let run = grade("fraction", "--format json submissions/ada submissions/ben submissions/cy");
+    mark_of(run.exits(0), "ada").verdict("accepted").has("score", 10);
+    mark_of(&run, "ben").verdict("exit").has("score", 7);
+    // Only the tests that call the missing method fail to compile.
+    let cy = mark_of(&run, "cy");
+    cy.verdict("compile").has("score", 2);
+    cy.check(cy.get("cases.0.message").to_string().contains("method plus"), "what is missing");
+}

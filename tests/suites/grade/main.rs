@@ -1,5 +1,6 @@
 //! Grading a class: assignments, submissions and reports.
 
+mod autograders;
 mod blame;
 mod builds;
 mod busy_host;
@@ -8,6 +9,7 @@ mod class;
 mod comparisons;
 mod examples;
 mod faults;
+mod frameworks;
 mod functions;
 mod harness;
 mod helpers_and_imports;
@@ -25,5 +27,6 @@ mod reports;
 mod resume;
 mod resume_key;
 mod secrets;
+mod single_tests;
 mod splitting;
 mod sure_faults;

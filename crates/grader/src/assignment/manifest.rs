@@ -24,7 +24,7 @@ macro_rules! with_case_keys {
             checker: SpannedStr, checker_args: Vec<String>, prompts: Prompts);
     };
     ($name:ident { $($own:tt)* } $($key:ident: $kind:ty),*) => {
-        #[derive(Debug, Clone, Default, Deserialize)]
+        #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
             $($own)*
@@ -80,10 +80,13 @@ with_case_keys!(RawCase {
     pub output: Option<String>,
     pub output_files: BTreeMap<SpannedStr, SpannedStr>,
     pub junit: Option<SpannedStr>,
+    pub results: Option<SpannedStr>,
+    pub framework: Option<SpannedStr>,
+    pub tests: Vec<SpannedStr>,
     pub group: Option<SpannedStr>,
 });
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RawGroup {
     pub name: SpannedStr,
@@ -96,7 +99,7 @@ pub struct RawGroup {
 }
 
 /// A number of points, or a tolerance.
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
 pub struct Amount(pub f64);
 
@@ -109,7 +112,7 @@ impl TryFrom<f64> for Amount {
     }
 }
 
-#[derive(Debug, Clone, Copy, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Compare(pub Spacing);
 
@@ -165,6 +168,13 @@ impl RawManifest {
     }
 }
 
+/// Normalises a path to a name in a jail: `./a\b/` becomes `a/b`.
+pub fn normalised(path: &str) -> String {
+    let parts = path.split(['/', '\\']).enumerate();
+    let kept = parts.filter(|&(index, part)| part != "." && (index == 0 || !part.is_empty()));
+    kept.map(|(_, part)| part).collect::<Vec<_>>().join("/")
+}
+
 /// Splits `SRC:NAME`.
 pub fn split_target(value: &str) -> (&str, Option<&str>) {
     value.rsplit_once(':').map_or((value, None), |(source, name)| (source, Some(name)))
@@ -179,6 +189,9 @@ impl RawCase {
         case.input = self.input.clone().or(case.input.take());
         case.output = self.output.clone().or(case.output.take());
         case.junit = self.junit.clone().or(case.junit.take());
+        case.results = self.results.clone().or(case.results.take());
+        case.framework = self.framework.clone().or(case.framework.take());
+        case.tests.extend_from_slice(&self.tests);
         case.group = self.group.clone().or(case.group.take());
         case.output_files.extend(self.output_files.clone());
     }

@@ -1,4 +1,4 @@
-//! The order of cases, and patterns for their names.
+//! The order of cases, and the error for a name that matches none.
 
 use jaild_protocol::text::quoted;
 
@@ -14,16 +14,6 @@ pub fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
         (digits.len(), digits)
     };
     runs.map(key).collect()
-}
-
-/// Matches in any letter case. A `*` stands for any text.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    let (pattern, name) = (pattern.to_lowercase(), name.to_lowercase());
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-    let step = |left, piece| str::split_once(left, piece).map(|(_, after)| after);
-    between.is_some_and(|between| middle.split('*').try_fold(between, step).is_some())
 }
 
 pub fn no_match<'a>(pattern: &str, names: impl Iterator<Item = &'a str>) -> String {
@@ -42,12 +32,6 @@ mod tests {
         fn numbers_sort_by_value(one: u32, other: u32, width in 0..12usize) {
             let keys = [format!("Case{one:0width$}b"), format!("case{other}B")].map(|it| natural(&it));
             prop_assert_eq!(keys[0].cmp(&keys[1]), one.cmp(&other));
-        }
-
-        #[test]
-        fn a_star_stands_for_any_text(pattern in "[abA*]{0,5}", name in "[abB]{0,5}") {
-            let regex = regex_lite::Regex::new(&format!("(?i)^{}$", pattern.replace('*', ".*")));
-            prop_assert_eq!(matches(&pattern, &name), regex.unwrap().is_match(&name));
         }
     }
 }

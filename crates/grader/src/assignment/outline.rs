@@ -6,10 +6,14 @@ use std::path::PathBuf;
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 use jaild_toolchain::source::{extension, split_extension};
+use toml::Spanned;
 
 use super::folder::Folder;
-use super::manifest::{Amount, Manifest, RawCase, SpannedStr};
-use super::names::{matches, natural, no_match};
+use super::manifest::{Amount, Manifest, RawCase, RawManifest, SpannedStr};
+use super::names::{natural, no_match};
+use super::singles::{pattern_in, single};
+use crate::engine::pattern::matches;
+use crate::engine::singles::Single;
 use crate::files::{files_below, is_junk};
 use crate::marks::{Group, Weight};
 use crate::{Result, Ungradable};
@@ -22,6 +26,7 @@ pub struct CaseSpec {
     pub answer: Option<PathBuf>,
     pub is_function_test: bool,
     pub keys: RawCase,
+    pub singles: Vec<Spanned<Single>>,
 }
 
 /// The cases in `tests/`, then the cases that only the manifest declares, then the function tests.
@@ -42,7 +47,10 @@ pub fn outline(
         }
         let names = specs.iter().map(|it| &it.name);
         let mut names = names.chain(function_tests.iter().map(|it| &it.name));
-        if !text.contains('*') && !names.any(|known| matches(text, known)) {
+        if !text.contains('*')
+            && !names.any(|known| matches(text, known))
+            && !names_tests(raw, case.get_ref())
+        {
             specs.push(CaseSpec { name: text.clone(), ..CaseSpec::default() });
         }
     }
@@ -64,14 +72,44 @@ pub fn outline(
             ..CaseSpec::default()
         });
     }
-    for case in raw.case.iter().map(|case| case.get_ref()) {
+    for table in &raw.case {
+        let case = table.get_ref();
         let Some(name) = &case.name else { continue };
+        if names_tests(raw, case) && !specs.iter().any(|spec| matches(name.get_ref(), &spec.name)) {
+            for spec in specs.iter_mut().filter(|spec| lists_tests(raw, &spec.name)) {
+                let pattern = pattern_in(name.get_ref(), &spec.name);
+                spec.singles.extend(pattern.map(|it| single(manifest, table, it)).transpose()?);
+            }
+            continue;
+        }
         for spec in matching(manifest, name, &mut specs)? {
             case.apply_all_to(&mut spec.keys);
         }
     }
     let weights = weigh(manifest, &mut specs)?;
     Ok(specs.into_iter().zip(weights).collect())
+}
+
+/// Whether the case of this name has a framework or a JUnit report.
+fn lists_tests(raw: &RawManifest, name: &str) -> bool {
+    let tables = raw.case.iter().map(Spanned::get_ref);
+    let mut listing = tables.filter(|it| it.junit.is_some() || it.framework.is_some());
+    listing.any(|it| it.name.as_ref().is_some_and(|pattern| matches(pattern.get_ref(), name)))
+}
+
+/// Whether the table is about single tests of such a case, and is no case itself.
+fn names_tests(raw: &RawManifest, table: &RawCase) -> bool {
+    let name = table.name.as_ref().map_or("", |name| name.get_ref());
+    let cases = raw.case.iter().flat_map(|it| &it.get_ref().name).map(Spanned::get_ref);
+    let mut cases = cases.filter(|case| !case.contains('*') && lists_tests(raw, case));
+    let is_case = table.command.is_some()
+        || table.framework.is_some()
+        || table.junit.is_some()
+        || table.results.is_some()
+        || table.output.is_some()
+        || table.exit_code.is_some()
+        || !table.output_files.is_empty();
+    !is_case && cases.any(|case| pattern_in(name, case).is_some())
 }
 
 fn matching<'a>(

@@ -1,5 +1,6 @@
 //! Turns the manifest's keys into jobs and cases, and refuses any that could never work.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,17 +9,24 @@ use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Job, Limit, LimitSet, Limits, Refusal, RelativeLimits, Status, name};
-use jaild_toolchain::Language;
 use jaild_toolchain::source::split_folder;
+use jaild_toolchain::{Language, Languages, Runner};
 use toml::Spanned;
 
+use super::autograder;
 use super::folder::Folder;
-use super::manifest::{Manifest, Prompts, RawCase, SpannedStr, split_target};
+use super::frameworks::{self, Named};
+use super::manifest::{Manifest, Prompts, RawCase, SpannedStr, normalised, split_target};
 use super::outline::CaseSpec;
-use crate::engine::harness::regex;
-use crate::engine::{Case, Multiples, add_tree, shell, size_allowance};
+use crate::engine::harness::{hidden_folder, regex};
+use crate::engine::pattern::root_of;
+use crate::engine::singles::Single;
+use crate::engine::{
+    Case, FrameworkTests, Multiples, Report, STDOUT, add_tree, shell, size_allowance,
+};
 use crate::files::{files_below, is_junk};
 use crate::marks::Weight;
+use crate::memo::Memo;
 use crate::submission::Tree;
 use crate::validator::{CaseData, Validator};
 use crate::{Comparison, LetterCase, Result, Spacing, Ungradable};
@@ -35,13 +43,12 @@ pub struct Reader<'a> {
     pub case_files: Tree,
     /// By the names that the manifest gives them.
     pub checkers: BTreeMap<String, Arc<Validator>>,
-}
-
-/// Normalises a path to a name in a jail: `./a\b/` becomes `a/b`.
-fn normalised(path: &str) -> String {
-    let parts = path.split(['/', '\\']).enumerate();
-    let kept = parts.filter(|&(index, part)| part != "." && (index == 0 || !part.is_empty()));
-    kept.map(|(_, part)| part).collect::<Vec<_>>().join("/")
+    pub languages: &'a Languages,
+    pub runners: Arc<Memo<(String, String), Arc<Runner>>>,
+    /// Whether a file or a command has named Gradescope's `/autograder`.
+    pub has_autograder: bool,
+    /// The `tests` of every case that has been read so far.
+    pub test_paths: Vec<PathBuf>,
 }
 
 impl Reader<'_> {
@@ -71,9 +78,23 @@ impl Reader<'_> {
         let places = self.places(values, own_name)?;
         let read = |(name, path, value): (String, PathBuf, &SpannedStr)| {
             let file = self.folder.read(&path, keep_bytes);
-            Ok((name, file.map_err(|cause| self.manifest.error(value, cause))?))
+            let mut file = file.map_err(|cause| self.manifest.error(value, cause))?;
+            if let Some(text) =
+                std::str::from_utf8(&file.bytes).ok().and_then(|it| self.relocated(it))
+            {
+                file.bytes = text.into_bytes().into();
+            }
+            Ok((name, file))
         };
         places.into_iter().map(read).collect()
+    }
+
+    /// The text with a jail's paths for Gradescope's, if it has any and a case has `results`.
+    fn relocated(&mut self, text: &str) -> Option<String> {
+        self.manifest.raw.case.iter().find(|case| case.get_ref().results.is_some())?;
+        let Cow::Owned(text) = autograder::relocated(text) else { return None };
+        self.has_autograder = true;
+        Some(text)
     }
 
     /// For each file: its name in the jail, its path, and the manifest's value that names it.
@@ -150,11 +171,12 @@ impl Reader<'_> {
         Ok((job, limits))
     }
 
-    pub fn command(&self, command: &SpannedStr, arguments: &[String]) -> Result<Vec<String>> {
+    pub fn command(&mut self, command: &SpannedStr, arguments: &[String]) -> Result<Vec<String>> {
         if command.get_ref().trim().is_empty() {
             return Err(self.manifest.error(command, "the command is empty: give one"));
         }
-        Ok(shell::argv(command.get_ref(), arguments))
+        let relocated = self.relocated(command.get_ref());
+        Ok(shell::argv(relocated.as_ref().unwrap_or(command.get_ref()), arguments))
     }
 
     /// `others_have_input` says that other cases have a `.in` file.
@@ -191,18 +213,22 @@ impl Reader<'_> {
         let files_size = output_files.values().map(|bytes| bytes.len() as u64).sum();
         let mut job = self.job_sized_for_answers(spec, answer_size, files_size)?;
         let arguments = keys.args.clone().unwrap_or_default();
-        let command = keys.command.as_ref().or(manifest.raw.run.as_ref());
+        let run = manifest.raw.run.as_ref().filter(|_| keys.framework.is_none());
+        let command = keys.command.as_ref().or(run);
         job.argv = command.map_or(Ok(arguments.clone()), |it| self.command(it, &arguments))?;
-        let junit = keys.junit.as_ref().map(|name| self.name(name)).transpose()?;
+        let files = self.files(&keys.files, keys.keep_bytes)?;
+        let mut singles = Vec::from_iter(spec.singles.iter().map(|it| it.get_ref().clone()));
+        let report = self.report(keys, &weight, &mut singles, &mut job)?;
         if let (Some(report), Some(command)) = (&keys.junit, command) {
             self.check_report(report, command.get_ref())?;
         }
-        job.collect = output_files.keys().chain(&junit).cloned().collect();
+        job.collect.extend(output_files.keys().cloned());
         job.env.extend(keys.env.clone());
         let mut case = Case {
             command: command.map(|command| command.get_ref().clone()),
             output_files,
-            junit,
+            report,
+            singles,
             exit_code: keys.exit_code.unwrap_or(0),
             comparison: comparison(keys),
             checker: keys.checker.as_ref().map(|name| self.checkers[name.get_ref()].clone()),
@@ -219,7 +245,6 @@ impl Reader<'_> {
         if let Some(limits) = &keys.limits {
             case.multiples = Multiples::new(limits.get_ref(), &usual, &mut case.job, self.status);
         }
-        let files = self.files(&keys.files, keys.keep_bytes)?;
         add_tree(&mut case.files, &files).map_err(fault)?;
         self.case_files.extend(files);
         let mut control = case.job.clone();
@@ -228,11 +253,73 @@ impl Reader<'_> {
         Ok(case)
     }
 
+    /// Where the case's tests are reported. `job` gets what that needs.
+    fn report(
+        &mut self,
+        keys: &RawCase,
+        weight: &Weight,
+        singles: &mut Vec<Single>,
+        job: &mut Job,
+    ) -> Result<Option<Report>> {
+        let (manifest, raw) = (self.manifest, &self.manifest.raw);
+        if keys.framework.is_some() && raw.profile.is_none() {
+            job.profile = None;
+        }
+        if let Some(Named { framework, files, paths }) =
+            frameworks::read(manifest, &mut self.folder, keys, self.languages, job)?
+        {
+            self.test_paths.extend(paths);
+            let hidden = files.keys().filter(|name| hidden_folder(name).is_some());
+            let hide =
+                |file: &String| Single { pattern: file.clone(), points: None, hidden: Some(true) };
+            singles.splice(..0, hidden.map(hide));
+            self.case_files.extend(files.clone());
+            let is_compiled = framework.language().is_compiled();
+            let flags = raw.compile_flags.clone().filter(|_| is_compiled);
+            let limits = raw.build_limits.clone().filter(|_| is_compiled);
+            return Ok(Some(Report::Framework(Arc::new(FrameworkTests {
+                case: weight.name.clone(),
+                framework,
+                files,
+                is_secret: weight.hidden || singles.iter().any(|it| it.hidden == Some(true)),
+                flags: flags.map(Spanned::into_inner).unwrap_or_default(),
+                limits: limits.map(|it| it.into_inner().0).unwrap_or_default(),
+                runners: self.runners.clone(),
+            }))));
+        }
+        if let Some(pattern) = &keys.junit {
+            let pattern = self.name(pattern)?;
+            job.collect.push(root_of(&pattern).into());
+            return Ok(Some(Report::JUnit(pattern)));
+        }
+        let Some(results) = &keys.results else { return Ok(None) };
+        let name = results.get_ref().trim();
+        if let Some(inside) = name.strip_prefix(autograder::ROOT) {
+            self.has_autograder = true;
+            let inside = match inside.strip_prefix("source/") {
+                Some(source) => source.into(),
+                None => format!("{}/{inside}", autograder::FOLDER),
+            };
+            job.collect.push(self.name(&Spanned::new(results.span(), inside))?);
+        } else if name != STDOUT {
+            job.collect.push(self.name(results)?);
+        }
+        if self.has_autograder {
+            job.argv[2].insert_str(0, autograder::LAYOUT);
+            job.collect.push(autograder::RESULTS.into());
+            job.collect.dedup();
+        }
+        Ok(Some(Report::Results(name.into())))
+    }
+
     /// If the command names the report that it writes, `junit` must name the same file.
     fn check_report(&self, report: &SpannedStr, command: &str) -> Result<()> {
         let option = regex(r"(?:--junit-?xml[= ]|--gtest_output=xml:)([\w./-]+\.xml)");
         match option.captures(command) {
-            Some(raw) if !command.contains(split_folder(report.get_ref()).1) => {
+            Some(raw)
+                if !command.contains(split_folder(report.get_ref()).1)
+                    && !report.get_ref().contains('*') =>
+            {
                 let name = quoted(&raw[1]);
                 let cause = format!("the command writes its report to {name}: give that name");
                 Err(self.manifest.error(report, cause))
@@ -249,8 +336,13 @@ impl Reader<'_> {
             || keys.command.is_some()
             || keys.args != raw.args
             || keys.files != raw.files;
+        let reports =
+            [("junit", &keys.junit), ("results", &keys.results), ("framework", &keys.framework)];
+        let reports =
+            Vec::from_iter(reports.iter().filter(|(_, it)| it.is_some()).map(|(key, _)| key));
         let has_other_test = keys.command.is_some()
-            || keys.junit.is_some()
+            || !reports.is_empty()
+            || !keys.tests.is_empty()
             || keys.exit_code != raw.exit_code
             || !keys.output_files.is_empty();
         let tests = self.folder.find("tests").unwrap_or_else(|| self.folder.root.join("tests"));
@@ -259,11 +351,23 @@ impl Reader<'_> {
             format!("has no answer: add {}, or give it a `command`", file("out"))
         } else if spec.answer.is_some() && !has_own_input && others_have_input {
             format!("has no input: add {}, even if it is empty", file("in"))
-        } else if keys.junit.is_some() && (has_answer || !keys.output_files.is_empty()) {
-            "has both `junit` and an answer: make two cases of it".into()
+        } else if let [one, other, ..] = reports[..] {
+            format!("has both `{one}` and `{other}`: keep one of them")
+        } else if let (Some(key), true) =
+            (reports.first(), has_answer || !keys.output_files.is_empty())
+        {
+            format!("has both `{key}` and an answer: make two cases of it")
+        } else if keys.framework.is_some() && keys.command.is_some() {
+            "has both `framework` and `command`: a framework needs no command".into()
+        } else if keys.results.is_some() && keys.command.is_none() && raw.run.is_none() {
+            "has `results`, but nothing that writes them: give it a `command`".into()
         } else if !has_answer && keys.checker != raw.checker {
             format!("has a `checker`, but no answer: add {}, even if it is empty", file("out"))
-        } else if raw.build.is_some() && keys.command.is_none() && raw.run.is_none() {
+        } else if raw.build.is_some()
+            && keys.command.is_none()
+            && raw.run.is_none()
+            && keys.framework.is_none()
+        {
             "has nothing to run: with `build`, give `run` or the case's `command`".into()
         } else {
             return Ok(());
@@ -284,7 +388,10 @@ impl Reader<'_> {
             needs.iter().filter(|(_, size, usual)| *size > 0 && size_allowance(*size) > *usual);
         let mut grown: Vec<_> =
             short.map(|&(limit, size, _)| (limit, size_allowance(size))).collect();
-        if spec.keys.command.is_some() && answer == 0 && usual.output < HARNESS_OUTPUT {
+        if (spec.keys.command.is_some() || spec.keys.framework.is_some())
+            && answer == 0
+            && usual.output < HARNESS_OUTPUT
+        {
             grown.push((Limit::Output, HARNESS_OUTPUT));
         }
         let (job, limits) = self.job(asked, &grown)?;

@@ -25,7 +25,7 @@ pub enum Verify {
     Nothing,
 }
 
-/// One mark, or one for each test of a JUnit report.
+/// One mark, or one for each test of a report.
 type Marks = Result<Vec<CaseMark>>;
 
 pub struct Attempt<'a> {
@@ -152,6 +152,11 @@ impl<'a> Attempt<'a> {
             Some(references) => references.evaluate_in_time(index, &self.prepared, host)?,
             None => case.evaluate(&self.prepared, checkers, host)?,
         };
+        if let Some(mistake) = self.mistake_in_tests(index, &found, host)? {
+            let (name, mistake) = (quoted(&case.weight.name), excerpt(&mistake, 300));
+            let cause = format!("the tests of the case {name} can't run: mend that. {mistake}");
+            return Err(Ungradable::Assignment(cause));
+        }
         let mut marks = match (self.verify, self.reference_check()) {
             (Verify::Nothing, _) => harness.marks(case, &found, Some((&self.solution, &found))),
             (_, Some(reference_check))
@@ -186,6 +191,22 @@ impl<'a> Attempt<'a> {
             mark.message.extend(case.command.as_ref().and(self.prepared.exclusion_note()));
         }
         Ok(marks)
+    }
+
+    /// What a framework says is wrong with the tests, if it says so of an empty submission too.
+    fn mistake_in_tests(
+        &self,
+        index: usize,
+        found: &CaseResult,
+        host: &mut Host,
+    ) -> Result<Option<String>> {
+        let Suite { recipe, checkers, cases, .. } = self.suite;
+        if found.mistake.is_none() || self.verify == Verify::Nothing {
+            return Ok(found.mistake.clone());
+        }
+        let empty = Solution { files: self.suite.empty(self.jails), ..Solution::default() };
+        let Ok(empty) = recipe.prepare(&empty, self.jails, host)? else { return Ok(None) };
+        Ok(cases[index].evaluate(&empty, checkers, host)?.mistake)
     }
 
     /// Fails if the harness can't run this case on this host, whatever is submitted. A student's

@@ -1,18 +1,21 @@
 //! The job that turns sources into a program: a language's compiler, or the course's own build.
 
-use jaild_protocol::client::{Connection, Files, Request};
+use std::collections::BTreeMap;
+
+use jaild_protocol::client::{Connection, Files, Host, Request};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{FileSpec, Job, Outcome, Verdict};
 use jaild_toolchain::source::extension;
 use jaild_toolchain::{
-    Build, Compiled, Language, Program, Reader, SourceFile, host_path_note, run_command,
+    Build, Compiled, Language, Program, Reader, SourceFile, Tests, host_path_note, run_command,
 };
 
+use super::framework::NotBuilt;
 use super::output::RunOutput;
 use super::prepared::{LINKS, PrepareError, invalid};
 use super::{Recipe, Rejection, add_tree};
-use crate::GradeVerdict;
 use crate::outcome::{blame, not_cancelled, started};
+use crate::{GradeVerdict, Submission};
 
 /// The limit on the files that a build leaves, which are held in memory.
 const MAX_BUILT: u64 = 256 * MIB;
@@ -97,12 +100,44 @@ impl Recipe {
         added.map(|()| built).map_err(|refusal| self.blame(refusal, job, connection))
     }
 
-    fn not_built(&self, message: &str, log: &str) -> PrepareError {
-        let log = self.secrets.redact(log);
-        let end = log.char_indices().nth(MAX_MESSAGES).map_or(log.len(), |(end, _)| end);
-        let text =
-            format!("{message}\n{}{}", &log[..end], if end < log.len() { "..." } else { "" });
-        let verdict = GradeVerdict::Run(Verdict::Compile);
-        PrepareError::Rejection(Rejection { verdict, message: text.trim_end().into() })
+    /// Builds the tests of each case that names a framework. A failure loses that case alone.
+    pub(super) fn build_tests(
+        &self,
+        own: &Submission,
+        is_instructors: bool,
+        host: &mut Host,
+    ) -> Result<BTreeMap<String, Result<Tests, Rejection>>, PrepareError> {
+        let mut built = BTreeMap::new();
+        for tests in &self.frameworks {
+            let mut overlay = self.overlay.clone();
+            overlay.retain(|name, _| tests.is_secret || !self.secrets.contains(name));
+            overlay.extend(self.data.clone());
+            let sources = tests.sources(&own.files, &overlay, &self.expected());
+            let result = match tests.build(sources, host)? {
+                Ok(tests) => Ok(tests),
+                Err(NotBuilt::Invalid(why)) => return Err(invalid(why)),
+                Err(NotBuilt::Errors { message, shown, all }) => {
+                    Err(compile_error(&message, if is_instructors { &all } else { &shown }))
+                }
+            };
+            built.insert(tests.case.clone(), result);
+        }
+        let has_run = self.needs_program || self.needs_files || built.values().any(Result::is_ok);
+        let most_open = self.frameworks.iter().min_by_key(|tests| tests.is_secret);
+        match most_open.map(|tests| &built[&tests.case]) {
+            Some(Err(zero)) if !has_run => Err(PrepareError::Rejection(zero.clone())),
+            _ => Ok(built),
+        }
     }
+
+    fn not_built(&self, message: &str, log: &str) -> PrepareError {
+        PrepareError::Rejection(compile_error(message, &self.secrets.redact(log)))
+    }
+}
+
+fn compile_error(message: &str, log: &str) -> Rejection {
+    let end = log.char_indices().nth(MAX_MESSAGES).map_or(log.len(), |(end, _)| end);
+    let text = format!("{message}\n{}{}", &log[..end], if end < log.len() { "..." } else { "" });
+    let verdict = GradeVerdict::Run(Verdict::Compile);
+    Rejection { verdict, message: text.trim_end().into() }
 }

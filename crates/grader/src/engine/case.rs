@@ -7,7 +7,8 @@ use jaild_protocol::Job;
 use jaild_protocol::client::{Files, Request};
 use jaild_protocol::units::{KIB, MIB};
 
-use super::Multiples;
+use super::singles::Single;
+use super::{FrameworkTests, Multiples};
 use crate::Comparison;
 use crate::marks::Weight;
 use crate::validator::{CaseData, CheckerInput, Validator};
@@ -26,7 +27,10 @@ pub struct Case {
     pub input: CaseData,
     pub answer: Option<CaseData>,
     pub output_files: BTreeMap<String, Arc<[u8]>>,
-    pub junit: Option<String>,
+    pub report: Option<Report>,
+    pub singles: Vec<Single>,
+    /// The score in a `results.json` that earns all the points, if that is known.
+    pub full_score: Option<f64>,
     pub exit_code: u8,
     /// Used when there is no checker.
     pub comparison: Comparison,
@@ -36,6 +40,16 @@ pub struct Case {
     pub ignores_prompts: bool,
     /// Where there are any, `job` has the limits under which a reference solution is timed.
     pub multiples: Option<Multiples>,
+}
+
+/// Where the results of a case's tests come from.
+#[derive(Debug, Clone)]
+pub enum Report {
+    /// The name of a file, or a pattern.
+    JUnit(String),
+    /// The name of Gradescope's file, or `-`.
+    Results(String),
+    Framework(Arc<FrameworkTests>),
 }
 
 /// How an accepted case is scored.
@@ -65,7 +79,9 @@ impl Case {
             input,
             answer,
             output_files: BTreeMap::new(),
-            junit: None,
+            report: None,
+            singles: Vec::new(),
+            full_score: None,
             exit_code: 0,
             comparison: Comparison::default(),
             checker: None,
@@ -82,8 +98,25 @@ impl Case {
 
     /// Whether the result depends only on a command that shares the student's jail.
     pub fn depends_on_harness(&self) -> bool {
-        self.junit.is_some()
+        self.report.is_some()
             || self.command.is_some() && self.answer.is_none() && self.output_files.is_empty()
+    }
+
+    pub fn framework(&self) -> Option<&Arc<FrameworkTests>> {
+        match &self.report {
+            Some(Report::Framework(tests)) => Some(tests),
+            _ => None,
+        }
+    }
+
+    /// Whether the case starts the submission as its language does by default.
+    pub fn runs_program(&self) -> bool {
+        self.command.is_none() && self.framework().is_none()
+    }
+
+    /// Whether the case is hidden, or has a hidden test. Students see nothing that its jail prints.
+    pub fn is_secret(&self) -> bool {
+        self.weight.hidden || self.singles.iter().any(|single| single.hidden == Some(true))
     }
 
     pub(super) fn checker_input(&self) -> Option<CheckerInput<'_>> {

@@ -43,7 +43,8 @@ impl Suite {
         jails: &'a Jails<'a>,
     ) -> Result<Result<Attempt<'a>, Rejection>> {
         let Self { recipe, function_tests, .. } = self;
-        if !recipe.needs_files && recipe.overlay.is_empty() && function_tests.is_none() {
+        let has_tests = function_tests.is_some() || !recipe.frameworks.is_empty();
+        if !recipe.needs_files && recipe.overlay.is_empty() && !has_tests {
             return Ok(Ok(Attempt::new(self, Prepared::default(), verify, jails)));
         }
         self.attempt(&Solution { files: self.empty(jails), ..Solution::default() }, verify, jails)

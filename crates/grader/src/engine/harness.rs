@@ -3,9 +3,10 @@
 
 mod completion;
 mod exclude;
+pub mod gradescope;
 pub mod junit;
 mod mistakes;
-mod names;
+pub(super) mod names;
 mod own_tests;
 mod report;
 mod secrets;
@@ -23,7 +24,7 @@ use regex_lite::Regex;
 
 use self::names::is_script;
 pub use self::names::{has_word, stem};
-pub use self::secrets::Secrets;
+pub use self::secrets::{Secrets, hidden_folder};
 pub use self::start::{error_lines, start_failures};
 use super::Case;
 use crate::Jails;
@@ -94,6 +95,13 @@ impl Harness {
     /// Whether a command or one of the instructor's files has this word.
     fn mentions(&self, word: &str) -> bool {
         has_word(&self.commands, word) || self.texts.values().any(|text| has_word(text, word))
+    }
+
+    /// Whether the instructor has files, and neither they nor the commands have this text.
+    pub fn lacks_text(&self, text: &str) -> bool {
+        let mut all =
+            self.texts.iter().flat_map(|(name, text)| [name, text]).chain([&self.commands]);
+        !self.texts.is_empty() && !all.any(|own| own.to_lowercase().contains(&text.to_lowercase()))
     }
 
     /// Whether a shell sources a file, in which case a student's file can define a command.

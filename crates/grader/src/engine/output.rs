@@ -5,6 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use jaild_protocol::client::{CapturedFile, Channel, Sink};
 use jaild_protocol::{CollectedFile, Refusal};
 
+use super::pattern::matches_path;
+
 /// How much of a stream's end a student is shown.
 const TAIL: usize = 2000;
 /// How much of a stream's end is searched for a harness's summary.
@@ -19,6 +21,8 @@ pub struct RunOutput {
     /// The files that were dropped, since they exceeded the limit.
     pub too_large: BTreeSet<String>,
     limit: u64,
+    /// If set, files that don't match it are ignored.
+    pattern: Option<String>,
     used: u64,
     arriving: Option<(String, CapturedFile)>,
 }
@@ -27,6 +31,11 @@ impl RunOutput {
     /// Keeps at most this many bytes of files.
     pub fn new(limit: u64) -> Self {
         Self { limit, ..Self::default() }
+    }
+
+    /// Keeps only the files that match.
+    pub fn matching(self, pattern: &str) -> Self {
+        Self { pattern: Some(pattern.into()), ..self }
     }
 
     pub fn stderr_tail(&self) -> String {
@@ -62,7 +71,7 @@ impl Sink for RunOutput {
     }
 
     fn start_over(&mut self) -> bool {
-        *self = Self::new(self.limit);
+        *self = Self { pattern: self.pattern.take(), ..Self::new(self.limit) };
         true
     }
 
@@ -72,6 +81,9 @@ impl Sink for RunOutput {
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
+        if self.pattern.as_ref().is_some_and(|pattern| !matches_path(pattern, &file.name)) {
+            return Ok(());
+        }
         if file.size > self.limit - self.used {
             self.too_large.insert(file.name.clone());
             return Ok(());

@@ -47,14 +47,26 @@ impl Recipe {
             prepared.sources = others.cloned().chain(data).collect();
             prepared.program = Some(self.compile(&language, build, host.connection())?);
         }
-        if self.needs_files {
+        if self.needs_files || !self.frameworks.is_empty() {
             prepared.excluded = self.harness.exclude(&mut own, &self.job, jails, host)?;
+        }
+        // Only the instructor's own solutions have names.
+        prepared.tests = self.build_tests(&own, !solution.name.is_empty(), host)?;
+        if self.needs_files {
             prepared.deselections = self.harness.deselections(&own);
             let mut files = self.lay_out(&own, jails, host.connection())?;
             if let Some(job) = &self.build {
                 files = self.run_build(job, files, host.connection())?;
             }
             prepared.excluded.extend(self.harness.exclude_after_build(&own, &mut files));
+            if let Some(folder) = self.copy_folder {
+                let copy = own
+                    .files
+                    .iter()
+                    .map(|(name, file)| (format!("{folder}/{name}"), file.to_unix_text()));
+                add_tree(&mut files, &copy.collect())
+                    .map_err(|it| self.blame(it, &self.job, host.connection()))?;
+            }
             prepared.visible_files = files.clone();
             let is_secret =
                 |name: &str| !own.files.contains_key(name) && self.secrets.contains(name);

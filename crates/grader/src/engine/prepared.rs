@@ -1,12 +1,14 @@
 //! A submission that is ready to run, and its run of one case in a fresh jail.
 
+use std::collections::BTreeMap;
+
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{Outcome, Refusal, Verdict, explain};
-use jaild_toolchain::{Program, Reader, SourceFile, run_command};
+use jaild_toolchain::{Program, Reader, SourceFile, Tests, run_command};
 
 use super::output::RunOutput;
-use super::{Case, size_allowance};
+use super::{Case, Report, size_allowance};
 use crate::outcome::{not_cancelled, started};
 use crate::sources::quoted_list;
 use crate::{GradeVerdict, Ungradable};
@@ -28,6 +30,8 @@ pub struct Prepared {
     /// The files for a hidden case's command, and for a visible one's.
     pub files: Files,
     pub visible_files: Files,
+    /// The tests of each case that names a framework, by the case's name.
+    pub tests: BTreeMap<String, Result<Tests, Rejection>>,
     /// The `--deselect` options for pytest.
     pub deselections: String,
     /// The student's files that were excluded, since the harness would have loaded them.
@@ -64,7 +68,11 @@ impl Prepared {
         connection: &mut Connection,
     ) -> Result<(Outcome, RunOutput), Refusal> {
         let sizes = case.output_files.values().map(|bytes| size_allowance(bytes.len() as u64));
-        let mut output = RunOutput::new(sizes.chain(case.junit.as_ref().map(|_| MAX_REPORT)).sum());
+        let mut output =
+            RunOutput::new(sizes.chain(case.report.as_ref().map(|_| MAX_REPORT)).sum());
+        if let Some(Report::JUnit(pattern)) = &case.report {
+            output = output.matching(pattern);
+        }
         let mut outcome = match (&case.command, &self.program) {
             (None, Some(program)) => {
                 if case.weight.hidden {
@@ -97,7 +105,7 @@ impl Prepared {
 
     /// Adds the build's files to the request, under the case's own.
     fn populate(&self, request: &mut Request, case: &Case) -> Result<(), Refusal> {
-        let built = if case.weight.hidden { &self.files } else { &self.visible_files };
+        let built = if case.is_secret() { &self.files } else { &self.visible_files };
         let own = std::mem::replace(&mut request.files, built.clone());
         if case.command.is_some() && built.specs().any(|spec| spec.name == LINKS) {
             let unpack = format!("tar --skip-old-files -xf {LINKS}; rm {LINKS}; ");

@@ -1,12 +1,14 @@
 //! How an assignment turns a submission into something to run.
 
+use std::sync::Arc;
+
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::{Job, LimitSet, Refusal};
 use jaild_toolchain::ImportRules;
 
 use super::harness::{Harness, Secrets};
 use super::prepared::{PrepareError, Prepared, invalid};
-use super::{Case, Includes, add_tree};
+use super::{Case, FrameworkTests, Includes, Report, add_tree};
 use crate::Submission;
 use crate::outcome::blame;
 use crate::python::Helpers;
@@ -29,6 +31,11 @@ pub struct Recipe {
     pub data: Tree,
     /// The names of files that cases supply or collect. A student's file can't have one.
     pub reserved: Vec<String>,
+    /// The patterns for JUnit reports. A student's report can't match one.
+    pub reports: Vec<String>,
+    pub frameworks: Vec<Arc<FrameworkTests>>,
+    /// A folder that gets a second copy of the student's files.
+    pub copy_folder: Option<&'static str>,
     pub harness: Harness,
     pub secrets: Secrets,
     pub build: Option<Job>,
@@ -55,6 +62,9 @@ impl Default for Recipe {
             overlay: Tree::new(),
             data: Tree::new(),
             reserved: Vec::new(),
+            reports: Vec::new(),
+            frameworks: Vec::new(),
+            copy_folder: None,
             harness: Harness::default(),
             secrets: Secrets::default(),
             build: None,
@@ -71,7 +81,12 @@ impl Recipe {
     pub fn reserve(&mut self, cases: &[Case]) {
         for case in cases {
             let files = case.files.specs().filter(|spec| !spec.folder).map(|spec| &spec.name);
-            self.reserved.extend(files.chain(&case.job.collect).cloned());
+            self.reserved.extend(files.cloned());
+            match &case.report {
+                Some(Report::JUnit(name)) if name.contains('*') => self.reports.push(name.clone()),
+                Some(Report::Framework(tests)) => self.reserved.extend(tests.files.keys().cloned()),
+                _ => self.reserved.extend(case.job.collect.iter().cloned()),
+            }
         }
         self.reserved.extend(self.data.keys().cloned());
         self.reserved.sort();
@@ -81,6 +96,7 @@ impl Recipe {
     /// Whether anything of the instructor's is built or run with the submission.
     pub fn has_instructors_code(&self) -> bool {
         self.needs_files
+            || !self.frameworks.is_empty()
             || !self.flags.is_empty()
             || !self.overlay.is_empty()
             || !self.includes.is_empty()

@@ -51,7 +51,8 @@ impl ReferenceCheck<'_> {
             let solution = &references[place.0];
             let cause = match &own.tests {
                 Some(tests) => recipe.harness.shared_failure(tests, solution, found, case),
-                None => (!case.is_full_pass(&own)).then(|| cause(&own)),
+                None if case.is_full_pass(&own) || case.has_full_score(&own) => None,
+                None => Some(cause(&own, case.is_secret())),
             };
             let is_alike = own.mark.verdict == found.mark.verdict;
             Ok(match cause {
@@ -90,10 +91,10 @@ impl ReferenceCheck<'_> {
                     true => ReferenceResult::Passes(()),
                     false => ReferenceResult::Fails {
                         is_alike: own.verdict == found.verdict,
-                        cause: cause(&CaseResult {
-                            printed: own.output.clone(),
-                            ..own.clone().into()
-                        }),
+                        cause: cause(
+                            &CaseResult { printed: own.output.clone(), ..own.clone().into() },
+                            own.hidden,
+                        ),
                     },
                 })
             });
@@ -154,14 +155,14 @@ impl ReferenceCheck<'_> {
 }
 
 /// Describes a reference solution's failure. Students read this, so it omits a hidden case's data.
-fn cause(CaseResult { mark, checker_error, printed, .. }: &CaseResult) -> String {
+fn cause(CaseResult { mark, checker_error, printed, .. }: &CaseResult, is_hidden: bool) -> String {
     if let Some(checker_error) = checker_error {
-        let quote = if mark.hidden { "" } else { &checker_error.stderr };
+        let quote = if is_hidden { "" } else { &checker_error.stderr };
         return format!("On its output, {}{quote}", checker_error.cause);
     }
     let start = start_failures(printed).next().map(|failure| failure.line);
     let last = || printed.lines().map(str::trim).rfind(|line| !line.is_empty());
-    let (message, quote) = match (mark.verdict, mark.hidden) {
+    let (message, quote) = match (mark.verdict, is_hidden) {
         (GradeVerdict::Run(_), true) => {
             (mark.message.lines().next().unwrap_or_default().into(), start)
         }

@@ -1,16 +1,13 @@
 //! Turns a case's outcome, output and files into a mark.
 
-use jaild_protocol::text::quoted;
 use jaild_protocol::{Outcome, Verdict, explain};
 
-use super::harness::junit::{self, Test};
+use super::harness::gradescope::Results;
+use super::harness::junit::Test;
 use super::output::{RunOutput, tail};
 use super::{Case, ScoreRule};
 use crate::validator::{CheckerError, CheckerVerdict};
 use crate::{CaseMark, GradeVerdict};
-
-/// Starts the message of a case whose report can't be used.
-pub const BAD_REPORT: &str = "The tests' report";
 
 /// The result of one run, before its cause is verified.
 #[derive(Debug, Clone)]
@@ -18,8 +15,11 @@ pub struct CaseResult {
     pub mark: CaseMark,
     /// Set if a checker failed. `mark` then assumes that the output caused it.
     pub checker_error: Option<CheckerError>,
-    /// The tests in the case's JUnit report.
+    /// The tests of the case's framework or JUnit report.
     pub tests: Option<Vec<Test>>,
+    pub results: Option<Results>,
+    /// What a framework's runner says is wrong with the tests themselves.
+    pub mistake: Option<String>,
     /// The tails of stdout and stderr.
     pub printed: String,
     pub is_cut: bool,
@@ -30,7 +30,16 @@ pub struct CaseResult {
 impl From<CaseMark> for CaseResult {
     fn from(mark: CaseMark) -> Self {
         let printed = String::new();
-        Self { mark, checker_error: None, tests: None, printed, is_cut: false, starved_ms: 0.0 }
+        Self {
+            mark,
+            checker_error: None,
+            tests: None,
+            results: None,
+            mistake: None,
+            printed,
+            is_cut: false,
+            starved_ms: 0.0,
+        }
     }
 }
 
@@ -40,6 +49,14 @@ impl Case {
         mark.is_accepted()
             && checker_error.is_none()
             && (self.score_rule != ScoreRule::Clamped || mark.score >= mark.max_score)
+    }
+
+    /// Whether a `results.json` earns every point, also if it was read before those were known.
+    pub(super) fn has_full_score(&self, result: &CaseResult) -> bool {
+        result
+            .results
+            .as_ref()
+            .is_some_and(|it| it.total(&self.weight, self.full_score).is_accepted())
     }
 
     /// The mark of a run that did not end as it should.
@@ -70,7 +87,7 @@ impl Case {
     ) -> CaseResult {
         let mark = &mut result.mark;
         (mark.wall_ms, mark.cpu_ms) = (outcome.wall_ms, outcome.cpu_ms);
-        if !mark.is_accepted() {
+        if !mark.is_accepted() && result.results.is_none() {
             mark.score = self.reject_score;
             mark.message.extend(self.hint.iter().map(|hint| format!("\nHint: {}", hint.trim())));
             let shows_stdout = self.answer.is_none() && !output.stdout.is_empty();
@@ -135,32 +152,6 @@ impl Case {
         };
         let both = || "wrote both score.txt and score_multiplier.txt: write only one.".into();
         (score, checked.score.and(checked.multiplier).map(|_| both()).or(mistake))
-    }
-
-    pub(super) fn by_report(
-        &self,
-        name: &str,
-        outcome: &Outcome,
-        output: &RunOutput,
-    ) -> CaseResult {
-        let report = output.files.get(name).ok_or_else(|| why_missing(name, output).to_owned());
-        let (verdict, message) = match report.and_then(|report| junit::parse(&report.bytes)) {
-            Ok(tests) => {
-                let mark = match tests.iter().find(|test| test.has_failed()) {
-                    Some(test) => self.weight.mark(GradeVerdict::WrongAnswer, test.to_string()),
-                    None => self.weight.mark(GradeVerdict::Accepted, ""),
-                };
-                return CaseResult { tests: Some(tests), ..mark.into() };
-            }
-            Err(fault) => {
-                let fault = format!("{BAD_REPORT} {} {fault}.", quoted(name));
-                match outcome.verdict {
-                    Verdict::Ok => (GradeVerdict::WrongAnswer, fault),
-                    other => (GradeVerdict::Run(other), format!("{} {fault}", outcome.message)),
-                }
-            }
-        };
-        self.weight.mark(verdict, message).into()
     }
 }
 

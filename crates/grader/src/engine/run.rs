@@ -9,7 +9,7 @@ use jaild_protocol::{Outcome, Refusal, Verdict};
 use super::output::RunOutput;
 use super::prepared::Prepared;
 use super::result::{CaseResult, why_missing};
-use super::{Case, Checkers};
+use super::{Case, Checkers, Report};
 use crate::files::unreadable;
 use crate::outcome::blame;
 use crate::validator::CaseData;
@@ -26,12 +26,35 @@ impl Case {
             return self.interact(prepared, checkers, host);
         }
         let connection = host.connection();
+        if self.framework().is_some() {
+            return self.evaluate_framework(prepared, connection);
+        }
         if self.ignores_prompts {
             return self.evaluate_without_prompts(prepared, checkers, connection);
         }
         match self.run_fairly(prepared, connection)? {
             Ok((outcome, output)) => self.judge(&outcome, &output, checkers, connection),
             Err(message) => Ok(self.weight.mark(GradeVerdict::Invalid, message).into()),
+        }
+    }
+
+    fn evaluate_framework(
+        &self,
+        prepared: &Prepared,
+        connection: &mut Connection,
+    ) -> Result<CaseResult, Refusal> {
+        let tests = match &prepared.tests[&self.weight.name] {
+            Ok(tests) => tests,
+            Err(zero) => return Ok(self.weight.mark(zero.verdict, &zero.message).into()),
+        };
+        let input = self.input.read()?;
+        let request = Request { input: Input::SeekableBytes(&input), ..self.request() };
+        match tests.run(connection, &request) {
+            Ok(run) => Ok(self.by_framework(run)),
+            Err(refusal) => {
+                let message = blame(refusal, || tests.verify(connection, &request))?;
+                Ok(self.weight.mark(GradeVerdict::Invalid, message).into())
+            }
         }
     }
 
@@ -66,8 +89,11 @@ impl Case {
         connection: &mut Connection,
     ) -> Result<CaseResult, Refusal> {
         let has_exited = matches!(outcome.verdict, Verdict::Ok | Verdict::Exit);
-        let result = match (&self.junit, self.failure(outcome)) {
-            (Some(report), _) if has_exited => self.by_report(report, outcome, output),
+        let result = match (&self.report, self.failure(outcome)) {
+            (Some(Report::JUnit(name)), _) if has_exited => self.by_junit(name, outcome, output),
+            (Some(Report::Results(name)), _) if has_exited => {
+                self.by_results(name, outcome, output)
+            }
             (_, Some(failure)) => failure.into(),
             _ => self.by_output(output, checkers, connection)?,
         };

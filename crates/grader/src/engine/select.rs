@@ -1,10 +1,11 @@
 //! Which of a student's files are taken, and under what names.
 
-use jaild_protocol::text::quoted;
+use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::format_size;
 use jaild_toolchain::source::{extension, with_lower_extension};
 
 use super::Recipe;
+use super::pattern::matches_path;
 use super::prepared::LINKS;
 use crate::submission::overlaps;
 use crate::{Submission, check_names};
@@ -30,9 +31,14 @@ impl Recipe {
         let (mut own, expected) = (submission.clone(), self.expected());
         own.match_names(&expected);
         self.helpers.drop_copies(&mut own);
-        own.files.retain(|name, _| !self.is_taken(name));
-        // Only commands need the entry point's exact name. A language's default run takes any name.
-        for wanted in self.required.iter().chain(self.own_entry().filter(|_| self.needs_files)) {
+        let is_report = |name: &str, bytes: &[u8]| {
+            self.reports.iter().any(|pattern| matches_path(pattern, name))
+                && decode_file(bytes).contains("testcase")
+        };
+        own.files.retain(|name, file| !self.is_taken(name) && !is_report(name, &file.bytes));
+        let needs_names = self.needs_files || !self.frameworks.is_empty();
+        // Only commands and tests need the entry point's exact name. A language's default run takes any name.
+        for wanted in self.required.iter().chain(self.own_entry().filter(|_| needs_names)) {
             if own.files.contains_key(wanted) || self.is_taken(wanted) {
                 continue;
             }

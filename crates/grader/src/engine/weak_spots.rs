@@ -4,7 +4,7 @@ use jaild_protocol::client::Concurrency;
 use jaild_protocol::text::quoted;
 
 use super::references::ReferenceCheck;
-use super::{Scoring, Suite, Verify};
+use super::{Report, Scoring, Suite, Verify};
 use crate::{GradeVerdict, Jails, Result};
 
 /// How many cases a note names.
@@ -44,6 +44,39 @@ impl Suite {
                  finishing. Have it print a last line such as \"All tests passed\", and give that as `output`.",
                 list(open.into_iter())
             ));
+        }
+        notes.extend(self.report_notes(jails)?);
+        Ok(notes)
+    }
+
+    /// What the instructor should know of the cases that report their tests.
+    fn report_notes(&self, jails: &Jails) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        for (index, case) in self.cases.iter().enumerate() {
+            let name = quoted(&case.weight.name);
+            let has_visible =
+                !case.weight.hidden || case.singles.iter().any(|it| it.hidden == Some(false));
+            if case.is_secret() && has_visible {
+                notes.push(format!(
+                    "In {name}, hidden tests share a file or a jail with visible ones. So what the student's \
+                     code prints there is withheld, and so are the messages of failed tests. To show them, \
+                     move the hidden tests to a file and a case of their own, with `hidden = true`."
+                ));
+            }
+            if !matches!(case.report, Some(Report::Results(_))) {
+                continue;
+            }
+            if case.full_score.is_none() {
+                notes.push(format!(
+                    "The full score of {name} is not known, so each submission's own results decide it. \
+                     Add a reference solution."
+                ));
+            } else if has_visible && self.has_hidden_results(index, jails)? {
+                notes.push(format!(
+                    "In {name}, a student's code can read the hidden tests and print them in a visible \
+                     one, as on Gradescope. A case of their own with `hidden = true` prevents that."
+                ));
+            }
         }
         Ok(notes)
     }

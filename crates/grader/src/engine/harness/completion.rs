@@ -106,7 +106,7 @@ impl Harness {
             }
             Some(_) => false,
         };
-        case.depends_on_harness() && case.junit.is_none() && is_open
+        case.depends_on_harness() && case.report.is_none() && is_open
     }
 
     fn end_marker(

@@ -2,19 +2,27 @@
 
 use std::fmt;
 
+use jaild_protocol::Verdict;
 use jaild_protocol::text::{decode_file, excerpt};
 use quick_xml::Reader;
 use quick_xml::escape::unescape;
 use quick_xml::events::{BytesStart, Event};
 
-const MAX_TESTS: usize = 2000;
+use crate::GradeVerdict;
+
+pub const NO_TEST: &str = "lists no test";
+pub const MAX_TESTS: usize = 2000;
 const MAX_DEPTH: usize = 64;
 const MAX_DETAILS: usize = 1000;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Test {
     pub name: String,
+    /// The instructor's file that has it, where a framework tells.
+    pub file: String,
     pub status: Status,
+    /// What stopped a test that did not finish.
+    pub verdict: Option<Verdict>,
     pub details: String,
 }
 
@@ -34,6 +42,17 @@ impl Test {
             Status::Skipped => Some(SKIPPED),
             Status::Failed(why) => Some(why),
         }
+    }
+
+    pub fn grade_verdict(&self) -> GradeVerdict {
+        match (self.failure(), self.verdict) {
+            (None, _) => GradeVerdict::Accepted,
+            (_, verdict) => verdict.map_or(GradeVerdict::WrongAnswer, GradeVerdict::Run),
+        }
+    }
+
+    pub fn names(&self) -> (&str, &str) {
+        (&self.name, &self.file)
     }
 
     pub fn has_failed(&self) -> bool {
@@ -83,7 +102,7 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Test>, String> {
                 continue;
             }
             Event::Eof if !open.is_empty() => return Err("is cut short".into()),
-            Event::Eof if tests.is_empty() => return Err("lists no test".into()),
+            Event::Eof if tests.is_empty() => return Err(NO_TEST.into()),
             Event::Eof => return Ok(tests),
             _ if !is_in_failure => continue,
             Event::Text(text) => String::from_utf8_lossy(&text).into_owned(),

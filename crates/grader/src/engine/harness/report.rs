@@ -1,16 +1,18 @@
-//! The marks for a JUnit report. A reference solution's report says which tests there are.
+//! The marks for a report of tests. A reference solution's report says which tests there are.
 
 use std::sync::LazyLock;
 
+use jaild_protocol::Verdict;
 use jaild_protocol::text::excerpt;
 use regex_lite::Regex;
 
 use super::junit::{Status, Test};
 use super::names::has_word;
 use super::{Harness, regex};
-use crate::engine::Case;
 use crate::engine::output::tail;
 use crate::engine::result::CaseResult;
+use crate::engine::singles::{self, own_points};
+use crate::engine::{Case, Report};
 use crate::marks::Weight;
 use crate::submission::Solution;
 use crate::{CaseMark, GradeVerdict};
@@ -21,6 +23,7 @@ static DISABLED: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(r"{marker}(?s:.)*?\b(?:def|void) (\w+)|\b(DISABLED_\w+)"))
 });
 const MISSING: &str = "The test did not run.";
+const WITHHELD: &str = "The test failed. Its output is withheld, since hidden tests run beside it.";
 
 impl Harness {
     /// The marks for a student's run. `reference` is a solution's run that shows what a pass is.
@@ -30,45 +33,76 @@ impl Harness {
         found: &CaseResult,
         reference: Option<(&Solution, &CaseResult)>,
     ) -> Vec<CaseMark> {
-        match &found.tests {
-            Some(tests) => self.by_report(case, found, tests, reference),
-            None => vec![self.by_summary(case, found, reference)],
+        let mut marks = match (&found.tests, &found.results) {
+            (Some(tests), _) => self.by_report(case, tests, reference),
+            (_, Some(results)) => {
+                let own = reference.and_then(|(_, own)| own.results.as_ref());
+                results.marks(&case.weight, case.full_score, own)
+            }
+            _ => {
+                let mut mark = self.by_summary(case, found, reference);
+                // An autograder prints its hidden tests too.
+                let is_autograder = matches!(case.report, Some(Report::Results(_)));
+                if !mark.hidden && (case.is_secret() || is_autograder) {
+                    mark.staff_note = std::mem::take(&mut mark.output);
+                }
+                vec![mark]
+            }
+        };
+        if let [only] = &mut marks[..] {
+            (only.wall_ms, only.cpu_ms) = (found.mark.wall_ms, found.mark.cpu_ms);
         }
+        marks
     }
 
     /// One mark for each test, unless the case is hidden.
     fn by_report(
         &self,
         case: &Case,
-        found: &CaseResult,
         reported: &[Test],
         reference: Option<(&Solution, &CaseResult)>,
     ) -> Vec<CaseMark> {
         let listed =
             reference.and_then(|(solution, own)| self.listed(own.tests.as_ref()?, solution));
-        let tests = listed.map_or_else(
-            || self.without_disabled(reported),
-            |listed| match_tests(&listed, reported),
-        );
-        let points = case.weight.points / tests.len() as f64;
-        let mark = |test: &Test| {
-            let name = format!("{}/{}", case.weight.name, test.name);
-            let weight = Weight { name, points, ..case.weight.clone() };
-            let mark = match test.failure() {
-                Some(message) => weight.mark(GradeVerdict::WrongAnswer, message),
-                None => weight.mark(GradeVerdict::Accepted, ""),
-            };
-            CaseMark { output: test.details.trim().into(), ..mark }
+        let tests = match &listed {
+            Some(listed) => match_tests(listed, reported),
+            None => {
+                let mut tests = self.without_disabled(reported);
+                for single in case.singles.iter().filter(|single| single.points.is_some()) {
+                    if !reported.iter().any(|test| single.matches(test.names())) {
+                        tests.push(missing(&single.pattern));
+                    }
+                }
+                tests
+            }
         };
-        let mut marks = if case.weight.hidden {
-            vec![single_mark(case, &tests)]
-        } else {
-            tests.iter().map(mark).collect()
-        };
-        if let [only] = &mut marks[..] {
-            (only.wall_ms, only.cpu_ms) = (found.mark.wall_ms, found.mark.cpu_ms);
+        let names = |index: usize| listed.as_ref().map_or(&tests[index], |it| it[index]).names();
+        let own = Vec::from_iter((0..tests.len()).map(|it| own_points(&case.singles, names(it))));
+        let shares = singles::shares(case.weight.points, &own);
+        if case.weight.hidden && case.singles.iter().all(|single| single.hidden != Some(false)) {
+            return vec![single_mark(case, &tests, &shares)];
         }
-        marks
+        let mark = |(index, test): (usize, &Test)| {
+            let name = if case.is_secret() { names(index).0 } else { &test.name };
+            let name = match tests.iter().any(|it| it.name == test.name && it.file != test.file) {
+                true => format!("{}/{}: {name}", case.weight.name, test.file),
+                false => format!("{}/{name}", case.weight.name),
+            };
+            let hidden =
+                singles::is_hidden(&case.singles, names(index)).unwrap_or(case.weight.hidden);
+            let weight = Weight { name, points: shares[index], hidden, ..case.weight.clone() };
+            let mark = weight.mark(test.grade_verdict(), test.failure().unwrap_or_default());
+            let output = test.details.trim().into();
+            if hidden || !case.is_secret() || !test.has_failed() {
+                return CaseMark { output, ..mark };
+            }
+            // The student's code can read a hidden test, and put it in a value or an exception.
+            let staff_note = format!("{}\n{output}", mark.message).trim().into();
+            let is_ours = test.verdict.is_some_and(|verdict| verdict != Verdict::Compile);
+            let message = if is_ours { mark.message.clone() } else { WITHHELD.into() };
+            CaseMark { message, staff_note, ..mark }
+        };
+        tests.iter().enumerate().map(mark).collect()
     }
 
     /// Describes a test that both the reference solution and the student fail, if there is one.
@@ -90,7 +124,7 @@ impl Harness {
         let mut both = listed.iter().zip(students);
         let (test, _) =
             both.find(|(own, students)| own.has_failed() && students.failure().is_some())?;
-        Some(match case.weight.hidden {
+        Some(match case.is_secret() {
             true => "It fails one of the tests, and --check tells which.".into(),
             false => excerpt(&test.to_string(), 400),
         })
@@ -109,7 +143,7 @@ impl Harness {
     }
 
     /// The tests that count: a reference solution's, without those that it skips or brings itself.
-    fn listed<'a>(&self, reported: &'a [Test], solution: &Solution) -> Option<Vec<&'a Test>> {
+    pub fn listed<'a>(&self, reported: &'a [Test], solution: &Solution) -> Option<Vec<&'a Test>> {
         let texts: Vec<_> = self.own_tests(solution).collect();
         let is_own = |test: &Test| {
             let name = own_name(&test.name);
@@ -124,23 +158,39 @@ impl Harness {
 /// For each listed test, its result in the student's report.
 fn match_tests(listed: &[&Test], reported: &[Test]) -> Vec<Test> {
     let mut left: Vec<_> = reported.iter().map(Some).collect();
-    let mut take = |fits: &dyn Fn(&str) -> bool| {
-        left.iter_mut().find(|test| test.is_some_and(|test| fits(&test.name)))?.take()
+    let mut take = |wanted: &Test, fits: &dyn Fn(&str) -> bool| {
+        let fits = |test: &Test| test.file == wanted.file && fits(&test.name);
+        left.iter_mut().find(|test| test.is_some_and(fits))?.take()
     };
-    let exact: Vec<_> = listed.iter().map(|wanted| take(&|name| name == wanted.name)).collect();
+    let exact: Vec<_> =
+        listed.iter().map(|wanted| take(wanted, &|name| name == wanted.name)).collect();
     let result = |(wanted, exact): (&&Test, Option<&Test>)| {
         // Parameters that are drawn at random give a test another name in each run.
-        let found = exact.or_else(|| take(&|name| function(name) == function(&wanted.name)));
-        found.cloned().unwrap_or_else(|| {
+        let found =
+            exact.or_else(|| take(wanted, &|name| function(name) == function(&wanted.name)));
+        let Some(found) = found else {
             // A file that can't be loaded is reported as one test that nobody listed.
             let is_cause =
                 |it: &&Test| it.has_failed() && listed.iter().all(|own| own.name != it.name);
-            let details =
-                reported.iter().find(is_cause).map(|it| it.details.clone()).unwrap_or_default();
-            Test { name: wanted.name.clone(), status: Status::Failed(MISSING.into()), details }
-        })
+            let mut in_file = reported.iter().filter(|it| it.file == wanted.file);
+            return match in_file.find(is_cause) {
+                Some(cause) if !cause.file.is_empty() => {
+                    Test { name: wanted.name.clone(), ..cause.clone() }
+                }
+                cause => Test {
+                    details: cause.map(|it| it.details.clone()).unwrap_or_default(),
+                    file: wanted.file.clone(),
+                    ..missing(&wanted.name)
+                },
+            };
+        };
+        found.clone()
     };
     listed.iter().zip(exact).map(result).collect()
+}
+
+fn missing(name: &str) -> Test {
+    Test { name: name.into(), status: Status::Failed(MISSING.into()), ..Test::default() }
 }
 
 /// A test's name without its class and parameters.
@@ -154,7 +204,7 @@ fn function(name: &str) -> &str {
 
 /// One mark for all of a hidden case's tests. The student's code can write the report, so separate
 /// marks could spell out a hidden input.
-fn single_mark(case: &Case, tests: &[Test]) -> CaseMark {
+fn single_mark(case: &Case, tests: &[Test], shares: &[f64]) -> CaseMark {
     let failures: Vec<_> =
         tests.iter().filter(|it| it.failure().is_some()).map(Test::to_string).collect();
     if failures.is_empty() {
@@ -164,7 +214,8 @@ fn single_mark(case: &Case, tests: &[Test]) -> CaseMark {
     let message = format!("{passed} of {all} tests passed.");
     let mut mark = case.weight.mark(GradeVerdict::WrongAnswer, message);
     if !case.weight.group.as_ref().is_some_and(|group| group.is_all_or_nothing) {
-        mark.score = case.weight.points * passed as f64 / all as f64;
+        let won = tests.iter().zip(shares).filter(|(test, _)| test.failure().is_none());
+        mark.score = won.map(|(_, points)| points).sum::<f64>() + 0.0;
     }
     CaseMark { output: tail(failures.join("\n").as_bytes()), ..mark }
 }

@@ -31,12 +31,12 @@ pub struct Secrets {
 impl Secrets {
     pub fn new(inputs: &HarnessInputs, Harness { texts, .. }: &Harness) -> Self {
         let commands = |hidden: bool| {
-            let cases = inputs.cases.iter().filter(|case| case.weight.hidden == hidden);
+            let cases = inputs.cases.iter().filter(|case| case.is_secret() == hidden);
             cases.map(|case| case.job.argv.join(" ") + "\n").collect::<String>()
         };
         let (hidden, visible) = (commands(true), commands(false));
         let runs_program =
-            inputs.cases.iter().any(|case| case.command.is_none() && !case.weight.hidden);
+            inputs.cases.iter().any(|case| case.runs_program() && !case.weight.hidden);
         let is_shared = |name: &str| {
             let is_header = extension(name).starts_with('h');
             needs(&visible, name)
@@ -125,7 +125,7 @@ fn needs(text: &str, name: &str) -> bool {
     names_file(text, name) && hidden_folder(name).is_none_or(|folder| has_word(text, folder))
 }
 
-fn hidden_folder(name: &str) -> Option<&str> {
+pub fn hidden_folder(name: &str) -> Option<&str> {
     let mut folders = split_folder(name).0.split('/');
     folders.find(|part| matches!(&*part.to_lowercase(), "hidden" | "secret"))
 }

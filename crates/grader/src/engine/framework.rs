@@ -1,0 +1,138 @@
+//! The tests of a case that names a framework, and how they are built with a submission.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jaild_protocol::client::Host;
+use jaild_protocol::text::excerpt;
+use jaild_protocol::{LimitSet, Outcome, Refusal};
+use jaild_toolchain::source::split_folder;
+use jaild_toolchain::{Build, Framework, Runner, SourceFile, Tests};
+
+use super::harness::names::{has_word, stem};
+use crate::memo::Memo;
+use crate::outcome::{blame, not_cancelled};
+use crate::submission::Tree;
+
+/// How many things a student is told that hidden tests miss.
+const MAX_MISSING: usize = 10;
+
+pub struct FrameworkTests {
+    pub case: String,
+    pub framework: Framework,
+    pub files: Tree,
+    /// Whether the case, or one of its tests, is hidden.
+    pub is_secret: bool,
+    pub flags: Vec<String>,
+    pub limits: LimitSet,
+    /// By framework and host. All cases share them.
+    pub runners: Arc<Memo<(String, String), Arc<Runner>>>,
+}
+
+impl std::fmt::Debug for FrameworkTests {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(self.framework.name())
+    }
+}
+
+pub enum NotBuilt {
+    /// The compiler's messages. Only `shown` is for a student.
+    Errors { message: String, shown: String, all: String },
+    /// Why no jail takes the submission's files.
+    Invalid(String),
+}
+
+impl FrameworkTests {
+    /// Fails if the host lacks the framework.
+    pub fn runner(&self, host: &mut Host) -> Result<Arc<Runner>, Refusal> {
+        let key = (self.framework.name().into(), host.id().into());
+        self.runners.get(key, || self.framework.set_up(host.connection()))
+    }
+
+    /// The student's files and the overlay's, as far as these tests may use them. The files that
+    /// the assignment asks for come first.
+    pub(super) fn sources(
+        &self,
+        own: &Tree,
+        overlay: &Tree,
+        expected: &[String],
+    ) -> Vec<SourceFile> {
+        let framework = &self.framework;
+        let is_copy = |name: &String| {
+            let mut ours = self.files.keys().chain(overlay.keys());
+            // A compiler refuses a second copy of a class, in whichever folder.
+            framework.language().is_compiled()
+                && framework.is_code(name)
+                && ours.any(|ours| split_folder(ours).1 == split_folder(name).1)
+        };
+        let is_test = |name: &String| framework.declares_tests(name, &own[name].bytes);
+        let is_used = |name: &String| {
+            let others =
+                own.iter().filter(|(other, _)| framework.is_code(other) && !is_test(other));
+            let mut texts = self
+                .files
+                .iter()
+                .chain(others)
+                .map(|(_, file)| String::from_utf8_lossy(&file.bytes));
+            own.keys().filter(|it| framework.is_code(it)).count() == 1
+                || texts.any(|text| has_word(&text, stem(name)))
+        };
+        let is_left_out = |name: &String| {
+            framework.leaves_out(name) || is_copy(name) || is_test(name) && !is_used(name)
+        };
+        let mut kept = Vec::from_iter(
+            own.iter().filter(|(name, _)| expected.contains(name) || !is_left_out(name)),
+        );
+        kept.sort_by_key(|(name, _)| !expected.contains(name));
+        kept.extend(overlay.iter().filter(|(name, file)| {
+            !framework.leaves_out(name) && !framework.declares_tests(name, &file.bytes)
+        }));
+        kept.retain(|(name, _)| !self.files.contains_key(*name));
+        kept.into_iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone())).collect()
+    }
+
+    pub(super) fn build(
+        &self,
+        sources: Vec<SourceFile>,
+        host: &mut Host,
+    ) -> Result<Result<Tests, NotBuilt>, Refusal> {
+        let (runner, connection) = (self.runner(host)?, host.connection());
+        let tests = self.files.iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone()));
+        let tests = Vec::from_iter(tests);
+        let mut build = |tests: &[SourceFile], sources| {
+            let (flags, limits) = (self.flags.clone(), self.limits.clone());
+            runner.build(connection, tests, Build { flags, limits, ..Build::new(sources) })
+        };
+        let (message, all) = match build(&tests, sources.clone()) {
+            Ok(Ok(built)) => return Ok(Ok(built)),
+            Ok(Err(failed)) => explained(*failed)?,
+            Err(refusal) => {
+                let message = blame(refusal, || build(&tests, Vec::new()).map(drop))?;
+                return Ok(Err(NotBuilt::Invalid(message)));
+            }
+        };
+        if !self.is_secret {
+            return Ok(Err(NotBuilt::Errors { message, shown: all.clone(), all }));
+        }
+        // A student's macro can make a compiler print any line of the tests. So show the errors
+        // of a build without them, or else only fixed phrases and names.
+        if sources.iter().any(|file| self.framework.is_code(&file.name)) {
+            if let Err(failed) = build(&[], sources)? {
+                let (message, shown) = explained(*failed)?;
+                return Ok(Err(NotBuilt::Errors { message, shown, all }));
+            }
+        }
+        let mut seen = BTreeSet::new();
+        let missing = self.framework.missing_in(&all).filter(|it| seen.insert(*it));
+        let shown = missing.take(MAX_MISSING).map(|it| excerpt(it, 100) + "\n").collect();
+        let message = "The tests did not compile with the program. Check its names and types against the task.";
+        Ok(Err(NotBuilt::Errors { message: message.into(), shown, all }))
+    }
+}
+
+/// A failed compile's message, and all that the compiler printed.
+fn explained(failed: Outcome) -> Result<(String, String), Refusal> {
+    let Outcome { message, compile, .. } = not_cancelled(failed)?;
+    let Outcome { stdout, stderr, .. } = *compile.unwrap_or_default();
+    Ok((message, [stdout.text, stderr.text].into_iter().flatten().collect()))
+}
