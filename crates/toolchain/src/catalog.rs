@@ -139,19 +139,23 @@ impl Languages {
 
     /// A file is a framework if it has that table, or extends a file that has.
     fn kind_of(&self, name: &str) -> Kind {
-        let latest = self.latest(name, self.files.len());
-        // The bound ends a cycle of `extends`.
-        let mut lineage =
-            std::iter::successors(latest, |&index| self.parent(index)).take(self.files.len());
-        let is_framework = |index: usize| match self.files[index].is_shipped {
-            true => index >= SHIPPED.len(),
-            false => self.files[index].table().contains_key("framework"),
-        };
-        let is_shipped = latest.filter(|&index| self.files[index].is_shipped).map(is_framework);
-        match is_shipped.unwrap_or_else(|| lineage.any(is_framework)) {
-            true => Kind::Framework,
-            false => Kind::Language,
+        let lineage =
+            self.latest(name, self.files.len()).into_iter().flat_map(|it| self.lineage(it));
+        for index in lineage {
+            let file = &self.files[index];
+            // Shipped files are told apart unparsed, since a run needs only one.
+            if file.is_shipped && index < SHIPPED.len() {
+                break;
+            } else if file.is_shipped || file.table().contains_key("framework") {
+                return Kind::Framework;
+            }
         }
+        Kind::Language
+    }
+
+    /// The file, and those that it extends. The bound ends a cycle.
+    fn lineage(&self, index: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(index), |&index| self.parent(index)).take(self.files.len())
     }
 
     fn parent(&self, index: usize) -> Option<usize> {
@@ -284,12 +288,17 @@ impl Languages {
             }
             definition.check().map_err(in_file).map(|()| definition)
         });
+        let definition =
+            definition.map_err(|why| Refusal::new(RefusalCode::ToolchainBroken, why))?;
+        let is_language = |index: &usize| self.kind_of(&self.files[*index].name) == Kind::Language;
+        let base =
+            definition.framework.as_ref().and_then(|_| self.lineage(index).find(is_language));
+        let base = base.and_then(|index| self.named(&self.files[index].name).ok());
         Ok(Language(Arc::new(Inner {
+            base: base.filter(|base| base.definition().tool == definition.tool),
             name: name.clone(),
             file: (!is_shipped).then(|| source.path.clone()),
-            definition: definition
-                .map_err(|why| Refusal::new(RefusalCode::ToolchainBroken, why))?
-                .into(),
+            definition: definition.into(),
             host: self.host.clone(),
             image: None,
             missed_cache: Arc::default(),

@@ -53,7 +53,8 @@ impl Language {
         build: &Build,
     ) -> Result<Compiled, Refusal> {
         let is_remote = connection.is_remote();
-        let Some(cache) = self.usable_cache(&build.flags, is_remote) else {
+        let owner = self.0.base.as_ref().filter(|_| self.recipe().is_some()).unwrap_or(self);
+        let Some(cache) = owner.usable_cache(&build.flags, is_remote) else {
             return self.compile_once(connection, build, None);
         };
         match self.compile_once(connection, build, Some(&cache)) {
@@ -67,7 +68,7 @@ impl Language {
         }
         let compiled = self.compile_once(connection, build, None)?;
         if matches!(compiled, Compiled::Program(_)) {
-            self.note_missed_cache();
+            owner.note_missed_cache();
         }
         Ok(compiled)
     }

@@ -51,6 +51,7 @@ pub struct Definition {
 pub struct FrameworkTable {
     pub runner: Vec<RunnerFile>,
     pub setup: Option<Step>,
+    pub precompiles: bool,
     pub declares: Option<Pattern>,
     pub leaves_out: Option<Pattern>,
     pub missing: Option<Pattern>,

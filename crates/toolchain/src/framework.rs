@@ -119,7 +119,8 @@ impl Framework {
             (_, None) => "Install it".into(),
         };
         let (name, said) = (self.name(), excerpt(said.unwrap_or(&setup.message), 200));
-        let message = format!("the framework {name} is missing. It said: \"{said}\". {hint}");
+        let message =
+            format!("the framework {name} is missing or incomplete. It said: \"{said}\". {hint}");
         Refusal::new(RefusalCode::ToolchainMissing, message)
     }
 }
@@ -160,6 +161,34 @@ impl Runner {
         }
         program.files.extend(files.iter().map(|(name, bytes)| (program_file(name), bytes.clone())));
         Ok(Ok(Tests { runner: self.clone(), program }))
+    }
+
+    /// Compiles what it can of `tests` without a submission, so that a class pays for that once.
+    /// The result is for the `files` of later builds.
+    pub fn precompile(
+        self: &Arc<Self>,
+        connection: &mut Connection,
+        tests: &[SourceFile],
+        mut build: Build,
+    ) -> Result<Files, Refusal> {
+        let mut made = Files::default();
+        if !self.framework.table.precompiles {
+            return Ok(made);
+        }
+        build.files.add(program_file("precompile"), [])?;
+        match self.build(connection, tests, build)? {
+            Ok(Tests { program, .. }) => {
+                let own = program.files.into_iter().filter(|(spec, _)| spec.program);
+                let mut own = own.filter(|(spec, _)| spec.name.starts_with("precompiled/"));
+                own.try_for_each(|(spec, bytes)| made.add(spec, bytes))?;
+            }
+            Err(failed) => {
+                if let Some(compiler) = failed.compile.filter(|it| it.verdict == Verdict::Exit) {
+                    return Err(self.framework.missing(&compiler));
+                }
+            }
+        }
+        Ok(made)
     }
 
     /// Fails unless the framework's hello, which is a passing test, passes within the request's limits.

@@ -32,6 +32,8 @@ pub(crate) struct Inner {
     pub image: Option<String>,
     pub missed_cache: Arc<AtomicBool>,
     pub reader: Reader,
+    /// For a framework that compiles as its language does: that language, whose cache it uses.
+    pub base: Option<Language>,
 }
 
 impl Language {

@@ -5,7 +5,7 @@ use jaild_protocol::text::quoted;
 use jaild_protocol::{Job, Refusal, RefusalCode, RefusalKind, Verdict};
 use serde::Serialize;
 
-use crate::{Build, Language, Languages};
+use crate::{Build, Framework, Language, Languages};
 
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
@@ -35,7 +35,10 @@ impl Languages {
     ) -> Result<Survey, Refusal> {
         let mut survey = Survey { name: name.into(), ..Survey::default() };
         let examined = match self.named(name) {
-            Err(unknown) if unknown.kind == RefusalKind::Request => return Err(unknown),
+            Err(unknown) if unknown.kind == RefusalKind::Request => match self.framework(name) {
+                Err(other) if other.kind == RefusalKind::Request => return Err(unknown),
+                found => found.and_then(|it| survey.examine_framework(&it, check, connection)),
+            },
             found => found.and_then(|language| survey.examine(&language, check, connection)),
         };
         if let Err(refusal) = examined {
@@ -53,17 +56,41 @@ impl Languages {
 }
 
 impl Survey {
+    fn describe(&mut self, language: &Language) {
+        (self.name, self.about) = (language.name().into(), language.about().into());
+        self.compiled = language.is_compiled();
+        self.package.clone_from(&language.definition().package);
+        self.profile = Some(language.profile().into());
+        self.file = language.file().map(Into::into);
+    }
+
+    fn examine_framework(
+        &mut self,
+        framework: &Framework,
+        check: bool,
+        connection: &mut Connection,
+    ) -> Result<(), Refusal> {
+        self.describe(framework.language());
+        let runner = match framework.set_up(connection) {
+            Err(refusal) if refusal.code == RefusalCode::ToolchainMissing => return Ok(()),
+            runner => runner?,
+        };
+        self.installed = true;
+        if check {
+            let checked = runner.verify(connection, &Request::new(Job::new([""; 0])));
+            self.passed = Some(checked.is_ok());
+            checked?;
+        }
+        Ok(())
+    }
+
     fn examine(
         &mut self,
         language: &Language,
         check: bool,
         connection: &mut Connection,
     ) -> Result<(), Refusal> {
-        (self.name, self.about) = (language.name().into(), language.about().into());
-        self.compiled = language.is_compiled();
-        self.package.clone_from(&language.definition().package);
-        self.profile = Some(language.profile().into());
-        self.file = language.file().map(Into::into);
+        self.describe(language);
         self.version = language.version(connection)?;
         self.installed = self.version.is_some();
         if check && self.installed {

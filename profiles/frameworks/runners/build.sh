@@ -63,22 +63,45 @@ link() {
     "$compiler" -o "$program" $objects /program/runner.o /tmp/submission.a $cxx_flags $(tr ' ' '\n' </program/libraries) -pthread
 }
 
+compile_test() {
+    compile "$@" || return
+    # Any main but the test's own came with a source that it includes.
+    grep -Eq '\bmain *\(' "./$2" || objcopy --localize-symbol=main "$object"
+}
+
+# A test that compiles without a submission includes none of its files, so one object serves the class.
+if [ -f /program/precompile ]; then
+    rm -r /tmp/moved
+    made=$(dirname "$program")/precompiled
+    mkdir "$made"
+    for name in $tests; do
+        kind=$(language "$name")
+        [ -n "$kind" ] || continue
+        compile_test "$kind" "$name" 2>/tmp/errors && ! grep -q __has_include "./$name" && mv "$object" "$made"
+        grep -Eo 'fatal error: (gmock|gtest|catch2)/.*' /tmp/errors >&2 && exit 1
+    done
+    exec touch "$program"
+fi
+
 # Without tests, this only reports the submission's own errors.
 if [ -z "$tests" ]; then
     for name in $sources; do
         kind=$(language "$name")
         compile "${kind:-c++}" "$name" || exit
     done
-    exec cp /bin/true "$program"
+    exec touch "$program"
 fi
 
 objects=''
 for name in $tests; do
     kind=$(language "$name")
     [ -n "$kind" ] || continue
-    compile "$kind" "$name" || exit
-    # Any main but the test's own came with a source that it includes.
-    grep -Eq '\bmain *\(' "./$name" || objcopy --localize-symbol=main "$object"
+    if [ -f "/program/precompiled/$((number + 1)).o" ]; then
+        number=$((number + 1))
+        object=/program/precompiled/$number.o
+    else
+        compile_test "$kind" "$name" || exit
+    fi
     objects=$objects$newline$object
 done
 archive c 2>/tmp/errors

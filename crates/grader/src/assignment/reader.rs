@@ -285,6 +285,7 @@ impl Reader<'_> {
                 flags: flags.map(Spanned::into_inner).unwrap_or_default(),
                 limits: limits.map(|it| it.into_inner().0).unwrap_or_default(),
                 runners: self.runners.clone(),
+                precompiled: Memo::default(),
             }))));
         }
         if let Some(pattern) = &keys.junit {

@@ -108,12 +108,13 @@ impl Recipe {
         host: &mut Host,
     ) -> Result<BTreeMap<String, Result<Tests, Rejection>>, PrepareError> {
         let mut built = BTreeMap::new();
+        let (mut all, expected) = (self.overlay.clone(), self.expected());
+        all.extend(self.data.clone());
+        let mut open = all.clone();
+        open.retain(|name, _| !self.secrets.contains(name));
         for tests in &self.frameworks {
-            let mut overlay = self.overlay.clone();
-            overlay.retain(|name, _| tests.is_secret || !self.secrets.contains(name));
-            overlay.extend(self.data.clone());
-            let sources = tests.sources(&own.files, &overlay, &self.expected());
-            let result = match tests.build(sources, host)? {
+            let overlay = if tests.is_secret { &all } else { &open };
+            let result = match tests.build(&own.files, (overlay, &open), &expected, host)? {
                 Ok(tests) => Ok(tests),
                 Err(NotBuilt::Invalid(why)) => return Err(invalid(why)),
                 Err(NotBuilt::Errors { message, shown, all }) => {

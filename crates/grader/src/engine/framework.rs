@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use jaild_protocol::client::Host;
+use jaild_protocol::client::{Files, Host};
 use jaild_protocol::text::excerpt;
 use jaild_protocol::{LimitSet, Outcome, Refusal};
 use jaild_toolchain::source::split_folder;
@@ -16,6 +16,8 @@ use crate::submission::Tree;
 
 /// How many things a student is told that hidden tests miss.
 const MAX_MISSING: usize = 10;
+const MISMATCH: &str =
+    "The tests did not compile with the program. Check its names and types against the task.";
 
 pub struct FrameworkTests {
     pub case: String,
@@ -27,6 +29,8 @@ pub struct FrameworkTests {
     pub limits: LimitSet,
     /// By framework and host. All cases share them.
     pub runners: Arc<Memo<(String, String), Arc<Runner>>>,
+    /// What was compiled of the tests without a submission, by host.
+    pub precompiled: Memo<String, Files>,
 }
 
 impl std::fmt::Debug for FrameworkTests {
@@ -51,12 +55,7 @@ impl FrameworkTests {
 
     /// The student's files and the overlay's, as far as these tests may use them. The files that
     /// the assignment asks for come first.
-    pub(super) fn sources(
-        &self,
-        own: &Tree,
-        overlay: &Tree,
-        expected: &[String],
-    ) -> Vec<SourceFile> {
+    fn sources(&self, own: &Tree, overlay: &Tree, expected: &[String]) -> Vec<SourceFile> {
         let framework = &self.framework;
         let is_copy = |name: &String| {
             let mut ours = self.files.keys().chain(overlay.keys());
@@ -91,42 +90,56 @@ impl FrameworkTests {
         kept.into_iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone())).collect()
     }
 
+    /// `open` is the part of `overlay` that is no secret.
     pub(super) fn build(
         &self,
-        sources: Vec<SourceFile>,
+        own: &Tree,
+        (overlay, open): (&Tree, &Tree),
+        expected: &[String],
         host: &mut Host,
     ) -> Result<Result<Tests, NotBuilt>, Refusal> {
-        let (runner, connection) = (self.runner(host)?, host.connection());
+        let (runner, id) = (self.runner(host)?, host.id().to_owned());
+        let connection = host.connection();
         let tests = self.files.iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone()));
-        let tests = Vec::from_iter(tests);
-        let mut build = |tests: &[SourceFile], sources| {
-            let (flags, limits) = (self.flags.clone(), self.limits.clone());
-            runner.build(connection, tests, Build { flags, limits, ..Build::new(sources) })
+        let (tests, nothing) = (Vec::from_iter(tests), Tree::new());
+        let build = |own, overlay| Build {
+            flags: self.flags.clone(),
+            limits: self.limits.clone(),
+            ..Build::new(self.sources(own, overlay, expected))
         };
-        let (message, all) = match build(&tests, sources.clone()) {
-            Ok(Ok(built)) => return Ok(Ok(built)),
-            Ok(Err(failed)) => explained(*failed)?,
-            Err(refusal) => {
-                let message = blame(refusal, || build(&tests, Vec::new()).map(drop))?;
-                return Ok(Err(NotBuilt::Invalid(message)));
-            }
-        };
-        if !self.is_secret {
+        let files = self
+            .precompiled
+            .get(id, || runner.precompile(connection, &tests, build(&nothing, overlay)))?;
+        let (message, all) =
+            match runner.build(connection, &tests, Build { files, ..build(own, overlay) }) {
+                Ok(Ok(built)) => return Ok(Ok(built)),
+                Ok(Err(failed)) => explained(*failed)?,
+                Err(refusal) => {
+                    let control =
+                        || runner.build(connection, &tests, build(&nothing, overlay)).map(drop);
+                    return Ok(Err(NotBuilt::Invalid(blame(refusal, control)?)));
+                }
+            };
+        if !self.is_secret || all.is_empty() {
             return Ok(Err(NotBuilt::Errors { message, shown: all.clone(), all }));
         }
         // A student's macro can make a compiler print any line of the tests. So show the errors
         // of a build without them, or else only fixed phrases and names.
-        if sources.iter().any(|file| self.framework.is_code(&file.name)) {
-            if let Err(failed) = build(&[], sources)? {
+        let alone = build(own, open);
+        if alone.sources.iter().any(|file| self.framework.is_code(&file.name)) {
+            if let Err(failed) = runner.build(connection, &[], alone)? {
                 let (message, shown) = explained(*failed)?;
-                return Ok(Err(NotBuilt::Errors { message, shown, all }));
+                // The submission may also just need a file that comes with the tests.
+                let first = shown.lines().find_map(|line| line.split_once("error"));
+                if first.is_some_and(|(_, cause)| all.contains(cause)) {
+                    return Ok(Err(NotBuilt::Errors { message, shown, all }));
+                }
             }
         }
         let mut seen = BTreeSet::new();
         let missing = self.framework.missing_in(&all).filter(|it| seen.insert(*it));
         let shown = missing.take(MAX_MISSING).map(|it| excerpt(it, 100) + "\n").collect();
-        let message = "The tests did not compile with the program. Check its names and types against the task.";
-        Ok(Err(NotBuilt::Errors { message: message.into(), shown, all }))
+        Ok(Err(NotBuilt::Errors { message: MISMATCH.into(), shown, all }))
     }
 }
 
