@@ -1,4 +1,10 @@
-//! Large tools that courses use, in a default jail.
+//! Large tools that courses use, in a default jail, and grading with each test framework.
+
+#[allow(dead_code)]
+#[path = "grade/class.rs"]
+mod class;
+#[path = "grade/each_framework.rs"]
+mod each_framework;
 
 use std::env;
 

@@ -118,7 +118,10 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
         let is_test = |name: &&String| {
             tests.is_secret && tests.framework.declares_tests(name, &tests.files[*name].bytes)
         };
-        hidden_data.extend(tests.files.keys().filter(is_test).cloned());
+        let is_open = |name: &&String| {
+            tests.open_part.as_ref().is_some_and(|it| it.files.contains_key(*name))
+        };
+        hidden_data.extend(tests.files.keys().filter(is_test).filter(|it| !is_open(it)).cloned());
     }
     if reader.has_autograder {
         recipe.reserved.push(autograder::FOLDER.into());

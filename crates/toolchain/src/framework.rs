@@ -203,7 +203,7 @@ impl Runner {
             language
                 .broken("compile even a correct test", failed.compile.as_ref().unwrap_or(&failed))
         })?;
-        let run = isolation::run(&tests.program, connection, request)?;
+        let run = isolation::run(&tests.program, connection, request, &[])?;
         if run.tests.first().is_some_and(|test| test.ending == Ending::Passed) {
             return Ok(());
         }
@@ -224,8 +224,14 @@ impl Runner {
 
 impl Tests {
     /// Runs every test. One jail serves them all, unless a test crashes or reaches a limit.
-    pub fn run(&self, connection: &mut Connection, request: &Request) -> Result<TestRun, Refusal> {
-        let run = isolation::run(&self.program, connection, request)?;
+    /// It leaves out the files of the tests that ran `earlier`.
+    pub fn run(
+        &self,
+        connection: &mut Connection,
+        request: &Request,
+        earlier: &[TestResult],
+    ) -> Result<TestRun, Refusal> {
+        let run = isolation::run(&self.program, connection, request, earlier)?;
         // A runner that can't start looks just like a submission that crashes as it is loaded.
         if !run.has_started {
             self.verify(connection, request)?;

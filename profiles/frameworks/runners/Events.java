@@ -16,7 +16,6 @@ public final class Events {
 
     public static void main(String[] arguments) throws Exception {
         events = new FileOutputStream("/work/.jaild-events", true);
-        write("ready", "", "");
         DONE.addAll(Files.readAllLines(Paths.get("/program/done")));
         try {
             List<Class<?>> classes = instructorsClasses();

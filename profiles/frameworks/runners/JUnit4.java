@@ -93,6 +93,8 @@ final class JUnit4 extends RunListener {
     @Override public void testFailure(Failure failure) {
         Description test = failure.getDescription();
         if (!names.containsKey(test)) {
+            boolean isInvalid = failure.getException().getClass().getSimpleName().equals("InvalidTestClassError");
+            if (isInvalid) Events.write("mistake", file, group, failure.getMessage());
             Events.fail("broken", file, group, "", failure.getException());
         } else if (ended.add(test)) {
             String title = names.get(test).endsWith(test.getMethodName()) ? "" : test.getMethodName();

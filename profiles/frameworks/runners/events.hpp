@@ -25,10 +25,9 @@ void append(const char *line, size_t size) {
 pid_t runner;
 
 // This runs before the constructors of the student's globals.
-__attribute__((constructor(101))) void ready() {
+__attribute__((constructor(101))) void set_up() {
     runner = getpid();
     setvbuf(stdout, nullptr, _IOLBF, 0);
-    append("ready\t\t\n", 8);
 }
 
 string escaped(const string &text) {

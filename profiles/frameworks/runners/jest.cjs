@@ -75,9 +75,11 @@ function plan(root, file) {
 }
 
 let syntaxError;
+const loaded = new Set();
 
 async function runFile(globalConfig, config, environment, runtime, testPath, ...rest) {
   const file = own(testPath);
+  loaded.add(testPath);
   const inherited = environment.handleTestEvent?.bind(environment);
   environment.handleTestEvent = (event, state) => {
     const { name, test, describeBlock: block } = event;
@@ -104,7 +106,7 @@ async function runFile(globalConfig, config, environment, runtime, testPath, ...
   } catch (error) {
     const lacks = /^Cannot find module '([^./'][^']*)' from '([^']+)'/.exec(error?.message);
     const isOurs = syntaxError ? isInstructors(syntaxError.file) : lacks && isInstructors(`/work/${lacks[2]}`);
-    if (isOurs) write("mistake", file, "", explain(error)[0].split("\n")[0]);
+    if (isOurs) write("mistake", file, "", (syntaxError?.texts ?? explain(error))[0].split("\n")[0]);
     write(syntaxError ? "invalid" : "broken", file, "", ...(syntaxError?.texts ?? explain(error)));
     throw error;
   } finally {
@@ -150,7 +152,6 @@ function resolve(request, options) {
 }
 
 async function main() {
-  write("ready", "", "");
   const done = lines("done");
   const files = lines("tests").filter((file) => !done.includes(`${escaped(file)}\t`));
   // These stand for a file's tests if the submission keeps it from loading.
@@ -176,7 +177,11 @@ async function main() {
   };
   if (files.length > 0) {
     const options = { config: JSON.stringify(config), runInBand: true, ci: true, watchman: false, verbose: true };
-    await require("jest").runCLI({ ...options, runTestsByPath: true, _: files.map((file) => `/work/${file}`) }, ["/work"]);
+    const paths = files.map((file) => `/work/${file}`);
+    const { results } = await require("jest").runCLI({ ...options, runTestsByPath: true, _: paths }, ["/work"]);
+    // Such a file may ask for an environment that the host lacks.
+    const refused = results.testResults.find((result) => !loaded.has(result.testFilePath));
+    if (refused) write("mistake", own(refused.testFilePath), "", refused.testExecError?.message);
   }
   write("end", "", "");
   reallyExit.call(process, 0);

@@ -24,7 +24,6 @@ local(envir = new.env(parent = baseenv()), {
     quit(save = "no", runLast = FALSE)
   }
 
-  write("ready", "", "")
   done <- lines("done")
   sources <- lines("sources")
   files <- lines("tests")
@@ -94,6 +93,7 @@ local(envir = new.env(parent = baseenv()), {
     else base::source(path, envir, ...)
   }
 
+  explain <- function(result) sub("^<[^>]*condition>\n", "", conditionMessage(result))
   running <- NULL
   results <- outside <- list()
   report <- function(kind, name, results) {
@@ -102,9 +102,9 @@ local(envir = new.env(parent = baseenv()), {
     if (length(failures) == 0) return(write(if (length(is("skip")) > 0) "skip" else "pass", file, name))
     texts <- vapply(utils::head(failures, 5), function(failure) {
       line <- if (!is.null(failure$srcref)) paste0(file, ":", failure$srcref[[1]], ": ")
-      paste0(line, conditionMessage(failure))
+      paste0(line, explain(failure))
     }, "")
-    write(kind, file, name, conditionMessage(failures[[1]]), paste(c(texts, utils::head(load_errors, 3)), collapse = "\n"))
+    write(kind, file, name, explain(failures[[1]]), paste(c(texts, utils::head(load_errors, 3)), collapse = "\n"))
   }
   reporter <- R6::R6Class(inherit = testthat$Reporter, public = list(
     add_result = function(context, test, result) {
@@ -173,7 +173,7 @@ local(envir = new.env(parent = baseenv()), {
     kinds <- vapply(outside, function(result) class(result)[[1]], "")
     errors <- outside[kinds == "expectation_error"]
     if (length(errors) > 0) {
-      if (grepl("there is no package called", message <- conditionMessage(errors[[1]]))) write("mistake", file, "", message)
+      if (grepl("there is no package called", message <- explain(errors[[1]]))) write("mistake", file, "", message)
       report("broken", "", errors)
     }
     if (any(kinds %in% c("expectation_success", "expectation_failure"))) report("fail", "outside test_that()", outside)

@@ -89,3 +89,17 @@ fn gradescopes_paths_work() {
     ada.has("score", 3).has("max_score", 5);
     ben.has("score", 0);
 }
+
+#[test]
+fn an_autograder_that_stops_early_does_not_set_the_points() {
+    let manifest = "required = ['main.sh']\noverlay = ['check.sh']\n\
+        [[case]]\nname = 'auto'\ncommand = 'sh check.sh'\nresults = '-'\n";
+    let early = json!({"tests": [{"name": "has a program", "score": 0, "max_score": 1}]});
+    let class = |more: &str| {
+        Class::new(&format!("{manifest}{more}"))
+            .with("a/check.sh", format!("[ -s main.sh ] && exec sh main.sh\n{}", prints(&early)))
+            .with("ada.sh", prints(two_tests(4.0, 0.0)))
+    };
+    class("").ungradable("ada.sh").says("give it `points`");
+    assert_eq!(class("points = 10").scores(["ada.sh"]), [Some(4.0)]);
+}

@@ -109,3 +109,16 @@ fn an_administrator_adds_a_framework_and_a_missing_one_costs_no_mark() {
     let run = execute(&mut class.command(&daemon, "--format json ada.sh"));
     assert_eq!(each(mark_of(run.exits(0), "ada.sh").has("score", 1), "verdict"), "exit accepted");
 }
+
+#[test]
+fn hidden_tests_in_a_file_of_their_own_withhold_nothing() {
+    let secret = TESTS.replace("HalfTest", "SecretTest").replace("zero", "none");
+    let looks = r#"if (x == 0) throw new Error("sees " + new java.io.File("/program/SecretTest.class").exists());"#;
+    let class = Class::new(&format!("{}points = 6", UNIT.replace("HalfTest.java", "tests")))
+        .with("a/tests/HalfTest.java", TESTS)
+        .with("a/tests/hidden/SecretTest.java", secret)
+        .with("ada.java", half(looks));
+    let [ada] = class.marks(["ada.java"]);
+    ada.has("score", 4).has("cases.2.message", "java.lang.Error: sees false");
+    ada.has("cases.4.message", "java.lang.Error: sees true").has("cases.4.hidden", true);
+}

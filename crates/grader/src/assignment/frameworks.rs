@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use jaild_protocol::text::quoted;
+use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::{Job, name};
 use jaild_toolchain::source::extension;
 use jaild_toolchain::{Framework, Languages};
@@ -10,8 +10,11 @@ use jaild_toolchain::{Framework, Languages};
 use super::folder::Folder;
 use super::manifest::{Manifest, RawCase, SpannedStr, normalised, split_target};
 use crate::Result;
+use crate::engine::harness::hidden_folder;
 use crate::engine::pattern::{matches_path, root_of};
+use crate::engine::singles::Single;
 use crate::files::{files_below, is_junk};
+use crate::marks::Weight;
 use crate::submission::Tree;
 
 /// The framework that a case names, and its tests.
@@ -61,6 +64,45 @@ pub fn read(
         return Err(manifest.error(name, cause));
     }
     Ok(Some(Named { framework: framework.for_job(job)?, files, paths }))
+}
+
+/// Hides the tests in folders called `hidden` or `secret`, or the case if it has no others.
+pub fn hide_by_folder(
+    framework: &Framework,
+    files: &Tree,
+    case: &mut Weight,
+    singles: &mut Vec<Single>,
+) {
+    let (hidden, others): (Vec<_>, Vec<_>) =
+        files.iter().partition(|(name, _)| hidden_folder(name).is_some());
+    case.hidden |= !others.iter().any(|(name, file)| framework.declares_tests(name, &file.bytes));
+    let hide = |(name, _): (&String, _)| Single {
+        pattern: name.clone(),
+        points: None,
+        hidden: Some(true),
+    };
+    singles.splice(..0, hidden.into_iter().map(hide));
+}
+
+/// The files without those that may have a hidden test. None unless both kinds have tests.
+pub fn open_files(framework: &Framework, files: &Tree, singles: &[Single]) -> Option<Tree> {
+    let mut open = files.clone();
+    for single in singles.iter().filter(|single| single.hidden == Some(true)) {
+        let has_words = |name: &String| {
+            let text = format!("{name} {}", decode_file(&files[name].bytes)).to_lowercase();
+            framework.declares_tests(name, &files[name].bytes)
+                && single.words().iter().all(|word| text.contains(word))
+        };
+        let mut secret = Vec::from_iter(files.keys().filter(|name| single.names_file(name)));
+        if secret.is_empty() {
+            secret.extend(files.keys().filter(|name| has_words(name)));
+        }
+        // The test's name is put together as it runs, so any file may have it.
+        secret.first()?;
+        open.retain(|name, _| !secret.contains(&name));
+    }
+    let has_tests = open.iter().any(|(name, file)| framework.declares_tests(name, &file.bytes));
+    (has_tests && open.len() < files.len()).then_some(open)
 }
 
 /// The files that a file's name, a folder's or a pattern stands for, each with its name in a jail.

@@ -18,7 +18,7 @@ use super::folder::Folder;
 use super::frameworks::{self, Named};
 use super::manifest::{Manifest, Prompts, RawCase, SpannedStr, normalised, split_target};
 use super::outline::CaseSpec;
-use crate::engine::harness::{hidden_folder, regex};
+use crate::engine::harness::regex;
 use crate::engine::pattern::root_of;
 use crate::engine::singles::Single;
 use crate::engine::{
@@ -183,7 +183,7 @@ impl Reader<'_> {
     pub fn case(
         &mut self,
         spec: &CaseSpec,
-        weight: Weight,
+        mut weight: Weight,
         others_have_input: bool,
     ) -> Result<Case> {
         let (keys, manifest) = (&spec.keys, self.manifest);
@@ -218,7 +218,7 @@ impl Reader<'_> {
         job.argv = command.map_or(Ok(arguments.clone()), |it| self.command(it, &arguments))?;
         let files = self.files(&keys.files, keys.keep_bytes)?;
         let mut singles = Vec::from_iter(spec.singles.iter().map(|it| it.get_ref().clone()));
-        let report = self.report(keys, &weight, &mut singles, &mut job)?;
+        let report = self.report(keys, &mut weight, &mut singles, &mut job)?;
         if let (Some(report), Some(command)) = (&keys.junit, command) {
             self.check_report(report, command.get_ref())?;
         }
@@ -257,7 +257,7 @@ impl Reader<'_> {
     fn report(
         &mut self,
         keys: &RawCase,
-        weight: &Weight,
+        weight: &mut Weight,
         singles: &mut Vec<Single>,
         job: &mut Job,
     ) -> Result<Option<Report>> {
@@ -269,24 +269,29 @@ impl Reader<'_> {
             frameworks::read(manifest, &mut self.folder, keys, self.languages, job)?
         {
             self.test_paths.extend(paths);
-            let hidden = files.keys().filter(|name| hidden_folder(name).is_some());
-            let hide =
-                |file: &String| Single { pattern: file.clone(), points: None, hidden: Some(true) };
-            singles.splice(..0, hidden.map(hide));
             self.case_files.extend(files.clone());
+            frameworks::hide_by_folder(&framework, &files, weight, singles);
+            let open =
+                frameworks::open_files(&framework, &files, singles).filter(|_| !weight.hidden);
             let is_compiled = framework.language().is_compiled();
             let flags = raw.compile_flags.clone().filter(|_| is_compiled);
             let limits = raw.build_limits.clone().filter(|_| is_compiled);
-            return Ok(Some(Report::Framework(Arc::new(FrameworkTests {
+            let tests = |files, is_secret| FrameworkTests {
                 case: weight.name.clone(),
-                framework,
+                framework: framework.clone(),
                 files,
-                is_secret: weight.hidden || singles.iter().any(|it| it.hidden == Some(true)),
-                flags: flags.map(Spanned::into_inner).unwrap_or_default(),
-                limits: limits.map(|it| it.into_inner().0).unwrap_or_default(),
+                is_secret,
+                open_part: None,
+                flags: flags.clone().map(Spanned::into_inner).unwrap_or_default(),
+                limits: limits.clone().map(|it| it.into_inner().0).unwrap_or_default(),
                 runners: self.runners.clone(),
                 precompiled: Memo::default(),
-            }))));
+            };
+            let is_secret = weight.hidden || singles.iter().any(|it| it.hidden == Some(true));
+            let open_part = open.map(|files| tests(files, false).into());
+            return Ok(Some(Report::Framework(
+                FrameworkTests { open_part, ..tests(files, is_secret) }.into(),
+            )));
         }
         if let Some(pattern) = &keys.junit {
             let pattern = self.name(pattern)?;

@@ -4,6 +4,7 @@ use jaild_protocol::text::quoted;
 use toml::Spanned;
 
 use super::manifest::{Manifest, RawCase, SpannedStr};
+use crate::engine::harness::gradescope::FullScore;
 use crate::engine::pattern::matches;
 use crate::engine::singles::{Single, own_points};
 use crate::engine::{Report, Suite};
@@ -52,12 +53,17 @@ pub fn settle(
         let cause = format!(
             "give this case its `points`, or add a reference solution that shows them. {why}"
         );
-        manifest.error_near(stated.name.as_ref(), cause)
+        manifest.error_near(stated.name.as_ref(), cause.trim_end())
     };
     if let Some(Report::Results(_)) = suite.cases[index].report {
         let full_score = suite.full_score(index, jails)?;
         let case = &mut suite.cases[index];
-        case.full_score = full_score.clone().ok();
+        case.full_score = match full_score {
+            Ok(score) if !suite.references.is_empty() => FullScore::Known(score),
+            Ok(score) if stated.has_points => FullScore::Guessed(score),
+            Ok(score) => FullScore::GuessedPoints(score),
+            Err(_) => FullScore::Unknown,
+        };
         if !stated.has_points {
             case.weight.points = full_score.map_err(unknown_points)?;
         }
@@ -103,8 +109,9 @@ fn check_words(manifest: &Manifest, suite: &Suite, index: usize, stated: &Stated
     let total = suite.cases[index].weight.points;
     for single in &stated.singles {
         let Single { pattern, points, .. } = single.get_ref();
-        let mut words = pattern.split(|c: char| !c.is_alphabetic());
-        if let Some(word) = words.find(|word| suite.recipe.harness.lacks_text(word)) {
+        if let Some(word) =
+            single.get_ref().words().iter().find(|word| suite.recipe.harness.lacks_text(word))
+        {
             let cause = format!(
                 "no test is named {}: no file of yours has {}",
                 quoted(pattern),

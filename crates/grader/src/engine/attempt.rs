@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::text::{excerpt, quoted};
 
+use super::harness::gradescope::FullScore;
 use super::harness::start_failures;
 use super::prepared::Prepared;
 use super::references::ReferenceCheck;
@@ -156,6 +157,16 @@ impl<'a> Attempt<'a> {
             let (name, mistake) = (quoted(&case.weight.name), excerpt(&mistake, 300));
             let cause = format!("the tests of the case {name} can't run: mend that. {mistake}");
             return Err(Ungradable::Assignment(cause));
+        }
+        if let (FullScore::GuessedPoints(points), Some(results)) = (case.full_score, &found.results)
+        {
+            if results.exceeds(points) {
+                return Err(Ungradable::Assignment(format!(
+                    "the case {} reports more than the {points} points that it has for an empty \
+                     submission: give it `points`, or add a reference solution",
+                    quoted(&case.weight.name)
+                )));
+            }
         }
         let mut marks = match (self.verify, self.reference_check()) {
             (Verify::Nothing, _) => harness.marks(case, &found, Some((&self.solution, &found))),

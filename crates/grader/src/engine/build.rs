@@ -7,13 +7,13 @@ use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{FileSpec, Job, Outcome, Verdict};
 use jaild_toolchain::source::extension;
 use jaild_toolchain::{
-    Build, Compiled, Language, Program, Reader, SourceFile, Tests, host_path_note, run_command,
+    Build, Compiled, Language, Program, Reader, SourceFile, host_path_note, run_command,
 };
 
-use super::framework::NotBuilt;
+use super::framework::{Built, NotBuilt};
 use super::output::RunOutput;
 use super::prepared::{LINKS, PrepareError, invalid};
-use super::{Recipe, Rejection, add_tree};
+use super::{FrameworkTests, Recipe, Rejection, add_tree};
 use crate::outcome::{blame, not_cancelled, started};
 use crate::{GradeVerdict, Submission};
 
@@ -106,7 +106,7 @@ impl Recipe {
         own: &Submission,
         is_instructors: bool,
         host: &mut Host,
-    ) -> Result<BTreeMap<String, Result<Tests, Rejection>>, PrepareError> {
+    ) -> Result<BTreeMap<String, Result<Built, Rejection>>, PrepareError> {
         let mut built = BTreeMap::new();
         let (mut all, expected) = (self.overlay.clone(), self.expected());
         all.extend(self.data.clone());
@@ -115,7 +115,14 @@ impl Recipe {
         for tests in &self.frameworks {
             let overlay = if tests.is_secret { &all } else { &open };
             let result = match tests.build(&own.files, (overlay, &open), &expected, host)? {
-                Ok(tests) => Ok(tests),
+                Ok(all) => {
+                    // This fails where visible tests need a file of hidden ones, and `all` then serves.
+                    let build = |part: &FrameworkTests| {
+                        part.build(&own.files, (&open, &open), &expected, host)
+                    };
+                    let open_part = tests.open_part.as_deref().map(build).transpose()?;
+                    Ok(Built { all, open_part: open_part.and_then(Result::ok) })
+                }
                 Err(NotBuilt::Invalid(why)) => return Err(invalid(why)),
                 Err(NotBuilt::Errors { message, shown, all }) => {
                     Err(compile_error(&message, if is_instructors { &all } else { &shown }))

@@ -7,6 +7,7 @@ use jaild_protocol::Job;
 use jaild_protocol::client::{Files, Request};
 use jaild_protocol::units::{KIB, MIB};
 
+use super::harness::gradescope::FullScore;
 use super::singles::Single;
 use super::{FrameworkTests, Multiples};
 use crate::Comparison;
@@ -29,8 +30,8 @@ pub struct Case {
     pub output_files: BTreeMap<String, Arc<[u8]>>,
     pub report: Option<Report>,
     pub singles: Vec<Single>,
-    /// The score in a `results.json` that earns all the points, if that is known.
-    pub full_score: Option<f64>,
+    /// For a `results.json`.
+    pub full_score: FullScore,
     pub exit_code: u8,
     /// Used when there is no checker.
     pub comparison: Comparison,
@@ -81,7 +82,7 @@ impl Case {
             output_files: BTreeMap::new(),
             report: None,
             singles: Vec::new(),
-            full_score: None,
+            full_score: FullScore::Unknown,
             exit_code: 0,
             comparison: Comparison::default(),
             checker: None,

@@ -25,6 +25,8 @@ pub struct FrameworkTests {
     pub files: Tree,
     /// Whether the case, or one of its tests, is hidden.
     pub is_secret: bool,
+    /// The same without the files of hidden tests. It runs first, and its output can be shown.
+    pub open_part: Option<Box<Self>>,
     pub flags: Vec<String>,
     pub limits: LimitSet,
     /// By framework and host. All cases share them.
@@ -37,6 +39,13 @@ impl std::fmt::Debug for FrameworkTests {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(self.framework.name())
     }
+}
+
+/// A case's tests, and their open part, built with one submission.
+#[derive(Clone)]
+pub struct Built {
+    pub all: Tests,
+    pub open_part: Option<Tests>,
 }
 
 pub enum NotBuilt {

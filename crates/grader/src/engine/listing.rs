@@ -34,7 +34,7 @@ impl Suite {
             let Ok(prepared) = self.recipe.prepare(&empty, jails, host)? else { return Ok(None) };
             Ok(self.cases[index].evaluate(&prepared, &self.checkers, host)?.results)
         })?;
-        Ok(found.and_then(|results| results.sure_maximum()).ok_or_else(|| "There is none.".into()))
+        Ok(found.and_then(|results| results.sure_maximum()).ok_or_else(String::new))
     }
 
     pub(super) fn has_hidden_results(&self, index: usize, jails: &Jails) -> Result<bool> {
@@ -72,7 +72,7 @@ impl Suite {
                     cause.trim()
                 ));
             }
-            Ok(Err(why_not.unwrap_or_else(|| "There is none.".into())))
+            Ok(Err(why_not.unwrap_or_default()))
         })
     }
 }

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{Outcome, Refusal, Verdict, explain};
-use jaild_toolchain::{Program, Reader, SourceFile, Tests, run_command};
+use jaild_toolchain::{Program, Reader, SourceFile, run_command};
 
+use super::framework::Built;
 use super::output::RunOutput;
 use super::{Case, Report, size_allowance};
 use crate::outcome::{not_cancelled, started};
@@ -31,7 +32,7 @@ pub struct Prepared {
     pub files: Files,
     pub visible_files: Files,
     /// The tests of each case that names a framework, by the case's name.
-    pub tests: BTreeMap<String, Result<Tests, Rejection>>,
+    pub tests: BTreeMap<String, Result<Built, Rejection>>,
     /// The `--deselect` options for pytest.
     pub deselections: String,
     /// The student's files that were excluded, since the harness would have loaded them.

@@ -69,10 +69,27 @@ impl Case {
         }
     }
 
-    pub(super) fn by_framework(&self, run: TestRun) -> CaseResult {
-        let TestRun { tests, outcome, printed, mistake, .. } = run;
-        let tests = Vec::from_iter(tests.into_iter().filter_map(test));
+    /// `open` is an earlier run of the files that have no hidden test.
+    pub(super) fn by_framework(&self, open: Option<TestRun>, run: TestRun) -> CaseResult {
+        let TestRun { tests, mut outcome, printed, mut mistake, .. } = run;
+        let mut tests = Vec::from_iter(tests.into_iter().filter_map(test));
+        if let Some(open) = open.filter(|_| !tests.is_empty() || outcome.verdict == Verdict::Ok) {
+            let shown = open.tests.into_iter().filter_map(test);
+            tests.splice(..0, shown.map(|test| Test { is_open: true, ..test }));
+            outcome.wall_ms += open.outcome.wall_ms;
+            outcome.cpu_ms += open.outcome.cpu_ms;
+            outcome.starved_ms += open.outcome.starved_ms;
+            mistake = open.mistake.or(mistake);
+        }
+        let is_unusable = mistake.is_some() && tests.iter().all(Test::has_failed);
         let mut result = match (tests.is_empty(), outcome.verdict) {
+            // One sentence, by which a whole class's failure is recognised.
+            _ if is_unusable => {
+                let cause = mistake.as_deref().filter(|_| !self.is_secret()).unwrap_or("an error");
+                let message =
+                    format!("{BAD_REPORT} has only {}", one_line(cause).replace(". ", " "));
+                self.weight.mark(GradeVerdict::WrongAnswer, message).into()
+            }
             (false, _) => self.by_tests(tests),
             (_, Verdict::Ok) => self
                 .weight
@@ -109,9 +126,12 @@ impl Case {
     }
 }
 
+fn one_line(text: &str) -> String {
+    excerpt(&Vec::from_iter(text.split_whitespace()).join(" "), 300)
+}
+
 /// None for a test that the instructor has turned off.
 fn test(TestResult { file, name, ending, mut details, printed }: TestResult) -> Option<Test> {
-    let one_line = |text: &str| excerpt(&Vec::from_iter(text.split_whitespace()).join(" "), 300);
     let (status, verdict) = match ending {
         Ending::Disabled => return None,
         Ending::Passed => (Status::Passed, None),
@@ -125,5 +145,12 @@ fn test(TestResult { file, name, ending, mut details, printed }: TestResult) -> 
     if !printed.is_empty() {
         details = format!("{}\nPrinted:\n{printed}", details.trim_end());
     }
-    Some(Test { name: excerpt(&name, 200), file: excerpt(&file, 200), status, verdict, details })
+    Some(Test {
+        name: excerpt(&name, 200),
+        file: excerpt(&file, 200),
+        status,
+        verdict,
+        details,
+        is_open: false,
+    })
 }

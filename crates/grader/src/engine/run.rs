@@ -49,10 +49,17 @@ impl Case {
         };
         let input = self.input.read()?;
         let request = Request { input: Input::SeekableBytes(&input), ..self.request() };
-        match tests.run(connection, &request) {
-            Ok(run) => Ok(self.by_framework(run)),
+        let mut run = || {
+            let open = tests.open_part.as_ref().map(|part| part.run(connection, &request, &[]));
+            let open = open.transpose()?;
+            let rest =
+                tests.all.run(connection, &request, open.as_ref().map_or(&[], |it| &it.tests))?;
+            Ok(self.by_framework(open, rest))
+        };
+        match run() {
+            Ok(result) => Ok(result),
             Err(refusal) => {
-                let message = blame(refusal, || tests.verify(connection, &request))?;
+                let message = blame(refusal, || tests.all.verify(connection, &request))?;
                 Ok(self.weight.mark(GradeVerdict::Invalid, message).into())
             }
         }

@@ -2,7 +2,7 @@
 
 use jaild_protocol::text::{decode_file, quoted};
 use jaild_protocol::units::format_size;
-use jaild_toolchain::source::{extension, with_lower_extension};
+use jaild_toolchain::source::{extension, split_folder, with_lower_extension};
 
 use super::Recipe;
 use super::pattern::matches_path;
@@ -39,7 +39,11 @@ impl Recipe {
         let needs_names = self.needs_files || !self.frameworks.is_empty();
         // Only commands and tests need the entry point's exact name. A language's default run takes any name.
         for wanted in self.required.iter().chain(self.own_entry().filter(|_| needs_names)) {
-            if own.files.contains_key(wanted) || self.is_taken(wanted) {
+            // A framework finds a file in any folder, as in Maven's `src/main/java`.
+            let is_elsewhere = !self.needs_files
+                && !self.needs_program
+                && own.files.keys().any(|name| split_folder(name).1 == split_folder(wanted).1);
+            if own.files.contains_key(wanted) || self.is_taken(wanted) || is_elsewhere {
                 continue;
             }
             let is_alike = |name: &&String| extension(name) == extension(wanted);

@@ -1,6 +1,6 @@
 //! Points and visibility for single tests of a report.
 
-use jaild_toolchain::source::extension;
+use jaild_toolchain::source::{extension, split_folder};
 
 use super::pattern::matches;
 
@@ -17,11 +17,24 @@ pub struct Single {
 pub type TestName<'a> = (&'a str, &'a str);
 
 impl Single {
+    /// The words that a test's file must have, in lower case, if the test is to match.
+    pub fn words(&self) -> Vec<String> {
+        let words =
+            self.pattern.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+        words.map(str::to_lowercase).collect()
+    }
+
     pub fn matches(&self, (name, file): TestName) -> bool {
         // A function's name also stands for its runs with parameters.
         let names = [name, name.split(['[', '(']).next().unwrap_or(name)];
-        let names_file = !file.is_empty() && extension(&self.pattern) == extension(file);
-        names.into_iter().chain(names_file.then_some(file)).any(|name| matches(&self.pattern, name))
+        names.into_iter().any(|name| matches(&self.pattern, name)) || self.names_file(file)
+    }
+
+    /// Whether the pattern is the path of this file, or its own name.
+    pub fn names_file(&self, file: &str) -> bool {
+        !file.is_empty()
+            && extension(&self.pattern) == extension(file)
+            && [file, split_folder(file).1].iter().any(|name| matches(&self.pattern, name))
     }
 }
 

@@ -3,8 +3,10 @@
 use jaild_protocol::client::Concurrency;
 use jaild_protocol::text::quoted;
 
+use super::harness::gradescope::FullScore;
+use super::harness::stem;
 use super::references::ReferenceCheck;
-use super::{Report, Scoring, Suite, Verify};
+use super::{Report, Scoring, Suite, Verify, singles};
 use crate::{GradeVerdict, Jails, Result};
 
 /// How many cases a note names.
@@ -49,6 +51,23 @@ impl Suite {
         Ok(notes)
     }
 
+    /// For a case with hidden tests: whether a visible one runs with them.
+    fn withholds_output(&self, index: usize, jails: &Jails) -> Result<bool> {
+        let case = &self.cases[index];
+        let is_hidden = |names: (&str, &str)| {
+            singles::is_hidden(&case.singles, names).unwrap_or(case.weight.hidden)
+        };
+        if let Ok(tests) = self.list_tests(index, jails)? {
+            return Ok(tests.iter().any(|test| !test.is_open && !is_hidden(test.names())));
+        }
+        let Some(tests) = case.framework() else { return Ok(true) };
+        let is_open =
+            |name: &String| tests.open_part.as_ref().is_some_and(|it| it.files.contains_key(name));
+        let mut with_tests =
+            tests.files.iter().filter(|(name, it)| tests.framework.declares_tests(name, &it.bytes));
+        Ok(with_tests.any(|(name, _)| !is_open(name) && !is_hidden((stem(name), name))))
+    }
+
     /// What the instructor should know of the cases that report their tests.
     fn report_notes(&self, jails: &Jails) -> Result<Vec<String>> {
         let mut notes = Vec::new();
@@ -56,20 +75,21 @@ impl Suite {
             let name = quoted(&case.weight.name);
             let has_visible =
                 !case.weight.hidden || case.singles.iter().any(|it| it.hidden == Some(false));
-            if case.is_secret() && has_visible {
+            if case.is_secret() && has_visible && self.withholds_output(index, jails)? {
+                let place = if case.framework().is_some() { "a file" } else { "a case" };
                 notes.push(format!(
-                    "In {name}, hidden tests share a file or a jail with visible ones. So what the student's \
-                     code prints there is withheld, and so are the messages of failed tests. To show them, \
-                     move the hidden tests to a file and a case of their own, with `hidden = true`."
+                    "In {name}, a hidden test shares {place} with visible ones, so what the student's \
+                     code prints there is withheld, and so is why they fail. To show both, give the \
+                     hidden tests {place} of their own."
                 ));
             }
             if !matches!(case.report, Some(Report::Results(_))) {
                 continue;
             }
-            if case.full_score.is_none() {
+            if case.full_score == FullScore::Unknown {
                 notes.push(format!(
-                    "The full score of {name} is not known, so each submission's own results decide it. \
-                     Add a reference solution."
+                    "Without a reference solution, the scores in {name} are not scaled up to its points. \
+                     Check that those are the autograder's maximum."
                 ));
             } else if has_visible && self.has_hidden_results(index, jails)? {
                 notes.push(format!(

@@ -75,6 +75,16 @@ pub struct Position {
 }
 
 impl Ledger {
+    /// Starts with these tests and their files done.
+    pub fn after(earlier: &[TestResult]) -> Self {
+        let mut ledger = Self::default();
+        for test in earlier {
+            ledger.finish(test.clone());
+            ledger.close(&(test.file.clone(), String::new()));
+        }
+        ledger
+    }
+
     pub fn read(&mut self, printed: &Printed) -> Position {
         let (mut at, mut first_ms, before) = (Position::default(), None, self.finished);
         let text = String::from_utf8_lossy(&printed.events);

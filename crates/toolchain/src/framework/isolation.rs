@@ -29,8 +29,9 @@ pub fn run(
     program: &Program,
     connection: &mut Connection,
     asked: &Request,
+    earlier: &[TestResult],
 ) -> Result<TestRun, Refusal> {
-    let mut ledger = Ledger::default();
+    let mut ledger = Ledger::after(earlier);
     let (mut runs, mut time_outs, mut was_killed) = (0, 0, false);
     let (mut wall_ms, mut cpu_ms, mut starved_ms) = (0.0, 0.0, 0.0);
     let (mut outcome, printed, why_not) = loop {
@@ -64,6 +65,7 @@ pub fn run(
         }
     };
     let mut tests = ledger.results(&why_not, &printed);
+    tests.retain(|test| earlier.iter().all(|other| other.file != test.file));
     if ledger.is_too_long || tests.len() > MAX_TESTS {
         tests.clear();
         outcome.verdict = Verdict::Output;

@@ -13,6 +13,18 @@ const MAX_OUTPUT: usize = 4000;
 /// How many lines of stdout are tried as the start of the results.
 const MAX_STARTS: usize = 20;
 
+/// The score that earns all of a case's points.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FullScore {
+    /// From a reference solution.
+    Known(f64),
+    /// From an empty submission, for which an autograder may have stopped early.
+    Guessed(f64),
+    /// Likewise, and the case's points rest on it.
+    GuessedPoints(f64),
+    Unknown,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Results {
     /// Overrides the sum of the tests.
@@ -111,15 +123,26 @@ impl Results {
         Some(self.sum(|test| test.max_score)).filter(|sum| is_whole && *sum > 0.0)
     }
 
-    /// The points of `case` for each unit of score.
-    fn scale(&self, case: &Weight, full_score: Option<f64>) -> f64 {
-        let unsure = || self.sum(|test| test.max_score).max(case.points);
-        let full_score = full_score.or_else(|| self.sure_maximum()).unwrap_or_else(unsure);
+    /// Whether there are more tests than a guess allowed for.
+    pub fn exceeds(&self, guess: f64) -> bool {
+        self.sum(|test| test.max_score) > guess + 1e-3
+    }
+
+    /// The points of `case` for each unit of score. Where the full score is not known, a score
+    /// counts as it is, since tests may be missing.
+    fn scale(&self, case: &Weight, full_score: FullScore) -> f64 {
+        let full_score = match full_score {
+            FullScore::Known(score) => score,
+            FullScore::Guessed(score) | FullScore::GuessedPoints(score) if !self.exceeds(score) => {
+                score
+            }
+            _ => self.sum(|test| test.max_score).max(case.points),
+        };
         if full_score > 0.0 { case.points / full_score } else { 0.0 }
     }
 
     /// One mark for the whole case.
-    pub fn total(&self, case: &Weight, full_score: Option<f64>) -> CaseMark {
+    pub fn total(&self, case: &Weight, full_score: FullScore) -> CaseMark {
         let score = self.score.unwrap_or_else(|| self.sum(|test| test.score));
         let score = rounded(score * self.scale(case, full_score)).clamp(0.0, case.points);
         if score >= rounded(case.points) {
@@ -133,7 +156,7 @@ impl Results {
     pub fn marks(
         &self,
         case: &Weight,
-        full_score: Option<f64>,
+        full_score: FullScore,
         reference: Option<&Self>,
     ) -> Vec<CaseMark> {
         let (mut total, scale) = (self.total(case, full_score), self.scale(case, full_score));
@@ -240,7 +263,7 @@ mod tests {
                 return Ok(());
             };
             let case = Weight { name: "a".into(), points: 7.0, hidden: false, group: None };
-            let marks = results.marks(&case, full_score, None);
+            let marks = results.marks(&case, full_score.map_or(FullScore::Unknown, FullScore::Known), None);
             prop_assert!(marks.iter().all(|mark| (0.0..=mark.max_score).contains(&mark.score)));
             prop_assert!((marks.iter().map(|mark| mark.max_score).sum::<f64>() - 7.0).abs() < 1e-3);
         }

@@ -24,6 +24,8 @@ pub struct Test {
     /// What stopped a test that did not finish.
     pub verdict: Option<Verdict>,
     pub details: String,
+    /// Whether it ran apart from the hidden tests of its case.
+    pub is_open: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]

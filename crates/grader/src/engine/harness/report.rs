@@ -23,7 +23,7 @@ static DISABLED: LazyLock<Regex> = LazyLock::new(|| {
     regex(&format!(r"{marker}(?s:.)*?\b(?:def|void) (\w+)|\b(DISABLED_\w+)"))
 });
 const MISSING: &str = "The test did not run.";
-const WITHHELD: &str = "The test failed. Its output is withheld, since hidden tests run beside it.";
+const WITHHELD: &str = "The test failed. Its output is withheld, since it runs with hidden tests.";
 
 impl Harness {
     /// The marks for a student's run. `reference` is a solution's run that shows what a pass is.
@@ -82,18 +82,22 @@ impl Harness {
         if case.weight.hidden && case.singles.iter().all(|single| single.hidden != Some(false)) {
             return vec![single_mark(case, &tests, &shares)];
         }
+        let is_hidden =
+            |index| singles::is_hidden(&case.singles, names(index)).unwrap_or(case.weight.hidden);
+        // Which files have hidden tests is told from their text, and may be wrong.
+        let is_split =
+            !tests.iter().enumerate().any(|(index, test)| test.is_open && is_hidden(index));
         let mark = |(index, test): (usize, &Test)| {
             let name = if case.is_secret() { names(index).0 } else { &test.name };
             let name = match tests.iter().any(|it| it.name == test.name && it.file != test.file) {
                 true => format!("{}/{}: {name}", case.weight.name, test.file),
                 false => format!("{}/{name}", case.weight.name),
             };
-            let hidden =
-                singles::is_hidden(&case.singles, names(index)).unwrap_or(case.weight.hidden);
+            let hidden = is_hidden(index);
             let weight = Weight { name, points: shares[index], hidden, ..case.weight.clone() };
             let mark = weight.mark(test.grade_verdict(), test.failure().unwrap_or_default());
             let output = test.details.trim().into();
-            if hidden || !case.is_secret() || !test.has_failed() {
+            if hidden || !case.is_secret() || test.is_open && is_split || !test.has_failed() {
                 return CaseMark { output, ..mark };
             }
             // The student's code can read a hidden test, and put it in a value or an exception.
