@@ -111,5 +111,5 @@ if echo "$sources" | grep -q '\.c$'; then
     archive c++ 2>/dev/null
     link 2>/dev/null && exit
 fi
-cat /tmp/errors >&2
+grep -v ': in function `' /tmp/errors >&2
 exit 1

@@ -65,6 +65,8 @@ function plan(root, file) {
     const isOff = modes.includes("skip") || modes.includes("todo") || (hasOnly && !modes.includes("only"));
     write(isOff ? "off" : "test", file, test.label);
     if (!isOff) wanted.add(test);
+    // One at a time, so that a crash has one cause.
+    test.concurrent = false;
   }
   const prune = (block) => {
     block.children = block.children.filter((node) => !isDone(node) && (node.children ? prune(node) : wanted.has(node)));

@@ -65,6 +65,11 @@ local(envir = new.env(parent = baseenv()), {
   load <- function(path, envir) {
     parsed <- tryCatch(parse(path, encoding = "UTF-8"), error = function(error) {
       text <- sub("/work/", "", conditionMessage(error), fixed = TRUE)
+      # The tests may not need this file.
+      if (!is_started && length(sources) > 1) {
+        load_errors <<- c(load_errors, paste("Syntax error:", text))
+        return(NULL)
+      }
       for (each in if (is_started) file else files) write("invalid", each, "", paste("Syntax error:", sub("\n.*", "", text)), text)
       if (is_started) stop(error) else finish()
     })

@@ -198,3 +198,18 @@ fn testthat() {
         assert_eq!(class.scores(["masks.R"]), [Some(0.0)]);
     }
 }
+
+#[test]
+fn a_students_own_tests_do_not_spoil_the_other_cases() {
+    let tests =
+        "class MainTest { @org.junit.jupiter.api.Test void half() { assert Main.half(4) == 2; } }";
+    let main = "class Main { static int half(int x) { return x / 2; }
+        public static void main(String[] words) { System.out.println(half(8)); } }";
+    let class = class("junit5")
+        .case("eight", "", "4")
+        .with("a/tests/MainTest.java", tests)
+        .with("ada/Main.java", main)
+        .with("ada/MainTest.java", tests)
+        .with("ada/Checks.java", tests.replace("MainTest", "Checks"));
+    assert_eq!(class.scores(["ada"]), [Some(7.0)]);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jaild_protocol::client::{Files, Host};
-use jaild_protocol::text::excerpt;
+use jaild_protocol::text::{decode_file, excerpt};
 use jaild_protocol::{LimitSet, Outcome, Refusal};
 use jaild_toolchain::source::split_folder;
 use jaild_toolchain::{Build, Framework, Runner, SourceFile, Tests};
@@ -12,7 +12,7 @@ use jaild_toolchain::{Build, Framework, Runner, SourceFile, Tests};
 use super::harness::names::{has_word, stem};
 use crate::memo::Memo;
 use crate::outcome::{blame, not_cancelled};
-use crate::submission::Tree;
+use crate::submission::{SubmittedFile, Tree};
 
 /// How many things a student is told that hidden tests miss.
 const MAX_MISSING: usize = 10;
@@ -62,36 +62,40 @@ impl FrameworkTests {
         self.runners.get(key, || self.framework.set_up(host.connection()))
     }
 
+    /// Whether this is one of the student's own tests, which no other code uses.
+    pub(super) fn is_own_test(&self, name: &str, own: &Tree) -> bool {
+        let is_test = |name: &str| self.framework.declares_tests(name, &own[name].bytes);
+        let code = || own.iter().filter(|(name, _)| self.framework.is_code(name));
+        let ours =
+            self.files.iter().filter(|(ours, _)| split_folder(ours).1 != split_folder(name).1);
+        let mut users = ours.chain(code().filter(|(other, _)| !is_test(other)));
+        is_test(name)
+            && code().count() > 1
+            && !users.any(|(_, file)| has_word(&String::from_utf8_lossy(&file.bytes), stem(name)))
+    }
+
     /// The student's files and the overlay's, as far as these tests may use them. The files that
     /// the assignment asks for come first.
     fn sources(&self, own: &Tree, overlay: &Tree, expected: &[String]) -> Vec<SourceFile> {
         let framework = &self.framework;
+        let is_namesake = |one: &str, other: &str| split_folder(one).1 == split_folder(other).1;
+        let is_expected = |name: &str| expected.iter().any(|wanted| is_namesake(wanted, name));
+        // A compiler refuses a second copy of a class, in whichever folder.
         let is_copy = |name: &String| {
-            let mut ours = self.files.keys().chain(overlay.keys());
-            // A compiler refuses a second copy of a class, in whichever folder.
+            let mut ours = self.files.iter().chain(overlay);
             framework.language().is_compiled()
                 && framework.is_code(name)
-                && ours.any(|ours| split_folder(ours).1 == split_folder(name).1)
-        };
-        let is_test = |name: &String| framework.declares_tests(name, &own[name].bytes);
-        let is_used = |name: &String| {
-            let others =
-                own.iter().filter(|(other, _)| framework.is_code(other) && !is_test(other));
-            let mut texts = self
-                .files
-                .iter()
-                .chain(others)
-                .map(|(_, file)| String::from_utf8_lossy(&file.bytes));
-            own.keys().filter(|it| framework.is_code(it)).count() == 1
-                || texts.any(|text| has_word(&text, stem(name)))
+                && ours.any(|(ours, file)| {
+                    is_namesake(ours, name) && package(file) == package(&own[name])
+                })
         };
         let is_left_out = |name: &String| {
-            framework.leaves_out(name) || is_copy(name) || is_test(name) && !is_used(name)
+            framework.leaves_out(name) || is_copy(name) || self.is_own_test(name, own)
         };
         let mut kept = Vec::from_iter(
             own.iter().filter(|(name, _)| expected.contains(name) || !is_left_out(name)),
         );
-        kept.sort_by_key(|(name, _)| !expected.contains(name));
+        kept.sort_by_key(|(name, _)| (!expected.contains(name), !is_expected(name)));
         kept.extend(overlay.iter().filter(|(name, file)| {
             !framework.leaves_out(name) && !framework.declares_tests(name, &file.bytes)
         }));
@@ -150,6 +154,15 @@ impl FrameworkTests {
         let shown = missing.take(MAX_MISSING).map(|it| excerpt(it, 100) + "\n").collect();
         Ok(Err(NotBuilt::Errors { message: MISMATCH.into(), shown, all }))
     }
+}
+
+/// The line that puts a Java source in a package.
+fn package(file: &SubmittedFile) -> Option<String> {
+    decode_file(&file.bytes)
+        .lines()
+        .map(str::trim)
+        .find(|line| line.starts_with("package "))
+        .map(Into::into)
 }
 
 /// A failed compile's message, and all that the compiler printed.

@@ -35,8 +35,13 @@ impl Recipe {
         let (mut own, mut prepared) =
             (self.select_files(&solution.files).map_err(invalid)?, Prepared::default());
         if self.needs_program {
+            // The program's compiler would not find the framework.
+            let mut program = own.clone();
+            program.files.retain(|name, _| {
+                !self.frameworks.iter().any(|it| it.is_own_test(name, &own.files))
+            });
             let (language, mut build) =
-                self.find_sources(&own, solution, &jails.languages).map_err(invalid)?;
+                self.find_sources(&program, solution, &jails.languages).map_err(invalid)?;
             let language = language.for_job(&self.job)?;
             self.apply_rules(&language, &mut build.sources, host.connection())?;
             let mut secrets = self.overlay.clone();

@@ -101,6 +101,7 @@ impl Case {
             }
         };
         (result.mark.wall_ms, result.mark.cpu_ms) = (outcome.wall_ms, outcome.cpu_ms);
+        let mistake = mistake.as_deref().map(one_line);
         CaseResult { printed, mistake, starved_ms: outcome.starved_ms, ..result }
     }
 

@@ -7,7 +7,7 @@ use jaild_protocol::{CollectedFile, Refusal};
 const SEPARATOR: u8 = 0x1e;
 const MAX_PARTS: usize = 8192;
 /// How much of the end of each part is kept.
-const TAIL: usize = 1000;
+const TAIL: usize = 2000;
 const MAX_EVENTS: usize = 16 << 20;
 
 #[derive(Default)]
