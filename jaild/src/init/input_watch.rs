@@ -18,7 +18,7 @@ use syscalls::Sysno;
 use super::procfs;
 
 /// Init's CPU time for one look. An ordinary one takes under a millisecond.
-const LOOK_BUDGET: Duration = Duration::from_millis(100);
+pub const LOOK_BUDGET: Duration = Duration::from_millis(100);
 
 /// Of a longer list in `poll` or `select`, the rest is not looked at.
 const MAX_DESCRIPTORS: u64 = 64;
@@ -102,7 +102,7 @@ pub fn wait_of(thread: &Path, input: InputFile) -> Option<bool> {
     }
 }
 
-fn cpu_time() -> Duration {
+pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
 }
 

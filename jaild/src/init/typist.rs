@@ -13,7 +13,7 @@ use jaild_protocol::TypedInput;
 use rustix::fs::{CWD, OFlags};
 use rustix::io::{Errno, ioctl_fionbio, ioctl_fionread, write};
 
-use crate::input_watch::{InputFile, wait_of};
+use crate::input_watch::{InputFile, LOOK_BUDGET, cpu_time, wait_of};
 use crate::{demand_watch, procfs};
 
 const STEP: &str = "type the job's input";
@@ -24,8 +24,16 @@ const CAREFUL_PIECES: u64 = 1000;
 /// How long a reader waits for other threads and for its own timers: for one piece, and in all.
 const PATIENCE: Duration = Duration::from_millis(250);
 const ALL_PATIENCE: Duration = Duration::from_secs(2);
-/// A job with more threads is searched for a reader only this far.
+/// Of a job with more threads, only this many need be at rest.
 const MAX_THREADS: usize = 1024;
+/// Init's CPU time is charged to nobody, and a job can make a look costly. So typing is allowed
+/// this much at first, for each careful piece and each later one, and one part in so many of real time.
+const FIRST_ALLOWANCE: Duration = Duration::from_millis(250);
+const CAREFUL_ALLOWANCE: Duration = Duration::from_millis(5);
+const PIECE_ALLOWANCE: Duration = Duration::from_micros(500);
+const TIME_SHARE: u32 = 20;
+/// A pause is at most one part in this many of the time since the last piece.
+const PAUSE_SHARE: u32 = 4;
 
 pub struct Typist {
     typed: TypedInput,
@@ -43,7 +51,10 @@ pub struct Typist {
     written_at: Instant,
     looked_at: Instant,
     next_look: Instant,
-    /// An upper bound on how long the job has waited for init.
+    /// The CPU time that typing has taken, and that it is allowed so far.
+    spent: Duration,
+    allowed: Duration,
+    /// How long the job may have waited for init, as far as that is not its own doing.
     pub kept_waiting: Duration,
 }
 
@@ -71,6 +82,8 @@ impl Typist {
             written_at: now,
             looked_at: now,
             next_look: now,
+            spent: Duration::ZERO,
+            allowed: FIRST_ALLOWANCE,
             kept_waiting: Duration::ZERO,
         })
     }
@@ -84,37 +97,47 @@ impl Typist {
         let Some(pipe) = self.pipe.as_ref().filter(|_| started >= self.next_look) else {
             return Ok(());
         };
+        let (cpu_before, was_overdrawn) = (cpu_time(), self.spent > self.allowed);
         let is_drained = ioctl_fionread(pipe).context(STEP)? == 0;
-        let is_due =
-            is_drained && (self.is_within_piece || self.is_waiting(input) && self.write_sign()?);
-        if is_due {
-            self.write_piece()?;
-        }
+        let is_due = is_drained
+            && (self.is_within_piece
+                || self.is_waiting(input, cpu_before + LOOK_BUDGET) && self.write_sign()?);
+        let has_typed = is_due && self.write_piece()?;
         let now = Instant::now();
-        if is_due {
-            self.kept_waiting += now - self.looked_at;
+        self.spent += cpu_time().saturating_sub(cpu_before);
+        self.allowed += (now - self.looked_at) / TIME_SHARE;
+        let overdraft = self.spent.saturating_sub(self.allowed);
+        if has_typed {
+            // A job that is costly to look at is credited with no more than a usual pause.
+            let most = match was_overdrawn || !overdraft.is_zero() {
+                true => (now - self.written_at) / PAUSE_SHARE,
+                false => Duration::MAX,
+            };
+            self.kept_waiting += (now - self.looked_at).min(most);
             // A job that never rests would only use its CPU time up.
             if std::mem::take(&mut self.doubted) >= PATIENCE {
                 self.patience = Duration::ZERO;
             }
             self.written_at = now;
         }
-        // Init's CPU time is charged to nobody, so looks that find nothing grow rare.
-        let longest = LONGEST_PAUSE.max((now - started) * 20);
-        let pause = ((now - self.written_at) / 4).min(longest);
+        // Looks that find nothing grow rare.
+        let longest = LONGEST_PAUSE.max((now - started) * TIME_SHARE);
+        let pause =
+            ((now - self.written_at) / PAUSE_SHARE).min(longest).max(overdraft * TIME_SHARE);
         (self.looked_at, self.next_look) = (now, now + pause.max(Duration::from_micros(10)));
         Ok(())
     }
 
-    fn is_waiting(&mut self, input: InputFile) -> bool {
+    /// The search for a reader ends when init's CPU time reaches `deadline`.
+    fn is_waiting(&mut self, input: InputFile, deadline: Duration) -> bool {
         let wait = |thread: PathBuf| Some((wait_of(&thread, input)?, thread));
         // The last reader is the only one to look at while it runs, unless that takes long.
         let is_recent = self.written_at.elapsed() < Duration::from_millis(1);
         let found = match self.reader.clone().map(wait) {
             Some(None) if is_recent => None,
-            last => {
-                last.flatten().or_else(|| procfs::all_threads().take(MAX_THREADS).find_map(wait))
-            }
+            last => last.flatten().or_else(|| {
+                procfs::all_threads().take_while(|_| cpu_time() < deadline).find_map(wait)
+            }),
         };
         let Some((has_timeout, reader)) = found else { return false };
         self.reader = Some(reader);
@@ -123,7 +146,7 @@ impl Typist {
         if is_careful && (has_timeout || !is_at_rest()) {
             let waited = self.looked_at.elapsed();
             self.doubted += waited;
-            self.kept_waiting += waited;
+            self.kept_waiting += waited.min(self.patience);
             self.patience = self.patience.saturating_sub(waited);
             return false;
         }
@@ -138,15 +161,19 @@ impl Typist {
         }
     }
 
-    /// Writes as much of a piece as fits, or ends the input.
-    fn write_piece(&mut self) -> Result<()> {
+    /// Writes as much of a piece as fits, or ends the input. False if the job has filled the pipe itself.
+    fn write_piece(&mut self) -> Result<bool> {
         let (unit, rest) = (self.typed.unit, self.source.fill_buf().context(STEP)?);
         let piece = rest.chunk_by(|before, after| !unit.splits(*before, *after)).next();
         let written = match self.pipe.as_ref().zip(piece).map(|(pipe, piece)| write(pipe, piece)) {
-            Some(Err(Errno::AGAIN)) => return Ok(()),
+            Some(Err(Errno::AGAIN)) => {
+                // Its sign is written.
+                self.is_within_piece = true;
+                return Ok(false);
+            }
             None | Some(Err(Errno::PIPE)) => {
                 self.pipe = None;
-                return Ok(());
+                return Ok(true);
             }
             Some(written) => written.context(STEP)?,
         };
@@ -154,8 +181,10 @@ impl Typist {
         self.source.consume(written);
         let next = self.source.fill_buf().context(STEP)?.first();
         self.is_within_piece = next.is_some_and(|next| !unit.splits(last, *next));
+        self.allowed +=
+            if self.pieces < CAREFUL_PIECES { CAREFUL_ALLOWANCE } else { PIECE_ALLOWANCE };
         self.pieces += 1;
-        Ok(())
+        Ok(true)
     }
 }
 

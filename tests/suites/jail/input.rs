@@ -81,3 +81,47 @@ fn typed_input_comes_at_each_wait_and_is_signed_in_stdout() {
         client.submit(job).send('F', "a b\nc\nd").reply().ok().prints(expected);
     }
 }
+
+/// Each line is read by a new thread, which init finds only behind threads that are slow to look at.
+const SLOW_TO_LOOK_AT: &str = "
+import os, select, sys, threading
+watchers, files = map(int, sys.argv[1:])
+epoll = select.epoll()
+for file in [os.eventfd(0) for _ in range(files)]:
+    for number in range(400, 600):
+        epoll.register(os.dup2(file, number), select.EPOLLIN)
+threading.stack_size(1 << 18)
+for _ in range(watchers):
+    threading.Thread(target=epoll.poll, args=(None, 1), daemon=True).start()
+for _ in range(int(os.environ['LINES'])):
+    reader = threading.Thread(target=os.read, args=(0, 1))
+    reader.start()
+    reader.join()
+";
+
+#[test]
+fn a_job_that_makes_typing_costly_still_meets_its_clock() {
+    let run = |watchers: &str, files: &str, lines: usize| {
+        let job = json!({
+            "argv": ["python3", "-c", SLOW_TO_LOOK_AT, watchers, files],
+            "env": {"LINES": lines.to_string()},
+            "limits": {"wall_ms": scaled_ms(700)},
+            "stdin_size": lines,
+            "typed_input": {"unit": "line", "sign": "|"},
+        });
+        Daemon::shared().connect().submit(job).send('F', "\n".repeat(lines)).reply()
+    };
+    run("2", "0", 3).ok().prints("|||");
+    // The looks would be credited until the host is blamed.
+    run("4", "50", 5000).verdict("wall_time");
+    // One look would keep init from the supervisor.
+    run("50", "300", 5000).verdict("wall_time");
+}
+
+#[test]
+fn a_typed_line_that_outgrows_the_pipe_gets_one_sign() {
+    let input = "x".repeat(200_000) + "\nend";
+    let typed = json!({"unit": "line", "sign": "|"});
+    let job = json!({"argv": ["wc", "-c"], "stdin_size": input.len(), "typed_input": typed});
+    Daemon::shared().connect().submit(job).send('F', input).reply().ok().prints("|||200004\n");
+}

@@ -51,6 +51,10 @@ fn a_bad_key_is_refused_with_its_reason() {
         (r#""collect": ["/etc"]"#, "is absolute"),
         (r#""stdin": true, "stdin_size": 1"#, "can't go with stdin"),
         (r#""typed_input": {"unit": "line", "sign": "|"}"#, "needs stdin_size"),
+        (
+            r#""stdin_size": 1, "typed_input": {"unit": "line", "sign": "ééééééééé"}"#,
+            "at most 16 bytes",
+        ),
         (r#""deny": ["spawn"], "allow": ["spawn"]"#, "both allowed and denied"),
     ] {
         let refusal = parse_with(keys).unwrap_err();
