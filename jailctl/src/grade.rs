@@ -12,7 +12,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use jaild_grader::intake::Listing;
-use jaild_grader::{Checked, Jails, Mark, Recorder, ResumeFile, SampleRun, Task, Ungradable};
+use jaild_grader::{
+    Checked, Jails, Mark, Params, Recorder, ResumeFile, SampleRun, Task, TaskOptions, Ungradable,
+};
 use jaild_protocol::client::{Cancel, Engine, quoted_path};
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
@@ -77,8 +79,10 @@ fn load<'a>(
 ) -> Result<(&'a Engine, Jails<'a>, Task), Ungradable> {
     let engine = engine.as_ref().map_err(Refusal::clone)?;
     let jails = Jails::new(engine, options.jobs.map(Into::into))?;
-    let load = if options.check { Task::load_afresh } else { Task::load };
-    let task = load(&options.assignment, &jails, options.time_limit)?;
+    let params = options.params.as_deref().map(Params::read).transpose()?;
+    let asked =
+        TaskOptions { time_limit: options.time_limit, is_timed_afresh: options.check, params };
+    let task = Task::load(&options.assignment, &jails, &asked)?;
     task.notes().iter().try_for_each(|note| print_note(note)).map_err(Refusal::host)?;
     Ok((engine, jails, task))
 }

@@ -3,6 +3,7 @@
 mod autograder;
 mod folder;
 mod frameworks;
+mod function_tests;
 mod manifest;
 mod names;
 mod outline;
@@ -31,7 +32,7 @@ use self::singles::Stated;
 use crate::engine::harness::{Harness, HarnessInputs, Secrets};
 use crate::engine::{Case, Checkers, Loaded, Recipe, Suite, shell};
 use crate::outcome::started;
-use crate::python::{FunctionTests, Helpers};
+use crate::python::{FunctionTests, Helpers, Params};
 use crate::submission::Tree;
 use crate::validator::Validator;
 use crate::{Jails, Result, Ungradable};
@@ -49,7 +50,7 @@ pub fn is_at(path: &Path) -> bool {
     Folder::new(path).find(MANIFEST).is_some()
 }
 
-pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
+pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loaded> {
     let mut folder = Folder::new(root);
     let path = folder.require(MANIFEST).map_err(Ungradable::Assignment)?;
     let bytes = folder.read(&path, false).map_err(Ungradable::Assignment)?.bytes;
@@ -78,13 +79,17 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
 
     let setup = raw.setup.as_ref().map_or("", |code| code.get_ref());
     let load_tests = |recipe: &Recipe| {
-        let load = |tests| FunctionTests::load(tests, setup, &recipe.helpers, jails, &recipe.job);
+        let load = |tests| function_tests::load(root, tests, setup, params, recipe, jails);
         tests.as_deref().map_or(Ok(None), load)
     };
     let mut function_tests = load_tests(&recipe)?;
     if let (Some(setup), None) = (&raw.setup, &function_tests) {
         let cause = "`setup` is for function tests: add tests/test_NAME.py, or leave it out";
         return Err(manifest.error(setup, cause));
+    }
+    if params.is_some() && function_tests.is_none() {
+        let cause = "--params is for function tests: add tests/test_NAME.py, or leave it out";
+        return Err(Ungradable::Assignment(cause.into()));
     }
     let listed = function_tests.iter().flat_map(|tests| tests.weights.clone()).collect();
     let outline = outline::outline(manifest, &reader.folder, listed)?;
@@ -127,8 +132,9 @@ pub fn load(root: &Path, jails: &Jails) -> Result<Loaded> {
         recipe.reserved.push(autograder::FOLDER.into());
         recipe.copy_folder = Some(autograder::SUBMISSION);
     }
-    if function_tests.is_some() {
+    if let Some(tests) = &function_tests {
         recipe.language.get_or_insert("python".into());
+        recipe.needs_entry = tests.needs_entry() || cases.iter().any(Case::runs_program);
     }
     recipe.reserve(&cases);
     check_commands(manifest, &recipe, jails)?;

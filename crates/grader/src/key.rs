@@ -15,7 +15,7 @@ use crate::engine::{Loaded, shell};
 use crate::files::{files_below, is_junk, unreadable};
 use crate::memo::Memo;
 use crate::submission::Solution;
-use crate::{Jails, Result};
+use crate::{Jails, Params, Result};
 
 /// Lists the tools and libraries that a jail sees. A package keeps its files' sizes and times on
 /// every host of a fleet. The arguments are the profile's own folders.
@@ -23,7 +23,8 @@ const LIST_TOOLS: &str = r#"
 list() { find -L "$@" -name __pycache__ -prune -o -type f -printf '%p %s %Ts\n' -o -print; }
 {
     list /usr/bin /usr/local/bin /usr/local/lib /usr/include /usr/share/java \
-        /usr/lib/*-linux-gnu /usr/lib/python3*/*-packages /usr/share/nodejs -maxdepth 1
+        /usr/lib/*-linux-gnu /usr/lib/python3*/*-packages /usr/share/nodejs \
+        /usr/lib/node_modules /usr/lib/R/site-library -maxdepth 1
     list /usr/local/include /usr/local/lib/python3*/*-packages /usr/local/lib/node_modules -maxdepth 2
     [ $# = 0 ] || list "$@" -maxdepth 6
 } 2>/dev/null | LC_ALL=C sort | sha256sum"#;
@@ -60,6 +61,11 @@ impl Keys {
         common.update(format!("{:?}", (versions, limits, profiles, languages, &status.ceilings)));
         let (job, language) = (suite.recipe.job.clone(), suite.recipe.language.clone());
         Ok(Self { common, job, language, toolchains: Memo::default() })
+    }
+
+    pub fn with(mut self, params: Option<&Params>) -> Self {
+        self.common.update(params.map_or("", Params::as_str));
+        self
     }
 
     pub fn of(&self, solution: &Solution, jails: &Jails) -> Result<String> {

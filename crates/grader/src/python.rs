@@ -2,28 +2,28 @@
 //!
 //! The programs in `python/jailed` run in jails, and are compiled into jailctl as text.
 
+mod analysis;
 mod feedback;
 mod function_tests;
 mod helpers;
+mod listing;
+mod modules;
 mod pair;
+mod params;
 mod slack;
-
-mod analysis;
+mod test_files;
 
 use jaild_protocol::{Job, Refusal};
 use jaild_toolchain::Language;
-use jaild_toolchain::source::{extension, split_folder};
 
 pub use self::analysis::{HarnessAnalysis, Mistake};
 pub use self::function_tests::{FunctionTests, TestResult};
 pub use self::helpers::Helpers;
+pub use self::params::Params;
+pub use self::test_files::TestInputs;
 use crate::Jails;
 
 /// The Python that a job like `job` sees.
 fn python_for(jails: &Jails, job: &Job) -> Result<Language, Refusal> {
     jails.languages.named("python")?.for_job(job)
-}
-
-fn is_test(name: &str) -> bool {
-    split_folder(name).1.to_lowercase().starts_with("test_") && extension(name) == "py"
 }

@@ -15,7 +15,7 @@ use crate::intake::{LoadError, Pending};
 use crate::key::Keys;
 use crate::memo::lock;
 use crate::submission::Solution;
-use crate::{GradeVerdict, Jails, Mark, Result, Ungradable, assignment, icpc};
+use crate::{GradeVerdict, Jails, Mark, Params, Result, Ungradable, assignment, icpc};
 
 /// An assignment or a problem package. Shared between threads.
 pub struct Task {
@@ -27,6 +27,16 @@ pub struct Task {
     timing: Timing,
     /// The same package under a fresh time limit, if that is longer than the remembered one.
     retimed: OnceLock<Result<Option<Box<Self>>>>,
+}
+
+#[derive(Default)]
+pub struct TaskOptions {
+    /// Replaces a problem package's own.
+    pub time_limit: Option<Duration>,
+    /// Otherwise a limit that an earlier call derived is reused, and derived again before it can
+    /// cost a mark.
+    pub is_timed_afresh: bool,
+    pub params: Option<Params>,
 }
 
 /// What `--check` finds.
@@ -44,19 +54,20 @@ pub struct SampleRun {
 }
 
 impl Task {
-    /// `time_limit` replaces a problem package's own. One that an earlier call derived is reused,
-    /// and derived again before it can cost a mark.
-    pub fn load(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Self> {
-        Self::load_with(path, jails, time_limit.map_or(TimeLimit::Remembered, TimeLimit::Asked))
+    pub fn load(path: &Path, jails: &Jails, options: &TaskOptions) -> Result<Self> {
+        let derived =
+            if options.is_timed_afresh { TimeLimit::Fresh } else { TimeLimit::Remembered };
+        let time_limit = options.time_limit.map_or(derived, TimeLimit::Asked);
+        Self::load_with(path, jails, time_limit, options.params.as_ref())
     }
 
-    /// Like [`Self::load`], but reuses no time limit.
-    pub fn load_afresh(path: &Path, jails: &Jails, time_limit: Option<Duration>) -> Result<Self> {
-        Self::load_with(path, jails, time_limit.map_or(TimeLimit::Fresh, TimeLimit::Asked))
-    }
-
-    fn load_with(path: &Path, jails: &Jails, time_limit: TimeLimit) -> Result<Self> {
-        let (loaded, timing) = load(path, jails, time_limit)?;
+    fn load_with(
+        path: &Path,
+        jails: &Jails,
+        time_limit: TimeLimit,
+        params: Option<&Params>,
+    ) -> Result<Self> {
+        let (loaded, timing) = load(path, jails, time_limit, params)?;
         let Loaded { suite, scoring, .. } = &loaded;
         if suite.references.is_empty() {
             suite.checkers.self_test(&suite.cases, false, jails)?;
@@ -66,8 +77,14 @@ impl Task {
             || Some(loaded.root.canonicalize().ok()?.file_name()?.to_string_lossy().into());
         Ok(Self {
             title: loaded.title.clone().or_else(own_name).unwrap_or_default(),
-            inputs: [&loaded.inputs[..], &loaded.other_inputs].concat(),
-            keys: Keys::new(&loaded, jails)?,
+            inputs: loaded
+                .inputs
+                .iter()
+                .chain(&loaded.other_inputs)
+                .chain(params.map(|it| &it.1))
+                .cloned()
+                .collect(),
+            keys: Keys::new(&loaded, jails)?.with(params),
             loaded,
             path: path.into(),
             timing,
@@ -143,7 +160,7 @@ impl Task {
             return graded;
         }
         let retime = || {
-            let fresh = Self::load_with(&self.path, jails, TimeLimit::Rechecked)?;
+            let fresh = Self::load_with(&self.path, jails, TimeLimit::Rechecked, None)?;
             Ok((fresh.timing.seconds > self.timing.seconds).then(|| fresh.into()))
         };
         match self.retimed.get_or_init(retime).as_ref().map_err(Clone::clone)? {
@@ -216,7 +233,12 @@ fn has_timed_out(mark: &Mark) -> bool {
     verdicts.any(|it| matches!(it, GradeVerdict::Run(Verdict::CpuTime | Verdict::WallTime)))
 }
 
-fn load(path: &Path, jails: &Jails, time_limit: TimeLimit) -> Result<(Loaded, Timing)> {
+fn load(
+    path: &Path,
+    jails: &Jails,
+    time_limit: TimeLimit,
+    params: Option<&Params>,
+) -> Result<(Loaded, Timing)> {
     let is_manifest = |name: &std::ffi::OsStr| {
         name.eq_ignore_ascii_case("assignment.toml") || name.eq_ignore_ascii_case("problem.yaml")
     };
@@ -232,7 +254,10 @@ fn load(path: &Path, jails: &Jails, time_limit: TimeLimit) -> Result<(Loaded, Ti
             "--time-limit is for problem packages: set `wall` under [limits] in assignment.toml"
                 .into()
         }
-        (true, _) => return Ok((assignment::load(path, jails)?, Timing::default())),
+        (true, _) => return Ok((assignment::load(path, params, jails)?, Timing::default())),
+        _ if icpc::is_package(path) && params.is_some() => {
+            "--params is for function tests, which a problem package lacks: leave it out".into()
+        }
         _ if icpc::is_package(path) => return icpc::load(path, jails, time_limit),
         _ => {
             let hint = match path.join("tests").is_dir() {

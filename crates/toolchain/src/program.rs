@@ -36,6 +36,13 @@ impl Program {
         self
     }
 
+    /// Leaves `option` out of the language's run command.
+    #[must_use]
+    pub fn without_option(mut self, option: &str) -> Self {
+        self.values.omitted = Some(option.into());
+        self
+    }
+
     /// A copy with no files, to find out whether the files caused a refusal.
     pub fn without_files(&self) -> Self {
         Self { files: Vec::new(), ..self.clone() }
@@ -57,6 +64,10 @@ impl Program {
             }
         }
         self.language.complete(&definition.run, &values, &mut request.job)?;
+        if let Some(at) = request.job.argv.iter().position(|it| Some(it) == values.omitted.as_ref())
+        {
+            request.job.argv.remove(at);
+        }
         if self.is_at_terminal {
             let prefix = template::expand(&definition.at_terminal, &self.values);
             let in_image = self.language.image().is_some();

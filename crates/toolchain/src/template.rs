@@ -26,6 +26,8 @@ const LISTS: [&str; 2] = ["sources", "flags"];
 /// What the placeholders stand for.
 #[derive(Debug, Clone, Default)]
 pub struct Values {
+    /// An option that is left out of the command.
+    pub omitted: Option<String>,
     pub tool: String,
     pub entry: String,
     pub name: String,

@@ -51,6 +51,9 @@ pub struct Options {
     /// The time limit for an ICPC problem, in place of its stored or derived one
     #[arg(long, value_name = "T", value_parser = time)]
     pub time_limit: Option<Duration>,
+    /// JSON with this question's values, for the `params` of function tests and setup code
+    #[arg(long, value_name = "FILE")]
+    pub params: Option<PathBuf>,
     /// Leave out of the report all that is for the staff alone
     #[arg(long)]
     for_students: bool,

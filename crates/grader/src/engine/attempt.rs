@@ -115,7 +115,7 @@ impl<'a> Attempt<'a> {
             let failed =
                 Vec::from_iter(all.iter().copied().filter(|it| !judged[*it].mark.is_accepted()));
             let mut results = Vec::new();
-            for (index, TestResult { mark, fault }) in judged.into_iter().enumerate() {
+            for (index, TestResult { mark, fault, .. }) in judged.into_iter().enumerate() {
                 let verified = match self.reference_check() {
                     _ if self.verify != Verify::Failures || mark.is_accepted() => Ok(()),
                     Some(reference_check) => {

@@ -29,7 +29,10 @@ impl Suite {
             (Some(name), _) => {
                 format!("the assignment's own {} replaces the student's", quoted(&name))
             }
-            (_, Some(_)) => "call the student's code through the `student` fixture".into(),
+            (_, Some(_)) => {
+                "import the student's module, keep no copy of it in tests/, and check its results"
+                    .into()
+            }
             _ => "check that they use the student's files, and fail where those are wrong".into(),
         };
         Err(Ungradable::Assignment(format!(

@@ -41,15 +41,13 @@ impl Recipe {
                 !self.frameworks.iter().any(|it| it.is_own_test(name, &own.files))
             });
             let (language, mut build) =
-                self.find_sources(&program, solution, &jails.languages).map_err(invalid)?;
+                self.find_sources(&program, self.needs_entry, solution, &jails.languages).map_err(invalid)?;
             let language = language.for_job(&self.job)?;
             self.apply_rules(&language, &mut build.sources, host.connection())?;
             let mut secrets = self.overlay.clone();
             secrets.retain(|name, _| self.secrets.contains(name));
             add_tree(&mut prepared.secrets, &secrets)?;
-            let others = build.sources.iter().filter(|file| !self.data.contains_key(&file.name));
-            let data = self.data.iter().map(|(name, it)| SourceFile::new(name, it.bytes.clone()));
-            prepared.sources = others.cloned().chain(data).collect();
+            prepared.sources = self.with_data(&build.sources);
             prepared.program = Some(self.compile(&language, build, host.connection())?);
         }
         if self.needs_files || !self.frameworks.is_empty() {
@@ -85,10 +83,26 @@ impl Recipe {
         Ok(prepared)
     }
 
+    /// A solution's files as function tests get them. None if it is no Python program.
+    pub fn python_sources(&self, solution: &Solution, jails: &Jails) -> Option<Vec<SourceFile>> {
+        let own = self.select_files(&solution.files).ok()?;
+        let solution = Solution { language: Some("python".into()), ..Solution::default() };
+        let mut sources =
+            self.find_sources(&own, false, &solution, &jails.languages).ok()?.1.sources;
+        self.helpers.place(&mut sources).ok().map(|()| self.with_data(&sources))
+    }
+
+    fn with_data(&self, sources: &[SourceFile]) -> Vec<SourceFile> {
+        let others = sources.iter().filter(|file| !self.data.contains_key(&file.name));
+        let data = self.data.iter().map(|(name, it)| SourceFile::new(name, it.bytes.clone()));
+        others.cloned().chain(data).collect()
+    }
+
     /// The error is for the student.
     fn find_sources(
         &self,
         own: &Submission,
+        needs_entry: bool,
         solution: &Solution,
         languages: &Languages,
     ) -> Result<(Language, Build<'static>), String> {
@@ -107,9 +121,11 @@ impl Recipe {
             // The overlay's sources must not make the student's only one ambiguous.
             .or_else(|_| find(&all, Some(&find(own, entry)?.1.sources[0].name)))
             .or_else(|why| {
-                // With a driver, none of the student's files need be the main one.
+                // With a driver or imports by name, none of the student's files need be the main one.
                 let has_driver = |name: &&str| {
-                    languages.for_file(name).is_ok_and(|it| self.includes.driver(&it).is_some())
+                    languages.for_file(name).is_ok_and(|it| {
+                        self.includes.driver(&it).is_some() || !needs_entry && it.name() == "python"
+                    })
                 };
                 let driven =
                     languages.recognized_sources(own.files.keys()).into_iter().find(has_driver);

@@ -45,6 +45,8 @@ pub struct Recipe {
     /// Whether any case runs the language's default command, and whether any has its own.
     pub needs_program: bool,
     pub needs_files: bool,
+    /// False if tests only import modules by name, so that any Python file can come first.
+    pub needs_entry: bool,
 }
 
 impl Default for Recipe {
@@ -72,6 +74,7 @@ impl Default for Recipe {
             job: Job::new([""; 0]),
             needs_program: true,
             needs_files: false,
+            needs_entry: true,
         }
     }
 }

@@ -91,10 +91,7 @@ impl ReferenceCheck<'_> {
                     true => ReferenceResult::Passes(()),
                     false => ReferenceResult::Fails {
                         is_alike: own.verdict == found.verdict,
-                        cause: cause(
-                            &CaseResult { printed: own.output.clone(), ..own.clone().into() },
-                            own.hidden,
-                        ),
+                        cause: function_test_cause(own),
                     },
                 })
             });
@@ -152,6 +149,13 @@ impl ReferenceCheck<'_> {
         }
         Err(Ungradable::Assignment(failure.unwrap_or_default()))
     }
+}
+
+/// Starts with the line of the tests at which it failed.
+fn function_test_cause(own: &CaseMark) -> String {
+    let result = CaseResult { printed: own.output.clone(), ..own.clone().into() };
+    let cause = cause(&result, own.hidden);
+    if own.staff_note.is_empty() { cause } else { format!("{}: {cause}", own.staff_note) }
 }
 
 /// Describes a reference solution's failure. Students read this, so it omits a hidden case's data.

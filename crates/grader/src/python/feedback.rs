@@ -4,7 +4,7 @@ use jaild_protocol::explain::{self, Activity};
 use jaild_protocol::{Limits, Outcome, Verdict};
 
 use super::pair::{Finished, PairRunner};
-use crate::marks::Weight;
+use crate::marks::{Weight, rounded};
 use crate::{CaseMark, GradeVerdict};
 
 /// The driver's timer for a test's CPU time ends it with this signal.
@@ -20,7 +20,7 @@ pub fn mark(
 ) -> CaseMark {
     let limits = &runner.limits;
     let run = |verdict, message| (GradeVerdict::Run(verdict), message);
-    let (verdict, mut message) = match end.kind.as_str() {
+    let (mut verdict, mut message) = match end.kind.as_str() {
         // The timer misses the time of child processes.
         "accepted" if end.cpu_ms > limits.cpu_ms as f64 => {
             run(Verdict::CpuTime, explain::cpu_time(limits.cpu_ms))
@@ -41,12 +41,18 @@ pub fn mark(
         ),
         _ => (GradeVerdict::WrongAnswer, end.message),
     };
+    // A score that the test set itself counts whether or not it went on to fail.
+    let share = end.share.filter(|_| !matches!(verdict, GradeVerdict::Run(_)));
+    if verdict == GradeVerdict::Accepted && share.is_some_and(|share| share < 1.0) {
+        (verdict, message) = (GradeVerdict::WrongAnswer, "The test gave partial credit.".into());
+    }
     if let Some(blame) = runner.helpers.blame(&end.output) {
         message = format!("{message}\n{blame}");
     } else if verdict != GradeVerdict::Accepted && !end.last_call.is_empty() {
         message = format!("{message}\nThe test's last call was {}", end.last_call);
     }
     let mut mark = test.mark(verdict, message);
+    mark.score = share.map_or(mark.score, |share| rounded(share * test.points));
     (mark.output, mark.staff_note) = (end.output, end.place);
     (mark.wall_ms, mark.cpu_ms) = (end.wall_ms.round(), end.cpu_ms.round());
     mark

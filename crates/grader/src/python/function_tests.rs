@@ -1,18 +1,18 @@
-//! Tests in pytest that call the student's functions across a pair of jails.
+//! Tests in pytest or unittest that reach the student's code across a pair of jails.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jaild_protocol::client::{Concurrency, Host};
-use jaild_protocol::text::{excerpt, printable};
-use jaild_protocol::{Job, Refusal, Verdict};
+use jaild_protocol::text::excerpt;
+use jaild_protocol::{Refusal, Verdict};
 use jaild_toolchain::SourceFile;
-use jaild_toolchain::source::{extension, split_extension};
 
-use super::pair::{Collected, PairRun, PairRunner, Record};
+use super::listing::{Listing, mask_parameters, weights};
+use super::modules::Modules;
+use super::pair::{Collected, PairRun, PairRunner, Record, Work};
 use super::slack::{Slack, Timing};
-use super::{Helpers, feedback, is_test};
-use crate::files::{BoundedReader, files_below};
+use super::test_files::TestFiles;
+use super::{TestInputs, feedback};
 use crate::marks::Weight;
 use crate::outcome::blame;
 use crate::{CaseMark, GradeVerdict, Jails, Result, Ungradable};
@@ -23,9 +23,8 @@ const NOTHING: &str = "jaild_nothing.py";
 pub struct FunctionTests {
     runner: PairRunner,
     pub weights: Vec<Weight>,
-    /// What pytest calls each test.
-    ids: Vec<String>,
-    /// The ids of the tests that skip themselves before they use the submission.
+    tests: Vec<Collected>,
+    /// The ids of the tests that skip themselves.
     skipped: Vec<String>,
 }
 
@@ -33,38 +32,63 @@ pub struct TestResult {
     pub mark: CaseMark,
     /// A mistake in the test that no submission is to blame for.
     pub fault: Option<String>,
+    is_skipped: bool,
+}
+
+impl From<CaseMark> for TestResult {
+    fn from(mark: CaseMark) -> Self {
+        Self { mark, fault: None, is_skipped: false }
+    }
 }
 
 impl FunctionTests {
-    /// Collects the tests, and dry-runs them without a submission. None if there is no `test_*.py`.
-    /// `job` has the limits of each test, and the profile of both jails.
+    /// None if there is no file of tests. Tests may use the student's code as they load, so they
+    /// are collected beside the sources that `reference` gives, if any.
     pub fn load(
-        tests: &Path,
-        setup: &str,
-        helpers: &Helpers,
+        inputs: &TestInputs,
+        reference: impl FnOnce() -> Result<Option<Vec<SourceFile>>>,
         jails: &Jails,
-        job: &Job,
     ) -> Result<Option<Self>> {
-        let files = read_tests(tests).map_err(|error| Ungradable::Assignment(error.to_string()))?;
-        if files.is_empty() {
-            return Ok(None);
-        }
-        let runner = PairRunner::new(files, setup, helpers, jails, job)?;
+        let files = TestFiles::read(inputs).map_err(|it| Ungradable::Assignment(it.to_string()))?;
+        let Some(files) = files else { return Ok(None) };
+        let (reference, may_skip) =
+            (reference()?, ["skip", "Skip", "xfail"].iter().any(|it| files.mention(it)));
+        let modules = Modules::expected(inputs, reference.as_deref().unwrap_or_default());
+        let mut runner = PairRunner::new(files, modules, inputs, jails)?;
         let mut nothing = vec![SourceFile::new(NOTHING, [])];
-        helpers.place(&mut nothing).map_err(Ungradable::Assignment)?;
-        let (listed, skipped) = jails.on_one_host(Concurrency::Pair, |host| {
-            let mut slack = Slack::new(runner.limits.wall_ms);
-            loop {
-                let ran = runner.run(&nothing, None, slack, jails, host)?;
-                let (starved_ms, has_timed_out) = (ran.tester.starved_ms, ran.has_timed_out());
-                if !has_timed_out || starved_ms < slack.ms {
-                    return listing(ran, helpers);
-                }
-                slack = slack.grown(starved_ms)?;
-            }
-        })?;
-        let (weights, ids) = (weights(&listed), listed.into_iter().map(|test| test.id).collect());
-        Ok(Some(Self { runner, weights, ids, skipped }))
+        let given = inputs.overlay.iter().chain(inputs.data).collect::<BTreeMap<_, _>>();
+        nothing.extend(given.into_iter().map(|(name, it)| SourceFile::new(name, it.bytes.clone())));
+        inputs.helpers.place(&mut nothing).map_err(Ungradable::Assignment)?;
+        let Listing { tests, skipped, modules } = Listing::collect(
+            &runner,
+            reference.as_ref().unwrap_or(&nothing),
+            reference.is_some(),
+            jails,
+        )?;
+        runner.modules = modules;
+        let mut this = Self { runner, weights: weights(&tests), tests, skipped };
+        if let Some(reference) = reference.filter(|_| may_skip) {
+            this.drop_skipped(&reference, jails)?;
+        }
+        Ok(Some(this))
+    }
+
+    /// A test may skip itself only after it has used the student's code, as in `setUp`.
+    fn drop_skipped(&mut self, reference: &[SourceFile], jails: &Jails) -> Result<()> {
+        let shared = Vec::from_iter((0..self.tests.len()).filter(|it| self.tests[*it].is_shared));
+        let results = jails
+            .on_one_host(Concurrency::Pair, |host| self.judge(reference, &shared, jails, host))?;
+        let skips = Vec::from_iter(shared.into_iter().zip(results).filter(|(_, it)| it.is_skipped));
+        if skips.len() < self.tests.len() {
+            self.skipped.extend(skips.iter().rev().map(|(place, _)| self.tests.remove(*place).id));
+            self.weights = weights(&self.tests);
+        }
+        Ok(())
+    }
+
+    /// Whether any test uses the `student` fixture, which loads the entry point.
+    pub fn needs_entry(&self) -> bool {
+        self.tests.iter().any(|test| test.has_fixture)
     }
 
     /// Replaces the weights from the tests' own markers by the assignment's.
@@ -88,38 +112,30 @@ impl FunctionTests {
         jails: &Jails,
         host: &mut Host,
     ) -> Result<Vec<TestResult>> {
-        // Hidden tests go last, so that nothing kept from one can surface in feedback.
-        let mut order = places.to_vec();
-        order.sort_by_key(|place| self.weights[*place].hidden);
         let mut slack = Slack::new(self.runner.limits.wall_ms);
-        let (mut batches, mut done) = (vec![order], BTreeMap::new());
-        while let Some(batch) = batches.pop() {
-            let tests: Vec<_> = batch.iter().map(|place| &self.weights[*place]).collect();
-            let ids: Vec<_> = batch.iter().map(|place| self.ids[*place].as_str()).collect();
-            if ids.is_empty() {
-                continue;
-            }
-            let ran = match self.runner.run(sources, Some(&ids), slack, jails, host) {
+        let (mut batches, mut done) = (self.batches(places), BTreeMap::new());
+        while let Some(mut batch) = batches.pop() {
+            let tests: Vec<_> = batch.iter().map(|place| &self.tests[*place]).collect();
+            let ran = match self.runner.run(sources, Work::Run(&tests), slack, jails, host) {
                 Ok(ran) => ran,
                 Err(refusal) => {
                     let nothing = [SourceFile::new(NOTHING, [])];
                     let why = blame(refusal, || {
-                        self.runner.run(&nothing, Some(&[]), slack, jails, host).map(drop)
+                        self.runner.run(&nothing, Work::Run(&[]), slack, jails, host).map(drop)
                     })?;
-                    for (place, test) in batch.into_iter().zip(tests) {
-                        let mark = test.mark(GradeVerdict::Invalid, &why);
-                        done.insert(place, TestResult { mark, fault: None });
-                    }
+                    let invalid = |it: &usize| self.weights[*it].mark(GradeVerdict::Invalid, &why);
+                    done.extend(batch.iter().map(|place| (*place, invalid(place).into())));
                     continue;
                 }
             };
             let starved_ms = ran.tester.starved_ms;
-            let results = self.results(&tests, ran, slack)?;
-            batches.push(batch[results.len()..].to_vec());
-            if results.last().is_some_and(Option::is_none) {
+            let results = self.results(&batch, ran, slack)?;
+            batch.retain(|place| results.iter().all(|(it, _)| it != place));
+            batches.extend(Some(batch).filter(|rest| !rest.is_empty()));
+            if results.last().is_some_and(|(_, result)| result.is_none()) {
                 slack = slack.grown(starved_ms)?;
             }
-            for (place, result) in batch.into_iter().zip(results) {
+            for (place, result) in results {
                 match result {
                     Some(result) => drop(done.insert(place, result)),
                     None => batches.push(vec![place]),
@@ -129,29 +145,49 @@ impl FunctionTests {
         Ok(places.iter().filter_map(|place| done.remove(place)).collect())
     }
 
+    /// The tests that can share a pair of jails. Hidden tests go last, so that nothing kept from
+    /// one can surface in feedback. A file of only hidden tests is not even loaded before that.
+    fn batches(&self, places: &[usize]) -> Vec<Vec<usize>> {
+        let all = || self.tests.iter().zip(&self.weights);
+        let visible =
+            BTreeSet::from_iter(all().filter(|(_, it)| !it.hidden).map(|(it, _)| it.file()));
+        let mut batches: BTreeMap<_, Vec<usize>> = BTreeMap::new();
+        for &place in places {
+            let test = &self.tests[place];
+            let is_apart = test.is_shared && !visible.contains(test.file());
+            batches.entry((test.is_shared, is_apart)).or_default().push(place);
+        }
+        batches.values_mut().for_each(|batch| batch.sort_by_key(|it| self.weights[*it].hidden));
+        batches.into_values().collect()
+    }
+
     /// The results of the tests that ran, at least one. None for a test that a busy host may have
     /// made late.
     fn results(
         &self,
-        tests: &[&Weight],
+        batch: &[usize],
         ran: PairRun,
         slack: Slack,
-    ) -> Result<Vec<Option<TestResult>>> {
+    ) -> Result<Vec<(usize, Option<TestResult>)>> {
         let is_slow = ran.is_tester_slow();
         let PairRun { records, tester, student } = ran;
         let (mut results, mut is_used, mut cpu_ms) = (Vec::new(), false, 0.0);
         let is_out_of_time = matches!(student.verdict, Verdict::WallTime | Verdict::CpuTime);
         let cancelled = || Refusal::host("a jail of the function tests was cancelled").into();
         let timing = |waited_ms, has_timed_out| {
-            slack.timing(waited_ms, has_timed_out, tester.starved_ms, tests.len() == 1)
+            slack.timing(waited_ms, has_timed_out, tester.starved_ms, batch.len() == 1)
         };
+        let mut places = BTreeMap::from_iter(batch.iter().map(|it| (&self.tests[*it].id, *it)));
+        let mut current = batch[0];
         for record in records {
-            match (record, tests.get(results.len())) {
-                (Record::Used {}, _) => is_used = true,
-                (Record::Broken { reason }, _) if !is_used => {
+            match record {
+                Record::Used {} => is_used = true,
+                Record::Started { id } => current = places.get(&id).copied().unwrap_or(current),
+                Record::Broken { reason, .. } if !is_used => {
                     return Err(Ungradable::Assignment(reason));
                 }
-                (Record::Finished(mut end), Some(test)) => {
+                Record::Finished(mut end) => {
+                    let Some(place) = places.remove(&end.id) else { continue };
                     if end.kind == "ended" && student.verdict == Verdict::Cancelled {
                         return Err(cancelled());
                     }
@@ -166,106 +202,35 @@ impl FunctionTests {
                         _ => Timing::InTime,
                     };
                     if timing == Timing::Late {
-                        end.kind = "wall_time".into();
+                        (end.kind, end.share) = ("wall_time".into(), None);
                     }
                     let fault = Some(end.mistake.clone()).filter(|it| !it.is_empty());
-                    let mark = feedback::mark(test, end, &student, earlier_ms, &self.runner);
-                    results.push((timing != Timing::Unclear).then_some(TestResult { mark, fault }));
+                    let is_skipped = end.kind == "skipped";
+                    let mark = feedback::mark(
+                        &self.weights[place],
+                        end,
+                        &student,
+                        earlier_ms,
+                        &self.runner,
+                    );
+                    let result = TestResult { mark, fault, is_skipped };
+                    results.push((place, (timing != Timing::Unclear).then_some(result)));
                 }
                 _ => {}
             }
         }
+        let test = &self.weights[current];
         match (results.is_empty(), is_used) {
             (false, _) => Ok(results),
             _ if tester.verdict == Verdict::Cancelled => Err(cancelled()),
-            _ if is_slow && timing(0.0, true) == Timing::Unclear => Ok(vec![None]),
-            (true, true) => Ok(vec![Some(TestResult {
-                mark: feedback::tester_died(tests[0], &tester, is_slow),
-                fault: None,
-            })]),
+            _ if is_slow && timing(0.0, true) == Timing::Unclear => Ok(vec![(current, None)]),
+            (true, true) => {
+                Ok(vec![(current, Some(feedback::tester_died(test, &tester, is_slow).into()))])
+            }
             (true, false) => Err(Ungradable::Assignment(format!(
                 "pytest ended before {} used the submission. {}",
-                tests[0].name, tester.message
+                test.name, tester.message
             ))),
         }
     }
-}
-
-/// The tests that count, and the ids of the skipped ones.
-fn listing(ran: PairRun, helpers: &Helpers) -> Result<(Vec<Collected>, Vec<String>)> {
-    let mut during = "collection".to_owned();
-    for record in ran.records {
-        let reason = match record {
-            Record::Started { id } => {
-                during = printable(&id);
-                continue;
-            }
-            Record::Listed { tests, skipped } if tests.is_empty() && !skipped.is_empty() => {
-                "pytest skips every test of tests/test_*.py: let at least one run".into()
-            }
-            Record::Listed { tests, .. } if tests.is_empty() => {
-                "tests/test_*.py has no test: name each function test_NAME".into()
-            }
-            Record::Listed { tests, skipped } => return Ok((tests, skipped)),
-            Record::Broken { reason } => reason,
-            Record::Unprepared { kind, .. } if kind == "wall_time" => {
-                "the setup code does not finish within the limit `wall`".into()
-            }
-            Record::Unprepared { traceback, .. } if traceback.is_empty() => format!(
-                "the student's jail fails with only the setup code in it. {}",
-                ran.student.message
-            ),
-            // An error while a helper loads counts against each submission.
-            Record::Unprepared { traceback, .. } if helpers.blame(&traceback).is_none() => {
-                format!("the setup code fails: {}", traceback.trim_end())
-            }
-            _ => continue,
-        };
-        return Err(Ungradable::Assignment(reason));
-    }
-    let log = ran.tester.stderr.text.unwrap_or_default();
-    let log = log.lines().next_back().filter(|line| !line.starts_with('{')).unwrap_or_default();
-    let (message, log) = (ran.tester.message, excerpt(log, 400));
-    let cause = format!("pytest ended during {during}. {message} {log}");
-    Err(Ungradable::Assignment(cause.trim_end().into()))
-}
-
-/// The files below `tests`, by their names in the jail. Empty unless one is a `test_*.py`.
-fn read_tests(tests: &Path) -> Result<Vec<SourceFile>> {
-    let is_skipped =
-        |name: &str| name.starts_with('.') || ["__pycache__", "__MACOSX"].contains(&name);
-    let paths = files_below(tests, is_skipped)?;
-    let has_tests = paths.iter().any(|(suffix, _)| is_test(suffix));
-    let (mut reader, mut files) = (BoundedReader::new("tests/", SourceFile::MAX_TOTAL), Vec::new());
-    for (suffix, path) in paths.into_iter().filter(|_| has_tests) {
-        let name = match &*extension(&suffix) {
-            "py" => format!("tests{}.py", split_extension(&suffix).0),
-            _ => format!("tests{suffix}"),
-        };
-        files.push(SourceFile::new(name, reader.read(&path)?.bytes));
-    }
-    files.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(files)
-}
-
-/// A test's name includes its file only if there are several files.
-fn weights(tests: &[Collected]) -> Vec<Weight> {
-    let file = |test: &Collected| test.id.split("::").next().unwrap_or_default().to_owned();
-    let is_one_file = tests.iter().all(|test| file(test) == file(&tests[0]));
-    let weight = |&Collected { ref id, points, hidden }| {
-        let name = match id.split_once("::") {
-            Some((_, name)) if is_one_file => name,
-            _ => id.trim_start_matches("tests/"),
-        };
-        Weight { name: excerpt(name, 300), points, hidden, group: None }
-    };
-    tests.iter().map(weight).enumerate().map(mask_parameters).collect()
-}
-
-/// A hidden test's parameters would reveal it, so its number replaces them in its name.
-fn mask_parameters((index, mut test): (usize, Weight)) -> Weight {
-    if let Some((function, _)) = test.name.split_once('[').filter(|_| test.hidden) {
-        test.name = format!("{function}[hidden {}]", index + 1);
-    }
-    test
 }

@@ -9,7 +9,7 @@ use jaild_toolchain::imports::{ImportRules, findings, is_identifier};
 use jaild_toolchain::source::{extension, normalise, split_extension, split_folder};
 use jaild_toolchain::{Definition, SourceFile};
 
-use super::{is_test, python_for};
+use super::python_for;
 use crate::files::{BoundedReader, join_any_case};
 use crate::{Jails, Result, Submission, Ungradable};
 
@@ -43,7 +43,7 @@ impl Helpers {
                 ));
             } else if rules.forbids(name).is_some() {
                 return Err(invalid("is forbidden by forbid_imports: rename it, or allow it"));
-            } else if is_test(&file) || name == "conftest" {
+            } else if name.to_lowercase().starts_with("test_") || name == "conftest" {
                 return Err(invalid("is a file of tests, which students must not see: rename it"));
             } else if entry.is_some_and(|entry| split_folder(entry).1 == file) {
                 return Err(invalid("has the name of the student's own file: rename it"));

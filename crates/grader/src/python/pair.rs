@@ -7,27 +7,48 @@ use jaild_toolchain::{Language, Program, SourceFile, sibling_job};
 use serde::Deserialize;
 use serde_json::json;
 
+use super::modules::Modules;
 use super::slack::Slack;
-use super::{Helpers, is_test, python_for};
+use super::test_files::{TestFiles, mention};
+use super::{Helpers, Params, TestInputs, python_for};
 use crate::Jails;
 
 macro_rules! jailed {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("jailed/", $name)))),*] };
+    ($($name:literal),*) => { [$((concat!("jaild_", $name, ".py"), include_str!(concat!("jailed/jaild_", $name, ".py")))),*] };
 }
 
 type Script = (&'static str, &'static str);
 
-const SHARED: [Script; 2] = jailed!["jaild_plain.py", "jaild_channel.py"];
+const SHARED: &[Script] = &jailed![
+    "arrays", "channel", "copies", "errors", "files", "heap", "link", "shapes", "standins",
+    "values"
+];
 /// The first script of each side is its entry point.
-const STUDENT: [Script; 2] = jailed!["jaild_driver.py", "jaild_submission.py"];
-const TESTER: [Script; 5] = jailed![
-    "jaild_tester.py",
-    "jaild_plugin.py",
-    "jaild_student.py",
-    "jaild_mistakes.py",
-    "jaild_names.py"
+const STUDENT: &[Script] = &jailed!["driver", "calls", "server", "streams", "submission"];
+const TESTER: &[Script] = &jailed![
+    "tester",
+    "client",
+    "collection",
+    "equality",
+    "explain",
+    "failure",
+    "forwarding",
+    "gradescope",
+    "imports",
+    "lending",
+    "mistakes",
+    "names",
+    "plugin",
+    "session",
+    "student",
+    "surroundings",
+    "survey",
+    "trial"
 ];
 
+/// The driver imports these once, off the tests' clock, if the submission names them.
+const PRELOADED: [&str; 4] = ["numpy", "pandas", "matplotlib.pyplot", "IPython"];
+const HASH_SEED: &str = "PYTHONHASHSEED";
 const TESTER_MEMORY: u64 = 512 * MIB;
 /// The limit on each stream of one test, so that it fits in a message.
 const MAX_PRINTED: u64 = 4 * MIB;
@@ -38,25 +59,61 @@ const SPARE_MS_PER_TEST: u64 = 60_000;
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    Started { id: String },
+    Started {
+        id: String,
+    },
     Unready {},
     Used {},
     Finished(Finished),
-    Listed { tests: Vec<Collected>, skipped: Vec<String> },
-    Unprepared { kind: String, traceback: String },
-    Broken { reason: String },
+    Listed {
+        tests: Vec<Collected>,
+        skipped: Vec<String>,
+        modules: Modules,
+    },
+    Unprepared {
+        kind: String,
+        traceback: String,
+    },
+    Broken {
+        reason: String,
+        #[serde(default)]
+        is_late: bool,
+    },
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Collected {
     pub id: String,
+    /// Its place among its function's sets of parameters.
+    pub index: usize,
     pub points: f64,
     pub hidden: bool,
+    pub has_fixture: bool,
+    /// Whether it shares the student's process with the other tests, as under plain pytest.
+    pub is_shared: bool,
+}
+
+impl Collected {
+    pub fn file(&self) -> &str {
+        self.id.split("::").next().unwrap_or_default()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Work<'a> {
+    List {
+        has_reference: bool,
+    },
+    /// These all agree on `is_shared`.
+    Run(&'a [&'a Collected]),
 }
 
 #[derive(Debug, Deserialize)]
 pub struct Finished {
+    pub id: String,
     pub kind: String,
+    /// The part of its points that the test gave itself, if it did.
+    pub share: Option<f64>,
     pub message: String,
     pub last_call: String,
     pub output: String,
@@ -82,8 +139,10 @@ impl PairRun {
 
     /// Whether a run that lists the tests timed out.
     pub fn has_timed_out(&self) -> bool {
-        let is_late =
-            |it: &Record| matches!(it, Record::Unprepared { kind, .. } if kind == "wall_time");
+        let is_late = |it: &Record| match it {
+            Record::Unprepared { kind, .. } => kind == "wall_time",
+            _ => matches!(it, Record::Broken { is_late: true, .. }),
+        };
         self.is_tester_slow() || self.records.iter().any(is_late)
     }
 }
@@ -96,6 +155,8 @@ pub struct PairRunner {
     test_files: Vec<String>,
     job: Job,
     setup: String,
+    params: Option<Params>,
+    pub modules: Modules,
     pub helpers: Helpers,
     /// The limits of each test.
     pub limits: Limits,
@@ -103,45 +164,57 @@ pub struct PairRunner {
 
 impl PairRunner {
     pub fn new(
-        mut files: Vec<SourceFile>,
-        setup: &str,
-        helpers: &Helpers,
+        files: TestFiles,
+        modules: Modules,
+        inputs: &TestInputs,
         jails: &Jails,
-        job: &Job,
     ) -> Result<Self, Refusal> {
-        let python = python_for(jails, job)?;
-        files.sort_by_key(|file| !is_test(&file.name));
-        let names = files.iter().map(|file| file.name.clone());
-        let test_files = names.filter(|name| is_test(name)).collect();
-        let tester = jails.with(|connection| python.program(connection, files.clone()))?;
-        let mut limits = python.run_limits(job)?;
+        let python = python_for(jails, inputs.job)?;
+        let tester = jails.with(|connection| python.program(connection, files.files.clone()))?;
+        let mut limits = python.run_limits(inputs.job)?;
         limits.output = limits.output.min(MAX_PRINTED);
-        let (job, setup, helpers) = (job.clone(), setup.into(), helpers.clone());
-        Ok(Self { python, tester, test_files, job, setup, helpers, limits })
+        Ok(Self {
+            python,
+            tester,
+            test_files: files.names().map(Into::into).collect(),
+            job: inputs.job.clone(),
+            setup: inputs.setup.into(),
+            params: inputs.params.cloned(),
+            modules,
+            helpers: inputs.helpers.clone(),
+            limits,
+        })
     }
 
-    /// Runs `tests`, stopping when one leaves the student's jail unusable. None lists the tests
-    /// instead.
+    /// Stops when a test leaves the student's jail unusable.
     pub fn run(
         &self,
         sources: &[SourceFile],
-        tests: Option<&[&str]>,
+        work: Work,
         slack: Slack,
         jails: &Jails,
         host: &mut Host,
     ) -> Result<PairRun, Refusal> {
-        let forks = self.may_fork(jails);
-        let [tester_job, student_job] = self.jobs(tests.map_or(1000, <[_]>::len), forks, jails);
-        let plan = self.plan(sources, tests, slack, forks);
+        let (count, is_shared) = match work {
+            Work::List { .. } => (1000, true),
+            Work::Run(tests) => (tests.len(), tests.iter().all(|test| test.is_shared)),
+        };
+        let forks = !is_shared && self.may_fork(jails);
+        let [mut tester_job, mut student_job] = self.jobs(count, forks, jails);
+        // As in one process, both sides must hash alike and so keep a set in one order.
+        for job in [&mut tester_job, &mut student_job].into_iter().filter(|_| is_shared) {
+            job.env.insert(HASH_SEED.into(), "0".into());
+        }
+        let [tester_plan, student_plan] = self.plans(sources, work, slack, is_shared, forks);
         let student = self.python.program(host.connection(), sources.to_vec())?;
         let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
         let (student, tester) = host.pair(
             |connection, pair| {
-                let scripts = [&STUDENT[..], &SHARED].concat();
+                let scripts = [STUDENT, SHARED, &[("plan.json", &student_plan)]].concat();
                 side(&student, &scripts, &student_job, pair, &stop_student, connection)
             },
             |connection, pair| {
-                let scripts = [&TESTER[..], &SHARED, &[("plan.json", &plan)]].concat();
+                let scripts = [TESTER, SHARED, &[("plan.json", &tester_plan)]].concat();
                 side(&self.tester, &scripts, &tester_job, pair, &stop_tester, connection)
                     .inspect(|_| stop_student.cancel())
             },
@@ -158,33 +231,52 @@ impl PairRunner {
         Ok(PairRun { records, tester, student })
     }
 
-    fn plan(
+    /// What the tests' jail and the student's are told. The student's code can read its own.
+    fn plans(
         &self,
         sources: &[SourceFile],
-        tests: Option<&[&str]>,
+        work: Work,
         slack: Slack,
+        is_shared: bool,
         forks: bool,
-    ) -> String {
-        let names_numpy = |file: &SourceFile| {
-            self.python.is_source(&file.name) && file.bytes.windows(5).any(|it| it == b"numpy")
+    ) -> [String; 2] {
+        let (run, files) = match work {
+            Work::List { .. } => (None, self.test_files.iter().collect()),
+            Work::Run(tests) => {
+                let is_needed = |file: &&String| tests.iter().any(|test| test.file() == *file);
+                let run = tests.iter().map(|test| (&test.id, test.index));
+                (
+                    Some(Vec::from_iter(run)),
+                    Vec::from_iter(self.test_files.iter().filter(is_needed)),
+                )
+            }
         };
-        let plan = json!({
-            "files": self.test_files,
-            "run": tests,
+        let students_files = Vec::from_iter(sources.iter().map(|file| &file.name));
+        let params = self.params.as_ref().map(Params::as_str);
+        let tester = json!({
+            "files": files,
+            "run": run,
+            "has_reference": matches!(work, Work::List { has_reference: true }),
+            "is_shared": is_shared,
             "wall": self.limits.wall_ms as f64 / 1000.0,
             "slack": slack.ms / 1000.0,
-            "student": {
-                "entry": sources.first().map(|entry| &entry.name),
-                "setup": self.setup,
-                "helpers": self.helpers.names().collect::<Vec<_>>(),
-                "cpu": self.limits.cpu_ms as f64 / 1000.0,
-                "output": self.limits.output,
-                "forks": forks,
-                // The driver imports numpy once, before all the tests.
-                "numpy": self.setup.contains("numpy") || sources.iter().any(names_numpy),
-            },
+            "modules": self.modules,
+            "students_files": students_files,
+            "params": params,
         });
-        plan.to_string()
+        let is_named = |name: &&str| self.setup.contains(name) || mention(sources, name);
+        let student = json!({
+            "files": students_files,
+            "setup": self.setup,
+            "params": params.filter(|_| self.setup.contains("params")),
+            "helpers": Vec::from_iter(self.helpers.names()),
+            "cpu": self.limits.cpu_ms as f64 / 1000.0,
+            "output": self.limits.output,
+            "forks": forks,
+            "is_shared": is_shared,
+            "preload": Vec::from_iter(PRELOADED.into_iter().filter(is_named)),
+        });
+        [tester.to_string(), student.to_string()]
     }
 
     /// Where the student's jail may start no process, each test gets a pair of its own.
@@ -213,6 +305,7 @@ impl PairRunner {
         let free = jails.status.load.memory.checked_sub(self.limits.memory);
         let memory = TESTER_MEMORY.max(self.limits.memory);
         set(&mut tester, Limit::Memory, free.map_or(memory, |free| memory.min(free.max(64 * MIB))));
+        set(&mut tester, Limit::Disk, self.limits.disk + SourceFile::MAX_TOTAL);
         set(&mut tester, Limit::Output, 16 * MIB);
         [tester, student]
     }
@@ -233,6 +326,9 @@ fn side(
         spec.program = true;
         request.files.add(spec, text.as_bytes())?;
     }
-    let program = program.clone().started_by(format!("/program/{}", scripts[0].0));
+    let mut program = program.clone().started_by(format!("/program/{}", scripts[0].0));
+    if job.env.contains_key(HASH_SEED) {
+        program = program.without_option("-E");
+    }
     Ok(program.capture(connection, &request)?.outcome)
 }

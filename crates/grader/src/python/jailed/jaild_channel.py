@@ -1,63 +1,106 @@
-"""Messages between the two jails of a pair, on what were their standard input and output."""
+"""Messages between the two jails of a pair: JSON in frames, on what were stdin and stdout."""
 
 from __future__ import annotations
 
+import builtins
+import json
+import math
 import os
 import select
-import time
+import struct
+from os import read, write
+from time import monotonic
 from typing import Any
 
-from jaild_plain import MAX_BYTES, DecodeError, decode, encode
+# Tests patch built-ins such as `len` and `open`. Each module that carries messages keeps these.
+ORIGINAL_BUILTINS = dict(vars(builtins))
+__builtins__ = ORIGINAL_BUILTINS
+
+MAX_BYTES = 64 << 20
 
 _MARK = b"\xffjld"
+_HEAD = struct.Struct("<4sI")
 _CHUNK = 1 << 16
+_CONSTANTS = {"NaN": math.nan, "Infinity": math.inf, "-Infinity": -math.inf}
+_parse = json.JSONDecoder(parse_constant=_CONSTANTS.__getitem__).raw_decode
+_json: Any = json.encoder
+# `JSONEncoder.encode` builds this anew for each message, which doubles the cost of a small one.
+_format = _json.c_make_encoder(None, None, _json.encode_basestring, None, ":", ",", 0, 0, 1)
+
+
+class Uncarriable(BaseException):
+    """Something can't cross between the jails. The text says what."""
+
+
+class Garbled(BaseException):
+    """What arrived is not a message within the limits."""
 
 
 class Channel:
-    """A deadline is a reading of `time.monotonic`. Past it, TimeoutError is raised."""
+    """The sides take turns. A deadline is a reading of `monotonic`, and raises TimeoutError."""
 
-    def __init__(self) -> None:
+    def __init__(self, source: int, sink: int) -> None:
+        self._source, self._sink = source, sink
+        os.set_blocking(sink, False)
+        self._readable, self._writable = select.poll(), select.poll()
+        self._readable.register(source, select.POLLIN)
+        self._writable.register(sink, select.POLLOUT)
+
+    @classmethod
+    def from_stdio(cls) -> Channel:
         """Moves the pipes out of the way of `input` and `print`."""
-        self._input, self._output = os.dup(0), os.dup(1)
-        null = os.open(os.devnull, os.O_RDWR)
+        channel, null = cls(os.dup(0), os.dup(1)), os.open(os.devnull, os.O_RDWR)
         os.dup2(null, 0)
         os.dup2(null, 1)
         os.close(null)
-        os.set_blocking(self._output, False)
+        return channel
 
-    def send(self, message: object, deadline: float | None = None) -> None:
-        self.send_encoded(encode(message), deadline)
+    def send(self, message: list[Any], deadline: float | None = None) -> None:
+        body = "".join(_format(message, 0)).encode("utf-8", "surrogatepass")
+        if len(body) > MAX_BYTES:
+            raise Uncarriable(f"over {MAX_BYTES >> 20} MB in one call")
+        rest: Any = _HEAD.pack(_MARK, len(body)) + body
+        while True:
+            try:
+                sent = write(self._sink, rest)
+            except BlockingIOError:
+                sent = 0
+            except BrokenPipeError:
+                raise EOFError from None
+            if sent == len(rest):
+                return
+            rest = memoryview(rest)[sent:]
+            _wait(self._writable, deadline)
 
-    def send_encoded(self, body: bytes, deadline: float | None = None) -> None:
-        rest = memoryview(_MARK + len(body).to_bytes(4, "little") + body)
-        while rest:
-            _wait(self._output, select.POLLOUT, deadline)
-            rest = rest[os.write(self._output, rest[:_CHUNK]) :]
+    def receive(self, deadline: float | None = None) -> list[Any]:
+        data: Any = self._read(deadline)
+        while len(data) < _HEAD.size and _MARK.startswith(data[:4]):
+            data += self._read(deadline)
+        size = _HEAD.unpack_from(data)[1] + _HEAD.size if data[:4] == _MARK else -1
+        if len(data) < size <= MAX_BYTES + _HEAD.size:
+            data = bytearray(data)
+            while len(data) < size:
+                data += self._read(deadline)
+        if len(data) != size:
+            raise Garbled("it is no frame")
+        try:
+            message = _parse(data[_HEAD.size :].decode("utf-8", "surrogatepass"))[0]
+        except (ValueError, RecursionError) as error:
+            raise Garbled(str(error)) from None
+        if type(message) is not list:
+            raise Garbled("it is no list")
+        return message
 
-    def receive(self, deadline: float | None = None) -> Any:
-        return decode(self.receive_encoded(deadline))
-
-    def receive_encoded(self, deadline: float | None = None) -> bytes:
-        mark = self._read(len(_MARK), deadline)
-        size = int.from_bytes(self._read(4, deadline), "little") if mark == _MARK else None
-        if size is None or size > MAX_BYTES:
-            raise DecodeError("it is no message")
-        return self._read(size, deadline)
-
-    def _read(self, size: int, deadline: float | None) -> bytes:
-        data = bytearray()
-        while len(data) < size:
-            _wait(self._input, select.POLLIN, deadline)
-            chunk = os.read(self._input, min(size - len(data), _CHUNK))
-            if not chunk:
-                raise EOFError
-            data += chunk
-        return bytes(data)
+    def _read(self, deadline: float | None) -> bytes:
+        if deadline is not None:
+            _wait(self._readable, deadline)
+        chunk = read(self._source, _CHUNK)
+        if not chunk:
+            raise EOFError
+        return chunk
 
 
-def _wait(descriptor: int, event: int, deadline: float | None) -> None:
-    poll = select.poll()
-    poll.register(descriptor, event)
-    left = None if deadline is None else (deadline - time.monotonic()) * 1000
+def _wait(poll: select.poll, deadline: float | None) -> None:
+    left = None if deadline is None else (deadline - monotonic()) * 1000
     if (left is not None and left <= 0) or not poll.poll(left):
         raise TimeoutError

@@ -1,58 +1,44 @@
-"""The first process in the student's jail. It forks a fresh copy for each test, and then resets.
+"""The first process in the student's jail. It serves the tests itself, or forks a copy for each.
 
 It shares the jail with the student's code, so the tests' jail trusts none of its messages.
 """
 
 from __future__ import annotations
 
+import sys
+
+# Modules are listed as they finish loading, and `site` is the last of Python's start-up.
+PRELOADED = set(list(sys.modules)[: list(sys.modules).index("site") + 1])
+# A child that `multiprocessing` spawns runs this file with the student's folder first on the path.
+STUDENTS_PATH, sys.path = sys.path, [__file__.rpartition("/")[0], *sys.path[1:]]
+
 import contextlib
+import json
 import os
 import shutil
 import signal
-import sys
-from collections.abc import Iterator
-from typing import NoReturn
+import stat
+from typing import Any, NoReturn
 
 from jaild_channel import Channel
+from jaild_files import Files, State, scan
+from jaild_server import Server
 from jaild_submission import Submission
 
 WRITABLE = ("/work", "/tmp", "/dev/shm")
+# Tells such a child which modules are the student's.
+MODULES = "JAILD_MODULES"
 
 
-def entries(folder: str) -> Iterator[os.DirEntry[str]]:
-    with contextlib.suppress(FileNotFoundError, PermissionError):
-        yield from list(os.scandir(folder))
-
-
-def state(entry: os.DirEntry[str]) -> tuple[int, ...]:
-    stat = entry.stat(follow_symlinks=False)
-    if entry.is_dir(follow_symlinks=False):
-        return (stat.st_mode,)
-    return (stat.st_mode, stat.st_size, stat.st_ino, stat.st_mtime_ns)
-
-
-def snapshot(keep: dict[str, tuple[int, ...]] | None = None) -> dict[str, tuple[int, ...]]:
-    """The state of every file that a test could change. Removes those not in `keep`."""
-    found, folders = {}, list(WRITABLE)
-    while folders:
-        for entry in entries(folders.pop()):
-            is_folder = entry.is_dir(follow_symlinks=False)
-            if keep is None or entry.path in keep:
-                found[entry.path] = state(entry)
-                folders += [entry.path] * is_folder
-            elif is_folder:
-                shutil.rmtree(entry.path)
-            else:
-                os.unlink(entry.path)
-    return found
-
-
-def reset(start: dict[str, tuple[int, ...]]) -> bool:
+def reset(start: dict[str, State]) -> bool:
     """Kills and deletes what a test left. Returns whether the jail is back in its `start` state."""
     try:
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
-        return snapshot(keep=start) == start
+        for path, state in scan(WRITABLE).items():
+            if path not in start and os.path.lexists(path):
+                (shutil.rmtree if stat.S_ISDIR(state[0]) else os.unlink)(path)
+        return scan(WRITABLE) == start
     except (OSError, RecursionError):
         return False
 
@@ -66,26 +52,37 @@ def end_like(status: int) -> NoReturn:
     os._exit(os.WEXITSTATUS(status))
 
 
+def read_plan() -> dict[str, Any]:
+    with open(os.path.join(os.path.dirname(__file__), "plan.json"), encoding="utf-8") as file:
+        return dict(json.load(file))
+
+
 def main() -> None:
-    # Modules are listed as they finish loading, and `site` is the last of Python's start-up.
-    loaded = list(sys.modules)
-    preloaded = set(loaded[: loaded.index("site") + 1])
-    channel = Channel()
-    plan = channel.receive()
-    if plan["numpy"]:
+    channel, plan = Channel.from_stdio(), read_plan()
+    for name in plan["preload"]:
         with contextlib.suppress(ImportError):
-            __import__("numpy")
-    submission, start = Submission(channel, plan, preloaded), snapshot()
-    channel.send("ready")
+            __import__(name)
+    modules, is_package = channel.receive()
+    os.environ[MODULES] = json.dumps([modules, is_package])
+    submission = Submission(plan, modules, is_package)
+    if plan["is_shared"]:
+        submission.rename_entry()
+    start = scan(WRITABLE)
+
+    def serve() -> None:
+        submission.install(PRELOADED)
+        Server(channel, submission, Files({it: start[it] for it in start if it[:5] != "/dev/"})).run()
+
+    channel.send(["ready"])
     if not plan["forks"]:
-        submission.serve()
-        channel.send((False, sum(os.times()[:4])))
+        serve()
+        channel.send([False, sum(os.times()[:4])])
         os._exit(0)
     while True:
         done_read, done_write = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         copy = os.fork()
         if copy == 0:
-            submission.serve()
+            serve()
             os.write(done_write, b".")
             os._exit(0)
         os.close(done_write)
@@ -97,11 +94,12 @@ def main() -> None:
         if not has_finished:
             end_like(status)
         os.close(done_read)
-        channel.send((reset(start), usage.ru_utime + usage.ru_stime))
+        channel.send([reset(start), usage.ru_utime + usage.ru_stime])
 
 
 if __name__ == "__main__":
-    try:
+    with contextlib.suppress(EOFError):
         main()
-    except EOFError:
-        sys.exit(0)
+else:
+    sys.path = STUDENTS_PATH
+    Submission(read_plan(), *json.loads(os.environ[MODULES])).install(PRELOADED)

@@ -10,11 +10,13 @@ from jaild_names import reachable, undefined
 from jaild_student import Student
 
 
-def is_tests_own(error: BaseException) -> bool:
+def is_tests_own(error: BaseException, students_modules: list[str]) -> bool:
     """Whether the line that raised `error` would fail whatever the student's code had answered."""
     frames = [(it.f_code.co_filename, line) for it, line in traceback.walk_tb(error.__traceback__)]
     file, line = frames[-1]
     if isinstance(error, ImportError):
+        if (error.name or "").partition(".")[0] in students_modules or "cannot import name" in str(error) and not error.path:
+            return False
         file, line = [frame for frame in frames if frame[0].startswith("/work/")][-1]
     if not file.startswith("/work/"):
         return False

@@ -1,166 +1,169 @@
-"""Loads the student's module for one test, and answers that test's requests."""
+"""Finds and loads the student's modules, as beginners write them."""
 
 from __future__ import annotations
 
+import builtins
 import io
+import json
 import os
-import signal
 import sys
-import traceback
-from importlib.machinery import SourceFileLoader
-from types import ModuleType
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec, spec_from_file_location
+from types import CodeType, ModuleType, TracebackType
 from typing import Any
 
-from jaild_channel import Channel
-from jaild_plain import NotPlain, encode
+from jaild_channel import ORIGINAL_BUILTINS
+from jaild_streams import NoInput
+from jaild_values import library
 
-MAX_TEXT = 4000
+__builtins__ = ORIGINAL_BUILTINS
+
 SETUP = "<setup>"
 
 
-class Refused(BaseException):
-    """A request has no answer. The text is for the student."""
-
-
-class Printed(io.RawIOBase):
-    """Keeps what is printed, up to a cap."""
-
-    def __init__(self, descriptor: int, cap: int) -> None:
-        self.descriptor, self.left = descriptor, cap
-        self.kept = bytearray()
-
-    def writable(self) -> bool:
-        return True
-
-    def fileno(self) -> int:
-        return self.descriptor
-
-    def write(self, data: Any) -> int:
-        size = len(data)
-        if self.left > 0:
-            self.kept += data[: self.left]
-        self.left -= size
-        return size
-
-    def take(self) -> tuple[bytes, bool]:
-        """What is new, and whether anything was dropped."""
-        kept, self.kept = self.kept, bytearray()
-        return bytes(kept), self.left < 0
-
-
-def describe(error: BaseException) -> tuple[Any, ...]:
-    """The error's name, built-in base classes, text, arguments and traceback."""
-    report = traceback.TracebackException.from_exception(error)
-    link: traceback.TracebackException | None = report
-    while link:
-        hidden = (os.path.dirname(__file__), "<frozen importlib")
-        link.stack[:] = [frame for frame in link.stack if not frame.filename.startswith(hidden)]
-        link = link.__cause__ or link.__context__
-    try:
-        arguments = error.args if len(encode(error.args)) <= MAX_TEXT else None
-    except NotPlain:
-        arguments = None
-    text, kind = str(report)[:MAX_TEXT], type(error)
-    bases = [base.__name__ for base in kind.__mro__ if base.__module__ == "builtins"]
-    trace = "".join(report.format())[-MAX_TEXT:]
-    return kind.__name__, bases, text, (text,) if arguments is None else arguments, trace
-
-
 class Submission:
-    def __init__(self, channel: Channel, plan: dict[str, Any], preloaded: set[str]) -> None:
-        self.channel, self.plan, self.preloaded = channel, plan, preloaded
-        self.path = os.path.join("/work", plan["entry"])
-        self.file = os.path.basename(self.path)
-        self.printed = [Printed(descriptor, plan["output"]) for descriptor in (1, 2)]
-        self.module = ModuleType("submission")
+    """An import finder. A module that the tests expect of the student is never the host's."""
 
-    def serve(self) -> None:
-        """Returns when the test is over."""
-        own = os.getpid()
-        signal.setitimer(signal.ITIMER_PROF, self.plan["cpu"])
-        streams: list[Any] = list(self.printed)
-        streams = [io.TextIOWrapper(raw, "utf-8", write_through=True) for raw in streams]
-        streams[1].reconfigure(errors="backslashreplace")
-        sys.stdout, sys.stderr = streams
-        while (request := self.channel.receive()) != "end":
-            action, typed, *details = request
-            if typed is not None:
-                sys.stdin = io.TextIOWrapper(io.BytesIO(typed.encode()), "utf-8")
-            try:
-                kind, value = "value", getattr(self, action)(*details)
-            except Refused as refusal:
-                kind, value = "refused", str(refusal)
-            except BaseException as error:
-                kind, value = "raised", describe(error)
-            if os.getpid() != own:
-                os._exit(0)
-            printed = [stream.take() for stream in self.printed]
-            try:
-                self.channel.send((kind, value, printed))
-            except NotPlain as error:
-                why = f"The test can't be given the value of {details[0]}: it is {error}."
-                self.channel.send(("refused", why, printed))
+    def __init__(self, plan: dict[str, Any], modules: list[str], is_package: bool) -> None:
+        self.plan, self.modules, self.is_package = plan, modules, is_package
+        self.entry = os.path.join("/work", plan["files"][0])
+        self.folder, file = os.path.split(self.entry)
+        self.name = os.path.splitext(file)[0]
+        self.input = NoInput()
+        self.stdin = io.TextIOWrapper(io.BufferedReader(self.input), "utf-8")
+        self.prepared: ModuleType | None = None
+        self.is_lenient = True
+        self.notes: list[str] = []
+        # The entry point stands in for the tests' main module, if the student named it otherwise.
+        main = next(iter(modules), "")
+        is_renamed = main and self.name not in modules and not self.locate(main)
+        self.alias = main if is_renamed else None
 
-    def prepare(self) -> None:
-        """Makes imports work as under `python3 FILE`, and runs the setup code."""
-        folder = os.path.dirname(self.path)
-        sys.path[0], sys.argv = folder, [self.path]
-        for name in set(sys.modules) - self.preloaded:
-            top = os.path.join(folder, name.partition(".")[0])
-            if os.path.isfile(top + ".py") or os.path.isfile(top + "/__init__.py"):
+    def rename_entry(self) -> None:
+        """So that a test can also open or run the file by the name that it expects."""
+        if self.alias:
+            path = os.path.join(self.folder, f"{self.alias}.py")
+            os.link(self.entry, path)
+            self.entry, self.name, self.alias = path, self.alias, None
+
+    def install(self, preloaded: set[str]) -> None:
+        """Makes imports work as under `python3 FILE`."""
+        ours = os.path.dirname(__file__)
+        sys.path[:] = [self.folder, *(it for it in sys.path if it not in (ours, self.folder)), ours]
+        sys.argv, sys.stdin = [self.entry], self.stdin
+        own = {it.removesuffix(".py") for it in os.listdir(self.folder) if self.is_module(it)}
+        for name in set(sys.modules) - preloaded:
+            if name.partition(".")[0] in own.union(self.modules):
                 del sys.modules[name]
-        name = os.path.splitext(self.file)[0]
-        if name.isidentifier() and name not in sys.modules:
-            self.module = ModuleType(name)
-        self.module.__file__ = self.path
-        sys.modules[self.module.__name__] = self.module
-        exec(compile(self.plan["setup"], SETUP, "exec", dont_inherit=True), vars(self.module))
+        if not self.name.isidentifier() or self.name in sys.modules:
+            self.name = "submission"
+        sys.meta_path.insert(0, self)
 
-    def load(self) -> None:
-        self.prepare()
-        source = SourceFileLoader(self.module.__name__, self.path).get_data(self.path)
+    def is_module(self, name: str) -> bool:
+        return name.endswith(".py") or os.path.isfile(f"{self.folder}/{name}/__init__.py")
+
+    def locate(self, name: str) -> ModuleSpec | None:
+        """Looks beside the entry point, and then in every other folder."""
+        folders = sorted({os.path.dirname(f"/work/{it}") for it in self.plan["files"]} | {"/work"}, key=len)
+        outside = [it for it in folders if not os.path.isfile(f"{it}/__init__.py")]
+        is_main = name == self.modules[0] and "/work" not in outside
+        spec = PathFinder.find_spec(name, [*(it for it in [self.folder] if it in outside), *outside])
+        spec = spec if spec and spec.origin else None if is_main else spec
+        if spec is None and is_main and (self.is_package or os.path.getsize("/work/__init__.py")):
+            # A lone folder was unwrapped when it was handed in, and it was the package.
+            return spec_from_file_location(name, "/work/__init__.py", submodule_search_locations=["/work"])
+        return spec or PathFinder.find_spec(name, folders)
+
+    def find_spec(self, name: str, path: Any = None, _: Any = None) -> ModuleSpec | None:
+        if name in self.modules and name != self.alias:
+            spec = self.locate(name)
+            if spec is None:
+                raise ModuleNotFoundError(f"No module named '{name}'", name=name)
+            home = os.path.dirname(spec.origin or "")
+            if not spec.submodule_search_locations and home not in sys.path:
+                sys.path.insert(1, home)
+        elif name in (self.name, self.alias):
+            spec = spec_from_file_location(name, self.entry, loader=SourceFileLoader(name, self.entry))
+        elif path is None and name in sys.builtin_module_names:
+            return None
+        else:
+            spec = PathFinder.find_spec(name, [self.folder] if path is None else path)
+        if not (spec and spec.origin and spec.origin.startswith("/work/")):
+            return spec if name in self.modules else None
+        if isinstance(spec.loader, SourceFileLoader):
+            spec.loader = Loader(spec.name, spec.origin, self)
+        return spec
+
+    def prepare(self) -> ModuleType:
+        """The entry point's module, with only the setup code run in it."""
+        spec = spec_from_file_location(self.name, self.entry, loader=SourceFileLoader(self.name, self.entry))
+        assert spec
+        module = module_from_spec(spec)
+        vars(module)["__builtins__"] = vars(builtins)
+        if self.plan["params"] is not None:
+            vars(module)["params"] = json.loads(self.plan["params"])
+        exec(compile(self.plan["setup"], SETUP, "exec", dont_inherit=True), vars(module))
+        return module
+
+
+class Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, submission: Submission) -> None:
+        super().__init__(name, path)
+        self.submission = submission
+
+    def create_module(self, spec: ModuleSpec) -> ModuleType | None:
+        owner = self.submission
+        if self.path != owner.entry:
+            return None
+        module, owner.prepared = owner.prepared or owner.prepare(), None
+        module.__name__, module.__loader__, module.__package__ = spec.name, self, spec.parent
+        return module
+
+    def get_code(self, _: str | None) -> CodeType:
         try:
-            code = compile(source, self.path, "exec", dont_inherit=True)
+            return compile(self.get_data(self.path), self.path, "exec", dont_inherit=True)
         except ValueError as error:  # A NUL byte, before Python 3.12.
             raise SyntaxError(str(error)) from None
-        exec(code, vars(self.module))
 
-    def get(self, name: str) -> Any:
-        found: Any = self.module
-        for part in name.split("."):
-            try:
-                found = getattr(found, part)
-            except AttributeError:
-                raise Refused(f"{self.file} does not define {name}.") from None
-            if helper := self.helper_of(found):
-                raise Refused(f"{name} belongs to the helper {helper}: define it in {self.file}.")
-        return found
-
-    def helper_of(self, found: Any) -> str | None:
-        helpers: list[str] = self.plan["helpers"]
-        if isinstance(found, ModuleType):
-            return found.__name__ if found.__name__ in helpers else None
-        home = getattr(found, "__module__", None)
-        if not callable(found) or home not in helpers:
-            return None
-        # What a helper's decorator made of the student's function is the student's.
-        is_made = "<locals>" in getattr(found, "__qualname__", "<locals>")
-        is_exported = any(found is value for value in vars(sys.modules[home]).values())
-        return str(home) if is_exported or not is_made else None
-
-    def has(self, name: str) -> bool:
+    def exec_module(self, module: ModuleType) -> None:
+        """Top-level code that asks for input or exits costs no function its marks."""
+        owner, code, names = self.submission, self.get_code(None), vars(module)
+        names.setdefault("__builtins__", vars(builtins))
+        was_loading, owner.input.is_loading = owner.input.is_loading, owner.is_lenient
+        owner.input.reads *= was_loading
         try:
-            self.get(name)
-        except Refused:
-            return False
-        return True
+            exec(code, names)
+        except BaseException as error:
+            has_asked = bool(owner.input.reads) or isinstance(error, EOFError)
+            if not (owner.is_lenient and (has_asked or isinstance(error, SystemExit))):
+                raise
+            line = _line_in(error.__traceback__, code)
+            sys.settrace(None)
+            self.define_the_rest(names, line, may_redefine=has_asked)
+            what = "waits for input" if has_asked else "exits"
+            file = os.path.basename(self.path)
+            owner.notes.append(f"{file} {what} at line {line}, so only definitions were run after that.")
+        finally:
+            if owner.input.is_loading and owner.input.reads:
+                sys.settrace(None)
+            owner.input.is_loading = was_loading
+        owner.notes += map(str, names.get("__jaild_notes__", ()))
 
-    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        function = self.get(name)
-        if not callable(function):
-            raise Refused(f"{name} in {self.file} is not a function.")
-        return function(*args, **kwargs)
+    def define_the_rest(self, names: dict[str, Any], line: int, may_redefine: bool) -> None:
+        """What follows an `exit` never ran for the student, so it must replace nothing."""
+        ast = library("ast")
+        kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
+        before = {} if may_redefine else dict(names)
+        for statement in ast.parse(self.get_data(self.path)).body:
+            if statement.lineno > line and isinstance(statement, (*kinds, ast.Assign, ast.AnnAssign)):
+                try:
+                    exec(compile(ast.Module([statement], []), self.path, "exec"), names)
+                except (Exception, SystemExit):
+                    sys.settrace(None)
+        names.update(before)
 
-    def arguments_after(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        self.call(name, args, kwargs)
-        return args
+
+def _line_in(trace: TracebackType | None, code: CodeType) -> int:
+    while trace and trace.tb_frame.f_code is not code:
+        trace = trace.tb_next
+    return trace.tb_lineno if trace else 0

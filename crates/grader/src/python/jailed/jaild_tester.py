@@ -7,22 +7,50 @@ import os
 import random
 import sys
 import traceback
+from json import dumps
 from typing import Any
 
-from jaild_student import Peer
+import jaild_gradescope
+from jaild_channel import Channel
+from jaild_forwarding import Forwarder
+from jaild_imports import Importer, is_on_host
+from jaild_session import Session
+from jaild_survey import Survey
 
 ARGUMENTS = ["-c", os.devnull, "--rootdir=/work", "--capture=no", "--tb=short", "--color=no"]
 UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "pastebin", "stepwise"]
+# The host's plugins are loaded only for tests that have these words.
+PLUGINS = {"pytest_mock": r"\bmocker\b", "pytest_asyncio.plugin": r"mark\.asyncio|pytest_asyncio"}
+
+
+def reach_the_student(session: Session, survey: Survey) -> None:
+    plan = session.plan
+    if plan["run"] is None:
+        survey.complete(plan["modules"], plan["has_reference"])
+    session.needs_given = survey.mentions(r"\.given\b")
+    session.needs_logs = survey.mentions(r"caplog|assert(No)?Logs|logging")
+    session.needs_descriptors = survey.mentions(r"capfd")
+    forwarder = Forwarder(session, plan["modules"]["names"])
+
+    def on_test_import(names: dict[str, Any]) -> None:
+        forwarder.equip(names)
+        session.surroundings.hook_loaded()
+
+    forwarder.hook_loaded()
+    Importer(session, plan["modules"]["names"], on_test_import).install()
+    session.surroundings.install()
+    jaild_gradescope.install()
 
 
 def main() -> None:
     with open(os.path.join(os.path.dirname(__file__), "plan.json"), encoding="utf-8") as file:
         plan = json.load(file)
-    peer, records = Peer(plan["student"]), open(os.dup(2), "w", errors="replace")  # noqa: SIM115
+    channel, records = Channel.from_stdio(), open(os.dup(2), "w", errors="replace")  # noqa: SIM115
     os.dup2(1, 2)
 
     def report(event: str, **details: Any) -> None:
-        print(json.dumps({event: details}, ensure_ascii=False), file=records, flush=True)
+        records.write(dumps({event: details}, ensure_ascii=False) + "\n")
+        records.flush()
 
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     try:
@@ -32,15 +60,21 @@ def main() -> None:
         return report("broken", reason=f"function tests need pytest, which jails can't see: {hint}")
     from jaild_plugin import Grader
 
+    session, survey = Session(channel, plan, report), Survey()
     # Parameters that are drawn at random must be the same in every run.
     random.seed(0)
     arguments = ARGUMENTS + [f"-pno:{name}" for name in UNUSED_PLUGINS] + plan["files"]
-    grader = Grader(plan, peer, report)
+    wanted = (it for it, words in PLUGINS.items() if survey.mentions(words))
+    arguments += [f"-p{it}" for it in wanted if is_on_host(it.partition(".")[0])]
+    grader = Grader(session)
+    reach_the_student(session, survey)
     sys.stderr = grader.errors
     try:
-        pytest.main(arguments, plugins=[grader])
+        pytest.main([*arguments, "--continue-on-collection-errors"], plugins=[grader, grader.collection])
     except BaseException:
         traceback.print_exc()
+    if plan["run"] is not None and grader.collection.failures:
+        return grader.run_tests([])
     report("broken", reason=f"pytest stopped early: {grader.errors.getvalue()[-2000:]}")
 
 

@@ -1,0 +1,7 @@
+import pytest
+from zoo import Cage
+
+
+@pytest.fixture(scope="module")
+def cage():
+    return Cage(size=10)
