@@ -89,10 +89,11 @@ def lay_out(root, test, into):
 
 
 def plain(assignment, file):
-    with tempfile.TemporaryDirectory() as scratch:
+    # In a tmpfs, as a jail's files are, so that folders list in the same order.
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
         copy = shutil.copytree(assignment, Path(scratch, "copy"))
         subprocess.run(["chown", "-R", "65534", scratch], check=True)
-        command = [*CONFINED, *ENVIRONMENT, f"HOME={scratch}", "python3", "-B", "-c", PLAIN, file]
+        command = [*CONFINED, *ENVIRONMENT, f"HOME={scratch}", f"TMPDIR={scratch}", "python3", "-B", "-c", PLAIN, file]
         done = subprocess.run(command, cwd=copy, capture_output=True, timeout=TIMEOUT, check=False)
     return {name.partition("::")[2] for name in json.loads(done.stdout or "[]")}
 

@@ -4,7 +4,7 @@ use jaild_tests::*;
 
 use crate::class::{Class, mark_of};
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
 /// An assignment in `a/`, and the marks of the submissions in `s/`, in the order given.
 pub fn marks_on(daemon: &Daemon, files: &[(&str, &str)], submissions: &[&str]) -> Vec<Value> {
@@ -15,7 +15,7 @@ pub fn marks_on(daemon: &Daemon, files: &[(&str, &str)], submissions: &[&str]) -
     submissions.iter().map(|name| mark_of(&run, name).result).collect()
 }
 
-fn mark_on(daemon: &Daemon, settings: &str, tests: &str, program: &str) -> Value {
+pub fn mark_on(daemon: &Daemon, settings: &str, tests: &str, program: &str) -> Value {
     let tests = format!("import pytest\n{tests}");
     let files =
         [("a/assignment.toml", settings), ("a/tests/test_it.py", &tests), ("s/main.py", program)];
@@ -47,14 +47,6 @@ fn the_example_is_graded_and_its_reference_passes() {
     assert!(traceback.contains("line 2, in mean") && !traceback.contains("jaild"), "{traceback}");
     says(&marks[1]["cases"][3], "wrong_answer", "([1, 2, 3],) == ([3, 1, 2],)");
     says(&marks[2], "invalid", "statistics (cy.py, line 1)");
-}
-
-#[test]
-fn the_codec_keeps_plain_data_and_refuses_all_else() {
-    let mut jailctl = Daemon::shared().jailctl();
-    jailctl.args(["run", "-n", "--wall", "60s", "--file"]);
-    jailctl.arg(format!("{ROOT}/crates/grader/src/python/jailed/jaild_plain.py"));
-    execute(jailctl.arg(format!("{ROOT}/tests/suites/grade/plain_data.py"))).prints("all hold\n");
 }
 
 #[test]

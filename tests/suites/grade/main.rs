@@ -15,6 +15,7 @@ mod harness;
 mod helpers_and_imports;
 mod icpc;
 mod icpc_interactive;
+mod imported;
 mod intake;
 mod languages;
 mod notebooks;

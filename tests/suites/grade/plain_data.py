@@ -1,19 +1,12 @@
-"""Seeded properties of the codec for function tests. It runs in a jail, beside the codec."""
+"""Seeded properties of values that cross by copy. It runs in a jail, beside the codec."""
 
+import json
 import math
 import random
-import struct
 
 import numpy
-from jaild_plain import (
-    MAX_BYTES,
-    MAX_DEPTH,
-    MAX_VALUES,
-    DecodeError,
-    NotPlain,
-    decode,
-    encode,
-)
+from jaild_channel import Uncarriable
+from jaild_copies import COPIER, copy_of
 
 dice = random.Random(1)
 DTYPES = ["?", "i1", ">i4", "u8", "f2", "f8", "c16", "S3", "U2", "M8[s]", "m8[ms]", "i2,f4"]
@@ -50,8 +43,8 @@ def value(depth=3):
         leaf,
         array,
         lambda: dice.choice([list, tuple])(value(depth - 1) for _ in count),
-        lambda: [dice.getrandbits(dice.choice([9, 64])) for _ in count],
-        lambda: [dice.random() for _ in count],
+        lambda: [dice.getrandbits(dice.choice([9, 64])) for _ in count] * 20,
+        lambda: [dice.random() for _ in count] * 20,
         lambda: {key(2) for _ in count},
         lambda: {key(2): value(depth - 1) for _ in count},
     ]
@@ -79,25 +72,15 @@ def refuses(function, argument, kind, words):
 
 for _ in range(1000):
     sent = value()
-    data = encode(sent)
-    assert spelt(decode(data)) == spelt(sent), sent
-    refuses(decode, data[: dice.randrange(len(data))], DecodeError, "")
-    damaged = bytearray(data)
-    damaged[dice.randrange(len(data))] = dice.choice([dice.randrange(256), *b"[{<AOqi"])
-    try:
-        arrived = decode(bytes(damaged))
-    except DecodeError:
-        continue
-    encode(arrived)
+    assert spelt(COPIER.decode(json.loads(json.dumps(copy_of(sent))))) == spelt(sent), sent
 
 cycle = []
 cycle.append(cycle)
-refuses(encode, cycle, NotPlain, "contains itself")
-refuses(encode, [object()], NotPlain, "type object")
-refuses(encode, numpy.array([None]), NotPlain, "objects")
-refuses(encode, bytes(MAX_BYTES), NotPlain, "larger than 32 MB")
-refuses(decode, b"[\1\0\0\0" * (MAX_DEPTH + 1) + b"N", DecodeError, "levels deep")
-refuses(decode, b"q" + struct.pack("<I", 8 * MAX_VALUES) + bytes(8 * MAX_VALUES), DecodeError, "values")
-refuses(decode, b"A" + encode(["|O8", (1,), bytes(8), False])[1:], DecodeError, "dtype")
-refuses(decode, b"A" + encode(["<i8", (1 << 40, 0), b"", False])[1:], DecodeError, "shape")
+refuses(copy_of, cycle, Uncarriable, "contains itself")
+refuses(copy_of, [object()], Uncarriable, "type object")
+refuses(COPIER.decode, ["ref", 1], KeyError, "1")
+refuses(COPIER.decode, ["value", "os:system", ["true"]], ValueError, "unknown tag")
+refuses(COPIER.decode, ["copy", "subprocess:Popen", ["true"], []], ValueError, "unknown container")
+refuses(COPIER.decode, ["copy", "numpy:ndarray", ["|O8", ["tuple", [1]]], []], ValueError, "dtype")
+refuses(COPIER.decode, ["copy", "numpy:ndarray", ["<i8", ["tuple", [1 << 40, 0]]], []], ValueError, "shape")
 print("all hold")

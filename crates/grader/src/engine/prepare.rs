@@ -40,8 +40,9 @@ impl Recipe {
             program.files.retain(|name, _| {
                 !self.frameworks.iter().any(|it| it.is_own_test(name, &own.files))
             });
-            let (language, mut build) =
-                self.find_sources(&program, self.needs_entry, solution, &jails.languages).map_err(invalid)?;
+            let (language, mut build) = self
+                .find_sources(&program, self.needs_entry, solution, &jails.languages)
+                .map_err(invalid)?;
             let language = language.for_job(&self.job)?;
             self.apply_rules(&language, &mut build.sources, host.connection())?;
             let mut secrets = self.overlay.clone();

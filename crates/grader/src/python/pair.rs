@@ -40,6 +40,8 @@ const TESTER: &[Script] = &jailed![
     "names",
     "plugin",
     "session",
+    "signatures",
+    "sources",
     "student",
     "surroundings",
     "survey",

@@ -14,12 +14,13 @@ from weakref import WeakValueDictionary
 import jaild_errors
 import jaild_lending as lending
 from jaild_channel import ORIGINAL_BUILTINS, Channel, Garbled, Uncarriable
-from jaild_copies import COPIER, MAX_INTERNED, copy_of
-from jaild_equality import family, says_equal
+from jaild_copies import COPIER, MAX_INTERNED, classify
+from jaild_equality import detached, family, says_equal
 from jaild_failure import Failure, Missing
 from jaild_heap import Copy
 from jaild_link import Link
-from jaild_shapes import Shape
+from jaild_shapes import SPECIALS, Shape
+from jaild_signatures import signature_of
 from jaild_standins import is_standin
 from jaild_surroundings import Surroundings
 from jaild_trial import Trial
@@ -32,6 +33,12 @@ _FREE_SECONDS = 100e-6
 # An attribute that is read this often is cached, which halves the cost of calling a method.
 _PIN_AFTER = 8
 _MAX_PINS = 16
+# Only a mock of the test's may answer to these, and never an object that is put in its place.
+_MOCKS_OWN = frozenset(
+    "assert_called assert_called_once assert_called_with assert_called_once_with assert_any_call"
+    " assert_has_calls assert_not_called assert_awaited_with assert_awaited_once_with"
+    " assert_awaited assert_awaited_once call_args call_args_list mock_calls method_calls".split()
+)
 _KINDS: dict[type, str] = {TimeoutError: "wall_time", EOFError: "ended", Garbled: "garbled"}
 _links: WeakValueDictionary[int, Client] = WeakValueDictionary()
 
@@ -51,12 +58,17 @@ class Client(Link):
         self.pins: dict[tuple[int, str], tuple[Any, Any]] = {}
         self.reads: dict[tuple[int, str], int] = {}
         self.last_name = ""
-        self.students_names: set[tuple[int, str]] = set()
+        # Private attributes that the student's code added, with their objects, so that no id is reused.
+        self.students_names: dict[tuple[int, str], Any] = {}
+        # For a test's mixin, its copy in the student's jail.
+        self.mixins: dict[type, Any] = {}
+        self.verdicts: dict[int, tuple[BaseException, BaseException]] = {}
         self.pickles: dict[int, bytes] = {}
         _links[id(self)] = self
 
     def begin(self, trial: Trial) -> None:
         self.trial, self.pins, self.reads, self.waiting = trial, {}, {}, [("begin",)]
+        self.verdicts.clear()
         self.renew_credit()
 
     def request(self, operation: str, *arguments: Any) -> Any:
@@ -140,15 +152,28 @@ class Client(Link):
     def serve(self, operation: str, values: list[Any], new: list[int]) -> tuple[str, tuple[Any]]:
         self.serving += 1
         try:
-            return super().serve(operation, values, new)
+            kind, (answer,) = super().serve(operation, values, new)
         finally:
             self.serving -= 1
+        if kind == "raise" and jaild_errors.is_verdict(answer):
+            # Its text holds the expected value, so a blank one goes in its place.
+            blank = AssertionError()
+            self.verdicts[id(blank)] = blank, answer
+            return kind, (blank,)
+        return kind, (answer,)
 
     def check(self, kind: str, values: list[Any]) -> None:
         if kind == "uncarriable":
             raise Uncarriable(str(values[0])[:300])
         if kind == "argument" and values[0] < 0:
             raise ValueError("it is no answer")
+        if kind == "raise" and id(values[0]) in self.verdicts:
+            values[0] = self.verdicts.pop(id(values[0]))[1]
+        # A stand-in for a string could pass a check as one name, and then be used as another.
+        if kind in ("get", "set", "delete", "special") and type(values[1]) is not str:
+            raise ValueError("it has a name that is no string")
+        if kind == "call" and values[1] is not None and not _are(values[1], str):
+            raise ValueError("it has a keyword that is no string")
         super().check(kind, values)
 
     def notices(self) -> list[tuple[Any, ...]]:
@@ -158,6 +183,8 @@ class Client(Link):
         return notices
 
     def notice(self, kind: str, *details: Any) -> None:
+        if not _are((kind, *details), str, int, bytes, type(None)):
+            raise ValueError("it has a notice that is not plain")
         if kind == "unpin":
             self.pins.clear()
         elif kind in ("print", "cut", "note"):
@@ -175,6 +202,8 @@ class Client(Link):
 
     def get(self, it: Any, name: str) -> Any:
         key, self.last_name = (id(it), name), name
+        if name in _MOCKS_OWN:
+            raise AttributeError(f"the test's mock was replaced, and has no {name}")
         if key in self.pins:
             return self.pins[key][1]
         if len(self.reads) > 1000:
@@ -202,37 +231,50 @@ class Client(Link):
         if type(expected) is Missing or type(expected).__module__.startswith(("_pytest", "unittest.mock")):
             return NotImplemented
         others, place = family(expected)
-        results = self.request("compare", it, name, *map(_copied, others))
+        results = self.request("compare", it, name, *map(detached, others))
         if type(results) is not tuple or len(results) != len(others):
             self.lose(Garbled("it is no answer"))
-        has_raised, result = own = results[place]
-        if says_equal(name, own):
-            decoys = results[:place] + results[place + 1 :] or self.request("compare", it, name, object())
-            if any(says_equal(name, it) for it in decoys):
+        # All are asked in the order sent, since being asked first would give the real one away.
+        claims = [says_equal(name, it) for it in results]
+        has_raised, result = results[place]
+        if claims.pop(place):
+            if any(claims or [says_equal(name, *self.request("compare", it, name, object()))]):
                 message = f"The program's {type(it).__name__} claims to equal values that differ."
                 self.trial.fail(Failure("wrong_answer", message))
-        elif has_raised:
+            return result if _is_array(result) else name == "__eq__"
+        if has_raised is True:
             raise result
-        elif result is not NotImplemented and type(result) is not bool and is_standin(result):
-            # Its truth could change by the time that the test asks.
-            return name == "__ne__"
-        return result
+        return result if result is NotImplemented else name == "__ne__"
 
     def subclass(self, name: str, bases: tuple[Any, ...], names: Any, options: Any) -> Any:
         frame = sys._getframe(2)
         frame.f_globals.setdefault("super", self.super)
         cell = names.pop("__classcell__", None)
-        bases = names.pop("__orig_bases__", bases)
+        bases = tuple(map(self.base_there, names.pop("__orig_bases__", bases)))
         made = self.request("subclass", name, bases, tuple(names.items()), tuple(options.items()))
         if cell is not None:
             cell.cell_contents = made
         return made
+
+    def base_there(self, base: Any) -> Any:
+        """A class in the student's jail can only inherit from a copy of the test's."""
+        if is_standin(base) or not isinstance(base, type) or not lending.is_tests_own(base):
+            return base
+        if not lending.lends_class(base):
+            self.trial.fail(Failure("unsendable", f"{base.__name__} can't be a base beside the program's class."))
+        if base not in self.mixins:
+            names = tuple(it for it in vars(base).items() if it[0] not in ("__dict__", "__weakref__", "_abc_impl"))
+            bases = tuple(map(self.base_there, base.__bases__))
+            self.mixins[base] = self.request("subclass", base.__name__, bases, names, ())
+        return self.mixins[base]
 
     def super(self, *arguments: Any) -> Any:
         """Replaces `super` in a file of tests that inherits from the student's class."""
         if not arguments:
             frame = sys._getframe(1)
             arguments = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
+        if len(arguments) == 2 and is_standin(arguments[1]):
+            arguments = self.mixins.get(arguments[0], arguments[0]), arguments[1]
         if is_standin(arguments[0]):
             return _Super(self.request("library", "builtins:super", None, *arguments))
         return super(*arguments)
@@ -256,7 +298,7 @@ class Client(Link):
         if type(value) is Missing:
             self.trial.failure = self.trial.failure or (None if Missing.is_loading else value.failure)
             return None
-        if value is sys.stdout or value is sys.stderr:
+        if (value is sys.stdout or value is sys.stderr) and not lending.is_fake(value):
             return ["stream", 1 if value is sys.stdout else 2]
         if number in self.pickles and self.pickles[number] != lending.pickled(value):
             del self.numbers[id(value)]
@@ -265,6 +307,11 @@ class Client(Link):
     def decode_other(self, wire: list[Any]) -> Any:
         if wire[0] == "stream":
             return sys.stdout if wire[1] == 1 else sys.stderr
+        if wire[0] == "method":
+            # Binding any other function would make a handle by which it could be called.
+            function = self.decode(wire[1])
+            if not (is_standin(function) or type(function) is types.FunctionType and lending.is_tests_own(function)):
+                raise ValueError("it binds a function of the host's")
         return super().decode_other(wire)
 
     def decode_copy(self, wire: Any) -> Any:
@@ -290,21 +337,23 @@ class Client(Link):
     def allow(self, it: Any, what: str, rule: Callable[[], bool]) -> None:
         """Only the test's own handles may be used: never a value, nor one of the host's names."""
         number = self.number_of(it)
-        if number <= 0 or number in self.pickles or not rule():
+        is_copy = number in self.pickles or classify(type(it))[3] is not None
+        if number <= 0 or is_copy or not rule():
             if not what.startswith("__"):
                 self.trial.refused = f"{type(it).__name__}.{what}"[:100]
             raise AttributeError(f"'{type(it).__name__}' object of the test does not lend '{what}'")
 
     def allow_name(self, it: Any, name: str) -> None:
-        if type(name) is not str:
-            raise TypeError("an attribute's name must be a string")
         self.allow(it, name, lambda: lending.may_name(it, name, (id(it), name) in self.students_names))
 
     def do_get(self, it: Any, name: str) -> Any:
-        if type(name) is str and name in _VIEWS:
+        if name in _VIEWS:
             self.allow(it, name, lambda: not lending.is_sealed(it))
             return _VIEWS[name](self, it)
-        self.allow_name(it, name)
+        if name in SPECIALS:
+            self.allow(it, name, lambda: lending.may_use(it, name))
+        else:
+            self.allow_name(it, name)
         value = getattr(it, name)
         self.allow(it, name, lambda: not lending.is_sealed(value))
         return value
@@ -321,11 +370,11 @@ class Client(Link):
         return names if is_plain and len(public) == len(names) else public
 
     def do_set(self, it: Any, name: str, value: Any) -> None:
-        if type(name) is str and name.startswith("_") and not is_standin(it) and lending.may_add(it, name):
-            self.students_names.add((id(it), name))
+        if name.startswith("_") and not is_standin(it) and lending.may_add(it, name):
+            self.students_names[id(it), name] = it
         self.allow_name(it, name)
         self.allow(it, name, lambda: lending.is_open(it) or bool(lending.mock_class(it)))
-        self.allow(it, name, lambda: name not in ("__bases__", "__module__"))
+        self.allow(it, name, lambda: name not in ("__bases__", "__module__", "__init__"))
         setattr(it, name, value)
 
     def do_delete(self, it: Any, name: str) -> None:
@@ -336,6 +385,10 @@ class Client(Link):
     def do_call(self, it: Any, keywords: tuple[str, ...] | None, *values: Any) -> Any:
         self.allow(it, "__call__", lambda: lending.may_use(it, "__call__"))
         return super().do_call(it, keywords, *values)
+
+    def do_echo(self, it: Any) -> Any:
+        self.allow(it, "__eq__", lambda: True)
+        return it
 
     def do_special(self, it: Any, name: str, *arguments: Any) -> Any:
         try:
@@ -389,37 +442,19 @@ class _Super:
         return getattr(object.__getattribute__(self, "remote"), name)
 
 
-def _signature(_: Client, it: Any) -> Any:
-    """A default could be the expected value, so only the simplest are shown."""
-    if not callable(it) or lending.mock_class(it) and type(it) is not types.FunctionType:
-        raise AttributeError("__signature__")
-    signature = inspect.signature(it)
-    shown = (inspect.Parameter.empty, None, True, False)
-    parameters = [
-        each.replace(
-            default=each.default if any(each.default is it for it in shown) else ...,
-            annotation=each.annotation if lending.dumped(each.annotation) else each.empty,
-        )
-        for each in signature.parameters.values()
-    ]
-    return signature.replace(parameters=parameters, return_annotation=signature.empty)
-
-
 _VIEWS: dict[str, Callable[[Client, Any], Any]] = {
     "__dict__": Client.public_names,
-    "__signature__": _signature,
+    "__signature__": lambda _, it: signature_of(it),
     "__annotations__": lambda _, it: dict(it.__annotations__),
 }
 
 
-def _copied(value: Any) -> Any:
-    """So that the student's code can't change an expected value."""
-    if type(value) in (list, tuple, set, frozenset, dict, bytearray) or type(value).__module__ == "numpy":
-        try:
-            return Copy(copy_of(value))
-        except Uncarriable:
-            return type(value)(value)
-    return value
+def _are(values: Any, *kinds: type) -> bool:
+    return type(values) is tuple and all(any(type(it) is kind for kind in kinds) for it in values)
+
+
+def _is_array(value: Any) -> bool:
+    return not is_standin(value) and type(value).__module__ == "numpy"
 
 
 def _unpickle(link: int, data: bytes) -> Any:

@@ -21,13 +21,14 @@ import stat
 from typing import Any, NoReturn
 
 from jaild_channel import Channel
-from jaild_files import Files, State, scan
+from jaild_files import ROOTS, Files, State, is_private, scan
 from jaild_server import Server
 from jaild_submission import Submission
 
 WRITABLE = ("/work", "/tmp", "/dev/shm")
+PLAN = os.path.join(os.path.dirname(__file__), "plan.json")
 # Tells such a child which modules are the student's.
-MODULES = "JAILD_MODULES"
+MODULES = "/tmp/cache/jaild-modules.json"
 
 
 def reset(start: dict[str, State]) -> bool:
@@ -35,10 +36,10 @@ def reset(start: dict[str, State]) -> bool:
     try:
         with contextlib.suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
-        for path, state in scan(WRITABLE).items():
+        for path, state in scan(WRITABLE, ()).items():
             if path not in start and os.path.lexists(path):
                 (shutil.rmtree if stat.S_ISDIR(state[0]) else os.unlink)(path)
-        return scan(WRITABLE) == start
+        return scan(WRITABLE, ()) == start
     except (OSError, RecursionError):
         return False
 
@@ -52,26 +53,29 @@ def end_like(status: int) -> NoReturn:
     os._exit(os.WEXITSTATUS(status))
 
 
-def read_plan() -> dict[str, Any]:
-    with open(os.path.join(os.path.dirname(__file__), "plan.json"), encoding="utf-8") as file:
-        return dict(json.load(file))
+def read(path: str) -> Any:
+    with open(path, encoding="utf-8") as file:
+        return json.load(file)
 
 
 def main() -> None:
-    channel, plan = Channel.from_stdio(), read_plan()
+    channel, plan = Channel.from_stdio(), read(PLAN)
     for name in plan["preload"]:
         with contextlib.suppress(ImportError):
             __import__(name)
     modules, is_package = channel.receive()
-    os.environ[MODULES] = json.dumps([modules, is_package])
+    os.makedirs(os.path.dirname(MODULES), exist_ok=True)
+    with open(MODULES, "w", encoding="utf-8") as file:
+        json.dump([modules, is_package], file)
     submission = Submission(plan, modules, is_package)
     if plan["is_shared"]:
         submission.rename_entry()
-    start = scan(WRITABLE)
+    start = scan(WRITABLE, ())
+    shared = {path: it for path, it in start.items() if path.startswith(ROOTS) and not is_private(path)}
 
     def serve() -> None:
         submission.install(PRELOADED)
-        Server(channel, submission, Files({it: start[it] for it in start if it[:5] != "/dev/"})).run()
+        Server(channel, submission, Files(shared)).run()
 
     channel.send(["ready"])
     if not plan["forks"]:
@@ -102,4 +106,4 @@ if __name__ == "__main__":
         main()
 else:
     sys.path = STUDENTS_PATH
-    Submission(read_plan(), *json.loads(os.environ[MODULES])).install(PRELOADED)
+    Submission(read(PLAN), *read(MODULES)).install(PRELOADED)

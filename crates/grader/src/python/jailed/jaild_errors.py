@@ -13,6 +13,8 @@ __builtins__ = ORIGINAL_BUILTINS
 
 GROUPS = ORIGINAL_BUILTINS.get("BaseExceptionGroup", ())
 _SLOTS: dict[str, Any] = dict(vars(BaseException))
+# Their exceptions steer a run: `unittest` takes one of them for a pass.
+_FRAMEWORKS = ("_pytest", "pytest", "unittest", "doctest", "bdb", "hypothesis", "jaild_")
 _LINKS = ("args", "__cause__", "__context__", "__suppress_context__")
 # `AttributeError.obj` could be any object of the test's. A group gets its fields from `__new__`.
 _UNSENT = ("obj", "message", "exceptions")
@@ -25,7 +27,7 @@ def is_plain_error(kind: object) -> bool:
         and issubclass(kind, BaseException)
         and all(issubclass(base, BaseException) for base in kind.__mro__[:-1])
         and not hasattr(kind, "__del__")
-        and not kind.__module__.startswith(("_pytest", "pytest", "bdb"))
+        and not any(base.__module__.startswith(_FRAMEWORKS) for base in kind.__mro__)
     )
 
 
@@ -66,12 +68,17 @@ def _fill(error: BaseException, parts: list[Any]) -> None:
             _SLOTS["__dict__"].__get__(error)[name] = value
 
 
+def is_verdict(error: BaseException) -> bool:
+    """Whether an assertion or the framework raised it."""
+    outcome = (it.__name__ == "OutcomeException" for it in type.mro(type(error)))
+    return issubclass(type(error), AssertionError) or any(outcome)
+
+
 def _public_parts(error: BaseException) -> list[Any]:
     """A failed assertion holds the expected value, and a chain leads to whatever came before."""
     args, _, _, _, *named = _parts(error)
-    is_failure = isinstance(error, AssertionError) or not is_plain_error(type(error))
     public = [it for it in named if not it[0].startswith("_")]
-    return [(), None, None, False] if is_failure else [args, None, None, False, *public]
+    return [(), None, None, False] if is_verdict(error) else [args, None, None, False, *public]
 
 
 WHOLE = Container(_parts, _fill, is_mirrored=False)

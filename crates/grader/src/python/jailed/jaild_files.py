@@ -44,13 +44,17 @@ def _state(path: str) -> State | None:
     return (found.st_mode, found.st_size, found.st_ino, found.st_mtime_ns)
 
 
-def scan(roots: tuple[str, ...] = ROOTS) -> dict[str, State]:
+def is_private(path: str) -> bool:
+    return any(f"{path}/".startswith(f"{it}/") for it in PRIVATE)
+
+
+def scan(roots: tuple[str, ...] = ROOTS, skipped: tuple[str, ...] = PRIVATE) -> dict[str, State]:
     """The state of everything below `roots`, with each folder before what it holds."""
     found, folders = {}, list(roots)
     while folders:
         with suppress(OSError), scandir(folders.pop()) as entries:
             for entry in entries:
-                if entry.path not in PRIVATE and (state := _state(entry.path)):
+                if entry.path not in skipped and (state := _state(entry.path)):
                     found[entry.path] = state
                     folders += [entry.path] * stat.S_ISDIR(state[0])
     return found
@@ -82,7 +86,7 @@ class Files:
         elif (event != "open" or details[2] & _WRITING) and not isinstance(details[0], int):
             with suppress(OSError, TypeError):
                 path = abspath(os.fsdecode(details[0]))
-                if path.startswith(ROOTS) and not path.startswith(PRIVATE):
+                if path.startswith(ROOTS) and not is_private(path):
                     self.opened.pop(path, None)
                     self.opened[path] = True
 

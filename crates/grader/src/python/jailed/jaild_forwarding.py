@@ -12,13 +12,14 @@ import sys
 from collections.abc import Callable
 from os import lstat
 from os.path import abspath
-from types import CodeType, FrameType
+from types import CodeType, FrameType, MethodType
 from typing import Any
 
 from jaild_channel import ORIGINAL_BUILTINS
 from jaild_failure import Failure
 from jaild_imports import is_free, is_test_frame
 from jaild_session import Session
+from jaild_sources import syntax_tree
 from jaild_standins import call, is_standin, origin
 from jaild_values import name_of
 
@@ -53,7 +54,7 @@ class Forwarder:
     def __init__(self, session: Session, modules: list[str]) -> None:
         self.session, self.modules = session, modules
         self.files = {*session.plan["students_files"], *(f"{name}.py" for name in modules[:1])}
-        self.waiting = {*_BY_OBJECT, *_BY_FILE, *_BY_MODULE, "subprocess", "gc", "unittest.case"}
+        self.waiting = {*_BY_OBJECT, *_BY_FILE, *_BY_MODULE, "subprocess", "gc", "pickle", "unittest.case"}
 
     def run(self, path: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return call(self.session.open(), "library", path, args, kwargs)
@@ -63,7 +64,7 @@ class Forwarder:
             self.waiting.remove(name)
             module: Any = sys.modules[name]
             for function in _BY_OBJECT.get(name, "").split():
-                self.wrap(module, function, lambda args: args if args and is_standin(args[0]) else None)
+                self.wrap(module, function, lambda args: args if args and _is_students(args[0]) else None)
             for function, at in _BY_FILE.get(name, {}).items():
                 self.wrap(module, function, functools.partial(self.with_students_file, at))
             for function in _BY_MODULE.get(name, "").split():
@@ -72,6 +73,8 @@ class Forwarder:
                 self.wrap(module, "system", self.with_students_command)
             elif name == "subprocess":
                 module.Popen = self.popen_class(module.Popen)
+            elif name == "pickle":
+                self.wrap(module, "load", self.with_students_output)
             elif name == "gc":
                 module.collect = functools.partial(self.collect, gc.collect)
             elif name == "unittest.case":
@@ -127,6 +130,12 @@ class Forwarder:
             frame = frame.f_back
         return (*args[:at], path, *args[at + 1 :]) if path and is_test_frame(frame) else None
 
+    def with_students_output(self, args: tuple[Any, ...]) -> Any:
+        name = getattr(args[0], "name", None) if args and not is_standin(args[0]) else None
+        if type(name) is str and os.path.realpath(name) in self.session.surroundings.students_files:
+            return args
+        return args if args and is_standin(args[0]) else None
+
     def with_students_module(self, args: tuple[Any, ...]) -> Any:
         is_named = args and type(args[0]) is str and args[0].partition(".")[0] in self.modules
         return args if is_named and is_test_frame(sys._getframe(2)) else None
@@ -154,7 +163,7 @@ class Forwarder:
                     if type(name := getattr(kwargs.get(key), "name", None)) is str and name[0] != "<":
                         kwargs[key] = forwarder.run("io:open", (name, "rb" if key == "stdin" else "ab"), {})
                 if kwargs.get("env") is not None:
-                    kwargs["env"] = {key: it for key, it in kwargs["env"].items() if key != "PYTEST_CURRENT_TEST"}
+                    kwargs["env"] = dict(kwargs["env"])
                 return forwarder.run("subprocess:Popen", there, kwargs)
 
         Popen.__module__, Popen.__qualname__ = "subprocess", "Popen"
@@ -164,9 +173,12 @@ class Forwarder:
         link = self.session.link
         if link and link.surroundings and is_test_frame(sys._getframe(1)):
             link.pins.clear()
+            link.trial.call = None
             real()
-            link.request("collect")
-            link.request("collect")
+            # Each round frees one more link of a chain that runs between the jails.
+            for _ in range(3):
+                link.collect(link.request("collect", link.unused()))
+                link.request("echo", None)
         return real(*args)
 
     def equip(self, names: dict[str, Any]) -> None:
@@ -188,7 +200,7 @@ class Forwarder:
             visible = {**target, **(frame.f_locals if names is None else own or {})}
             used = source.co_names if is_code else re.findall(r"\w+", str(source))
             names = {it: visible[it] for it in used if it in visible and (is_standin(visible[it]) or name_of(visible[it]))}
-            names, own = {"__name__": target["__name__"], **names}, None
+            names = {"__name__": target["__name__"], **names}
         result = link.request("evaluate", how, marshal.dumps(source) if is_code else source, names, own, is_code)
         if names is not target:
             target.update({key: it for key, it in names.items() if type(key) is str and is_free(key, target)})
@@ -208,10 +220,13 @@ class _Unbound:
 
 @functools.cache
 def _literals(file: str) -> frozenset[str]:
-    with open(file, "rb") as source:
-        nodes = ast.walk(ast.parse(source.read()))
+    nodes = ast.walk(syntax_tree(file))
     texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
     return frozenset("".join(text.split()) for text in texts)
+
+
+def _is_students(it: Any) -> bool:
+    return is_standin(it.__func__ if type(it) is MethodType else it)
 
 
 def _is_literal(source: Any, frame: FrameType) -> bool:

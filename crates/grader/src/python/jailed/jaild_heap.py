@@ -10,6 +10,7 @@ from __future__ import annotations
 from sys import getrefcount
 from types import BuiltinMethodType, MethodType
 from typing import Any
+from weakref import getweakrefcount
 
 from jaild_channel import ORIGINAL_BUILTINS
 from jaild_copies import COPIER, Copier, classify, new_container
@@ -46,6 +47,7 @@ class Heap(Copier):
         # The mirrors and the stand-ins, and whether this side may forget each.
         self.watched: dict[int, bool] = {}
         self.recent: list[int] = []
+        self.unused_there: set[int] = set()
         self.unfilled: list[tuple[int, Container]] = []
         self.definitions: list[Any] = []
         self.receiving = 0
@@ -138,6 +140,9 @@ class Heap(Copier):
             elif number * self.step > 0:
                 continue
             is_unused = self.watched.get(number) and getrefcount(objects[number]) <= _UNUSED
+            # A weak reference must live for as long as the object does in its own jail.
+            if is_unused and getweakrefcount(objects[number]) and number not in self.unused_there:
+                continue
             if is_unused and not self.receiving:
                 drops.append(number)
                 if not has_changed:
@@ -148,6 +153,15 @@ class Heap(Copier):
             self.credit -= cost
             self.scan_cost = cost if self.watched else 0
         return drops
+
+    def unused(self) -> tuple[int, ...]:
+        """This side's objects that only the other side keeps alive."""
+        own = [number for number in self.objects if number * self.step > 0]
+        return tuple(number for number in own if getrefcount(self.objects[number]) <= _UNUSED)
+
+    def collect(self, unused_there: tuple[int, ...]) -> None:
+        self.unused_there = set(unused_there)
+        self.recent += self.unused_there & set(self.watched)
 
     def incoming(self, definitions: list[Any], fills: list[Any]) -> list[int]:
         """Applies what `outgoing` made. Returns the numbers of the new mirrors."""

@@ -13,8 +13,8 @@ from typing import Any
 from jaild_channel import ORIGINAL_BUILTINS
 from jaild_failure import Failure, Missing
 from jaild_session import Session
+from jaild_sources import TESTS
 from jaild_standins import is_standin, origin
-from jaild_surroundings import TESTS
 
 __builtins__ = ORIGINAL_BUILTINS
 
@@ -102,7 +102,7 @@ class Importer:
         """The student must not choose which names are replaced: one could be `len` or `pytest`."""
         module, plan = self.load(name, ("*",)), self.session.plan
         exported = module if type(module) is Missing else self.session.open().request("exported", module)
-        found = {} if type(exported) is Missing else {str(key): value for key, value in exported}
+        found = {} if type(exported) is Missing else {key: value for key, value in exported if type(key) is str}
         if plan["run"] is None and plan["has_reference"]:
             own = (key for key, value in found.items() if key not in names or not _is_hosts(value))
             self.stars[name] = [key for key in own if not key.lower().startswith(_HOOKS)]

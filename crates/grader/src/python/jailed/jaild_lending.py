@@ -10,10 +10,11 @@ import io
 import pickle
 import sys
 import types
+from contextlib import ContextDecorator
 from typing import Any
 
 from jaild_channel import ORIGINAL_BUILTINS
-from jaild_errors import is_plain_error
+from jaild_errors import is_plain_error, is_verdict
 from jaild_standins import is_standin
 from jaild_values import CONTAINERS, VALUES, find, is_in_work, kind_name, library, name_of
 
@@ -23,28 +24,30 @@ __builtins__ = ORIGINAL_BUILTINS
 _HARMLESS = frozenset({
     "builtins", "abc", "collections", "collections.abc", "typing", "enum", "numbers", "types",
     "itertools", "io", "_io", "datetime", "decimal", "fractions", "_thread", "queue", "_queue",
-    "random", "_random", "_csv", "re",
+    "random", "_random", "_csv", "re", "gettext",
 })
 _HARMLESS_CLASSES = frozenset({
     "argparse:Namespace", "argparse:_AttributeHolder", "tempfile:_TemporaryFileWrapper",
     "tempfile:SpooledTemporaryFile", "threading:Event", "threading:Semaphore",
-    "contextlib:_GeneratorContextManager", "contextlib:_GeneratorContextManagerBase",
-    "contextlib:AbstractContextManager", "contextlib:ContextDecorator",
     "sqlite3:Connection", "sqlite3:Cursor", "sqlite3:Row", "socket:socket", "_socket:socket",
     "_pytest.capture:CaptureIO",
 })
 _SEALED = (types.FrameType, types.CodeType, types.ModuleType, types.CellType)
-# Methods that follow attribute paths, load code, or show a generator's arguments.
-_NEVER = frozenset({"load_extension", "enable_load_extension", "func", "args", "kwds"})
+# Names that follow attribute paths, load code, or show what a test did not pass.
+_NEVER = {
+    "str": ("format", "format_map"),
+    "Connection": ("load_extension", "enable_load_extension"),
+    "AttributeError": ("obj",),
+}
 _DESCRIPTIVE = frozenset({
     "__name__", "__qualname__", "__doc__", "__module__", "__isabstractmethod__", "__bases__",
     "__mro__", "__slots__", "__match_args__", "_fields", "_asdict", "_replace", "_make",
     "_name_", "_value_", "__members__",
 })
-_ALWAYS = frozenset(f"__{name}__" for name in ("call", "iter", "next", "eq", "ne", "hash", "bool"))
+_ALWAYS = frozenset(f"__{name}__" for name in ("call", "iter", "next", "eq", "ne", "hash", "bool", "enter", "exit"))
 _FRAMEWORKS = ("_pytest", "pytest", "pluggy", "unittest", "mock", "jaild_", "hypothesis")
 _PURE_FUNCTIONS = frozenset({
-    "abs", "all", "any", "ascii", "bin", "callable", "chr", "divmod", "hash", "hex", "id", "len",
+    "abs", "all", "any", "ascii", "bin", "callable", "chr", "divmod", "hash", "hex", "len",
     "max", "min", "oct", "ord", "pow", "repr", "round", "sorted", "sum",
 })
 _PLAIN_CLASSES = frozenset({
@@ -74,6 +77,10 @@ def mock_class(it: Any) -> Any:
     return next((base for base in bases if base.__name__ == "NonCallableMock"), None)
 
 
+def is_fake(it: Any) -> bool:
+    return is_standin(it) or bool(mock_class(it)) or is_tests_own(type(it))
+
+
 def lends_class(kind: type) -> bool:
     """Whether the student's code may make instances: not of a subclass of `FileIO`, say."""
     return is_tests_own(kind) and all(
@@ -84,7 +91,7 @@ def lends_class(kind: type) -> bool:
 
 def is_open(it: Any) -> bool:
     """Whether all that `it` holds in public may be seen."""
-    if issubclass(type(it), _SEALED) or name_of(it):
+    if is_sealed(it) or name_of(it) or issubclass(type(it), BaseException) and is_verdict(it):
         return False
     return lends_class(it) if issubclass(type(it), type) else all(map(_is_harmless, type(it).__mro__))
 
@@ -96,15 +103,15 @@ def may_name(it: Any, name: str, is_students: bool) -> bool:
     if name in _DESCRIPTIVE or is_students:
         return True
     if name.startswith("_"):
-        return False
+        # A library may ask for a constructor's parameters.
+        return name == "__init__" and isinstance(it, type) and is_open(it)
     if mock := mock_class(it):
         is_api = hasattr(mock, name) or name.startswith(("assert", "await"))
         return not is_api and name not in ("mock", "method_calls")
     bases = it.__mro__ if issubclass(type(it), type) else type(it).__mro__
     owner = next((base for base in bases if name in vars(base)), None)
     if is_open(it):
-        is_hosts = not is_tests_own(owner or bases[0]) and not issubclass(bases[0], BaseException)
-        return not (owner is str and name.startswith("format") or is_hosts and name in _NEVER)
+        return not any(name in _NEVER.get(base.__name__, ()) for base in bases)
     # A TestCase that is a listener too shows only the methods that were written for that.
     is_method = owner is not None and is_tests_own(owner) and type(vars(owner)[name]) is types.FunctionType
     return is_method and not name.lower().startswith(("test", "setup", "teardown", "assert"))
@@ -119,6 +126,9 @@ def may_add(it: Any, name: str) -> bool:
 
 def may_use(it: Any, special: str) -> bool:
     if issubclass(type(it), _SEALED) or name_of(it):
+        return False
+    # As a decorator, a context manager copies the attributes of whatever it is given.
+    if special == "__call__" and issubclass(type(it), ContextDecorator):
         return False
     return special in _ALWAYS or bool(mock_class(it)) or is_open(it)
 
@@ -143,10 +153,11 @@ def twin(name: str) -> Any:
     if not isinstance(found, type):
         is_pure = module in ("math", "_operator") and own != "call"
         return found if is_pure or module == "builtins" and own in _PURE_FUNCTIONS else None
-    is_plain = module in ("collections.abc", "numbers") or name in _PLAIN_CLASSES
+    is_plain = module in ("collections.abc", "numbers") or name in _PLAIN_CLASSES or module == "ast" and hasattr(found, "_fields")
     is_builtin = module == "builtins" and own not in ("type", "super", "map", "filter")
     kind = kind_name(found)
-    is_value = not kind.startswith("types:") and (kind in VALUES or kind in CONTAINERS or ":generic" in kind)
+    # numpy's array class would make objects out of raw addresses.
+    is_value = not kind.startswith(("types:", "numpy:ndarray")) and (kind in VALUES or kind in CONTAINERS or ":generic" in kind)
     return found if is_plain or is_builtin or is_value or is_plain_error(found) else None
 
 

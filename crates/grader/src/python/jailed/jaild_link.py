@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from _thread import RLock  # type: ignore[attr-defined]
 from collections import deque
@@ -314,6 +315,8 @@ class Link(Heap):
 
 
 def _twin_name(value: Any) -> str | None:
+    if value is os.environ:
+        return "os:environ"
     enum = sys.modules.get("enum")
     if enum and issubclass(type(value), enum.Enum) and (kind := name_of(type(value))):
         return f"{kind}#{value.name}"

@@ -7,6 +7,7 @@ import traceback
 import types
 
 from jaild_names import reachable, undefined
+from jaild_sources import syntax_tree
 from jaild_student import Student
 
 
@@ -15,13 +16,13 @@ def is_tests_own(error: BaseException, students_modules: list[str]) -> bool:
     frames = [(it.f_code.co_filename, line) for it, line in traceback.walk_tb(error.__traceback__)]
     file, line = frames[-1]
     if isinstance(error, ImportError):
-        if (error.name or "").partition(".")[0] in students_modules or "cannot import name" in str(error) and not error.path:
+        is_students = any(name.endswith("/jaild_link.py") for name, _ in frames)
+        if is_students or "cannot import name" in str(error) and (error.name or "").partition(".")[0] in students_modules:
             return False
         file, line = [frame for frame in frames if frame[0].startswith("/work/")][-1]
     if not file.startswith("/work/"):
         return False
-    with open(file, "rb") as source:
-        tree = ast.parse(source.read())
+    tree = syntax_tree(file)
     if isinstance(error, NameError):
         return any(f"name '{name.id}' is not defined" in str(error) for name in undefined(tree))
     everything = {getattr(node, "name", "") for node in ast.walk(tree)}

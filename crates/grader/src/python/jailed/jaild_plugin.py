@@ -8,10 +8,10 @@ import json
 import math
 import os
 import random
-import signal
 from typing import Any, NoReturn
 
 import pytest
+from _pytest import runner
 from _pytest.skipping import evaluate_xfail_marks
 from jaild_collection import Collection, lacking
 from jaild_explain import SKIPPED, cut, end_of, explain, place, summary
@@ -20,14 +20,17 @@ from jaild_session import Session, StudentError
 from jaild_student import Student
 
 MAX_POINTS = 1_000_000
-# What a test may take for its own work, beyond the time that the student's code has.
-OWN_SECONDS = 20
 MARKERS = {"points": "points(n): what the test is worth", "hidden": "hidden: students see no details"}
 
 
 def setting(item: pytest.Item, name: str) -> Any:
     """What a decorator of `gradescope_utils` set."""
     return getattr(getattr(item, "function", None), "__dict__", {}).get(f"__{name}__")
+
+
+def first(*errors: BaseException | None) -> BaseException | None:
+    """Not `or`: the student's exception decides for itself whether it is true."""
+    return next((error for error in errors if error is not None), None)
 
 
 def file_of(name: str) -> str:
@@ -63,7 +66,7 @@ class Grader:
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         """Takes the error away, since pytest's own account of it is slow and shows source."""
-        if call.excinfo and not self.error:
+        if call.excinfo and self.error is None:
             self.error = call.excinfo.value
         if call.when == "setup" and call.excinfo:
             call.excinfo = pytest.ExceptionInfo.from_exc_info((Exception, Exception(), call.excinfo.tb))
@@ -73,6 +76,8 @@ class Grader:
 
     def pytest_runtestloop(self, session: pytest.Session) -> None:
         Missing.is_loading = False
+        # PYTEST_CURRENT_TEST would show the student's code the test's parameters.
+        runner._update_current_test_var = lambda item, when: None
         random.setstate(random.Random().getstate())
         self.session.surroundings.pending.pop("random:setstate", None)
         if self.plan["run"] is None:
@@ -84,16 +89,13 @@ class Grader:
     def run_item(self, name: str, item: pytest.Item, following: pytest.Item | None, is_dry: bool) -> None:
         trial, self.error = self.session.begin(is_dry), None
         self.report("started", id=name)
-        # The signal's default action also ends a comparison that is stuck in C code.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_REAL, trial.wall + OWN_SECONDS)
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         except BaseException as error:
             if not trial.is_used:
                 raise
             # pytest let it through, and may now be in any state.
-            self.error, self.session.is_usable = self.error or error, False
+            self.error, self.session.is_usable = first(self.error, error), False
 
     def list_tests(self, items: list[pytest.Item]) -> None:
         """Dry-runs each test up to its first request, to find faults in the test itself."""
@@ -104,7 +106,6 @@ class Grader:
         for item, following, (_, index) in zip(items, [*items[1:], None], families(items)):
             self.check_markers(item)
             self.run_item(item.nodeid, item, following, True)
-            signal.setitimer(signal.ITIMER_REAL, 0)
             is_used = self.session.trial.is_used or isinstance(self.error, Failure) or lacking(item)
             error = None if is_used else self.error
             is_skipped = isinstance(error, SKIPPED) and "could not import" not in str(error)
@@ -115,7 +116,7 @@ class Grader:
                 self.abort(f"{item.nodeid} asks for the unknown fixture {error.argname}")
             file = file_of(item.nodeid)
             # A test may need what an earlier one did, and that was stopped at its first request.
-            if error and not isinstance(error, AssertionError) and not self.collection.uses_submission(file):
+            if error is not None and not isinstance(error, AssertionError) and not self.collection.uses_submission(file):
                 why = f"{cut(summary(error))} ({place(error)})"
                 self.abort(f"{item.nodeid} fails before it uses the submission: {why}")
             is_visible = setting(item, "visibility") in (None, "visible")
@@ -157,8 +158,7 @@ class Grader:
         if isinstance(error, Failure) and error.kind == "unsendable":
             return f"{error.message} ({place(error)})"
         kinds = (NameError, ImportError, AttributeError)
-        link = self.session.link
-        if isinstance(error, StudentError) or not isinstance(error, kinds) or link and link.number_of(error):
+        if isinstance(error, StudentError) or not isinstance(error, kinds):
             return ""
         from jaild_mistakes import is_tests_own
 
@@ -192,12 +192,12 @@ class Grader:
         for (name, item), following in zip(chosen, [*(it for _, it in chosen[1:]), None]):
             self.run_item(name, item, following, False)
             trial = self.session.trial
-            error = trial.failure or lacking(item) or self.error
-            failure = explain(error, self.session.link) if error else None
-            mistake = self.mistake(error) if error else ""
-            signal.setitimer(signal.ITIMER_REAL, 0)
+            error = first(trial.failure, lacking(item), self.error)
+            self.session.set_alarm()
+            failure = None if error is None else explain(error, self.session.link)
+            mistake = "" if error is None else self.mistake(error)
             self.session.end(keeps_process=self.plan["is_shared"])
-            self.finish(name, item, error or trial.failure, failure or trial.failure, mistake)
+            self.finish(name, item, first(error, trial.failure), failure or trial.failure, mistake)
             if not self.session.is_usable and not fatal:
                 return
 
@@ -205,15 +205,15 @@ class Grader:
         self, name: str, item: pytest.Item | None, error: BaseException | None, failure: Failure | None, mistake: str = ""
     ) -> None:
         trial, failure = self.session.trial, failure or Failure("accepted")
-        kind, message = failure.kind, failure.message
+        kind, message, has_failed = failure.kind, failure.message, error is not None
         if kind == "wrong_answer" and trial.cut and self.plan["is_shared"]:
             kind = "output"
         notes = [*self.collection.notes, *trial.notes]
-        if trial.refused and error:
+        if trial.refused and has_failed:
             message += f"\nThe test's {trial.refused} can't be carried between the jails."
         printed = end_of(trial.text(1) + trial.text(2)).rstrip()
         output = "\n".join(filter(None, [printed, *dict.fromkeys(notes), end_of(failure.traceback)]))
-        last_call = trial.last_call() if error else ""
+        last_call = trial.last_call() if has_failed else ""
         if item and (cover := setting(item, "hide_errors")) and kind == "wrong_answer":
             message, output, last_call = str(cover), "", ""
         self.report(
@@ -223,8 +223,8 @@ class Grader:
             share=share(item) if item and not trial.failure else None,
             message=cut(message),
             last_call=cut(last_call),
-            output=output if error else "",
-            place=place(error) if error else "",
+            output=output if has_failed else "",
+            place="" if error is None else place(error),
             mistake=mistake,
             wall_ms=(trial.wall if kind == "wall_time" else trial.waited) * 1000,
             cpu_ms=trial.cpu * 1000,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import builtins
+import copyreg
 import os
 import sys
 import types
 import warnings
 from collections.abc import Iterator, MutableMapping
-from os import _exit, getpid, times
+from os import _exit, times
 from signal import ITIMER_PROF, setitimer
 from typing import Any, NoReturn
 
@@ -19,7 +20,7 @@ from jaild_files import Files
 from jaild_heap import Copy
 from jaild_link import Link
 from jaild_shapes import Shape
-from jaild_standins import is_standin
+from jaild_standins import StandInType, is_standin
 from jaild_streams import Output
 from jaild_submission import Submission
 from jaild_values import find, library
@@ -27,6 +28,12 @@ from jaild_values import find, library
 __builtins__ = ORIGINAL_BUILTINS
 
 _ABSENT = object()
+_pickled: list[Any] = []
+
+
+def _unpickle(place: int) -> Any:
+    it = _pickled[place]
+    return it if callable(it) else library("copy").deepcopy(it)
 
 
 class Namespace(MutableMapping[str, Any]):
@@ -56,7 +63,7 @@ class Server(Link):
         super().__init__(channel, -1)
         self.submission, self.calls, self.files = submission, Calls(submission), files
         self.output = Output(submission.plan["output"])
-        self.process = getpid()
+        copyreg.pickle(StandInType, self.reduce)
         self.is_open = self.has_replaced_streams = False
         self.cpu_before = 0.0
         self.originals: dict[tuple[int, str], Any] = {}
@@ -130,7 +137,9 @@ class Server(Link):
         raise TypeError(f"{name} can't inherit from a class of the test, which is in another jail")
 
     def reduce(self, it: Any) -> Any:
-        raise TypeError(f"can't pickle the test's {type(it).__name__}, which is in another jail")
+        """A pickle of the test's object holds only its place here, and so is for this process."""
+        _pickled.append(it if callable(it) else self.request("copy", it, True))
+        return _unpickle, (len(_pickled) - 1,)
 
     def encode_other(self, value: Any) -> Any:
         if type(value) is dict and "__spec__" in value and "__name__" in value:
@@ -208,6 +217,8 @@ class Server(Link):
         if is_standin(target):
             return
         key = id(target), name
+        if not value and key not in self.originals:
+            return
         if value:
             self.originals.setdefault(key, vars(target).get(name, _ABSENT))
             setattr(target, name, *value)
@@ -290,7 +301,15 @@ class Server(Link):
             for key, value in items:
                 names[key] = value
 
-        return types.new_class(name, bases, dict(options), fill)
+        made = types.new_class(name, bases, dict(options), fill)
+        # So that pickle finds the class by the name that the test gave it.
+        module = str(getattr(made, "__module__", "builtins"))
+        if module not in sys.modules:
+            for home in (module.partition(".")[0], module):
+                sys.modules.setdefault(home, types.ModuleType(home))
+        if not hasattr(sys.modules[module], "__file__") and module not in sys.builtin_module_names:
+            setattr(sys.modules[module], name, made)
+        return made
 
     def do_pin(self, it: Any, name: str) -> tuple[Any, bool]:
         """An attribute, and whether the tests' side may cache it until told otherwise."""
@@ -314,9 +333,11 @@ class Server(Link):
                 results.append((True, error))
         return tuple(results)
 
-    def do_collect(self) -> None:
+    def do_collect(self, unused: tuple[int, ...]) -> tuple[int, ...]:
         self.pins = []
         library("gc").collect()
+        self.collect(unused)
+        return self.unused()
 
     def do_traceback(self, error: BaseException) -> str:
         return traceback_of(error)

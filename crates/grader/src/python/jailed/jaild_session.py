@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import os
+import signal
 from collections.abc import Callable
 from time import monotonic
 from typing import Any, NoReturn
@@ -21,6 +22,8 @@ __builtins__ = ORIGINAL_BUILTINS
 
 # The timeout for the driver's own work: starting, and resetting the jail after a test.
 DRIVER_TIMEOUT = 10.0
+# What a test may take for its own work, beyond the time that the student's code has.
+OWN_SECONDS = 20
 
 
 class StudentError(Exception):
@@ -84,10 +87,16 @@ class Session:
 
     def begin(self, is_dry: bool = False) -> Trial:
         self.trial = self.new_trial(is_dry)
-        self.surroundings.files.restart()
+        self.surroundings.begin()
+        self.set_alarm()
         if self.link:
             self.link.begin(self.trial)
         return self.trial
+
+    def set_alarm(self) -> None:
+        """The signal's default action also ends work on an answer that is stuck in C code."""
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_REAL, self.trial.wall + OWN_SECONDS)
 
     def before_use(self, link: Client | None = None) -> None:
         trial = self.trial
@@ -156,8 +165,16 @@ class Session:
     def ask(self, action: str, typed: str | None, details: Copy) -> Any:
         """A request of the `student` fixture. Only copies cross, in both directions."""
         link = self.connect()
-        answer = link.request("fixture", action, typed, details)
         try:
+            answer = link.request("fixture", action, typed, details)
+        except BaseException as raised:
+            # Anything but a failure, or the test's own interruption, came from the other side.
+            if link.lost or isinstance(raised, Failure):
+                raise
+            answer = None
+        try:
+            if type(answer) is not Copy:
+                raise TypeError("it is no copy")
             kind, value = COPIER.decode(answer.wire)
             if kind == "value":
                 return value

@@ -65,7 +65,9 @@ def shape_of(kind: type, bases: list[int]) -> Shape:
     loaded = (name for name in ABSTRACT if name.partition(":")[0] in sys.modules)
     abstract = [name for name in loaded if isinstance(it := find(name), type) and issubclass(kind, it)]
     metaclass: Any = type(kind)
-    has_own_checks = metaclass.__instancecheck__ is not type.__instancecheck__
+    has_own_checks = any(
+        getattr(metaclass, name) is not getattr(type, name) for name in ("__instancecheck__", "__subclasscheck__", "__eq__")
+    )
     names = kind.__name__, kind.__qualname__, str(kind.__module__)
     return Shape(*names, name_of(kind), bases, specials, abstract, has_own_checks)
 

@@ -20,7 +20,7 @@ _NEVER = frozenset({
     "_as_parameter_", "__text_signature__",
 })
 # pytest would obey these, on whatever a file of tests has imported.
-_NEVER |= {"__test__", "pytestmark", "_pytestfixturefunction"}
+_NEVER |= {"pytestmark", "_pytestfixturefunction"}
 _OWN = frozenset({"__reduce_ex__", "__deepcopy__"})
 _OWN_OF_ERROR = _OWN | {"__traceback__", "__cause__", "__context__", "__suppress_context__", "with_traceback"}
 _OWN_OF_CLASS = _OWN | {"__name__", "__qualname__", "__module__", "__class__", "__copy__", "__prepare__"}
@@ -104,6 +104,14 @@ class StandInType(ABCMeta):
     def __subclasscheck__(cls, it: Any) -> bool:
         is_derived = isinstance(it, type) and type.__subclasscheck__(cls, it)
         return is_derived or _asks(cls, "issubclass", it)
+
+    def __eq__(cls, other: object) -> bool:
+        """The student's metaclass never decides about one of this side's own classes."""
+        link, shape = origin(cls)
+        is_open = type(other) is StandInType and shape.has_own_checks and link.knows(cls)
+        return cls is other or is_open and link.request("special", cls, "__eq__", other) is True
+
+    __hash__ = type.__hash__
 
     def __bool__(cls) -> bool:
         return True

@@ -29,6 +29,12 @@ class Submission:
         self.entry = os.path.join("/work", plan["files"][0])
         self.folder, file = os.path.split(self.entry)
         self.name = os.path.splitext(file)[0]
+        if plan["is_shared"] and modules and os.path.isfile(f"{self.folder}/__init__.py"):
+            # A package's own modules must not hide the host's, as they would from the path.
+            while self.folder != "/work" and os.path.isfile(f"{self.folder}/__init__.py"):
+                self.folder, self.name = os.path.dirname(self.folder), "submission"
+            if is_package and os.path.isfile(f"{self.folder}/__init__.py"):
+                self.folder, self.name = os.path.dirname(__file__), "submission"
         self.input = NoInput()
         self.stdin = io.TextIOWrapper(io.BufferedReader(self.input), "utf-8")
         self.prepared: ModuleType | None = None
@@ -51,7 +57,8 @@ class Submission:
         ours = os.path.dirname(__file__)
         sys.path[:] = [self.folder, *(it for it in sys.path if it not in (ours, self.folder)), ours]
         sys.argv, sys.stdin = [self.entry], self.stdin
-        own = {it.removesuffix(".py") for it in os.listdir(self.folder) if self.is_module(it)}
+        names = os.listdir(self.folder) if self.folder != ours else []
+        own = {it.removesuffix(".py") for it in names if self.is_module(it)}
         for name in set(sys.modules) - preloaded:
             if name.partition(".")[0] in own.union(self.modules):
                 del sys.modules[name]

@@ -16,21 +16,23 @@ from os.path import abspath, realpath
 from typing import Any
 
 from jaild_channel import ORIGINAL_BUILTINS
-from jaild_files import EVENTS, PRIVATE, ROOTS, Files, scan
+from jaild_files import EVENTS, ROOTS, Files, is_private, scan
+from jaild_lending import is_fake
+from jaild_sources import TESTS
 from jaild_standins import is_standin
 from jaild_values import name_of
 
 __builtins__ = ORIGINAL_BUILTINS
 
-TESTS = "/work/tests"
 _ABSENT = object()
 _CODE = (".py", ".pyc", ".pyo", ".so", ".pth", ".zip", ".egg")
 _ANSWERS = (".out", ".ans")
+_STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 # Tests also replace these by plain assignment.
 _OFTEN_ASSIGNED = [
     *((builtins, name) for name in ("input", "print", "open")),
     *((random, name) for name in ("random", "randint", "choice")),
-    (sys, "stdin"),
+    *((sys, name) for name in ("stdin", *_STREAMS)),
     (time, "sleep"),
     (time, "time"),
 ]
@@ -45,7 +47,10 @@ class Surroundings:
         self.initial = scan()
         self.files = Files(self.initial)
         self.is_serving: Callable[[], bool] = lambda: False
+        self.students_files: set[str] = set()
+        self.has_opened_students = False
         self.environ = dict(os.environ)
+        self.environ.pop("PYTEST_DISABLE_PLUGIN_AUTOLOAD", None)
         self.own_argv = list(sys.argv)
         # What is watched for patches, the original of each, and what the student's jail has.
         self.targets: list[Any] = []
@@ -77,6 +82,11 @@ class Surroundings:
         self.data = set(own)
         self.data_names = {it.rpartition("/")[2] for it in self.data}
 
+    def begin(self) -> None:
+        """A test starts."""
+        self.files.restart()
+        self.has_opened_students = False
+
     def install(self) -> None:
         for target, name in _OFTEN_ASSIGNED:
             self.watch(target, name)
@@ -87,6 +97,10 @@ class Surroundings:
         """A mock that wraps the real `open` must not let the student's code read the tests."""
         if event in EVENTS:
             self.files.note(event, details)
+        if event == "open" and self.students_files and isinstance(details[0], (str, os.PathLike)):
+            self.has_opened_students |= realpath(details[0]) in self.students_files
+        if event == "pickle.find_class" and self.has_opened_students:
+            raise PermissionError("a test can't unpickle what the program wrote, except by pickle.load")
         if not self.is_serving() or _is_importing():
             return
         if event in _RUNS:
@@ -132,7 +146,7 @@ class Surroundings:
         _before(logging.Logger, "setLevel", note)
 
     def watch(self, target: Any, name: Any) -> None:
-        if is_standin(target) or type(name) is not str or target is sys and name in ("stdout", "stderr", "argv"):
+        if is_standin(target) or type(name) is not str or target is sys and name == "argv":
             return
         is_known = any(it is target and own == name for it, own in zip(self.targets, self.names))
         if not is_known and (name_of(target) or type(target).__module__ == "logging"):
@@ -175,6 +189,9 @@ class Surroundings:
             for target, name, value, sent, original in zip(self.targets, self.names, now, self.sent, self.originals):
                 if value is not sent:
                     is_undone = value is original or value is _ABSENT
+                    # What is printed comes here anyway, so only a mock or a fake need be lent.
+                    if target is sys and name in _STREAMS:
+                        is_undone = not is_fake(value)
                     notices.append(("patch", target, name, *([] if is_undone else [value])))
             self.sent = now
         for name, original in self.modules.items():
@@ -190,8 +207,6 @@ class Surroundings:
     def process_changes(self) -> list[tuple[Any, ...]]:
         self.files.has_new_settings = False
         old, now = self.sent_environ, {**os.environ}
-        # It holds the test's parameters.
-        now.pop("PYTEST_CURRENT_TEST", None)
         notices: list[tuple[Any, ...]] = [
             ("environ", name, now.get(name)) for name in {*old, *now} if old.get(name) != now.get(name)
         ]
@@ -235,10 +250,10 @@ class Surroundings:
 
     def accepts(self, path: str) -> bool:
         """Whether the student's code may write here: never code that the tests could import."""
-        is_inside = path.startswith(ROOTS) and not path.startswith(PRIVATE) and path != TESTS
+        is_inside = path.startswith(ROOTS) and not is_private(path) and path != TESTS
         is_tests = path.startswith(TESTS) and path in self.initial
         importable = ("/work/", *(f"{it}/" for it in sys.path))
-        is_code = path.endswith(_CODE) and not path.endswith(".zip") or "-info" in path
+        is_code = path.endswith(_CODE) and not path.endswith(".zip") or ".dist-info/" in path or ".egg-info/" in path
         return is_inside and not is_tests and not (is_code and path.startswith(importable))
 
     def apply(self, kind: str, *details: Any) -> None:
@@ -262,10 +277,11 @@ class Surroundings:
                 if not (path.startswith("/tmp/") and is_near and ".." not in data):
                     return
             if name not in ("", ".", "..") and self.accepts(path):
+                self.students_files.add(path)
                 self.files.apply(path, *details[1:])
 
 
-_AUDITED = EVENTS | _READS | _RUNS
+_AUDITED = EVENTS | _READS | _RUNS | {"pickle.find_class"}
 
 
 def _attribute(target: Any, name: str) -> Any:

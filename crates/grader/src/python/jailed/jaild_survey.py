@@ -1,56 +1,36 @@
-"""What the text of the tests shows, before any of it runs."""
+"""Works out from their imports which modules the tests expect of the student."""
 
 from __future__ import annotations
 
 import ast
-import re
-from pathlib import Path
 from typing import Any
 
 from jaild_imports import is_on_host
-from jaild_surroundings import TESTS
+from jaild_sources import TEXTS, mention, syntax_tree
 
 
-class Survey:
-    def __init__(self) -> None:
-        self.paths = sorted(Path(TESTS).rglob("*.py"))
-        self.texts = [path.read_bytes() for path in self.paths]
-        self.own_modules = {part.removesuffix(".py") for it in self.paths for part in it.parts[2:]}
-
-    def mentions(self, pattern: str) -> bool:
-        return any(re.search(pattern.encode(), text) for text in self.texts)
-
-    def trees(self) -> list[ast.Module]:
-        """pytest reports a file that does not parse."""
-        trees = []
-        for text in self.texts:
-            try:
-                trees.append(ast.parse(text))
-            except (SyntaxError, ValueError):
-                continue
-        return trees
-
-    def complete(self, modules: dict[str, Any], has_reference: bool) -> None:
-        """Settles which modules the tests get from the student's jail."""
-        nodes = [node for tree in self.trees() for node in ast.walk(tree)]
-        defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
-        has_fixture = any(isinstance(it, ast.arg) and it.arg == "student" for it in nodes) and "student" not in defined
-        has_fixture = has_fixture and self.mentions(r"\bstudent\.(call|get|has|std|arguments_after|given)")
-        # Tests with the fixture may well import the host's `statistics` to check the student's.
-        names = [it for it in modules["names"] if it not in self.own_modules and not (has_fixture and is_on_host(it))]
-        optional = {id(it) for node in nodes if isinstance(node, ast.Try) for it in ast.walk(node)}
-        imports = [(name, id(node) in optional) for node in nodes for name in _imported(node)]
-        known = {*names, *self.own_modules, "gradescope_utils"}
-        unknown = [it for it in imports if it[0] not in known and not is_on_host(it[0])]
-        wanted = {name for name, is_optional in unknown if not is_optional} or {name for name, _ in unknown}
-        solution = names[:1] if has_reference and not modules["is_package"] else []
-        is_solution_imported = any(name in solution for name, _ in imports)
-        if modules["is_unnamed"] and len(wanted) == 1 and not has_fixture and not is_solution_imported:
-            names = [*wanted, *names[len(solution) :]]
-        else:
-            names += sorted({name for name, _ in unknown} & set(modules["inner"]))
-        modules["names"] = names
-        modules["is_package"] |= bool(names) and self.mentions(rf"(from|import)\s+{names[0]}\.")
+def complete(modules: dict[str, Any], has_reference: bool) -> None:
+    """Settles which modules the tests get from the student's jail."""
+    nodes = [node for file in TEXTS for node in ast.walk(syntax_tree(file))]
+    own = {part.removesuffix(".py") for file in TEXTS for part in file.split("/")[2:]}
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    has_fixture = any(isinstance(it, ast.arg) and it.arg == "student" for it in nodes) and "student" not in defined
+    has_fixture = has_fixture and mention(r"\bstudent\.(call|get|has|std|arguments_after|given)")
+    # Tests with the fixture may well import the host's `statistics` to check the student's.
+    names = [it for it in modules["names"] if it not in own and not (has_fixture and is_on_host(it))]
+    optional = {id(it) for node in nodes if isinstance(node, ast.Try) for it in ast.walk(node)}
+    imports = [(name, id(node) in optional) for node in nodes for name in _imported(node)]
+    known = {*names, *own, "gradescope_utils"}
+    unknown = [it for it in imports if it[0] not in known and not is_on_host(it[0])]
+    wanted = {name for name, is_optional in unknown if not is_optional} or {name for name, _ in unknown}
+    solution = names[:1] if has_reference and not modules["is_package"] else []
+    is_solution_imported = any(name in solution for name, _ in imports)
+    if modules["is_unnamed"] and len(wanted) == 1 and not has_fixture and not is_solution_imported:
+        names = [*wanted, *names[len(solution) :]]
+    else:
+        names += sorted({name for name, _ in unknown} & set(modules["inner"]))
+    modules["names"] = names
+    modules["is_package"] |= bool(names) and mention(rf"(from|import)\s+{names[0]}\.")
 
 
 def _imported(node: ast.AST) -> list[str]:

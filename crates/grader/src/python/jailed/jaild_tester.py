@@ -15,7 +15,8 @@ from jaild_channel import Channel
 from jaild_forwarding import Forwarder
 from jaild_imports import Importer, is_on_host
 from jaild_session import Session
-from jaild_survey import Survey
+from jaild_sources import mention
+from jaild_survey import complete
 
 ARGUMENTS = ["-c", os.devnull, "--rootdir=/work", "--capture=no", "--tb=short", "--color=no"]
 UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "pastebin", "stepwise"]
@@ -23,13 +24,13 @@ UNUSED_PLUGINS = ["cacheprovider", "doctest", "faulthandler", "junitxml", "paste
 PLUGINS = {"pytest_mock": r"\bmocker\b", "pytest_asyncio.plugin": r"mark\.asyncio|pytest_asyncio"}
 
 
-def reach_the_student(session: Session, survey: Survey) -> None:
+def reach_the_student(session: Session) -> None:
     plan = session.plan
     if plan["run"] is None:
-        survey.complete(plan["modules"], plan["has_reference"])
-    session.needs_given = survey.mentions(r"\.given\b")
-    session.needs_logs = survey.mentions(r"caplog|assert(No)?Logs|logging")
-    session.needs_descriptors = survey.mentions(r"capfd")
+        complete(plan["modules"], plan["has_reference"])
+    session.needs_given = mention(r"\.given\b")
+    session.needs_logs = mention(r"caplog|assert(No)?Logs|logging")
+    session.needs_descriptors = mention(r"capfd")
     forwarder = Forwarder(session, plan["modules"]["names"])
 
     def on_test_import(names: dict[str, Any]) -> None:
@@ -60,14 +61,14 @@ def main() -> None:
         return report("broken", reason=f"function tests need pytest, which jails can't see: {hint}")
     from jaild_plugin import Grader
 
-    session, survey = Session(channel, plan, report), Survey()
+    session = Session(channel, plan, report)
     # Parameters that are drawn at random must be the same in every run.
     random.seed(0)
     arguments = ARGUMENTS + [f"-pno:{name}" for name in UNUSED_PLUGINS] + plan["files"]
-    wanted = (it for it, words in PLUGINS.items() if survey.mentions(words))
+    wanted = (it for it, words in PLUGINS.items() if mention(words))
     arguments += [f"-p{it}" for it in wanted if is_on_host(it.partition(".")[0])]
     grader = Grader(session)
-    reach_the_student(session, survey)
+    reach_the_student(session)
     sys.stderr = grader.errors
     try:
         pytest.main([*arguments, "--continue-on-collection-errors"], plugins=[grader, grader.collection])

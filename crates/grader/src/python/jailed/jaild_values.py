@@ -58,8 +58,15 @@ def find(full: str) -> Any:
     if not issubclass(type(found), types.ModuleType):
         return None
     for part in filter(None, name.split(".")):
-        found = getattr(found, "__dict__", {}).get(part)
-    return getattr(found, "_member_map_", {}).get(member) if member else found
+        found = _own_names(found).get(part)
+    return _own_names(found).get("_member_map_", {}).get(member) if member else found
+
+
+def _own_names(it: Any) -> Any:
+    """Runs no code of `it`, which could be a stand-in."""
+    if issubclass(type(it), type):
+        return vars(type)["__dict__"].__get__(it)
+    return vars(it) if issubclass(type(it), types.ModuleType) else {}
 
 
 _METHODS = (types.MethodType, types.BuiltinMethodType)

@@ -176,9 +176,14 @@ def test_decorators_and_descriptors():
 
 
 def test_a_test_may_inherit():
-    class Dog(Animal):
+    class Named:
         def __init__(self):
             super().__init__("Rex")
+
+    class Dog(Named, Animal):
+        def __init__(self):
+            super().__init__()
+            self.legs = 4
 
         def sound(self):
             return f"{self._name} barks"
@@ -200,6 +205,19 @@ def test_objects_are_freed():
     del cage
     gc.collect()
     assert 77 in zoo.freed
+
+
+def test_weak_references_last_as_long_as_their_object():
+    class Listener:
+        pass
+
+    listener = Listener()
+    listeners = zoo.evaluate("__import__('weakref').WeakSet([it])", it=listener)
+    gc.collect()
+    assert len(listeners) == 1
+    del listener
+    gc.collect()
+    assert len(listeners) == 0
 
 
 def test_coroutines():
