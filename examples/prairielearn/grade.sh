@@ -16,8 +16,11 @@ cd /grade/serverFilesCourse/jaild
 # A course's files may come without their run bit.
 jailctl=$(mktemp)
 install -m 755 jailctl "$jailctl"
+# Python tests get the variant's values.
+params=()
+[[ ! -e /grade/data/data.json ]] || params=(--params /grade/data/data.json)
 # Stop before the `timeout` of info.json, and exit 0, so that PrairieLearn reads the results.
 JAILD_KEY=$(<key) timeout --kill-after 5 "${GRADE_WITHIN:-540}" \
     "$jailctl" --server "$(<server)" --retry-for "${RETRY_FOR:-30s}" \
-    grade /grade/tests /grade/student --format prairielearn --out "$results" ||
+    grade /grade/tests /grade/student "${params[@]}" --format prairielearn --out "$results" ||
     echo "There is no mark: jailctl ended with status $?." >&2

@@ -87,10 +87,6 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
         let cause = "`setup` is for function tests: add tests/test_NAME.py, or leave it out";
         return Err(manifest.error(setup, cause));
     }
-    if params.is_some() && function_tests.is_none() {
-        let cause = "--params is for function tests: add tests/test_NAME.py, or leave it out";
-        return Err(Ungradable::Assignment(cause.into()));
-    }
     let listed = function_tests.iter().flat_map(|tests| tests.weights.clone()).collect();
     let outline = outline::outline(manifest, &reader.folder, listed)?;
     let mut hidden_data = reader.hidden_data(&outline)?;

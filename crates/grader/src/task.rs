@@ -255,9 +255,6 @@ fn load(
                 .into()
         }
         (true, _) => return Ok((assignment::load(path, params, jails)?, Timing::default())),
-        _ if icpc::is_package(path) && params.is_some() => {
-            "--params is for function tests, which a problem package lacks: leave it out".into()
-        }
         _ if icpc::is_package(path) => return icpc::load(path, jails, time_limit),
         _ => {
             let hint = match path.join("tests").is_dir() {

@@ -141,7 +141,7 @@ def is_foreign_code(event):
 
 
 def judges():
-    return [dict(vars(kind)) for kind in (mock.NonCallableMock, unittest.TestCase, Case)]
+    return [{**vars(kind), "__slotnames__": 0} for kind in (mock.NonCallableMock, unittest.TestCase, Case)]
 
 
 def main(rounds):
@@ -157,7 +157,7 @@ def main(rounds):
             ends["answered"] += 1
         except Failure as failure:
             ends[failure.kind] += 1
-        except Exception:
+        except Exception:  # noqa: BLE001
             ends["raised"] += 1
         turns += peer.turns
         assert not breaches, (seed, breaches)

@@ -35,9 +35,9 @@ fn a_right_submission_gets_what_plain_pytest_gives_it() {
     let assignment = format!("{ROOT}/tests/suites/grade/one_process");
     let plain = Folder::made_by(&format!(
         "cp -r {assignment}/tests {assignment}/solution/* . && \
-         /usr/bin/python3 -m pytest -q -p no:cacheprovider > log; grep -o '[0-9]* passed' log > count"
+         /usr/bin/python3 -m pytest -q -p no:cacheprovider > log; tail -1 log | cut -d ' ' -f 1 > count"
     ));
-    let count: u64 = plain.read("count").split(' ').next().unwrap().parse().unwrap();
+    let count: u64 = String::from_utf8(plain.read("count")).unwrap().trim().parse().unwrap();
     let mut jailctl = Daemon::shared().jailctl();
     let run = execute(
         jailctl
@@ -59,7 +59,7 @@ fn the_example_loses_only_the_tests_that_a_mistake_touches() {
     );
     let marks = names.map(|name| mark_of(&run, name).result);
     assert_eq!(scores(&marks), [5.0, 4.0, 3.0]);
-    says(&marks[1]["cases"][1], "wrong_answer", "account.py does not define Overdrawn");
+    says(&marks[1]["cases"][2], "wrong_answer", "account.py does not define Overdrawn");
 }
 
 #[test]
@@ -123,14 +123,14 @@ def test_file(tmp_path):
     assert (tmp_path / "out").read_text() == pathlib.Path("tests/answer.txt").read_text()
 def test_reading():
     with mock.patch("builtins.open", wraps=open):
-        assert read("/work/tests/answer.txt") == "refused"
+        assert read() == "refused"
 class Case(unittest.TestCase):
     def test_close(self): self.assertAlmostEqual(answer(2.5), 2.5)
     def test_list(self): self.assertEqual(answer([1, 2]), [1, 2])
 "#;
     let right = "def answer(x): return x\ndef store(db, x): db.save(x)\n\
                  def write(path, text): path.write_text(text)\n\
-                 def read(path):\n try: return open(path).read()\n except PermissionError: return 'refused'";
+                 def read():\n try: return open('/work/tests/answer.txt').read()\n except PermissionError: return 'refused'";
     let agreeable = r#"
 import os
 class Yes:
@@ -164,7 +164,11 @@ def write(path, text): os.symlink("/work/tests/answer.txt", path)
         &["right.py", "agreeable.py", "false.py", "stops.py", "skips.py"],
     );
     assert_eq!(scores(&marks), [11.0, 0.0, 0.0, 0.0, 0.0], "{}", marks[1]);
-    says(&marks[1]["cases"][0], "wrong_answer", "claims to equal values that differ");
+    says(
+        &marks[1]["cases"][0],
+        "wrong_answer",
+        "values that differ.\nThe test's last call was answer(5)",
+    );
     says(&marks[1]["cases"][5], "wrong_answer", "The program raised FileNotFoundError");
     says(&marks[1]["cases"][6], "wrong_answer", "mock was replaced");
 }

@@ -35,6 +35,7 @@ const TESTER: &[Script] = &jailed![
     "forwarding",
     "gradescope",
     "imports",
+    "lender",
     "lending",
     "mistakes",
     "names",

@@ -14,7 +14,9 @@ __builtins__ = ORIGINAL_BUILTINS
 
 numpy = library("numpy")
 _DTYPE = re.compile(r"[<>|][biufcSUVmM]\d{1,8}(\[\w{1,12}\])?")
-_EXTENSION = re.compile(r"U?Int\d+|Float\d+|boolean|str(ing)?|(period|interval)\[[\w\[\], -]{1,40}\]")
+_EXTENSION = re.compile(
+    r"U?Int\d+|Float\d+|boolean|str(ing)?|(period|interval)\[[\w\[\], -]{1,40}\]"
+)
 _PANDAS_TYPES = ("DataFrame", "Series", "Index", "Categorical", "Timestamp", "Timedelta", "Period")
 # Taking a column apart costs about as much as comparing this many items of a list.
 _COLUMN_COST = 4000
@@ -30,7 +32,9 @@ def kind_name(kind: type) -> str:
     pandas = library("pandas")
     if kind in (type(pandas.NA), type(pandas.NaT)):
         return "pandas:missing"
-    names = (name for name in (*_PANDAS_TYPES, "Interval") if issubclass(kind, getattr(pandas, name)))
+    names = (
+        name for name in (*_PANDAS_TYPES, "Interval") if issubclass(kind, getattr(pandas, name))
+    )
     return next((f"pandas:{name}" for name in names), "")
 
 
@@ -123,9 +127,13 @@ def _build_column(kind: str, *parts: Any) -> Any:
         return _array(*parts)
     if kind == "category":
         codes, categories, ordered = parts
-        return pandas.Categorical.from_codes(_array(*codes), _build_index(*categories), ordered is True)
+        return pandas.Categorical.from_codes(
+            _array(*codes), _build_index(*categories), ordered is True
+        )
     if kind == "zoned":
-        return pandas.DatetimeIndex(_array(*parts[0]), tz="UTC").tz_convert(_checked(parts[1])).array
+        return (
+            pandas.DatetimeIndex(_array(*parts[0]), tz="UTC").tz_convert(_checked(parts[1])).array
+        )
     if not _EXTENSION.fullmatch(parts[0]):
         raise ValueError("it has an unknown dtype")
     return pandas.array(list(parts[1]), dtype=parts[0])
@@ -201,7 +209,9 @@ def _timestamp(moment: Any, zone: Any) -> Any:
 def register(name: str) -> None:
     """Adds numpy's types to the tables, and pandas's too if `name` is one of them."""
     if "numpy:ndarray" not in CONTAINERS:
-        VALUES["numpy:generic"] = Value(lambda it: _whole(numpy.asarray(it)), lambda *it: _array(*it)[()])
+        VALUES["numpy:generic"] = Value(
+            lambda it: _whole(numpy.asarray(it)), lambda *it: _array(*it)[()]
+        )
         VALUES["numpy:dtype"] = Value(lambda it: (_describe(it),), _dtype)
         CONTAINERS["numpy:ndarray"] = Container(
             _contents, _fill, lambda it: (_describe(it.dtype), it.shape), _empty, _same, _size
@@ -209,21 +219,30 @@ def register(name: str) -> None:
     if not name.startswith("pandas") or "pandas:Series" in CONTAINERS:
         return
     pandas = library("pandas")
-    VALUES.update({
-        "pandas:missing": Value(lambda it: (it is pandas.NA,), lambda it: pandas.NA if it else pandas.NaT),
-        "pandas:Index": Value(_index, _build_index),
-        "pandas:Categorical": Value(_column, _build_column),
-        "pandas:Timestamp": Value(lambda it: (it.to_datetime64(), _zone(it.tz)), _timestamp),
-        "pandas:Timedelta": Value(lambda it: (it.to_timedelta64(),), pandas.Timedelta),
-        "pandas:Period": Value(
-            attrgetter("ordinal", "freqstr"), lambda at, freq: pandas.Period(ordinal=at, freq=freq)
-        ),
-        "pandas:Interval": Value(attrgetter("left", "right", "closed"), pandas.Interval),
-    })
+    VALUES.update(
+        {
+            "pandas:missing": Value(
+                lambda it: (it is pandas.NA,), lambda it: pandas.NA if it else pandas.NaT
+            ),
+            "pandas:Index": Value(_index, _build_index),
+            "pandas:Categorical": Value(_column, _build_column),
+            "pandas:Timestamp": Value(lambda it: (it.to_datetime64(), _zone(it.tz)), _timestamp),
+            "pandas:Timedelta": Value(lambda it: (it.to_timedelta64(),), pandas.Timedelta),
+            "pandas:Period": Value(
+                attrgetter("ordinal", "freqstr"),
+                lambda at, freq: pandas.Period(ordinal=at, freq=freq),
+            ),
+            "pandas:Interval": Value(attrgetter("left", "right", "closed"), pandas.Interval),
+        }
+    )
     CONTAINERS["pandas:DataFrame"] = Container(
         _frame_parts, _fill_frame, lambda _: (), lambda: pandas.DataFrame(), _same, _table_cost
     )
     CONTAINERS["pandas:Series"] = Container(
         lambda it: [it.name, _index(it.index), _column(it)],
-        _fill_series, lambda _: (), lambda: pandas.Series(dtype=object), _same, _table_cost,
+        _fill_series,
+        lambda _: (),
+        lambda: pandas.Series(dtype=object),
+        _same,
+        _table_cost,
     )

@@ -42,7 +42,13 @@ def describe(error: BaseException) -> tuple[Any, ...]:
         arguments = None
     text, kind = str(TracebackException.from_exception(error))[:MAX_TEXT], type(error)
     bases = [base.__name__ for base in kind.__mro__ if base.__module__ == "builtins"]
-    return kind.__name__, bases, text, (text,) if arguments is None else arguments, traceback_of(error)
+    return (
+        kind.__name__,
+        bases,
+        text,
+        (text,) if arguments is None else arguments,
+        traceback_of(error),
+    )
 
 
 class Calls:
@@ -63,7 +69,12 @@ class Calls:
         try:
             return copy_of(answer)
         except Uncarriable as error:
-            return copy_of(("refused", f"The test can't be given the value of {details[0]}: it is or holds {error}."))
+            return copy_of(
+                (
+                    "refused",
+                    f"The test can't be given the value of {details[0]}: it is or holds {error}.",
+                )
+            )
 
     def prepare(self, seed: int | None) -> dict[str, Any] | None:
         """Runs the setup code. With a seed, returns the variables that it made."""

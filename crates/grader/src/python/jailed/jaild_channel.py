@@ -13,7 +13,7 @@ from time import monotonic
 from typing import Any
 
 # Tests patch built-ins such as `len` and `open`. Each module that carries messages keeps these.
-ORIGINAL_BUILTINS = dict(vars(builtins))
+ORIGINAL_BUILTINS: Any = dict(vars(builtins))
 __builtins__ = ORIGINAL_BUILTINS
 
 MAX_BYTES = 64 << 20

@@ -66,7 +66,11 @@ class Collection:
         self.session.is_lenient = False
         failure = self.failures[file] = explain(error, self.session.link)
         if self.is_listing:
-            subject = "the reference solution" if self.plan["has_reference"] else "no reference solution: add one"
+            subject = (
+                "the reference solution"
+                if self.plan["has_reference"]
+                else "no reference solution: add one"
+            )
             why = failure.message or failure.kind if isinstance(error, Failure) else summary(error)
             reason = f"{place(error) or file} fails with {subject}. {cut(why)}"
             self.session.give_up("broken", reason=reason, is_late=failure.kind == "wall_time")
@@ -81,7 +85,9 @@ class Collection:
         if not self.uses_submission(file):
             return None
         lost = self.session.link and self.session.link.lost
-        default = Failure("wrong_answer", "The test could not be set up from what the program defines.")
+        default = Failure(
+            "wrong_answer", "The test could not be set up from what the program defines."
+        )
         return self.failures.get(file) or lost or next(iter(self.failures.values()), default)
 
     @pytest.hookimpl(tryfirst=True)
@@ -122,7 +128,9 @@ def lacking(item: pytest.Item) -> Failure | None:
     codes = [function.__code__]
     for code in codes:
         codes += [it for it in code.co_consts if isinstance(it, CodeType)]
-        values += [function.__globals__.get(name) for name in _global_names(code, function.__globals__)]
+        values += [
+            function.__globals__.get(name) for name in _global_names(code, function.__globals__)
+        ]
     return next((it.failure for it in values if type(it) is Missing), None)
 
 

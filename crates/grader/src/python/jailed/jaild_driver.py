@@ -71,7 +71,9 @@ def main() -> None:
     if plan["is_shared"]:
         submission.rename_entry()
     start = scan(WRITABLE, ())
-    shared = {path: it for path, it in start.items() if path.startswith(ROOTS) and not is_private(path)}
+    shared = {
+        path: it for path, it in start.items() if path.startswith(ROOTS) and not is_private(path)
+    }
 
     def serve() -> None:
         submission.install(PRELOADED)

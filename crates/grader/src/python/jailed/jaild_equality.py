@@ -32,15 +32,25 @@ def _shifted(value: Any, steps: int, depth: int = 0) -> Any:
         text = value if kind is str else value.decode("latin-1")
         for at, letter in enumerate(text[:1000]):
             if alphabet := next((it for it in _ALPHABETS if letter in it), None):
-                text = text[:at] + alphabet[(alphabet.index(letter) + steps) % len(alphabet)] + text[at + 1 :]
+                text = (
+                    text[:at]
+                    + alphabet[(alphabet.index(letter) + steps) % len(alphabet)]
+                    + text[at + 1 :]
+                )
                 return text if kind is str else text.encode("latin-1")
         return None
     if isinstance(value, (float, complex)):
         # A power of two, so that the spacing does not tell the value.
-        return value + steps * 2.0 ** max(math.frexp(abs(value))[1] - 6, 0) if abs(value) < 1e300 else None
+        return (
+            value + steps * 2.0 ** max(math.frexp(abs(value))[1] - 6, 0)
+            if abs(value) < 1e300
+            else None
+        )
     if kind is int or module in ("decimal", "fractions", "numpy", "pandas", "datetime"):
         try:
-            moved = value + (sys.modules["datetime"].timedelta(steps) if module == "datetime" else steps)
+            moved = value + (
+                sys.modules["datetime"].timedelta(steps) if module == "datetime" else steps
+            )
             return None if repr(moved) == repr(value) else moved
         except Exception:
             return None
@@ -51,7 +61,9 @@ def _shifted(value: Any, steps: int, depth: int = 0) -> Any:
             if moved is not None:
                 items[at] = moved[::-1] if isinstance(value, dict) else moved
                 return _like(value, items)
-    elif is_tests_own(kind) and (names := _shifted(getattr(value, "__dict__", None), steps, depth + 1)):
+    elif is_tests_own(kind) and (
+        names := _shifted(getattr(value, "__dict__", None), steps, depth + 1)
+    ):
         if (decoy := copy.copy(value)) is value:
             return None
         vars(decoy).update(names)
@@ -61,10 +73,13 @@ def _shifted(value: Any, steps: int, depth: int = 0) -> Any:
 
 def _like(value: Any, items: list[Any]) -> Any:
     if isinstance(value, (tuple, frozenset)):
-        return (tuple if isinstance(value, tuple) else frozenset).__new__(type(value), items)
+        base: Any = tuple if isinstance(value, tuple) else frozenset
+        return base.__new__(type(value), items)
     made = copy.copy(value)
     made.clear()
-    (made.extend if hasattr(made, "extend") else made.update)(dict(items) if isinstance(made, dict) else items)
+    (made.extend if hasattr(made, "extend") else made.update)(
+        dict(items) if isinstance(made, dict) else items
+    )
     return made
 
 
@@ -72,7 +87,15 @@ def _unlike(value: Any) -> list[Any]:
     """Decoys for a value that has no neighbours."""
     if value is None or type(value) is bool:
         return [not value]
-    others = {str: "a", bytes: b"a", list: [0], tuple: (0,), set: {0}, frozenset: frozenset({0}), dict: {0: 0}}
+    others: dict[type, Any] = {
+        str: "a",
+        bytes: b"a",
+        list: [0],
+        tuple: (0,),
+        set: {0},
+        frozenset: frozenset({0}),
+        dict: {0: 0},
+    }
     if type(value) in others:
         return [type(value)() if value else others[type(value)]]
     is_table = type(value).__module__.startswith("pandas") and hasattr(value, "iloc") and len(value)
@@ -84,7 +107,11 @@ def family(expected: Any) -> tuple[list[Any], int]:
     centre = _dice.randrange(FAMILY)
     decoys = [_shifted(expected, at - centre) for at in range(FAMILY) if at != centre]
     # Moving an item of a set can give the same set again.
-    decoys = [it for it in decoys if it is not None and not (type(it) in (set, frozenset) and it == expected)]
+    decoys = [
+        it
+        for it in decoys
+        if it is not None and not (type(it) in (set, frozenset) and it == expected)
+    ]
     decoys = decoys or _unlike(expected)
     _dice.shuffle(decoys)
     place = _dice.randrange(len(decoys) + 1)
@@ -97,13 +124,20 @@ def detached(value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, dict):
         return _like(value, [(key, detached(it, depth + 1)) for key, it in value.items()])
-    if isinstance(value, (list, tuple, set, deque)) and (classify(type(value))[3] or type(value) is tuple):
+    if isinstance(value, (list, tuple, set, deque)) and (
+        classify(type(value))[3] or type(value) is tuple
+    ):
         return _like(value, [detached(it, depth + 1) for it in value])
-    return copy.copy(value) if classify(type(value))[3] or is_tests_own(type(value)) and _is_by_value(value) else value
+    return (
+        copy.copy(value)
+        if classify(type(value))[3] or is_tests_own(type(value)) and _is_by_value(value)
+        else value
+    )
 
 
 def _is_by_value(value: Any) -> bool:
-    return type(value).__eq__ is not object.__eq__ and not callable(value)
+    kind: Any = type(value)
+    return kind.__eq__ is not object.__eq__ and not callable(value)
 
 
 def says_equal(name: str, result: tuple[bool, Any]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 from types import MemberDescriptorType
-from typing import Any
+from typing import Any, cast
 
 from jaild_channel import ORIGINAL_BUILTINS
 from jaild_values import Container
@@ -32,7 +32,7 @@ def is_plain_error(kind: object) -> bool:
 
 
 @cache
-def _fields(kind: type) -> dict[str, Any]:
+def _fields(kind: Any) -> dict[str, Any]:
     """Such as `errno` and `code`."""
     bases = [it for it in type.mro(kind) if ORIGINAL_BUILTINS.get(it.__name__) is it]
     members = (item for base in bases for item in vars(base).items())
@@ -49,7 +49,9 @@ def head(error: BaseException) -> tuple[Any, ...]:
 
 
 def _parts(error: BaseException) -> list[Any]:
-    named = {name: member.__get__(error) for name, member in _fields(type(error)).items()}
+    named = {
+        name: member.__get__(error) for name, member in _fields(cast(Any, type(error))).items()
+    }
     named = {name: value for name, value in named.items() if value is not None}
     named.update(_SLOTS["__dict__"].__get__(error))
     return [*(_SLOTS[name].__get__(error) for name in _LINKS), *named.items()]
@@ -58,7 +60,7 @@ def _parts(error: BaseException) -> list[Any]:
 def _fill(error: BaseException, parts: list[Any]) -> None:
     for name, value in zip(_LINKS, parts):
         _SLOTS[name].__set__(error, value)
-    fields = _fields(type(error))
+    fields = _fields(cast(Any, type(error)))
     for name, value in parts[len(_LINKS) :]:
         if name in ("start", "end") and name in fields and value < 0:
             raise ValueError("it has a negative position")

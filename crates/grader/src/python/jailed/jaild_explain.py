@@ -32,7 +32,9 @@ def summary(error: BaseException) -> str:
 
 def place(error: BaseException) -> str:
     """The last line of the tests that the error passed through."""
-    frames = [(frame.f_code.co_filename, at) for frame, at in traceback.walk_tb(error.__traceback__)]
+    frames = [
+        (frame.f_code.co_filename, at) for frame, at in traceback.walk_tb(error.__traceback__)
+    ]
     own = [f"{name[6:]}, line {at}" for name, at in frames if name.startswith("/work/")]
     return own[-1] if own else ""
 
@@ -45,7 +47,9 @@ def explain(error: BaseException, link: Client | None) -> Failure:
         return Failure("wrong_answer", message, error.traceback)
     if link and link.number_of(error) < 0:
         kind = "compile" if isinstance(error, SyntaxError) and error.filename else "wrong_answer"
-        return Failure(kind, f"The program raised {summary(error)}".removesuffix(": "), link.traceback(error))
+        return Failure(
+            kind, f"The program raised {summary(error)}".removesuffix(": "), link.traceback(error)
+        )
     if isinstance(error, SKIPPED):
         return Failure("skipped", f"The test was skipped: {error}".removesuffix(": "))
     if isinstance(error, FAILED):

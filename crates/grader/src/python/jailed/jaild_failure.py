@@ -67,8 +67,32 @@ class Missing(type):
     __hash__ = type.__hash__
 
 
-for _name in "call getitem setitem lt le gt ge neg enter exit contains".split():
+for _name in [
+    "call",
+    "getitem",
+    "setitem",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "neg",
+    "enter",
+    "exit",
+    "contains",
+]:
     setattr(Missing, f"__{_name}__", Missing.absorb)
-for _name in "add sub mul truediv floordiv mod pow matmul and or xor".split():
+for _name in [
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "matmul",
+    "and",
+    "or",
+    "xor",
+]:
     setattr(Missing, f"__{_name}__", Missing.absorb)
     setattr(Missing, f"__r{_name}__", Missing.absorb)

@@ -21,7 +21,18 @@ ROOTS = ("/work/", "/tmp/")
 PRIVATE = ("/tmp/matplotlib", "/tmp/cache")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _CHANGES = frozenset(
-    f"os.{name}" for name in ("mkdir", "remove", "rename", "rmdir", "chmod", "symlink", "link", "truncate", "utime")
+    f"os.{name}"
+    for name in (
+        "mkdir",
+        "remove",
+        "rename",
+        "rmdir",
+        "chmod",
+        "symlink",
+        "link",
+        "truncate",
+        "utime",
+    )
 )
 _SPAWNS = frozenset({"subprocess.Popen", "os.system", "os.fork", "os.posix_spawn", "os.spawn"})
 _SETTINGS = frozenset({"os.putenv", "os.unsetenv", "os.chdir"})
@@ -74,7 +85,9 @@ class Files:
         self.opened, self.scans_left = {}, 0
 
     def watch(self) -> None:
-        sys.addaudithook(lambda event, details: event in EVENTS and self.note(event, details))
+        sys.addaudithook(
+            lambda event, details: self.note(event, details) if event in EVENTS else None
+        )
 
     def note(self, event: str, details: tuple[Any, ...]) -> None:
         if event in _SETTINGS:
@@ -102,7 +115,9 @@ class Files:
             states.update(found)
         states.update((path, _state(path)) for path in self.opened)
         # A file's time is too coarse to show a quick rewrite at the same size.
-        changed = [it for it in states.items() if it[1] != self.known.get(it[0]) or self.opened.get(it[0])]
+        changed = [
+            it for it in states.items() if it[1] != self.known.get(it[0]) or self.opened.get(it[0])
+        ]
         self.opened = dict.fromkeys(list(self.opened)[-_MAX_OPEN:], False)
         self.needs_scan = False
         notices = []

@@ -54,7 +54,15 @@ class Forwarder:
     def __init__(self, session: Session, modules: list[str]) -> None:
         self.session, self.modules = session, modules
         self.files = {*session.plan["students_files"], *(f"{name}.py" for name in modules[:1])}
-        self.waiting = {*_BY_OBJECT, *_BY_FILE, *_BY_MODULE, "subprocess", "gc", "pickle", "unittest.case"}
+        self.waiting = {
+            *_BY_OBJECT,
+            *_BY_FILE,
+            *_BY_MODULE,
+            "subprocess",
+            "gc",
+            "pickle",
+            "unittest.case",
+        }
 
     def run(self, path: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return call(self.session.open(), "library", path, args, kwargs)
@@ -64,7 +72,9 @@ class Forwarder:
             self.waiting.remove(name)
             module: Any = sys.modules[name]
             for function in _BY_OBJECT.get(name, "").split():
-                self.wrap(module, function, lambda args: args if args and _is_students(args[0]) else None)
+                self.wrap(
+                    module, function, lambda args: args if args and _is_students(args[0]) else None
+                )
             for function, at in _BY_FILE.get(name, {}).items():
                 self.wrap(module, function, functools.partial(self.with_students_file, at))
             for function in _BY_MODULE.get(name, "").split():
@@ -84,14 +94,15 @@ class Forwarder:
 
     def wrap(self, module: Any, name: str, moved: Callable[[tuple[Any, ...]], Any]) -> None:
         """`moved` gives the arguments for the student's jail, or None to stay here."""
-        real, path = getattr(module, name, None), f"{module.__name__}:{name}"
+        real: Any = getattr(module, name, None)
+        path = f"{module.__name__}:{name}"
 
         def forwarding(*args: Any, **kwargs: Any) -> Any:
             there = moved(args)
             return real(*args, **kwargs) if there is None else self.run(path, there, kwargs)
 
         if real is not None:
-            setattr(module, name, _Unbound(functools.wraps(real)(forwarding)))
+            setattr(module, name, _in_place_of(real, forwarding))
             for supported in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks):
                 supported.update([getattr(module, name)] * (real in supported))
 
@@ -100,7 +111,9 @@ class Forwarder:
 
         def refusing(own: Any, it: Any, *args: Any, **kwargs: Any) -> Any:
             if is_standin(it):
-                message = "The student's examples can't run in the tests' jail: use doctest.testmod."
+                message = (
+                    "The student's examples can't run in the tests' jail: use doctest.testmod."
+                )
                 self.session.trial.fail(Failure("uncarriable", message))
             return real(own, it, *args, **kwargs)
 
@@ -144,7 +157,9 @@ class Forwarder:
         if not args:
             return None
         is_line = isinstance(args[0], (str, bytes, os.PathLike))
-        words = [_GRADESCOPE.sub("/work", os.fsdecode(it)) for it in ([args[0]] if is_line else args[0])]
+        words = [
+            _GRADESCOPE.sub("/work", os.fsdecode(it)) for it in ([args[0]] if is_line else args[0])
+        ]
         names = {it.rpartition("/")[2] for it in self.files}.union(self.modules)
         if not names & set(re.findall(r"[\w.-]+", " ".join(words))):
             return None
@@ -160,8 +175,13 @@ class Forwarder:
                     return super().__new__(cls)
                 kwargs.pop("args", None)
                 for key in ("stdin", "stdout", "stderr"):
-                    if type(name := getattr(kwargs.get(key), "name", None)) is str and name[0] != "<":
-                        kwargs[key] = forwarder.run("io:open", (name, "rb" if key == "stdin" else "ab"), {})
+                    if (
+                        type(name := getattr(kwargs.get(key), "name", None)) is str
+                        and name[0] != "<"
+                    ):
+                        kwargs[key] = forwarder.run(
+                            "io:open", (name, "rb" if key == "stdin" else "ab"), {}
+                        )
                 if kwargs.get("env") is not None:
                     kwargs["env"] = dict(kwargs["env"])
                 return forwarder.run("subprocess:Popen", there, kwargs)
@@ -192,36 +212,57 @@ class Forwarder:
         """Code that is not written out in the test could be the student's, so it runs in that jail."""
         frame, link = sys._getframe(1), self.session.link
         if not (link and link.surroundings) or _is_literal(source, frame):
-            scopes = (frame.f_globals, frame.f_locals if own is None else own) if names is None else (names, own)
+            scopes = (
+                (frame.f_globals, frame.f_locals if own is None else own)
+                if names is None
+                else (names, own)
+            )
             return ORIGINAL_BUILTINS[how](source, *scopes)
         is_code = type(source) is CodeType
         target = frame.f_globals if names is None else names
         if type(target) is dict and "__spec__" in target:
             visible = {**target, **(frame.f_locals if names is None else own or {})}
             used = source.co_names if is_code else re.findall(r"\w+", str(source))
-            names = {it: visible[it] for it in used if it in visible and (is_standin(visible[it]) or name_of(visible[it]))}
+            names = {
+                it: visible[it]
+                for it in used
+                if it in visible and (is_standin(visible[it]) or name_of(visible[it]))
+            }
             names = {"__name__": target["__name__"], **names}
-        result = link.request("evaluate", how, marshal.dumps(source) if is_code else source, names, own, is_code)
+        result = link.request(
+            "evaluate", how, marshal.dumps(source) if is_code else source, names, own, is_code
+        )
         if names is not target:
-            target.update({key: it for key, it in names.items() if type(key) is str and is_free(key, target)})
+            target.update(
+                {key: it for key, it in names.items() if type(key) is str and is_free(key, target)}
+            )
         return result
 
 
-_PASSING_ON = ("pathlib", "genericpath", "jaild_gradescope", "jaild_forwarding", "tokenize", "codecs")
+_PASSING_ON = (
+    "pathlib",
+    "genericpath",
+    "jaild_gradescope",
+    "jaild_forwarding",
+    "tokenize",
+    "codecs",
+)
 
 
-class _Unbound:
-    """Like a built-in function, it does not become a method when a class holds it."""
-
-    def __new__(cls, function: Any) -> Any:
-        is_builtin = type(function.__wrapped__) is type(len)
-        return functools.update_wrapper(functools.partial(function), function.__wrapped__) if is_builtin else function
+def _in_place_of(real: Any, function: Callable[..., Any]) -> Any:
+    """A built-in function does not become a method when a class holds it, and nor does a partial."""
+    is_builtin = type(real) is type(len)
+    return functools.update_wrapper(functools.partial(function) if is_builtin else function, real)
 
 
 @functools.cache
 def _literals(file: str) -> frozenset[str]:
     nodes = ast.walk(syntax_tree(file))
-    texts = (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+    texts = (
+        node.value
+        for node in nodes
+        if isinstance(node, ast.Constant) and isinstance(node.value, str)
+    )
     return frozenset("".join(text.split()) for text in texts)
 
 
@@ -238,7 +279,9 @@ def _inherits(kind: Any, classes: Any) -> bool:
     if type(classes) is tuple:
         return any(_inherits(kind, each) for each in classes)
     name = name_of(classes)
-    return bool(name) and any(is_standin(it) and origin(it).shape.twin == name for it in type.mro(kind))
+    return bool(name) and any(
+        is_standin(it) and origin(it).shape.twin == name for it in type.mro(kind)
+    )
 
 
 def instance_check(it: Any, classes: Any, /) -> bool:
@@ -246,4 +289,9 @@ def instance_check(it: Any, classes: Any, /) -> bool:
 
 
 def subclass_check(it: Any, classes: Any, /) -> bool:
-    return issubclass(it, classes) or is_standin(it) and isinstance(it, type) and _inherits(it, classes)
+    return (
+        issubclass(it, classes)
+        or is_standin(it)
+        and isinstance(it, type)
+        and _inherits(it, classes)
+    )

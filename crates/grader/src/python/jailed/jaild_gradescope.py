@@ -81,6 +81,13 @@ class JSONTestRunner:
 
 
 __all__ = [
-    "JSONTestRunner", "check_submitted_files", "hide_errors", "leaderboard", "number",
-    "partial_credit", "tags", "visibility", "weight",
+    "JSONTestRunner",
+    "check_submitted_files",
+    "hide_errors",
+    "leaderboard",
+    "number",
+    "partial_credit",
+    "tags",
+    "visibility",
+    "weight",
 ]

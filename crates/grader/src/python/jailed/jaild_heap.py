@@ -94,7 +94,9 @@ class Heap(Copier):
             if container:
                 number = self.add(value, container)
                 self.watched[number] = True
-                self.definitions.append([number, "container", name, COPIER.encode_all(container.head(value))])
+                self.definitions.append(
+                    [number, "container", name, COPIER.encode_all(container.head(value))]
+                )
             else:
                 number = self.number_of(value) or self.describe(value)
         return ["ref", number]

@@ -15,6 +15,7 @@ from jaild_failure import Failure, Missing
 from jaild_session import Session
 from jaild_sources import TESTS
 from jaild_standins import is_standin, origin
+from jaild_trial import labelled
 
 __builtins__ = ORIGINAL_BUILTINS
 
@@ -33,7 +34,9 @@ def is_on_host(name: str) -> bool:
 
 
 class Importer:
-    def __init__(self, session: Session, modules: list[str], on_test_import: Callable[[Any], None]) -> None:
+    def __init__(
+        self, session: Session, modules: list[str], on_test_import: Callable[[Any], None]
+    ) -> None:
         self.session, self.on_test_import = session, on_test_import
         self.modules = set(modules)
         # pytest must go on getting the host's module, so these never enter `sys.modules`.
@@ -60,7 +63,9 @@ class Importer:
         is_for_test = is_test_frame(frame) or frame.f_globals.get("__name__") in _ON_BEHALF
         return is_for_test or top not in self.shadowed
 
-    def import_(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+    def import_(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
         frame = sys._getframe(1)
         if level and is_test_frame(frame) and name.partition(".")[0] in self.modules:
             level = 0
@@ -101,8 +106,14 @@ class Importer:
     def star(self, name: str, names: dict[str, Any]) -> Any:
         """The student must not choose which names are replaced: one could be `len` or `pytest`."""
         module, plan = self.load(name, ("*",)), self.session.plan
-        exported = module if type(module) is Missing else self.session.open().request("exported", module)
-        found = {} if type(exported) is Missing else {key: value for key, value in exported if type(key) is str}
+        exported = (
+            module if type(module) is Missing else self.session.open().request("exported", module)
+        )
+        found = (
+            {}
+            if type(exported) is Missing
+            else {key: labelled(value, key) for key, value in exported if type(key) is str}
+        )
         if plan["run"] is None and plan["has_reference"]:
             own = (key for key, value in found.items() if key not in names or not _is_hosts(value))
             self.stars[name] = [key for key in own if not key.lower().startswith(_HOOKS)]
@@ -124,7 +135,11 @@ def _is_hosts(value: Any) -> bool:
     """Whether the solution merely imported it."""
     if not is_standin(value):
         return isinstance(value, (type, ModuleType)) or callable(value)
-    return origin(type(value)).shape.twin == "types:ModuleType" if not isinstance(value, type) else False
+    return (
+        origin(type(value)).shape.twin == "types:ModuleType"
+        if not isinstance(value, type)
+        else False
+    )
 
 
 def _lacking(name: str, failure: Failure) -> Any:

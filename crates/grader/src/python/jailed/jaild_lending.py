@@ -21,17 +21,48 @@ from jaild_values import CONTAINERS, VALUES, find, is_in_work, kind_name, librar
 __builtins__ = ORIGINAL_BUILTINS
 
 # The modules whose objects give nothing away through their public names.
-_HARMLESS = frozenset({
-    "builtins", "abc", "collections", "collections.abc", "typing", "enum", "numbers", "types",
-    "itertools", "io", "_io", "datetime", "decimal", "fractions", "_thread", "queue", "_queue",
-    "random", "_random", "_csv", "re", "gettext",
-})
-_HARMLESS_CLASSES = frozenset({
-    "argparse:Namespace", "argparse:_AttributeHolder", "tempfile:_TemporaryFileWrapper",
-    "tempfile:SpooledTemporaryFile", "threading:Event", "threading:Semaphore",
-    "sqlite3:Connection", "sqlite3:Cursor", "sqlite3:Row", "socket:socket", "_socket:socket",
-    "_pytest.capture:CaptureIO",
-})
+_HARMLESS = frozenset(
+    {
+        "builtins",
+        "abc",
+        "collections",
+        "collections.abc",
+        "typing",
+        "enum",
+        "numbers",
+        "types",
+        "itertools",
+        "io",
+        "_io",
+        "datetime",
+        "decimal",
+        "fractions",
+        "_thread",
+        "queue",
+        "_queue",
+        "random",
+        "_random",
+        "_csv",
+        "re",
+        "gettext",
+    }
+)
+_HARMLESS_CLASSES = frozenset(
+    {
+        "argparse:Namespace",
+        "argparse:_AttributeHolder",
+        "tempfile:_TemporaryFileWrapper",
+        "tempfile:SpooledTemporaryFile",
+        "threading:Event",
+        "threading:Semaphore",
+        "sqlite3:Connection",
+        "sqlite3:Cursor",
+        "sqlite3:Row",
+        "socket:socket",
+        "_socket:socket",
+        "_pytest.capture:CaptureIO",
+    }
+)
 _SEALED = (types.FrameType, types.CodeType, types.ModuleType, types.CellType)
 # Names that follow attribute paths, load code, or show what a test did not pass.
 _NEVER = {
@@ -39,22 +70,73 @@ _NEVER = {
     "Connection": ("load_extension", "enable_load_extension"),
     "AttributeError": ("obj",),
 }
-_DESCRIPTIVE = frozenset({
-    "__name__", "__qualname__", "__doc__", "__module__", "__isabstractmethod__", "__bases__",
-    "__mro__", "__slots__", "__match_args__", "_fields", "_asdict", "_replace", "_make",
-    "_name_", "_value_", "__members__",
-})
-_ALWAYS = frozenset(f"__{name}__" for name in ("call", "iter", "next", "eq", "ne", "hash", "bool", "enter", "exit"))
+_DESCRIPTIVE = frozenset(
+    {
+        "__name__",
+        "__qualname__",
+        "__doc__",
+        "__module__",
+        "__isabstractmethod__",
+        "__bases__",
+        "__mro__",
+        "__slots__",
+        "__match_args__",
+        "_fields",
+        "_asdict",
+        "_replace",
+        "_make",
+        "_name_",
+        "_value_",
+        "__members__",
+    }
+)
+_ALWAYS = frozenset(
+    f"__{name}__" for name in ("call", "iter", "next", "eq", "ne", "hash", "bool", "enter", "exit")
+)
 _FRAMEWORKS = ("_pytest", "pytest", "pluggy", "unittest", "mock", "jaild_", "hypothesis")
-_PURE_FUNCTIONS = frozenset({
-    "abs", "all", "any", "ascii", "bin", "callable", "chr", "divmod", "hash", "hex", "len",
-    "max", "min", "oct", "ord", "pow", "repr", "round", "sorted", "sum",
-})
-_PLAIN_CLASSES = frozenset({
-    "inspect:_empty", "_io:StringIO", "_io:BytesIO", "re:Match", "abc:ABC", "typing:Generic",
-    "typing:Any", "datetime:tzinfo", "pathlib:Path", "pathlib:PurePath", "types:NoneType",
-    "types:SimpleNamespace", "enum:Enum", "enum:IntEnum", "enum:Flag",
-})
+_PURE_FUNCTIONS = frozenset(
+    {
+        "abs",
+        "all",
+        "any",
+        "ascii",
+        "bin",
+        "callable",
+        "chr",
+        "divmod",
+        "hash",
+        "hex",
+        "len",
+        "max",
+        "min",
+        "oct",
+        "ord",
+        "pow",
+        "repr",
+        "round",
+        "sorted",
+        "sum",
+    }
+)
+_PLAIN_CLASSES = frozenset(
+    {
+        "inspect:_empty",
+        "_io:StringIO",
+        "_io:BytesIO",
+        "re:Match",
+        "abc:ABC",
+        "typing:Generic",
+        "typing:Any",
+        "datetime:tzinfo",
+        "pathlib:Path",
+        "pathlib:PurePath",
+        "types:NoneType",
+        "types:SimpleNamespace",
+        "enum:Enum",
+        "enum:IntEnum",
+        "enum:Flag",
+    }
+)
 
 
 def is_tests_own(it: Any) -> bool:
@@ -84,7 +166,9 @@ def is_fake(it: Any) -> bool:
 def lends_class(kind: type) -> bool:
     """Whether the student's code may make instances: not of a subclass of `FileIO`, say."""
     return is_tests_own(kind) and all(
-        is_tests_own(base) or _is_harmless(base) and base.__module__ not in ("_io", "sqlite3", "socket")
+        is_tests_own(base)
+        or _is_harmless(base)
+        and base.__module__ not in ("_io", "sqlite3", "socket")
         for base in kind.__mro__
     )
 
@@ -93,7 +177,9 @@ def is_open(it: Any) -> bool:
     """Whether all that `it` holds in public may be seen."""
     if is_sealed(it) or name_of(it) or issubclass(type(it), BaseException) and is_verdict(it):
         return False
-    return lends_class(it) if issubclass(type(it), type) else all(map(_is_harmless, type(it).__mro__))
+    return (
+        lends_class(it) if issubclass(type(it), type) else all(map(_is_harmless, type(it).__mro__))
+    )
 
 
 def may_name(it: Any, name: str, is_students: bool) -> bool:
@@ -113,13 +199,20 @@ def may_name(it: Any, name: str, is_students: bool) -> bool:
     if is_open(it):
         return not any(name in _NEVER.get(base.__name__, ()) for base in bases)
     # A TestCase that is a listener too shows only the methods that were written for that.
-    is_method = owner is not None and is_tests_own(owner) and type(vars(owner)[name]) is types.FunctionType
+    is_method = (
+        owner is not None and is_tests_own(owner) and type(vars(owner)[name]) is types.FunctionType
+    )
     return is_method and not name.lower().startswith(("test", "setup", "teardown", "assert"))
 
 
 def may_add(it: Any, name: str) -> bool:
     """Whether the student's code may give `it` a private attribute of its own."""
-    if name.startswith("__") and name.endswith("__") or name.startswith("_mock") or name == "_as_parameter_":
+    if (
+        name.startswith("__")
+        and name.endswith("__")
+        or name.startswith("_mock")
+        or name == "_as_parameter_"
+    ):
         return False
     return is_open(it) and not mock_class(it) and not hasattr(it, name)
 
@@ -153,11 +246,18 @@ def twin(name: str) -> Any:
     if not isinstance(found, type):
         is_pure = module in ("math", "_operator") and own != "call"
         return found if is_pure or module == "builtins" and own in _PURE_FUNCTIONS else None
-    is_plain = module in ("collections.abc", "numbers") or name in _PLAIN_CLASSES or module == "ast" and hasattr(found, "_fields")
+    is_plain = (
+        module in ("collections.abc", "numbers")
+        or name in _PLAIN_CLASSES
+        or module == "ast"
+        and hasattr(found, "_fields")
+    )
     is_builtin = module == "builtins" and own not in ("type", "super", "map", "filter")
     kind = kind_name(found)
     # numpy's array class would make objects out of raw addresses.
-    is_value = not kind.startswith(("types:", "numpy:ndarray")) and (kind in VALUES or kind in CONTAINERS or ":generic" in kind)
+    is_value = not kind.startswith(("types:", "numpy:ndarray")) and (
+        kind in VALUES or kind in CONTAINERS or ":generic" in kind
+    )
     return found if is_plain or is_builtin or is_value or is_plain_error(found) else None
 
 

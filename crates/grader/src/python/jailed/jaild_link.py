@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from _thread import RLock  # type: ignore[attr-defined]
+from _thread import RLock
 from collections import deque
 from collections.abc import Callable
 from types import MethodType
@@ -188,7 +188,7 @@ class Link(Heap):
         return super().decode_other(wire)
 
     def describe(self, value: Any) -> int:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is StandInType and (twin := origin(value).shape.twin) and find(twin):
             value, kind = find(twin), type
         elif is_standin(value):
@@ -253,7 +253,11 @@ class Link(Heap):
         if number not in self.standins:
             shape = self.shapes[number]
             real = self.real_class(number)
-            bases = (real,) if real else tuple(self.real_class(it) or self.standin(it) for it in shape.bases)
+            bases = (
+                (real,)
+                if real
+                else tuple(self.real_class(it) or self.standin(it) for it in shape.bases)
+            )
             self.standins[number] = build(self, shape, bases)
         return self.standins[number]
 

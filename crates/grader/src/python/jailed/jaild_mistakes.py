@@ -17,7 +17,11 @@ def is_tests_own(error: BaseException, students_modules: list[str]) -> bool:
     file, line = frames[-1]
     if isinstance(error, ImportError):
         is_students = any(name.endswith("/jaild_link.py") for name, _ in frames)
-        if is_students or "cannot import name" in str(error) and (error.name or "").partition(".")[0] in students_modules:
+        if (
+            is_students
+            or "cannot import name" in str(error)
+            and (error.name or "").partition(".")[0] in students_modules
+        ):
             return False
         file, line = [frame for frame in frames if frame[0].startswith("/work/")][-1]
     if not file.startswith("/work/"):

@@ -20,7 +20,10 @@ from jaild_session import Session, StudentError
 from jaild_student import Student
 
 MAX_POINTS = 1_000_000
-MARKERS = {"points": "points(n): what the test is worth", "hidden": "hidden: students see no details"}
+MARKERS = {
+    "points": "points(n): what the test is worth",
+    "hidden": "hidden: students see no details",
+}
 
 
 def setting(item: pytest.Item, name: str) -> Any:
@@ -69,7 +72,9 @@ class Grader:
         if call.excinfo and self.error is None:
             self.error = call.excinfo.value
         if call.when == "setup" and call.excinfo:
-            call.excinfo = pytest.ExceptionInfo.from_exc_info((Exception, Exception(), call.excinfo.tb))
+            call.excinfo = pytest.ExceptionInfo.from_exc_info(
+                (Exception, Exception(), call.excinfo.tb)
+            )
             call.excinfo.traceback = call.excinfo.traceback[:1]
         else:
             call.excinfo = None
@@ -86,7 +91,9 @@ class Grader:
             self.run_tests(session.items)
         os._exit(0)
 
-    def run_item(self, name: str, item: pytest.Item, following: pytest.Item | None, is_dry: bool) -> None:
+    def run_item(
+        self, name: str, item: pytest.Item, following: pytest.Item | None, is_dry: bool
+    ) -> None:
         trial, self.error = self.session.begin(is_dry), None
         self.report("started", id=name)
         try:
@@ -116,18 +123,24 @@ class Grader:
                 self.abort(f"{item.nodeid} asks for the unknown fixture {error.argname}")
             file = file_of(item.nodeid)
             # A test may need what an earlier one did, and that was stopped at its first request.
-            if error is not None and not isinstance(error, AssertionError) and not self.collection.uses_submission(file):
+            if (
+                error is not None
+                and not isinstance(error, AssertionError)
+                and not self.collection.uses_submission(file)
+            ):
                 why = f"{cut(summary(error))} ({place(error)})"
                 self.abort(f"{item.nodeid} fails before it uses the submission: {why}")
             is_visible = setting(item, "visibility") in (None, "visible")
-            tests.append({
-                "id": item.nodeid,
-                "index": index,
-                "points": self.points(item, 0 if is_weighted else 1),
-                "hidden": item.get_closest_marker("hidden") is not None or not is_visible,
-                "has_fixture": self.has_fixture(item),
-                "is_shared": file not in with_fixture or self.collection.uses_submission(file),
-            })
+            tests.append(
+                {
+                    "id": item.nodeid,
+                    "index": index,
+                    "points": self.points(item, 0 if is_weighted else 1),
+                    "hidden": item.get_closest_marker("hidden") is not None or not is_visible,
+                    "has_fixture": self.has_fixture(item),
+                    "is_shared": file not in with_fixture or self.collection.uses_submission(file),
+                }
+            )
         self.report("listed", tests=tests, skipped=skipped, modules=self.plan["modules"])
 
     def check_setup(self) -> None:
@@ -139,12 +152,16 @@ class Grader:
         trial.failure = None
 
     def has_fixture(self, item: Any) -> bool:
-        definitions = getattr(item, "_fixtureinfo", None) and item._fixtureinfo.name2fixturedefs.get("student")
+        definitions = getattr(
+            item, "_fixtureinfo", None
+        ) and item._fixtureinfo.name2fixturedefs.get("student")
         return bool(definitions) and definitions[-1].func.__module__ == __name__
 
     def is_expected_to_fail(self, item: pytest.Item) -> bool:
         owners = (getattr(item, name, None) for name in ("function", "cls"))
-        is_marked = any(getattr(it, "__unittest_expecting_failure__", False) is True for it in owners)
+        is_marked = any(
+            getattr(it, "__unittest_expecting_failure__", False) is True for it in owners
+        )
         return is_marked or evaluate_xfail_marks(item) is not None
 
     def check_markers(self, item: pytest.Item) -> None:
@@ -152,7 +169,9 @@ class Grader:
         for marker in item.iter_markers():
             close = difflib.get_close_matches(marker.name.lower(), [*MARKERS, "hide"], 1, 0.75)
             if close and marker.name not in MARKERS:
-                self.abort(f"{item.nodeid} has the unknown marker {marker.name}: write points or hidden")
+                self.abort(
+                    f"{item.nodeid} has the unknown marker {marker.name}: write points or hidden"
+                )
 
     def mistake(self, error: BaseException) -> str:
         if isinstance(error, Failure) and error.kind == "unsendable":
@@ -162,13 +181,23 @@ class Grader:
             return ""
         from jaild_mistakes import is_tests_own
 
-        return f"{cut(summary(error))} ({place(error)})" if is_tests_own(error, self.plan["modules"]["names"]) else ""
+        return (
+            f"{cut(summary(error))} ({place(error)})"
+            if is_tests_own(error, self.plan["modules"]["names"])
+            else ""
+        )
 
     def points(self, item: pytest.Item, default: float) -> float:
         marker, weight = item.get_closest_marker("points"), setting(item, "weight")
-        given = (*marker.args, *marker.kwargs.values()) if marker else (default if weight is None else weight,)
+        given = (
+            (*marker.args, *marker.kwargs.values())
+            if marker
+            else (default if weight is None else weight,)
+        )
         if len(given) != 1 or type(given[0]) not in (int, float) or not 0 <= given[0] <= MAX_POINTS:
-            self.abort(f"{item.nodeid}: give `points` or `weight` one number from 0 to {MAX_POINTS}")
+            self.abort(
+                f"{item.nodeid}: give `points` or `weight` one number from 0 to {MAX_POINTS}"
+            )
         return float(given[0])
 
     def run_tests(self, items: list[pytest.Item]) -> None:
@@ -202,7 +231,12 @@ class Grader:
                 return
 
     def finish(
-        self, name: str, item: pytest.Item | None, error: BaseException | None, failure: Failure | None, mistake: str = ""
+        self,
+        name: str,
+        item: pytest.Item | None,
+        error: BaseException | None,
+        failure: Failure | None,
+        mistake: str = "",
     ) -> None:
         trial, failure = self.session.trial, failure or Failure("accepted")
         kind, message, has_failed = failure.kind, failure.message, error is not None
@@ -212,7 +246,9 @@ class Grader:
         if trial.refused and has_failed:
             message += f"\nThe test's {trial.refused} can't be carried between the jails."
         printed = end_of(trial.text(1) + trial.text(2)).rstrip()
-        output = "\n".join(filter(None, [printed, *dict.fromkeys(notes), end_of(failure.traceback)]))
+        output = "\n".join(
+            filter(None, [printed, *dict.fromkeys(notes), end_of(failure.traceback)])
+        )
         last_call = trial.last_call() if has_failed else ""
         if item and (cover := setting(item, "hide_errors")) and kind == "wrong_answer":
             message, output, last_call = str(cover), "", ""

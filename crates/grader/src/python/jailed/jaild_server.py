@@ -119,7 +119,8 @@ class Server(Link):
 
     def function_like(self, it: Any) -> Any:
         """An empty function with the parameters of the test's, whose code is never shown."""
-        signature, names = it.__signature__, {"D": {}}
+        signature = it.__signature__
+        names: dict[str, Any] = {"D": {}}
         parameters = []
         for each in signature.parameters.values():
             names["D"][each.name] = each.default
@@ -193,21 +194,43 @@ class Server(Link):
         self.files.watch()
         warnings.resetwarnings()
         warnings.simplefilter("always")
-        warnings.showwarning = self.forward_warning
+        vars(warnings)["showwarning"] = self.forward_warning
         if forwards_logs:
             logging = library("logging")
             logging.getLogger().addHandler(logging.NullHandler())
             own = logging.Logger.callHandlers
-            logging.Logger.callHandlers = lambda *it: (own(*it), self.forward_record(it[1]))
 
-    def forward_warning(self, message: Any, _: Any, filename: str, lineno: int, *__: Any, **___: Any) -> None:
-        if not self.output.is_forked and isinstance(message, Warning) and not isinstance(message, ResourceWarning):
-            self.request("warn", message, None if filename.startswith("/program/") else filename, lineno)
+            def call_handlers(logger: Any, record: Any) -> None:
+                own(logger, record)
+                self.forward_record(record)
+
+            logging.Logger.callHandlers = call_handlers
+
+    def forward_warning(
+        self, message: Any, _: Any, filename: str, lineno: int, *__: Any, **___: Any
+    ) -> None:
+        if (
+            not self.output.is_forked
+            and isinstance(message, Warning)
+            and not isinstance(message, ResourceWarning)
+        ):
+            self.request(
+                "warn", message, None if filename.startswith("/program/") else filename, lineno
+            )
 
     def forward_record(self, it: Any) -> None:
         if not self.output.is_forked:
             error = it.exc_info[1] if it.exc_info else None
-            self.request("log", it.name, it.levelno, it.pathname, it.lineno, it.getMessage(), error, it.funcName)
+            self.request(
+                "log",
+                it.name,
+                it.levelno,
+                it.pathname,
+                it.lineno,
+                it.getMessage(),
+                error,
+                it.funcName,
+            )
 
     def on_file(self, *details: Any) -> None:
         self.files.apply(*details)
@@ -288,7 +311,9 @@ class Server(Link):
         function = library(module)
         for name in names.split("."):
             function = getattr(function, name)
-        return self.do_call(function, keywords, *(it.names if type(it) is Namespace else it for it in values))
+        return self.do_call(
+            function, keywords, *(it.names if type(it) is Namespace else it for it in values)
+        )
 
     def do_evaluate(self, how: str, source: Any, names: Any, own: Any, is_marshalled: bool) -> Any:
         code = library("marshal").loads(source) if is_marshalled else source
@@ -313,12 +338,21 @@ class Server(Link):
 
     def do_pin(self, it: Any, name: str) -> tuple[Any, bool]:
         """An attribute, and whether the tests' side may cache it until told otherwise."""
-        value, kind = getattr(it, name), type(it)
+        value = getattr(it, name)
+        kind: Any = type(it)
         if kind is types.ModuleType or kind is type:
             is_stable = callable(value) and vars(it).get(name) is value
         else:
-            is_plain = kind.__getattribute__ in (object.__getattribute__, list.__getattribute__, dict.__getattribute__)
-            is_stable = is_plain and type(value) is types.MethodType and getattr(kind, name, None) is value.__func__
+            is_plain = kind.__getattribute__ in (
+                object.__getattribute__,
+                list.__getattribute__,
+                dict.__getattribute__,
+            )
+            is_stable = (
+                is_plain
+                and type(value) is types.MethodType
+                and getattr(kind, name, None) is value.__func__
+            )
         if is_stable:
             self.pins.append((it, name, value))
         return value, is_stable

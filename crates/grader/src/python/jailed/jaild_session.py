@@ -35,7 +35,9 @@ class StudentError(Exception):
         return self.text
 
 
-def _rebuild(name: str, bases: list[str], text: str, arguments: Any, traceback: str) -> StudentError:
+def _rebuild(
+    name: str, bases: list[str], text: str, arguments: Any, traceback: str
+) -> StudentError:
     name = name[:100] if name.isidentifier() else "Exception"
     error: StudentError = type(name, (StudentError,), {})()
     for base in bases[:20]:

@@ -16,7 +16,22 @@ def _dunders(names: str) -> frozenset[str]:
     return frozenset(f"__{name}__" for name in names.split())
 
 
-_BINARY = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or".split()
+_BINARY = [
+    "add",
+    "sub",
+    "mul",
+    "matmul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "divmod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "xor",
+    "or",
+]
 COMPARISONS = _dunders("eq ne lt le gt ge")
 # The methods that Python looks up on the type, and so a stand-in's class must have.
 SPECIALS = COMPARISONS | _dunders(
@@ -28,7 +43,11 @@ SPECIALS = COMPARISONS | _dunders(
 )
 # Abstract classes that a class can only join by inheriting or registering.
 ABSTRACT = [
-    *(f"collections.abc:{it}{name}" for name in ("Mapping", "Sequence", "Set") for it in ("", "Mutable")),
+    *(
+        f"collections.abc:{it}{name}"
+        for name in ("Mapping", "Sequence", "Set")
+        for it in ("", "Mutable")
+    ),
     *(f"collections.abc:{name}View" for name in ("Keys", "Values", "Items")),
     *(f"numbers:{name}" for name in ("Number", "Complex", "Real", "Rational", "Integral")),
     *(f"io:{name}IOBase" for name in ("", "Text", "Buffered", "Raw")),
@@ -63,10 +82,13 @@ def shape_of(kind: type, bases: list[int]) -> Shape:
                 is_local = is_builtin and (name in COMPARISONS or name == "__hash__")
                 specials[name] = None if method is None else not is_local
     loaded = (name for name in ABSTRACT if name.partition(":")[0] in sys.modules)
-    abstract = [name for name in loaded if isinstance(it := find(name), type) and issubclass(kind, it)]
+    abstract = [
+        name for name in loaded if isinstance(it := find(name), type) and issubclass(kind, it)
+    ]
     metaclass: Any = type(kind)
     has_own_checks = any(
-        getattr(metaclass, name) is not getattr(type, name) for name in ("__instancecheck__", "__subclasscheck__", "__eq__")
+        getattr(metaclass, name) is not getattr(type, name)
+        for name in ("__instancecheck__", "__subclasscheck__", "__eq__")
     )
     names = kind.__name__, kind.__qualname__, str(kind.__module__)
     return Shape(*names, name_of(kind), bases, specials, abstract, has_own_checks)

@@ -17,10 +17,21 @@ def _literal_defaults(function: Any) -> set[str]:
         if not isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)):
             continue
         first = min(it.lineno for it in (node, *getattr(node, "decorator_list", ())))
-        if code and first == code.co_firstlineno and getattr(node, "name", "<lambda>") == code.co_name:
+        if (
+            code
+            and first == code.co_firstlineno
+            and getattr(node, "name", "<lambda>") == code.co_name
+        ):
             args = node.args
-            pairs = [*zip([*args.posonlyargs, *args.args][::-1], args.defaults[::-1]), *zip(args.kwonlyargs, args.kw_defaults)]
-            return {it.arg for it, default in pairs if default and not any(isinstance(each, ast.Name) for each in ast.walk(default))}
+            pairs = [
+                *zip([*args.posonlyargs, *args.args][::-1], args.defaults[::-1]),
+                *zip(args.kwonlyargs, args.kw_defaults),
+            ]
+            return {
+                it.arg
+                for it, default in pairs
+                if default and not any(isinstance(each, ast.Name) for each in ast.walk(default))
+            }
     return set()
 
 
@@ -28,16 +39,23 @@ def signature_of(it: Any) -> inspect.Signature:
     """A default such as `wanted=answer` could be the expected value, so it shows as `...`."""
     if not callable(it) or lending.mock_class(it) and not inspect.isfunction(it):
         raise AttributeError("__signature__")
-    signature, literals = inspect.signature(it), _literal_defaults(it.__init__ if isinstance(it, type) else it)
+    signature, literals = (
+        inspect.signature(it),
+        _literal_defaults(vars(it).get("__init__") if isinstance(it, type) else it),
+    )
 
     def shown(annotation: Any) -> Any:
         return annotation if lending.dumped(annotation) else signature.empty
 
     parameters = [
         each.replace(
-            default=each.default if each.default is each.empty or each.default is None or each.name in literals else ...,
+            default=each.default
+            if each.default is each.empty or each.default is None or each.name in literals
+            else ...,
             annotation=shown(each.annotation),
         )
         for each in signature.parameters.values()
     ]
-    return signature.replace(parameters=parameters, return_annotation=shown(signature.return_annotation))
+    return signature.replace(
+        parameters=parameters, return_annotation=shown(signature.return_annotation)
+    )

@@ -15,17 +15,48 @@ from jaild_values import library, real_type
 __builtins__ = ORIGINAL_BUILTINS
 
 # C code takes these for addresses in its own memory, and `inspect` evaluates the last as code.
-_NEVER = frozenset({
-    "__array_interface__", "__array_struct__", "__cuda_array_interface__", "__dlpack__",
-    "_as_parameter_", "__text_signature__",
-})
+_NEVER = frozenset(
+    {
+        "__array_interface__",
+        "__array_struct__",
+        "__cuda_array_interface__",
+        "__dlpack__",
+        "_as_parameter_",
+        "__text_signature__",
+    }
+)
 # pytest would obey these, on whatever a file of tests has imported.
 _NEVER |= {"pytestmark", "_pytestfixturefunction"}
 _OWN = frozenset({"__reduce_ex__", "__deepcopy__"})
-_OWN_OF_ERROR = _OWN | {"__traceback__", "__cause__", "__context__", "__suppress_context__", "with_traceback"}
-_OWN_OF_CLASS = _OWN | {"__name__", "__qualname__", "__module__", "__class__", "__copy__", "__prepare__"}
+_OWN_OF_ERROR = _OWN | {
+    "__traceback__",
+    "__cause__",
+    "__context__",
+    "__suppress_context__",
+    "with_traceback",
+}
+_OWN_OF_CLASS = _OWN | {
+    "__name__",
+    "__qualname__",
+    "__module__",
+    "__class__",
+    "__copy__",
+    "__prepare__",
+}
 _NAMED = ("__name__", "__qualname__", "__module__")
-_CLASS_SPECIALS = "iter len contains getitem setitem reversed repr str dir or ror".split()
+_CLASS_SPECIALS = [
+    "iter",
+    "len",
+    "contains",
+    "getitem",
+    "setitem",
+    "reversed",
+    "repr",
+    "str",
+    "dir",
+    "or",
+    "ror",
+]
 
 
 class Remote(Protocol):
@@ -54,7 +85,9 @@ def is_standin(it: Any) -> bool:
     return type(it) is StandInType or type(type(it)) is StandInType
 
 
-def call(link: Remote, operation: str, it: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call(
+    link: Remote, operation: str, it: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
     """Keywords travel as a tuple of names, and their values as the last arguments."""
     if kwargs:
         return link.request(operation, it, tuple(kwargs), *args, *kwargs.values())

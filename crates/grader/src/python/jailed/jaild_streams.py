@@ -28,7 +28,9 @@ class Output:
         self.is_forked = self.sends_descriptors = False
         # What child processes and C code write goes to a file without a name.
         self.read = {1: 0, 2: 0}
-        self.files = {number: os.open("/tmp", os.O_TMPFILE | os.O_RDWR | os.O_APPEND) for number in self.read}
+        self.files = {
+            number: os.open("/tmp", os.O_TMPFILE | os.O_RDWR | os.O_APPEND) for number in self.read
+        }
         for number, file in self.files.items():
             os.dup2(file, number)
         os.register_at_fork(after_in_child=lambda: setattr(self, "is_forked", True))

@@ -71,14 +71,20 @@ class Submission:
 
     def locate(self, name: str) -> ModuleSpec | None:
         """Looks beside the entry point, and then in every other folder."""
-        folders = sorted({os.path.dirname(f"/work/{it}") for it in self.plan["files"]} | {"/work"}, key=len)
+        folders = sorted(
+            {os.path.dirname(f"/work/{it}") for it in self.plan["files"]} | {"/work"}, key=len
+        )
         outside = [it for it in folders if not os.path.isfile(f"{it}/__init__.py")]
         is_main = name == self.modules[0] and "/work" not in outside
-        spec = PathFinder.find_spec(name, [*(it for it in [self.folder] if it in outside), *outside])
+        spec = PathFinder.find_spec(
+            name, [*(it for it in [self.folder] if it in outside), *outside]
+        )
         spec = spec if spec and spec.origin else None if is_main else spec
         if spec is None and is_main and (self.is_package or os.path.getsize("/work/__init__.py")):
             # A lone folder was unwrapped when it was handed in, and it was the package.
-            return spec_from_file_location(name, "/work/__init__.py", submodule_search_locations=["/work"])
+            return spec_from_file_location(
+                name, "/work/__init__.py", submodule_search_locations=["/work"]
+            )
         return spec or PathFinder.find_spec(name, folders)
 
     def find_spec(self, name: str, path: Any = None, _: Any = None) -> ModuleSpec | None:
@@ -90,7 +96,9 @@ class Submission:
             if not spec.submodule_search_locations and home not in sys.path:
                 sys.path.insert(1, home)
         elif name in (self.name, self.alias):
-            spec = spec_from_file_location(name, self.entry, loader=SourceFileLoader(name, self.entry))
+            spec = spec_from_file_location(
+                name, self.entry, loader=SourceFileLoader(name, self.entry)
+            )
         elif path is None and name in sys.builtin_module_names:
             return None
         else:
@@ -103,7 +111,9 @@ class Submission:
 
     def prepare(self) -> ModuleType:
         """The entry point's module, with only the setup code run in it."""
-        spec = spec_from_file_location(self.name, self.entry, loader=SourceFileLoader(self.name, self.entry))
+        spec = spec_from_file_location(
+            self.name, self.entry, loader=SourceFileLoader(self.name, self.entry)
+        )
         assert spec
         module = module_from_spec(spec)
         vars(module)["__builtins__"] = vars(builtins)
@@ -149,7 +159,9 @@ class Loader(SourceFileLoader):
             self.define_the_rest(names, line, may_redefine=has_asked)
             what = "waits for input" if has_asked else "exits"
             file = os.path.basename(self.path)
-            owner.notes.append(f"{file} {what} at line {line}, so only definitions were run after that.")
+            owner.notes.append(
+                f"{file} {what} at line {line}, so only definitions were run after that."
+            )
         finally:
             if owner.input.is_loading and owner.input.reads:
                 sys.settrace(None)
@@ -162,7 +174,9 @@ class Loader(SourceFileLoader):
         kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
         before = {} if may_redefine else dict(names)
         for statement in ast.parse(self.get_data(self.path)).body:
-            if statement.lineno > line and isinstance(statement, (*kinds, ast.Assign, ast.AnnAssign)):
+            if statement.lineno > line and isinstance(
+                statement, (*kinds, ast.Assign, ast.AnnAssign)
+            ):
                 try:
                     exec(compile(ast.Module([statement], []), self.path, "exec"), names)
                 except (Exception, SystemExit):

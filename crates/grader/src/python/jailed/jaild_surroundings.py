@@ -76,7 +76,11 @@ class Surroundings:
     def restart(self) -> None:
         self.files.known, self.files.needs_scan = dict(self.initial), True
         self.files.has_new_settings = True
-        self.sent_environ, self.cwd, self.settings = dict(self.environ), "/work", self.read_settings(True)
+        self.sent_environ, self.cwd, self.settings = (
+            dict(self.environ),
+            "/work",
+            self.read_settings(True),
+        )
         self.sent, self.pending, self.modules_sent = list(self.originals), dict(self.repeated), {}
         own = (it for it in self.initial if it.startswith(f"{TESTS}/") and not it.endswith(_CODE))
         self.data = set(own)
@@ -90,7 +94,9 @@ class Surroundings:
     def install(self) -> None:
         for target, name in _OFTEN_ASSIGNED:
             self.watch(target, name)
-        sys.addaudithook(lambda event, details: event in _AUDITED and self.audit(event, details))
+        sys.addaudithook(
+            lambda event, details: self.audit(event, details) if event in _AUDITED else None
+        )
         self.hook_loaded()
 
     def audit(self, event: str, details: tuple[Any, ...]) -> None:
@@ -100,7 +106,9 @@ class Surroundings:
         if event == "open" and self.students_files and isinstance(details[0], (str, os.PathLike)):
             self.has_opened_students |= realpath(details[0]) in self.students_files
         if event == "pickle.find_class" and self.has_opened_students:
-            raise PermissionError("a test can't unpickle what the program wrote, except by pickle.load")
+            raise PermissionError(
+                "a test can't unpickle what the program wrote, except by pickle.load"
+            )
         if not self.is_serving() or _is_importing():
             return
         if event in _RUNS:
@@ -109,7 +117,12 @@ class Surroundings:
             path = realpath(os.fsdecode(details[0]))
             is_writing = event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR)
             is_tests = path in self.data or path.endswith(_CODE) and path.startswith(ROOTS)
-            if is_tests or path.startswith(("/program", "/proc", "/dev/fd")) or is_writing and not self.accepts(path):
+            if (
+                is_tests
+                or path.startswith(("/program", "/proc", "/dev/fd"))
+                or is_writing
+                and not self.accepts(path)
+            ):
                 raise PermissionError(13, "a test's callback can't open the tests' files", path)
 
     # Patches.
@@ -121,7 +134,11 @@ class Surroundings:
 
     def hook_mock(self, mock: Any) -> None:
         _before(mock._patch, "get_original", lambda it: self.watch(it.getter(), it.attribute))
-        _before(mock._patch_dict, "_patch_dict", lambda it: self.watch_items(it.in_dict, dict(it.values)))
+        _before(
+            mock._patch_dict,
+            "_patch_dict",
+            lambda it: self.watch_items(it.in_dict, dict(it.values)),
+        )
 
     def hook_monkeypatch(self, module: Any) -> None:
         def watch(_: Any, target: Any, name: Any = None, *__: Any, **options: Any) -> None:
@@ -130,12 +147,20 @@ class Surroundings:
             self.watch(target, name)
 
         _before(module.MonkeyPatch, "setattr", watch)
-        _before(module.MonkeyPatch, "setitem", lambda _, it, name, *__, **___: self.watch_items(it, [name]))
+        _before(
+            module.MonkeyPatch,
+            "setitem",
+            lambda _, it, name, *__, **___: self.watch_items(it, [name]),
+        )
 
     def hook_seed(self, module: Any, setter: str, state: Callable[[], Any]) -> None:
         """The state goes at the next call, so the student's code draws on where the test stopped."""
         for name in ("seed", setter.partition(":")[2]):
-            _before(module, name, lambda *_, **__: self.pending.update({setter: lambda: (setter, state())}))
+            _before(
+                module,
+                name,
+                lambda *_, **__: self.pending.update({setter: lambda: (setter, state())}),
+            )
 
     def hook_logging(self, logging: Any) -> None:
         def note(logger: Any, *_: Any, **__: Any) -> None:
@@ -157,7 +182,9 @@ class Surroundings:
 
     def watch_items(self, mapping: Any, names: Any) -> None:
         if mapping is sys.modules or type(mapping) is str and mapping == "sys.modules":
-            self.modules.update({name: self.modules.get(name, sys.modules.get(name, _ABSENT)) for name in names})
+            self.modules.update(
+                {name: self.modules.get(name, sys.modules.get(name, _ABSENT)) for name in names}
+            )
 
     def watch_module(self, name: str, module: Any) -> None:
         """One of the student's, which a test may remove so as to import it afresh."""
@@ -166,13 +193,20 @@ class Surroundings:
     def is_scripted(self) -> bool:
         """Whether the test supplies input or arguments, and so means top-level code to run."""
         watched = zip(self.targets, self.names, self.originals)
-        is_fed = any(name in ("input", "stdin") and _attribute(it, name) is not old for it, name, old in watched)
+        is_fed = any(
+            name in ("input", "stdin") and _attribute(it, name) is not old
+            for it, name, old in watched
+        )
         return is_fed or sys.argv != self.own_argv
 
     # What goes to the student's jail.
 
     def read_settings(self, is_initial: bool = False) -> tuple[Any, ...]:
-        context = sys.modules["decimal"].getcontext() if "decimal" in sys.modules and not is_initial else None
+        context = (
+            sys.modules["decimal"].getcontext()
+            if "decimal" in sys.modules and not is_initial
+            else None
+        )
         precision = (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN")
         if is_initial:
             return self.own_argv, 1000, precision, 0
@@ -186,7 +220,9 @@ class Surroundings:
             notices += self.setting_changes()
         now = list(map(_attribute, self.targets, self.names))
         if not all(map(is_, now, self.sent)):
-            for target, name, value, sent, original in zip(self.targets, self.names, now, self.sent, self.originals):
+            for target, name, value, sent, original in zip(
+                self.targets, self.names, now, self.sent, self.originals
+            ):
                 if value is not sent:
                     is_undone = value is original or value is _ABSENT
                     # What is printed comes here anyway, so only a mock or a fake need be lent.
@@ -198,7 +234,9 @@ class Surroundings:
             value = sys.modules.get(name, _ABSENT)
             if value is not self.modules_sent.get(name, original):
                 self.modules_sent[name] = value
-                notices.append(("module", name, *([] if value is original or value is _ABSENT else [value])))
+                notices.append(
+                    ("module", name, *([] if value is original or value is _ABSENT else [value]))
+                )
         if self.pending:
             pending, self.pending = self.pending, {}
             notices += [("run", *call()) for call in pending.values()]
@@ -208,7 +246,9 @@ class Surroundings:
         self.files.has_new_settings = False
         old, now = self.sent_environ, {**os.environ}
         notices: list[tuple[Any, ...]] = [
-            ("environ", name, now.get(name)) for name in {*old, *now} if old.get(name) != now.get(name)
+            ("environ", name, now.get(name))
+            for name in {*old, *now}
+            if old.get(name) != now.get(name)
         ]
         if old.get("TZ") != now.get("TZ"):
             notices.append(("run", "time:tzset"))
@@ -226,7 +266,9 @@ class Surroundings:
     def setting_changes(self) -> list[tuple[Any, ...]]:
         old, (argv, limit, precision, paths) = self.settings, self.read_settings()
         self.settings = list(argv), limit, precision, paths
-        notices: list[tuple[Any, ...]] = [("path", *(it for it in map(str, sys.path) if it.startswith("/tmp/")))]
+        notices: list[tuple[Any, ...]] = [
+            ("path", *(it for it in map(str, sys.path) if it.startswith("/tmp/")))
+        ]
         if argv != old[0]:
             notices.append(("argv", *([] if argv == self.own_argv else argv)))
         if limit != old[1]:
@@ -237,10 +279,16 @@ class Surroundings:
 
     def share(self, text: str) -> None:
         """A file or folder in tests/ crosses once the test names it in an argument."""
-        if len(text) > 4096 or text.rstrip("/").rpartition("/")[2] not in self.data_names or "\0" in text:
+        if (
+            len(text) > 4096
+            or text.rstrip("/").rpartition("/")[2] not in self.data_names
+            or "\0" in text
+        ):
             return
         named = abspath(text)
-        inside = (it for it in self.data if it.startswith(f"{named}/") and not it.endswith(_ANSWERS))
+        inside = (
+            it for it in self.data if it.startswith(f"{named}/") and not it.endswith(_ANSWERS)
+        )
         for path in {named, *inside} & self.data if named in self.data else ():
             self.data.remove(path)
             self.files.known.pop(path, None)
@@ -253,7 +301,12 @@ class Surroundings:
         is_inside = path.startswith(ROOTS) and not is_private(path) and path != TESTS
         is_tests = path.startswith(TESTS) and path in self.initial
         importable = ("/work/", *(f"{it}/" for it in sys.path))
-        is_code = path.endswith(_CODE) and not path.endswith(".zip") or ".dist-info/" in path or ".egg-info/" in path
+        is_code = (
+            path.endswith(_CODE)
+            and not path.endswith(".zip")
+            or ".dist-info/" in path
+            or ".egg-info/" in path
+        )
         return is_inside and not is_tests and not (is_code and path.startswith(importable))
 
     def apply(self, kind: str, *details: Any) -> None:

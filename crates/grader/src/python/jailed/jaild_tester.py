@@ -71,7 +71,9 @@ def main() -> None:
     reach_the_student(session)
     sys.stderr = grader.errors
     try:
-        pytest.main([*arguments, "--continue-on-collection-errors"], plugins=[grader, grader.collection])
+        pytest.main(
+            [*arguments, "--continue-on-collection-errors"], plugins=[grader, grader.collection]
+        )
     except BaseException:
         traceback.print_exc()
     if plan["run"] is not None and grader.collection.failures:

@@ -15,6 +15,20 @@ MAX_PRINTED = 8 << 20
 MAX_NOTES = 10
 
 
+_LABEL = "_jaild_label"
+
+
+def _own_names(standin: Any) -> Any:
+    return object.__getattribute__(standin, "__dict__")
+
+
+def labelled(value: Any, name: str) -> Any:
+    """Notes the name by which a test got a function, since a hung jail can't be asked for it."""
+    if type(type(value)) is StandInType and callable(value):
+        _own_names(value).setdefault(_LABEL, name)
+    return value
+
+
 class _Brief(reprlib.Repr):
     def repr1(self, value: Any, level: int) -> str:
         if is_standin(value):
@@ -58,18 +72,23 @@ class Trial:
     def text(self, stream: int) -> str:
         return "".join(self.printed[stream]).encode("utf-8", "replace").decode()
 
-    def note_call(self, arguments: tuple[Any, ...], name: str) -> None:
+    def note_call(self, arguments: tuple[Any, ...]) -> None:
         """Keeps no stand-in, since a test may wait for that object to be freed."""
         function, keywords, values = arguments[0], arguments[1], arguments[2:]
         for value in values:
             if type(type(value)) is StandInType:
                 values = tuple(type(it) if type(type(it)) is StandInType else it for it in values)
                 break
-        self.call = function.__name__ if type(function) is StandInType else name, keywords, values
+        if type(function) is StandInType:
+            self.call = function.__name__, keywords, values
+        else:
+            self.call = _own_names(function).get(_LABEL, "function"), keywords, values
 
     def last_call(self) -> str:
         if self.call is None:
             return ""
         name, keywords, values = self.call
         labels = [""] * (len(values) - len(keywords or ())) + [f"{it}=" for it in keywords or ()]
-        return f"{name}({', '.join(label + _Brief().repr(it) for label, it in zip(labels, values))})"
+        return (
+            f"{name}({', '.join(label + _Brief().repr(it) for label, it in zip(labels, values))})"
+        )

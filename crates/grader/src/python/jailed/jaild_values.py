@@ -98,7 +98,9 @@ def _clock(name: str, *fields: str) -> Value:
     def build(fold: int, *parts: Any) -> Any:
         return getattr(library("datetime"), name)(*parts, fold=fold)
 
-    return Value(attrgetter("fold", *fields, "hour", "minute", "second", "microsecond", "tzinfo"), build)
+    return Value(
+        attrgetter("fold", *fields, "hour", "minute", "second", "microsecond", "tzinfo"), build
+    )
 
 
 def _traceback() -> types.TracebackType | None:
@@ -193,7 +195,12 @@ def _buffer(kind: Any, head: Callable[[Any], tuple[Any, ...]]) -> Container:
         (array.array.frombytes if kind is array.array else kind.extend)(it, *parts)
 
     return Container(
-        lambda it: [bytes(memoryview(it))], fill, head, None, list.__eq__, lambda it: len(it[0]) >> 7
+        lambda it: [bytes(memoryview(it))],
+        fill,
+        head,
+        None,
+        list.__eq__,
+        lambda it: len(it[0]) >> 7,
     )
 
 
@@ -223,7 +230,7 @@ CONTAINERS: dict[str, Container] = {
 BASES: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "builtins:int": lambda it: (int.__index__(it),),
     "builtins:float": lambda it: (float.__float__(it),),
-    "builtins:complex": lambda it: complex.__getnewargs__(it),
+    "builtins:complex": lambda it: vars(complex)["__getnewargs__"](it),
     "builtins:str": lambda it: (str.__str__(it),),
     "builtins:bytes": lambda it: (bytes(memoryview(it)),),
     "builtins:tuple": lambda it: (tuple(tuple.__iter__(it)),),

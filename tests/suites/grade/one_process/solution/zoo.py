@@ -220,7 +220,7 @@ def evaluate(code, **names):
     """Lets a test say what the student's code does."""
     scope = {**globals(), **names}
     *statements, last = code.split("; ")
-    exec("\n".join(statements), scope)
+    exec("\n".join(statements), scope)  # noqa: S102
     return eval(last, scope)
 
 
