@@ -153,7 +153,7 @@ def main(rounds):
         peer, objects = Peer(random.Random(seed)), lent()
         client = peer.client = Client(peer, Trial(60), lambda: None)
         try:
-            client.request("call", None, None, *peer.dice.sample(objects, 3))
+            client.request("echo", *peer.dice.sample(objects, 3))
             ends["answered"] += 1
         except Failure as failure:
             ends[failure.kind] += 1

@@ -155,7 +155,7 @@ class Grader:
         definitions = getattr(
             item, "_fixtureinfo", None
         ) and item._fixtureinfo.name2fixturedefs.get("student")
-        return bool(definitions) and definitions[-1].func.__module__ == __name__
+        return definitions is not None and definitions[-1].func.__module__ == __name__
 
     def is_expected_to_fail(self, item: pytest.Item) -> bool:
         owners = (getattr(item, name, None) for name in ("function", "cls"))
