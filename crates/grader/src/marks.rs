@@ -74,6 +74,12 @@ pub struct Mark {
     pub student_name: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub student_id: Option<String>,
+    /// In place of `student_id`, where a Moodle download shows that a group handed this in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group_name: Option<String>,
+    /// The LMS marked the submission late.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
     /// A digest of the assignment and the submission, by which `--resume` knows it.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub key: String,
@@ -203,6 +209,8 @@ impl Mark {
             code: None,
             student_name: None,
             student_id: None,
+            group_name: None,
+            late: false,
             key: String::new(),
         }
     }
