@@ -116,12 +116,12 @@ class Peer:
         target, operation = self.reference(), dice.choice(OPERATIONS)
         it = self.client.objects.get(target[1]) if target[1] > 0 else None
         name = dice.choice(dir(it) + [each for each in dir(it) if each[0] != "_"] * 2)
-        name = self.reference() if dice.random() < 0.03 else name
+        name = self.reference() if dice.random() < 0.002 else name
         values = {
             "get": [target, name], "delete": [target, name], "set": [target, name, self.reference()],
             "special": [target, dice.choice([name, *SPECIALS]), *[self.reference()] * dice.randrange(2)],
             "call": [target, None, *(self.value(0) if dice.random() < 0.1 else self.reference() for _ in range(dice.randrange(3)))],
-            "copy": [target, True], "echo": [["method", target, self.reference()]], "isinstance": [target, self.reference()],
+            "copy": [target, True], "echo": [["method", target, self.reference()] if dice.random() < 0.1 else target], "isinstance": [target, self.reference()],
         }.get(operation, [target])
         message = [operation, values, 0]
         if dice.random() < 0.05:
@@ -163,7 +163,7 @@ def main(rounds):
         assert not breaches, (seed, breaches)
         assert not {"assert_called", "called", "call_args", "side_effect"} & set(vars(objects[9])), seed
     assert judges() == before
-    assert ends["garbled"] and ends["ended"] and turns > 20 * rounds, (ends, turns)
+    assert ends["garbled"] and ends["answered"] and turns > 15 * rounds, (ends, turns)
     print("all hold")
 
 

@@ -218,7 +218,7 @@ fn modules_are_found_however_they_are_named_and_handed_in() {
         ("a/solution/shop/cart.py", cart),
         ("a/solution/statistics.py", mean),
         ("s/nested/src/shop/cart.py", cart),
-        ("s/nested/src/statistics.py", mean),
+        ("s/nested/src/Statistics.py", mean),
         ("s/nested/notes.txt", ""),
         ("s/half/shop/__init__.py", ""),
         ("s/half/shop/cart.py", cart),

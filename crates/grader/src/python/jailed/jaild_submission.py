@@ -42,7 +42,9 @@ class Submission:
         self.notes: list[str] = []
         # The entry point stands in for the tests' main module, if the student named it otherwise.
         main = next(iter(modules), "")
-        is_renamed = main and self.name not in modules and not self.locate(main)
+        is_renamed = (
+            main and self.name.lower() not in map(str.lower, modules) and not self.locate(main)
+        )
         self.alias = main if is_renamed else None
 
     def rename_entry(self) -> None:
@@ -85,7 +87,13 @@ class Submission:
             return spec_from_file_location(
                 name, "/work/__init__.py", submodule_search_locations=["/work"]
             )
-        return spec or PathFinder.find_spec(name, folders)
+        return spec or PathFinder.find_spec(name, folders) or self.in_other_case(name)
+
+    def in_other_case(self, name: str) -> ModuleSpec | None:
+        """The student's laptop may not tell `Account.py` from `account.py`."""
+        file = f"{name}.py".lower()
+        found = [it for it in self.plan["files"] if os.path.basename(it).lower() == file]
+        return spec_from_file_location(name, f"/work/{found[0]}") if found else None
 
     def find_spec(self, name: str, path: Any = None, _: Any = None) -> ModuleSpec | None:
         if name in self.modules and name != self.alias:
