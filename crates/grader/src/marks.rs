@@ -102,6 +102,9 @@ pub struct CaseMark {
     pub group: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub difference: Option<Difference>,
+    /// The source of the statement at which a test failed.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub line: String,
     /// The end of what a failed case printed besides its answer, such as a traceback.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub output: String,
@@ -174,6 +177,7 @@ impl CaseMark {
             hidden: false,
             group: None,
             difference: None,
+            line: String::new(),
             output: String::new(),
             staff_note: String::new(),
             wall_ms: 0.0,

@@ -128,6 +128,7 @@ pub fn case_feedback(case: &CaseMark, limit: usize) -> String {
     let excerpts = case.difference.as_ref().map(excerpts).unwrap_or_default();
     let parts = [
         ("", &case.message),
+        ("Failing line:\n", &case.line),
         ("", &excerpts),
         ("Output:\n", &case.output),
         ("For staff:\n", &case.staff_note),
