@@ -94,6 +94,7 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let mut report = options.report(task.title(), false)?;
     let Checked { runs, notes, has_reference } =
         task.check(&jails).map_err(|fault| fault.to_string())?;
+    report.expect_owners(&[])?;
     let names = runs.iter().map(|run| &*run.mark.submission);
     outputs::check(&mut report, names, None, task.inputs(), &[])?;
     for (position, run) in runs.iter().enumerate() {
@@ -121,6 +122,7 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
 
 /// Grades the class, and returns whether every submission was graded.
 fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Result<bool, String> {
+    let roster = options.read_roster()?;
     let is_resume_the_report = options.resumes_into_report()?;
     let is_resumed = options.resume.as_deref().is_some_and(Path::exists);
     let resume = options.resume.as_deref().map(ResumeFile::open).transpose()?;
@@ -135,10 +137,18 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
     let loaded = load(&engine, options);
     interruption.is_deferred.store(true, SeqCst);
     let title = loaded.as_ref().map_or("", |(.., task)| task.title());
+    let roster = match (roster, &loaded) {
+        (Some(_), Err(fault)) => return Err(fault.to_string()),
+        (Some(roster), _) => Some(roster.matched(options.column.as_deref(), title, &class)?),
+        (None, _) => None,
+    };
     let mut report = options.report(title, is_resume_the_report)?;
     report.expect(class.len())?;
+    report.expect_owners(&class)?;
+    roster.into_iter().for_each(|roster| report.roster(roster));
     // If the assignment did not load, treat all its files as inputs.
     let inputs = loaded.as_ref().map_or(from_ref(&options.assignment), |(.., task)| task.inputs());
+    let inputs = &[inputs, options.roster.as_slice()].concat();
     let output = resume.as_ref().map(|resume| outputs::Resume {
         path: resume.path(),
         may_be_input: is_resumed && resume.is_empty(),

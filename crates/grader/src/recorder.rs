@@ -115,7 +115,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// Writes the report, and returns notes on what became of an earlier one.
+/// Writes the report, and returns notes on it and on what became of an earlier one.
 fn finish_report(
     report: Report,
     is_complete: bool,
@@ -124,14 +124,18 @@ fn finish_report(
     if !is_complete {
         let hint = "to see the marks as they stand, write them somewhere else";
         let note = |it| format!("not all were graded, so what was in {it} is kept: {hint}");
-        return Ok(report.finish_incomplete()?.iter().map(|it| note(quoted_path(it))).collect());
+        let mut notes = if report.earlier_file().is_none() { report.notes()? } else { Vec::new() };
+        notes.extend(report.finish_incomplete()?.iter().map(|it| note(quoted_path(it))));
+        return Ok(notes);
     }
     // One row without a mark may stand for a whole class that the earlier report had marks for.
     let earlier = report.earlier_file().filter(|_| needs_review);
     let copy = |path| copy_beside(path).map_err(|error| unwritable("a copy", path, error));
     let copy = earlier.map(copy).transpose()?;
+    let mut notes = report.notes()?;
     report.finish()?;
-    Ok(copy.iter().map(|it| format!("the earlier report is now {}", quoted_path(it))).collect())
+    notes.extend(copy.iter().map(|it| format!("the earlier report is now {}", quoted_path(it))));
+    Ok(notes)
 }
 
 /// A new and private file, such as `marks.WORD.csv` or `marks.WORD-2.csv` beside `marks.csv`.

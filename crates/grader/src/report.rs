@@ -3,6 +3,7 @@
 mod csv;
 mod destination;
 mod feedback;
+mod feedback_zip;
 mod format;
 mod html;
 mod junit;
@@ -17,17 +18,21 @@ use std::path::{Path, PathBuf};
 
 use self::destination::Destination;
 use self::feedback::Feedback;
+use self::feedback_zip::FeedbackZip;
 pub use self::format::Format;
 use self::format::Layout;
 use self::spool::{Marks, Spool};
 pub(crate) use self::text::to_json;
-use crate::Mark;
+use crate::intake::Pending;
+use crate::{GradeVerdict, Mark, MatchedRoster};
 
 pub struct Report {
     layout: Layout,
     destination: Destination,
     spool: Spool,
     feedback: Option<Feedback>,
+    zip: Option<FeedbackZip>,
+    roster: Option<MatchedRoster>,
 }
 
 impl Report {
@@ -40,7 +45,14 @@ impl Report {
             for_students: false,
             colour: destination.has_colour(),
         };
-        Ok(Self { layout, destination, spool: Spool::new()?, feedback: None })
+        Ok(Self {
+            layout,
+            destination,
+            spool: Spool::new()?,
+            feedback: None,
+            zip: None,
+            roster: None,
+        })
     }
 
     /// Refuses a number of submissions that the format can't describe.
@@ -61,12 +73,37 @@ impl Report {
         self.layout.for_students = true;
     }
 
-    /// Also writes a report for each student into `folder`. A new one is written as soon as its
-    /// student is graded, and one that replaces a file waits for [`Self::finish`].
-    pub fn feedback(&mut self, folder: &Path, format: Format) -> Result<(), String> {
+    /// Makes a CSV report this roster, filled in.
+    pub fn roster(&mut self, roster: MatchedRoster) {
+        self.roster = Some(roster).filter(|_| self.layout.format == Format::Csv);
+    }
+
+    /// Refuses a zip of feedback in which Moodle could place no file.
+    pub fn expect_owners(&self, class: &[Pending]) -> Result<(), String> {
+        let blank = Mark::failed(0.0, GradeVerdict::Invalid, "");
+        let has_owner = |it: &Pending| feedback_zip::owner(&it.label(blank.clone())).is_some();
+        if self.zip.is_none() || class.iter().any(has_owner) {
+            return Ok(());
+        }
+        Err("a zip of feedback is for Moodle, and no submission has an id from its download: give \
+             --feedback a folder"
+            .into())
+    }
+
+    pub fn is_zip(feedback: &Path) -> bool {
+        let is_folder = feedback.is_dir() || feedback.to_string_lossy().ends_with('/');
+        !is_folder && feedback.extension().is_some_and(|it| it.eq_ignore_ascii_case("zip"))
+    }
+
+    /// Also writes a report for each student into `path`, a folder or a zip. In a folder, a new one
+    /// is written as soon as its student is graded. All else waits for [`Self::finish`].
+    pub fn feedback(&mut self, path: &Path, format: Format) -> Result<(), String> {
         let title = self.layout.title.clone();
         let layout = Layout { format, title, for_students: true, colour: false };
-        self.feedback = Some(Feedback::create(folder, layout)?);
+        match Self::is_zip(path) {
+            true => self.zip = Some(FeedbackZip::create(path, layout)?),
+            false => self.feedback = Some(Feedback::create(path, layout)?),
+        }
         Ok(())
     }
 
@@ -78,14 +115,29 @@ impl Report {
     /// [`Self::file`], if it holds an earlier report worth keeping. A platform's file never does:
     /// the platform would take a stale one for this run's result.
     pub fn earlier_file(&self) -> Option<&Path> {
-        let has_marks = |path: &&Path| path.metadata().is_ok_and(|found| found.len() > 0);
-        self.file().filter(has_marks).filter(|_| !self.layout.format.is_for_one())
+        self.file().filter(|it| is_filled(it)).filter(|_| !self.layout.format.is_for_one())
     }
 
-    /// The files in the feedback folder that submissions of these names will get.
+    /// The zip of feedback, or the files in its folder that submissions of these names will get.
     pub fn feedback_files<'a>(&mut self, names: impl Iterator<Item = &'a str>) -> Vec<PathBuf> {
         let files = |feedback: &mut Feedback| names.map(|name| feedback.file_of(name)).collect();
-        self.feedback.as_mut().map_or_else(Vec::new, files)
+        let zip = Vec::from_iter(self.zip_file().map(PathBuf::from));
+        self.feedback.as_mut().map_or(zip, files)
+    }
+
+    fn zip_file(&self) -> Option<&Path> {
+        self.zip.as_ref()?.destination.file()
+    }
+
+    /// What went into the roster and the zip of feedback, and who was left out.
+    pub fn notes(&self) -> Result<Vec<String>, String> {
+        let marks = self.spool.marks();
+        let notes = || {
+            let filled = self.roster.as_ref().map(|it| it.fill(marks.iter())).transpose()?;
+            let zipped = self.zip.as_ref().map_or(Ok(None), |_| feedback_zip::note(marks))?;
+            Ok(filled.into_iter().flat_map(|it| it.notes).chain(zipped).collect())
+        };
+        notes().map_err(|error: std::io::Error| format!("can't read the marks back: {error}"))
     }
 
     /// Marks may arrive in any order. `position` is the mark's row in the finished report.
@@ -93,7 +145,7 @@ impl Report {
         if self.is_streamed() {
             self.destination.write(|out| self.layout.write(out, Marks::one(mark)))?;
         }
-        if !self.is_streamed() || self.feedback.is_some() {
+        if !self.is_streamed() || self.feedback.is_some() || self.zip.is_some() {
             self.spool.add(position, mark)?;
         }
         self.feedback.as_mut().map_or(Ok(()), |feedback| feedback.add(mark))
@@ -104,7 +156,7 @@ impl Report {
     pub fn finish(self) -> Result<(), String> {
         match &self.feedback {
             Some(feedback) => feedback.replace_earlier(self.spool.marks(), || self.write()),
-            None => self.write(),
+            None => self.write().and_then(|()| self.write_zip()),
         }
     }
 
@@ -115,8 +167,16 @@ impl Report {
         if file.is_none() {
             self.write()?;
         }
+        let zip = self.zip_file().filter(|it| is_filled(it));
+        if zip.is_none() {
+            self.write_zip()?;
+        }
         let folder = self.feedback.as_ref().and_then(Feedback::folder_with_earlier);
-        Ok(file.into_iter().chain(folder).map(PathBuf::from).collect())
+        Ok(file.into_iter().chain(folder).chain(zip).map(PathBuf::from).collect())
+    }
+
+    fn write_zip(&self) -> Result<(), String> {
+        self.zip.as_ref().map_or(Ok(()), |zip| zip.write(self.spool.marks()))
     }
 
     fn write(&self) -> Result<(), String> {
@@ -124,7 +184,10 @@ impl Report {
             return Ok(());
         }
         self.expect(self.spool.marks().len())?;
-        self.destination.write(|out| self.layout.write(out, self.spool.marks()))
+        self.destination.write(|out| match &self.roster {
+            Some(roster) => roster.fill(self.spool.marks().iter())?.write(out),
+            None => self.layout.write(out, self.spool.marks()),
+        })
     }
 
     pub fn streams_to_terminal(&self) -> bool {
@@ -135,4 +198,8 @@ impl Report {
     fn is_streamed(&self) -> bool {
         self.layout.format == Format::Json && self.file().is_none()
     }
+}
+
+fn is_filled(file: &Path) -> bool {
+    file.metadata().is_ok_and(|found| found.len() > 0)
 }

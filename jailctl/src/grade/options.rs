@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use jaild_grader::intake::Bulk;
-use jaild_grader::{Format, Report};
+use jaild_grader::{Format, Report, Roster};
 use jaild_protocol::Limit;
 use jaild_protocol::client::quoted_path;
 
 use super::outputs::has_report_name;
-use crate::overwrite::FileId;
+use super::progress::print_note;
+use crate::overwrite::{FileId, Inputs, Links};
 
 const EXAMPLES: &str = "\
 The exit status is 0 when no submission was ungradable, whatever the marks. Otherwise it is 71,
@@ -20,6 +21,7 @@ Examples:
   jailctl grade --check homework-1
   jailctl grade homework-1 ada.py
   jailctl grade homework-1 submissions.zip --out marks.csv --feedback feedback
+  jailctl grade homework-1 moodle.zip --roster worksheet.csv --out marks.csv --feedback feedback.zip
   jailctl grade homework-1 --class submissions.zip late.py --resume marks.jsonl";
 
 #[derive(clap::Args)]
@@ -57,8 +59,14 @@ pub struct Options {
     /// Leave out of the report all that is for the staff alone
     #[arg(long)]
     for_students: bool,
-    /// Also write a report for each student into this folder
-    #[arg(long, value_name = "DIR")]
+    /// Moodle's grading worksheet or Canvas's gradebook export. A CSV report is then this file, filled in
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["check", "for_students"])]
+    pub roster: Option<PathBuf>,
+    /// The roster's column for the marks [default: Moodle's grade, or Canvas's column with the assignment's title]
+    #[arg(long, value_name = "NAME", requires = "roster")]
+    pub column: Option<String>,
+    /// Also write a report for each student into this folder, or into a .zip for Moodle's upload of feedback files
+    #[arg(long, value_name = "PATH")]
     feedback: Option<PathBuf>,
     /// The format of those reports
     #[arg(long, value_name = "FORMAT", default_value = "html", requires = "feedback")]
@@ -85,8 +93,33 @@ impl Options {
             "csv" => Format::Csv,
             "xml" => Format::Junit,
             "html" | "htm" => Format::Html,
+            _ if self.roster.is_some() => Format::Csv,
             _ => Format::Table,
         })
+    }
+
+    /// Reads `--roster`. It is refused as an output here, since opening `--resume` may write to it.
+    pub fn read_roster(&self) -> Result<Option<Roster>, String> {
+        let Some(path) = &self.roster else { return Ok(None) };
+        let mut inputs = Inputs::default();
+        inputs.add(path, Links::Followed);
+        if FileId::of(Path::new("/dev/stdout")).is_some_and(|stdout| inputs.contains(&stdout)) {
+            return Err("the output would replace the roster: redirect it to another file".into());
+        }
+        for (option, output) in [("--out", &self.out), ("--resume", &self.resume)] {
+            let checked = output.as_ref().map_or(Ok(()), |it| inputs.check(option, it));
+            checked.map_err(|refusal| refusal.message)?;
+        }
+        let roster = Roster::read(path)?;
+        if !roster.is_moodle() && self.feedback.as_deref().is_some_and(Report::is_zip) {
+            return Err("a zip of feedback is for Moodle, and the roster is Canvas's: give \
+                        --feedback a folder"
+                .into());
+        }
+        if self.format() != Format::Csv {
+            print_note("the roster is not filled in, since the report is not CSV")?;
+        }
+        Ok(Some(roster))
     }
 
     /// Refuses an `--out` whose extension has no format, or that looks like a submission.
@@ -142,8 +175,8 @@ impl Options {
         if self.for_students {
             report.for_students();
         }
-        if let Some(folder) = &self.feedback {
-            report.feedback(folder, self.feedback_format)?;
+        if let Some(path) = &self.feedback {
+            report.feedback(path, self.feedback_format)?;
         }
         Ok(report)
     }

@@ -27,6 +27,7 @@ mod report_formats;
 mod reports;
 mod resume;
 mod resume_key;
+mod rosters;
 mod secrets;
 mod single_tests;
 mod splitting;

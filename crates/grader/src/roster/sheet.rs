@@ -1,0 +1,191 @@
+//! A table of text, as an LMS exports it or a spreadsheet saves it in any locale.
+
+use std::io::{self, Write};
+
+use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+
+const DELIMITERS: [u8; 4] = *b",;\t|";
+/// A row with fewer filled cells is a title or a `sep=` line, and not the header.
+const LEAST_HEADINGS: usize = 4;
+/// Western words have no more letters than this in a row outside ASCII. Other alphabets' do.
+const MOST_ACCENTS: usize = 3;
+
+#[derive(Debug)]
+pub struct Sheet {
+    pub headings: Vec<String>,
+    /// The rows below the header that are not empty. Each has a cell for every heading.
+    pub rows: Vec<Row>,
+    pub has_commas: bool,
+    /// The file is not Unicode, and was read as Windows-1252.
+    pub is_legacy: bool,
+    has_bom: bool,
+}
+
+#[derive(Debug)]
+pub struct Row {
+    /// As a spreadsheet counts the rows that are not empty.
+    pub number: usize,
+    pub cells: Vec<String>,
+}
+
+impl Sheet {
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let has_bom = Encoding::for_bom(bytes).is_some();
+        let is_legacy = !has_bom && std::str::from_utf8(bytes).is_err();
+        let (text, _, is_damaged) = (if is_legacy { WINDOWS_1252 } else { UTF_8 }).decode(bytes);
+        let is_other_alphabet =
+            || text.split(|c: char| c.is_ascii()).any(|run| run.chars().count() > MOST_ACCENTS);
+        if is_damaged || text.contains('\0') || (is_legacy && is_other_alphabet()) {
+            return Err(
+                "it is not text in UTF-8, UTF-16 or Windows-1252: use the file as the LMS \
+                        gave it, or save it as \"CSV UTF-8\""
+                    .into(),
+            );
+        }
+        let header = |delimiter| {
+            let (start, row) = rows(&text, delimiter).find(|(_, row)| is_header(row))?;
+            Some((start, std::cmp::Reverse(row.cells.len()), delimiter))
+        };
+        let Some((.., delimiter)) = DELIMITERS.into_iter().filter_map(header).min() else {
+            return Err(match text.trim() {
+                "" => "it is empty: download it again".into(),
+                _ => format!("it has no header of {LEAST_HEADINGS} or more columns: {WANTED}"),
+            });
+        };
+        let mut rows = rows(&text, delimiter).map(|it| it.1).skip_while(|row| !is_header(row));
+        let mut headings = rows.next().map_or_else(Vec::new, |row| row.cells);
+        let mut rows = Vec::from_iter(rows);
+        let width = |cells: &[String]| cells.iter().rposition(|it| !is_blank(it)).map(|it| it + 1);
+        if let Some(row) = rows.iter().find(|row| width(&row.cells) > Some(headings.len())) {
+            return Err(format!(
+                "row {} has more cells than the header: download it again",
+                row.number
+            ));
+        }
+        // Spreadsheets add empty columns, which Canvas would take for new assignments.
+        let widest = rows.iter().map(|row| width(&row.cells)).fold(width(&headings), Ord::max);
+        headings.truncate(widest.unwrap_or_default());
+        if headings.len().saturating_mul(rows.len()) > MOST_CELLS {
+            return Err(format!("it has more than {MOST_CELLS} cells: export fewer columns"));
+        }
+        rows.iter_mut().for_each(|row| row.cells.resize(headings.len(), String::new()));
+        Ok(Self { headings, rows, has_commas: delimiter == b',', is_legacy, has_bom })
+    }
+
+    /// The first column with this heading, in any letter case.
+    pub fn column(&self, heading: &str) -> Option<usize> {
+        self.headings.iter().position(|it| folded(it) == folded(heading))
+    }
+
+    pub fn cells(&self, column: usize) -> impl Iterator<Item = &str> {
+        self.rows.iter().map(move |row| row.cell(column))
+    }
+
+    /// Writes UTF-8 with commas, which both LMSs take without being told. `marks` has an entry for
+    /// each row, which replaces its cell in `column`.
+    pub fn write(
+        &self,
+        out: &mut dyn Write,
+        column: usize,
+        marks: &[Option<String>],
+    ) -> io::Result<()> {
+        if self.has_bom {
+            write!(out, "\u{feff}")?;
+        }
+        let mut out = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
+        out.write_record(&self.headings)?;
+        for (row, mark) in self.rows.iter().zip(marks) {
+            let cell = |(place, cell)| mark.as_ref().filter(|_| place == column).unwrap_or(cell);
+            out.write_record(row.cells.iter().enumerate().map(cell))?;
+        }
+        out.flush()
+    }
+}
+
+pub const WANTED: &str = "give Moodle's grading worksheet or Canvas's gradebook export";
+const MOST_CELLS: usize = 2_000_000;
+
+impl Row {
+    pub fn cell(&self, column: usize) -> &str {
+        self.cells.get(column).map_or("", |cell| cell.trim())
+    }
+}
+
+/// The rows that are not empty, each with the offset at which it starts.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (u64, Row)> {
+    let mut reader = csv::ReaderBuilder::new();
+    reader.has_headers(false).flexible(true).delimiter(delimiter);
+    // Text in memory, in rows of any length, gives the reader nothing to fail on.
+    let records = reader.from_reader(text.as_bytes()).into_records().map_while(Result::ok);
+    let records = records.zip(1..).filter(|(record, _)| !record.iter().all(is_blank));
+    records.map(|(record, number)| {
+        let start = record.position().map_or(0, csv::Position::byte);
+        (start, Row { number, cells: record.iter().map(String::from).collect() })
+    })
+}
+
+fn is_header(row: &Row) -> bool {
+    row.cells.iter().filter(|cell| !is_blank(cell)).count() >= LEAST_HEADINGS
+}
+
+fn is_blank(cell: &str) -> bool {
+    cell.trim().is_empty()
+}
+
+/// A heading without its letter case and spaces.
+pub fn folded(heading: &str) -> String {
+    heading.to_lowercase().split_whitespace().collect()
+}
+
+/// Points with either decimal sign. As in Canvas, the last sign is the decimal one.
+pub fn points(cell: &str) -> Option<f64> {
+    let cell: String = cell.chars().filter(|c| !c.is_whitespace() && !"'’".contains(*c)).collect();
+    let (whole, fraction) = cell.rsplit_once(['.', ',']).unwrap_or((&cell, ""));
+    let number = format!("{}.{fraction}", whole.replace(['.', ','], ""));
+    let is_plain = number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    number.parse().ok().filter(|number: &f64| is_plain && number.is_finite())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn points_are_read_in_any_locale() {
+        for cell in ["1250.50", "1250,5", "1,250.50", "1.250,50", "1\u{a0}250,50", "1'250.50"] {
+            assert_eq!(points(cell), Some(1250.5), "{cell}");
+        }
+        for cell in ["", "-", ".", "inf", "1e3", "EX", "(read only)"] {
+            assert_eq!(points(cell), None, "{cell}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn every_other_cell_stays(
+            cells in prop::collection::vec("[a é,;\t|\"\r\n=0]{0,8}", 3),
+            delimiter in prop::sample::select(&DELIMITERS[..]),
+            start in "\u{feff}?(sep=;\r\n|Marks\n\n)?",
+        ) {
+            let mut saved = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::from(start));
+            saved.write_record(["a", "b", "c", "d"])?;
+            saved.write_record(["old", &cells[0], &cells[1], &cells[2]])?;
+            let mut filled = Vec::new();
+            Sheet::parse(&saved.into_inner()?).unwrap().write(&mut filled, 0, &[Some("1,5".into())])?;
+            let filled = Sheet::parse(&filled).unwrap();
+            prop_assert_eq!(&filled.rows[0].cells, &["1,5", &cells[0], &cells[1], &cells[2]]);
+        }
+
+        #[test]
+        fn any_table_is_a_rectangle(text in "[a,;\"\n\r ]{0,60}") {
+            if let Ok(sheet) = Sheet::parse(text.as_bytes()) {
+                prop_assert!(sheet.rows.iter().all(|row| row.cells.len() == sheet.headings.len()));
+            }
+        }
+    }
+}
