@@ -3,10 +3,12 @@
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
+use std::time::UNIX_EPOCH;
 
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use jaild_protocol::text::printable;
+use rawzip::time::UtcDateTime;
 use rawzip::{CompressionMethod, ZipArchiveWriter};
 
 use super::destination::Destination;
@@ -34,13 +36,14 @@ impl FeedbackZip {
 
     fn fill(&self, out: &mut dyn Write, marks: Marks) -> io::Result<()> {
         let (mut archive, claims) = (ZipArchiveWriter::new(out), claims(marks)?);
+        let now = UtcDateTime::from_unix(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
         for mark in marks.iter() {
             let mark = mark?;
             let Ok(owner) = recipient(&mark, &claims) else { continue };
             let extension = self.layout.format.extension();
             let name = format!("{owner}_assignsubmission_file_feedback.{extension}");
             let entry = archive.new_file(&*name).compression_method(CompressionMethod::DEFLATE);
-            let (mut entry, config) = entry.start().map_err(io::Error::other)?;
+            let (mut entry, config) = entry.last_modified(now).start().map_err(io::Error::other)?;
             let mut page = Vec::new();
             self.layout.write(&mut page, Marks::one(&mark))?;
             let mut writer = config.wrap(DeflateEncoder::new(&mut entry, Compression::default()));

@@ -8,7 +8,7 @@ use jaild_protocol::text::quoted;
 use unicode_normalization::UnicodeNormalization;
 
 use super::form::{Form, Owners, is_id, students};
-use super::sheet::{Sheet, WANTED, folded, points};
+use super::sheet::{Row, Sheet, WANTED, folded, points};
 use crate::Mark;
 
 /// "Group" in common languages. In others, the column is known by the names in it.
@@ -54,11 +54,13 @@ pub fn form(sheet: &Sheet, asked: Option<&str>) -> Result<Form, String> {
         }
         None => found.ok_or_else(|| no_grade_column(sheet))?,
     };
-    let value = common_points(sheet, maximum).filter(|it| *it > 0.0).ok_or_else(|| {
+    let value = maximum_of(sheet, maximum).map_err(|row| {
         format!(
-            "the column after {} must hold one maximum grade above 0 in every row: set the \
-             assignment's grade type to Point, and download it again",
-            quoted(&sheet.headings[column])
+            "the column after {} must hold one maximum grade above 0, and row {} has {}: download \
+             it again, from an assignment whose grade type is Point",
+            quoted(&sheet.headings[column]),
+            row.number,
+            quoted(row.cell(maximum))
         )
     })?;
     let can_change =
@@ -87,18 +89,18 @@ fn participant(cell: &str) -> Option<&str> {
     Some(&cell[word.len()..]).filter(|id| is_id(id) && word.contains(char::is_alphabetic))
 }
 
-/// The points that every row has in this column.
-fn common_points(sheet: &Sheet, column: usize) -> Option<f64> {
-    let mut all = sheet.cells(column).map(points);
-    let first = all.next()?;
-    first.filter(|_| all.all(|it| it == first))
+/// The points above 0 that every row has in this column, or the first row that has not.
+fn maximum_of(sheet: &Sheet, column: usize) -> Result<f64, &Row> {
+    let first = sheet.cells(column).next().and_then(points).unwrap_or_default();
+    let odd = sheet.rows.iter().find(|row| first == 0.0 || points(row.cell(column)) != Some(first));
+    odd.map_or(Ok(first), Err)
 }
 
 /// Searches from the right, since user fields may hold numbers too.
 fn grade_column(sheet: &Sheet) -> Option<usize> {
     (2..sheet.headings.len()).rfind(|&column| {
         sheet.cells(column).all(|cell| cell.is_empty() || points(cell).is_some())
-            && common_points(sheet, column + 1).is_some()
+            && maximum_of(sheet, column + 1).is_ok()
             && sheet.cells(column + 2).all(|cell| cell.contains(char::is_alphabetic))
             && !(column + 2..sheet.headings.len() - 2).any(|it| is_scale(sheet, it))
     })
@@ -195,13 +197,16 @@ fn check_names(
     // With anonymous submissions, all have one word for a name.
     let is_anonymous =
         class.len() > 1 && class.iter().all(|it| it.student_name == class[0].student_name);
+    let has_names = sheet.column("Identifier").is_none() || sheet.column("Full name").is_some();
     match pairs.first() {
-        Some((first, row)) if !is_anonymous && !pairs.iter().any(is_alike) => Err(format!(
-            "its names are not the download's, which has {} for {}: use this assignment's \
+        Some((first, row)) if has_names && !is_anonymous && !pairs.iter().any(is_alike) => {
+            Err(format!(
+                "its names are not the download's, which has {} for {}: use this assignment's \
              worksheet, with any column of groups",
-            quoted(&first.submission),
-            quoted(sheet.rows[*row].cell(name_column))
-        )),
+                quoted(&first.submission),
+                quoted(sheet.rows[*row].cell(name_column))
+            ))
+        }
         _ => Ok(()),
     }
 }

@@ -23,7 +23,7 @@ pub struct Sheet {
 
 #[derive(Debug)]
 pub struct Row {
-    /// As a spreadsheet counts the rows that are not empty.
+    /// The first row is 1. Empty lines are not counted.
     pub number: usize,
     pub cells: Vec<String>,
 }
@@ -54,7 +54,7 @@ impl Sheet {
         };
         let mut rows = rows(&text, delimiter).map(|it| it.1).skip_while(|row| !is_header(row));
         let mut headings = rows.next().map_or_else(Vec::new, |row| row.cells);
-        let mut rows = Vec::from_iter(rows);
+        let mut rows = Vec::from_iter(rows.take(MOST_CELLS / headings.len().max(1) + 1));
         let width = |cells: &[String]| cells.iter().rposition(|it| !is_blank(it)).map(|it| it + 1);
         if let Some(row) = rows.iter().find(|row| width(&row.cells) > Some(headings.len())) {
             return Err(format!(
@@ -62,13 +62,18 @@ impl Sheet {
                 row.number
             ));
         }
-        // Spreadsheets add empty columns, which Canvas would take for new assignments.
-        let widest = rows.iter().map(|row| width(&row.cells)).fold(width(&headings), Ord::max);
-        headings.truncate(widest.unwrap_or_default());
         if headings.len().saturating_mul(rows.len()) > MOST_CELLS {
             return Err(format!("it has more than {MOST_CELLS} cells: export fewer columns"));
         }
         rows.iter_mut().for_each(|row| row.cells.resize(headings.len(), String::new()));
+        // Canvas would take an empty column for a new assignment.
+        let is_used =
+            |it: usize| !is_blank(&headings[it]) || rows.iter().any(|row| !row.cell(it).is_empty());
+        let used = Vec::from_iter((0..headings.len()).map(is_used));
+        for cells in rows.iter_mut().map(|row| &mut row.cells).chain([&mut headings]) {
+            let mut used = used.iter();
+            cells.retain(|_| used.next() == Some(&true));
+        }
         Ok(Self { headings, rows, has_commas: delimiter == b',', is_legacy, has_bom })
     }
 
