@@ -1,5 +1,6 @@
 //! Whether an output is the expected one.
 
+mod excerpts;
 mod spelling;
 mod transcript;
 mod unordered;
@@ -7,6 +8,7 @@ mod wording;
 
 use std::borrow::Cow;
 
+pub use self::excerpts::{input_excerpt, unmarked_outputs};
 use self::spelling::{BYTE_ORDER_MARK, composed, unsigned_zeros};
 pub use self::transcript::{SIGN, Transcript};
 

@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Fault, Ungradable};
 
+/// How many of a submission's visible cases keep their excerpts, and how many hidden ones.
+const MAX_EXCERPTED: usize = 50;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GradeStatus {
@@ -102,6 +105,13 @@ pub struct CaseMark {
     pub group: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub difference: Option<Difference>,
+    /// What a failed case ran, as a student would type it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub command: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Box<Excerpt>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Box<Outputs>>,
     /// The source of the statement at which a test failed.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub line: String,
@@ -150,6 +160,44 @@ pub struct Difference {
     pub got: Vec<String>,
 }
 
+/// What a failed case should have printed or written, and what it did.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outputs {
+    /// The file that was compared in place of stdout.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub file: String,
+    /// Whether a checker decides, so that `expected` need not be the only right answer.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_checker: bool,
+    pub expected: Excerpt,
+    pub got: Excerpt,
+    /// A digest of all that `got` is cut from.
+    pub digest: String,
+}
+
+/// Some lines of a text, with invisible characters escaped.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Excerpt {
+    /// How many lines are left out before `lines`, and after them.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub before: usize,
+    pub lines: Vec<String>,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub after: usize,
+    /// The last lines of a program that did not finish. They follow those that are left out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub end: Vec<String>,
+    /// The number of the first line that differs. It is past the last if the text ends too soon.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub differs: Option<usize>,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 /// A whole number is written without a fraction.
 fn points<S: serde::Serializer>(points: &f64, serializer: S) -> Result<S::Ok, S::Error> {
     match *points as i64 {
@@ -177,6 +225,9 @@ impl CaseMark {
             hidden: false,
             group: None,
             difference: None,
+            command: String::new(),
+            input: None,
+            outputs: None,
             line: String::new(),
             output: String::new(),
             staff_note: String::new(),
@@ -192,7 +243,15 @@ impl CaseMark {
 
 impl Mark {
     /// A mark whose score is the sum of its cases.
-    pub fn of_cases(max_score: f64, cases: Vec<CaseMark>) -> Self {
+    pub fn of_cases(max_score: f64, mut cases: Vec<CaseMark>) -> Self {
+        for hidden in [false, true] {
+            let has_excerpts = |case: &&mut CaseMark| {
+                case.hidden == hidden && (case.input.is_some() || case.outputs.is_some())
+            };
+            for case in cases.iter_mut().filter(has_excerpts).skip(MAX_EXCERPTED) {
+                (case.input, case.outputs) = (None, None);
+            }
+        }
         let failed = cases.iter().find(|case| !case.is_accepted());
         let verdict = failed.map_or(GradeVerdict::Accepted, |case| case.verdict);
         let score = rounded(cases.iter().map(|case| case.score).sum());

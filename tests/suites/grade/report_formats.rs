@@ -189,8 +189,8 @@ fn prairielearn_stays_under_its_cap() {
 fn the_page_is_well_formed_and_holds_only_its_own_markup() {
     let parse = r#"
 TAGS = """html head meta title style body main header h1 h2 h3 h4 p bdi span dl dt dd div small section
-    label input b i details summary pre ol li mark""".split()
-ATTRIBUTES = "lang charset http-equiv content name class title type id style role aria-label checked start".split()
+    label input b i details summary pre ol li mark a""".split()
+ATTRIBUTES = "lang charset http-equiv content name class title type id style role aria-label checked value href".split()
 class Page(html.parser.HTMLParser):
     inside, seen, text = [], [], ""
     def handle_starttag(self, tag, attributes):

@@ -5,7 +5,7 @@ use crate::Difference;
 
 /// How many bytes of a line are shown in a message, and in a [`Difference`].
 const MESSAGE_WIDTH: usize = 80;
-const LINE_WIDTH: usize = 200;
+pub(super) const LINE_WIDTH: usize = 200;
 /// How many bytes are shown before the difference, if the line's start is cut off.
 const LEAD: usize = 20;
 /// The lines before and after the one that differs.
@@ -45,20 +45,28 @@ fn describe_unpaired(
     Some((message, Difference { first_line: line, line, expected, got }))
 }
 
-fn describe(
+/// Blank lines at the end are forgiven, so the fault is in what follows them.
+pub(super) fn past_blank_lines<'a>(
     comparison: &Comparison,
-    (expected, got): (&[u8], &[u8]),
-    [mut wanted, mut given]: [Option<Unit>; 2],
-) -> (String, Difference) {
-    // Blank lines at the end are forgiven, so the fault is in what follows them.
+    (expected, got): (&'a [u8], &'a [u8]),
+    units: [Option<Unit<'a>>; 2],
+) -> [Option<Unit<'a>>; 2] {
     let next_filled = |text, from: Unit| {
         comparison.units(text).find(|unit| unit.line >= from.line && !unit.text.is_empty())
     };
-    match (wanted, given) {
-        (None, Some(extra)) => given = next_filled(got, extra),
-        (Some(missing), None) => wanted = next_filled(expected, missing),
-        _ => {}
+    match units {
+        [None, Some(extra)] => [None, next_filled(got, extra)],
+        [Some(missing), None] => [next_filled(expected, missing), None],
+        _ => units,
     }
+}
+
+fn describe(
+    comparison: &Comparison,
+    (expected, got): (&[u8], &[u8]),
+    units: [Option<Unit>; 2],
+) -> (String, Difference) {
+    let [wanted, given] = past_blank_lines(comparison, (expected, got), units);
     let texts = [wanted, given].map(|unit| unit.map_or(&[][..], |unit| unit.text));
     let at = place(comparison, texts);
     let [left, right] = shown(texts, at);
@@ -98,7 +106,7 @@ fn describe(
 }
 
 /// The offset of the first differing character in each text.
-fn place(comparison: &Comparison, [expected, got]: [&[u8]; 2]) -> [usize; 2] {
+pub(super) fn place(comparison: &Comparison, [expected, got]: [&[u8]; 2]) -> [usize; 2] {
     let (left, right) = comparison.mismatch(expected, got).unwrap_or_default();
     let same = expected[left..].iter().zip(&got[right..]).take_while(|(a, b)| a == b).count();
     [character_start(expected, left + same), character_start(got, right + same)]
@@ -154,7 +162,7 @@ fn hint(comparison: &Comparison, [expected, got]: [&[u8]; 2], at: [usize; 2]) ->
 }
 
 /// About `width` bytes of `text` around the offset `at`, with invisible characters escaped.
-fn window(text: &[u8], at: usize, width: usize) -> String {
+pub(super) fn window(text: &[u8], at: usize, width: usize) -> String {
     let at = at.min(text.len());
     let is_near = text.len() <= width || at + LEAD <= width;
     let start = if is_near { 0 } else { character_start(text, at - LEAD) };

@@ -1,7 +1,11 @@
 //! One submission's results. Each case runs once, when it is first asked for.
 
+use std::fs::File;
+use std::io::{BufReader, Cursor};
+use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use jaild_protocol::Refusal;
 use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::text::{excerpt, quoted};
 
@@ -10,11 +14,14 @@ use super::harness::start_failures;
 use super::prepared::Prepared;
 use super::references::ReferenceCheck;
 use super::result::CaseResult;
-use super::{Recipe, Rejection, Suite};
+use super::{Case, Recipe, Rejection, Report, Suite};
+use crate::compare::input_excerpt;
+use crate::files::unreadable;
 use crate::marks::all_accepted;
 use crate::memo::lock;
 use crate::python::TestResult;
 use crate::submission::Solution;
+use crate::validator::CaseData;
 use crate::{CaseMark, Jails, Result, Ungradable};
 
 /// What is verified before it counts against the submission.
@@ -25,6 +32,9 @@ pub enum Verify {
     /// Take every failure as it is. Used for the instructor's own solutions.
     Nothing,
 }
+
+/// How many characters of a command a mark keeps.
+const MAX_COMMAND: usize = 2000;
 
 /// One mark, or one for each test of a report.
 type Marks = Result<Vec<CaseMark>>;
@@ -200,8 +210,52 @@ impl<'a> Attempt<'a> {
             mark.message
                 .extend(recipe.helpers.blame(&mark.output).map(|blame| format!(" {blame}")));
             mark.message.extend(case.command.as_ref().and(self.prepared.exclusion_note()));
+            self.add_command_and_input(case, mark)?;
         }
         Ok(marks)
+    }
+
+    /// Adds what a student needs to repeat a failed case.
+    fn add_command_and_input(&self, case: &Case, mark: &mut CaseMark) -> Result<(), Refusal> {
+        // Hidden tests share their case's command and input, and an autograder may have some.
+        let has_secrets = case.is_secret() || matches!(case.report, Some(Report::Results(_)));
+        if has_secrets && !mark.hidden {
+            return Ok(());
+        }
+        mark.command = match &case.command {
+            Some(command) => command_line(command.trim(), &case.job.argv[4..]),
+            None if case.runs_program() => command_line(&self.program_name(), &case.job.argv),
+            None => String::new(),
+        };
+        // An interactive case's input is for its checker.
+        if self.suite.checkers.is_interactive || case.input.is_empty() {
+            return Ok(());
+        }
+        let expected = mark.outputs.as_ref().map(|it| &it.expected);
+        let excerpt = match &case.input {
+            CaseData::Memory(bytes) => input_excerpt(Cursor::new(bytes), expected)
+                .map_err(unreadable(Path::new(&mark.name)))?,
+            CaseData::Disk(path) => File::open(path)
+                .and_then(|file| input_excerpt(BufReader::new(file), expected))
+                .map_err(unreadable(path))?,
+        };
+        mark.input = Some(excerpt.into());
+        Ok(())
+    }
+
+    /// How a student starts the program, without the options that a jail adds.
+    fn program_name(&self) -> String {
+        let entry = self.prepared.sources.first().map(|file| &*file.name);
+        let language = entry.and_then(|name| self.jails.languages.for_file(name).ok());
+        match entry.zip(language) {
+            Some((entry, language)) if language.name() == "java" => {
+                command_line("java", &[entry.into()])
+            }
+            Some((entry, language)) if !language.is_compiled() => {
+                command_line(&language.definition().tool, &[entry.into()])
+            }
+            _ => "./program".into(),
+        }
     }
 
     /// What a framework says is wrong with the tests, if it says so of an empty submission too.
@@ -255,5 +309,19 @@ impl<'a> Attempt<'a> {
     fn reference_check(&self) -> Option<ReferenceCheck<'_>> {
         let (suite, jails, language) = (self.suite, self.jails, self.language.as_deref());
         (!suite.references.is_empty()).then_some(ReferenceCheck { suite, jails, language })
+    }
+}
+
+/// `start`, and then the arguments as a shell reads them.
+fn command_line(start: &str, arguments: &[String]) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._+-=:,@%".contains(c);
+    let word = |word: &String| match !word.is_empty() && word.chars().all(is_plain) {
+        true => format!(" {word}"),
+        false => format!(" '{}'", word.replace('\'', r"'\''")),
+    };
+    let line = start.to_owned() + &String::from_iter(arguments.iter().map(word));
+    match line.char_indices().nth(MAX_COMMAND) {
+        Some((end, _)) => format!("{}...", &line[..end]),
+        None => line,
     }
 }

@@ -3,6 +3,7 @@
 
 mod completion;
 mod exclude;
+mod failing_line;
 pub mod gradescope;
 pub mod junit;
 mod mistakes;
@@ -46,6 +47,8 @@ pub struct Harness {
     expected: BTreeSet<String>,
     /// The `expected` files, and the files of the reference solutions.
     students: BTreeSet<String>,
+    /// Whether any case is hidden, or has a hidden test.
+    has_secrets: bool,
 
     /// The analysis of the Python files, by host.
     analyses: Memo<String, Arc<HarnessAnalysis>>,
@@ -88,6 +91,7 @@ impl Harness {
             helpers: inputs.helpers.iter().map(|file| file.name.clone()).collect(),
             students: inputs.expected.iter().chain(of_references).cloned().collect(),
             expected: inputs.expected.iter().cloned().collect(),
+            has_secrets: inputs.cases.iter().any(Case::is_secret),
             ..Self::default()
         }
     }

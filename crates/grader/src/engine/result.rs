@@ -1,11 +1,13 @@
 //! Turns a case's outcome, output and files into a mark.
 
+use jaild_protocol::text::quoted;
 use jaild_protocol::{Outcome, Verdict, explain};
 
 use super::harness::gradescope::Results;
 use super::harness::junit::Test;
 use super::output::{RunOutput, tail};
 use super::{Case, ScoreRule};
+use crate::marks::Outputs;
 use crate::validator::{CheckerError, CheckerVerdict};
 use crate::{CaseMark, GradeVerdict};
 
@@ -101,13 +103,19 @@ impl Case {
         CaseResult { is_cut, starved_ms: outcome.starved_ms, ..result }
     }
 
-    pub(super) fn compare(&self, place: &str, expected: &[u8], got: &[u8]) -> CaseMark {
+    /// `file` is None for stdout.
+    pub(super) fn compare(&self, file: Option<&str>, expected: &[u8], got: &[u8]) -> CaseMark {
         let Some((message, difference)) = self.comparison.compare(expected, got) else {
             let accepted = CheckerVerdict { accepted: true, ..CheckerVerdict::default() };
             return self.by_checker(Ok(accepted)).mark;
         };
+        let place = file.map(|name| format!("In {}: ", quoted(name))).unwrap_or_default();
         let mark = self.weight.mark(GradeVerdict::WrongAnswer, format!("{place}{message}"));
-        CaseMark { difference: Some(difference), ..mark }
+        let outputs = Outputs {
+            file: file.unwrap_or_default().into(),
+            ..self.comparison.outputs(expected, got, true)
+        };
+        CaseMark { difference: Some(difference), outputs: Some(outputs.into()), ..mark }
     }
 
     pub(super) fn by_checker(&self, checked: Result<CheckerVerdict, CheckerError>) -> CaseResult {

@@ -10,7 +10,9 @@ use super::output::RunOutput;
 use super::prepared::Prepared;
 use super::result::{CaseResult, why_missing};
 use super::{Case, Checkers, Report};
+use crate::compare::unmarked_outputs;
 use crate::files::unreadable;
+use crate::marks::Outputs;
 use crate::outcome::blame;
 use crate::validator::CaseData;
 use crate::{CaseMark, GradeVerdict};
@@ -96,7 +98,7 @@ impl Case {
         connection: &mut Connection,
     ) -> Result<CaseResult, Refusal> {
         let has_exited = matches!(outcome.verdict, Verdict::Ok | Verdict::Exit);
-        let result = match (&self.report, self.failure(outcome)) {
+        let mut result = match (&self.report, self.failure(outcome)) {
             (Some(Report::JUnit(name)), _) if has_exited => self.by_junit(name, outcome, output),
             (Some(Report::Results(name)), _) if has_exited => {
                 self.by_results(name, outcome, output)
@@ -104,6 +106,17 @@ impl Case {
             (_, Some(failure)) => failure.into(),
             _ => self.by_output(output, checkers, connection)?,
         };
+        let mark = &mut result.mark;
+        let lacks_outputs = !mark.is_accepted() && mark.outputs.is_none() && self.report.is_none();
+        if let Some(answer) = self.answer.as_ref().filter(|_| lacks_outputs) {
+            let (answer, has_checker) = (answer.read()?, !checkers.of(self).is_empty());
+            let has_finished = !matches!(mark.verdict, GradeVerdict::Run(_));
+            let outputs = match has_checker {
+                true => unmarked_outputs(&answer, &output.stdout, has_finished),
+                false => self.comparison.outputs(&answer, &output.stdout, has_finished),
+            };
+            mark.outputs = Some(Outputs { has_checker, ..outputs }.into());
+        }
         Ok(self.with_feedback(result, outcome, output))
     }
 
@@ -134,19 +147,20 @@ impl Case {
                 self.by_checker(checkers.check(self, &checker_input, &output.stdout, connection)?)
             }
             Some(checker_input) => {
-                self.compare("", &checker_input.answer.read()?, &output.stdout).into()
+                self.compare(None, &checker_input.answer.read()?, &output.stdout).into()
             }
             None => self.weight.mark(GradeVerdict::Accepted, "").into(),
         };
         let mut files =
             self.output_files.iter().map(|(name, expected)| match output.files.get(name) {
-                Some(file) => {
-                    self.compare(&format!("In {}: ", quoted(name)), expected, &file.bytes)
-                }
+                Some(file) => self.compare(Some(name), expected, &file.bytes),
                 None => {
                     let message =
                         format!("The file {} {}.", quoted(name), why_missing(name, output));
-                    self.weight.mark(GradeVerdict::WrongAnswer, message)
+                    let outputs =
+                        Outputs { file: name.clone(), ..unmarked_outputs(expected, b"", true) };
+                    let outputs = (!output.too_large.contains(name)).then(|| outputs.into());
+                    CaseMark { outputs, ..self.weight.mark(GradeVerdict::WrongAnswer, message) }
                 }
             });
         let is_failed = |mark: &CaseMark| !mark.is_accepted();

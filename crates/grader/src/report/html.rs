@@ -9,8 +9,9 @@ use askama::Template;
 use super::redact::has_failed;
 use super::spool::Marks;
 use super::summary::{CaseTally, Summary, fraction};
+use super::text::parts::{Listing, Part, parts};
 use super::text::{self, TEXT_LIMIT, counted, name, number, out_of};
-use crate::{Difference, GradeVerdict, Mark};
+use crate::{GradeVerdict, Mark};
 
 const MOST_FAILED: usize = 8;
 
@@ -104,16 +105,16 @@ fn css_class(verdict: Option<GradeVerdict>) -> &'static str {
     }
 }
 
-fn differing_index(difference: &Difference) -> usize {
-    difference.line.saturating_sub(difference.first_line)
+/// The line of `listing` that differs. Empty if the text has ended there.
+fn differing(listing: &Listing) -> &str {
+    listing.rows.iter().find(|row| row.differs && row.number.is_some()).map_or("", |row| &row.text)
 }
 
 /// What `line` shares with the start of `other`, what differs, and what it shares with the end.
-fn split_at_change<'a>(line: &'a str, other: Option<&String>) -> (&'a str, &'a str, &'a str) {
+fn split_at_change<'a>(line: &'a str, other: &str) -> (&'a str, &'a str, &'a str) {
     fn shared(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) -> usize {
         a.zip(b).take_while(|(a, b)| a == b).map(|(c, _)| c.len_utf8()).sum()
     }
-    let other = other.map_or("", String::as_str);
     let (before, rest) = line.split_at(shared(line.chars(), other.chars()));
     let end = shared(rest.chars().rev(), other[before.len()..].chars().rev());
     let (change, after) = rest.split_at(rest.len() - end);

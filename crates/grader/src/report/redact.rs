@@ -32,8 +32,30 @@ pub fn for_student(mark: Mark) -> Mark {
             // A name can hold the input, as `test_add[2-3]` does, and a time can signal it.
             return CaseMark { name: format!("Hidden case {hidden}"), hidden: true, ..bare };
         }
-        let CaseMark { message, difference, line, output, wall_ms, cpu_ms, .. } = case;
-        CaseMark { message, difference, line, output, wall_ms, cpu_ms, ..bare }
+        let CaseMark {
+            message,
+            difference,
+            command,
+            input,
+            outputs,
+            line,
+            output,
+            wall_ms,
+            cpu_ms,
+            ..
+        } = case;
+        CaseMark {
+            message,
+            difference,
+            command,
+            input,
+            outputs,
+            line,
+            output,
+            wall_ms,
+            cpu_ms,
+            ..bare
+        }
     });
     Mark {
         submission: mark.submission,
@@ -43,6 +65,7 @@ pub fn for_student(mark: Mark) -> Mark {
         cases: cases.collect(),
         student_name: mark.student_name,
         student_id: mark.student_id,
+        late: mark.late,
         ..Mark::failed(mark.max_score, GradeVerdict::Invalid, message)
     }
 }

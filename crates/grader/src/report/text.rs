@@ -1,11 +1,14 @@
 //! Escapes students' text, and holds the wording that several formats share.
 
+pub mod parts;
+
 use std::io::{self, Write};
 
 use jaild_protocol::Verdict;
 use serde::Serialize;
 
-use crate::{CaseMark, Difference, GradeStatus, GradeVerdict, Mark};
+use self::parts::{Listing, Part, Row, parts};
+use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 /// How many characters of one name, and of one message or output, a report shows.
 const NAME_LIMIT: usize = 300;
@@ -125,28 +128,30 @@ pub fn first_problem(mark: &Mark) -> String {
 
 /// All that is known of a case, as harmless plain text. Each part is cut at `limit` characters.
 pub fn case_feedback(case: &CaseMark, limit: usize) -> String {
-    let excerpts = case.difference.as_ref().map(excerpts).unwrap_or_default();
-    let parts = [
-        ("", &case.message),
-        ("Failing line:\n", &case.line),
-        ("", &excerpts),
-        ("Output:\n", &case.output),
-        ("For staff:\n", &case.staff_note),
-    ];
-    let parts = parts.into_iter().filter(|(_, text)| !text.is_empty());
-    let parts = parts.map(|(heading, text)| format!("{heading}{}", block(text, limit)));
-    parts.collect::<Vec<_>>().join("\n")
-}
-
-fn excerpts(difference: &Difference) -> String {
-    let mut text = String::new();
-    for (heading, lines) in [("Expected:", &difference.expected), ("Got:", &difference.got)] {
-        text += heading;
-        text += if lines.is_empty() { " nothing\n" } else { "\n" };
-        for (number, line) in (difference.first_line..).zip(lines) {
-            let pointer = if number == difference.line { '>' } else { ' ' };
-            text += &format!("{pointer} {number:>3} | {line}\n");
+    let mut shown = vec![block(&case.message, limit)];
+    let mut add = |heading: &str, text: &str| {
+        shown.push(format!("{}:\n{}", name(heading), block(text, limit)));
+    };
+    for part in parts(case) {
+        match part {
+            Part::Text(heading, text) => add(heading, text),
+            Part::Input(input) => add(&input.heading, &numbered(&input)),
+            Part::Outputs(both) => both.iter().for_each(|it| add(&it.heading, &numbered(it))),
         }
     }
-    text
+    shown.retain(|part| !part.is_empty());
+    shown.join("\n")
+}
+
+fn numbered(listing: &Listing) -> String {
+    let width = listing.rows.iter().filter_map(|row| row.number).max().unwrap_or(0);
+    let width = width.to_string().len().max(3);
+    let row = |Row { number, text, differs }: &Row| {
+        let pointer = if *differs { '>' } else { ' ' };
+        match number {
+            Some(number) => format!("{pointer} {number:>width$} | {text}\n"),
+            None => format!("{pointer} {:width$} ({text})\n", ""),
+        }
+    };
+    listing.rows.iter().map(row).collect()
 }

@@ -3,11 +3,12 @@
 use std::sync::LazyLock;
 
 use jaild_protocol::Verdict;
-use jaild_protocol::text::excerpt;
+use jaild_protocol::text::{decode_file, excerpt};
 use regex_lite::Regex;
 
+use super::failing_line::failing_line;
 use super::junit::{Status, Test};
-use super::names::has_word;
+use super::names::{has_word, is_test_file};
 use super::{Harness, regex};
 use crate::engine::output::tail;
 use crate::engine::result::CaseResult;
@@ -98,7 +99,8 @@ impl Harness {
             let mark = weight.mark(test.grade_verdict(), test.failure().unwrap_or_default());
             let output = test.details.trim().into();
             if hidden || !case.is_secret() || test.is_open && is_split || !test.has_failed() {
-                return CaseMark { output, ..mark };
+                let line = test.has_failed().then(|| self.line_of(case, test, hidden));
+                return CaseMark { output, line: line.flatten().unwrap_or_default(), ..mark };
             }
             // The student's code can read a hidden test, and put it in a value or an exception.
             let staff_note = format!("{}\n{output}", mark.message).trim().into();
@@ -107,6 +109,19 @@ impl Harness {
             CaseMark { message, staff_note, ..mark }
         };
         tests.iter().enumerate().map(mark).collect()
+    }
+
+    /// The statement at which `test` failed, if its reader may see all of that file.
+    fn line_of(&self, case: &Case, test: &Test, is_hidden: bool) -> Option<String> {
+        let Some(all) = case.framework() else {
+            // Only a framework tells which file has which tests.
+            let files = self.texts.iter().filter(|(name, _)| is_test_file(name));
+            let files = Vec::from_iter(files.map(|(name, text)| (&**name, text)));
+            return failing_line(&test.details, &files).filter(|_| is_hidden || !self.has_secrets);
+        };
+        let tests = if case.is_secret() && !is_hidden { all.open_part.as_ref()? } else { &**all };
+        let (name, file) = tests.files.get_key_value(&test.file)?;
+        failing_line(&test.details, &[(name, decode_file(&file.bytes))])
     }
 
     /// Describes a test that both the reference solution and the student fail, if there is one.
