@@ -9,6 +9,7 @@ mod class;
 mod comparisons;
 mod examples;
 mod faults;
+mod feedback_pages;
 mod frameworks;
 mod functions;
 mod harness;

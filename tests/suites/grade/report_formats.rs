@@ -24,7 +24,7 @@ fn failed_case(name: &str, text: &str) -> CaseMark {
     let mut case = CaseMark::new(name, 2.0, GradeVerdict::WrongAnswer, text);
     let (expected, got) = (vec![format!("{text} 5")], vec![format!("{text} 4")]);
     case.difference = Some(Difference { first_line: 1, line: 1, expected, got });
-    case.output = text.into();
+    (case.output, case.command, case.line) = (text.into(), text.into(), text.into());
     case.staff_note = "SECRET note".into();
     case
 }
@@ -189,8 +189,8 @@ fn prairielearn_stays_under_its_cap() {
 fn the_page_is_well_formed_and_holds_only_its_own_markup() {
     let parse = r#"
 TAGS = """html head meta title style body main header h1 h2 h3 h4 p bdi span dl dt dd div small section
-    label input b i details summary pre ol li mark a""".split()
-ATTRIBUTES = "lang charset http-equiv content name class title type id style role aria-label checked value href".split()
+    label input b i details summary pre ol ul li mark a""".split()
+ATTRIBUTES = "lang charset http-equiv content name class title type id style role aria-label checked value href open".split()
 class Page(html.parser.HTMLParser):
     inside, seen, text = [], [], ""
     def handle_starttag(self, tag, attributes):
@@ -209,12 +209,32 @@ assert "<mark>5</mark>" in read("report") and "<mark>4</mark>" in read("report")
 "#;
     check(Format::Html, &[hostile()], parse);
     let overview = r#"
-same([a["class"].split() for tag, a in page.seen if tag == "details"], [
-    ["student", "fail", "bar1", "case1", "case2"], ["student", "fail", "bar0"], ["student", "ungradable"]])
+same([a["class"].split() for tag, a in page.seen if tag == "details" and "class" in a], [
+    ["student", "fail", "bar1", "case1", "case2"], ["student", "fail", "bar0", "unrun"],
+    ["student", "ungradable", "fault"]])
 same([a["title"][0] for _, a in page.seen if a.get("title", "").endswith("points")], list("110000"))
 assert "Mean0.5 of 5" in page.text
 "#;
     check(Format::Html, &class(), &format!("{parse}{overview}"));
+}
+
+#[test]
+fn the_page_of_a_large_class_is_bounded_and_names_who_is_late() {
+    let student = |number: usize| {
+        let mut case = failed_case("sum", &format!("mistake {}", number % 2));
+        case.output = "x".repeat(9000);
+        let mut mark = named(&format!("s{number}"), Mark::of_cases(2.0, vec![case]));
+        mark.late = number == 7;
+        mark
+    };
+    let script = r##"
+page = read("report")
+assert len(page) < 2_000_000 and page.count("Shortened.") == 1000, len(page)
+same([page.count(' alike0"'), page.count(' alike1"'), page.count("and 400 more")], [500, 500, 2])
+same(page.count('overdue">late'), 1)
+assert '<a href="#row7">' in page.split(">Late<")[1].split("</details>")[0]
+"##;
+    check(Format::Html, &Vec::from_iter((0..1000).map(student)), script);
 }
 
 #[test]

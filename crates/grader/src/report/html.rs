@@ -1,11 +1,17 @@
 //! The data behind `templates/page.html`, which askama escapes. The page has no script: radio
 //! buttons and the style sheet filter and sort.
 
+mod failure;
+mod groups;
+mod shorten;
+
 use std::cell::Cell;
 use std::io::{self, Write};
 
 use askama::Template;
 
+use self::groups::Groups;
+use self::shorten::shortened;
 use super::redact::has_failed;
 use super::spool::Marks;
 use super::summary::{CaseTally, Summary, fraction};
@@ -13,7 +19,7 @@ use super::text::parts::{Listing, Part, parts};
 use super::text::{self, TEXT_LIMIT, counted, name, number, out_of};
 use crate::{GradeVerdict, Mark};
 
-const MOST_FAILED: usize = 8;
+const MOST_FAILED: usize = 30;
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -23,6 +29,7 @@ struct Page<'a> {
     /// The mark, if the page is about one submission.
     only: Option<Mark>,
     summary: &'a Summary,
+    groups: Groups,
     most_failed: Vec<(usize, &'a CaseTally)>,
     /// The chart has a bar for each step from zero, and one more for full marks.
     steps: usize,
@@ -38,6 +45,7 @@ pub fn write(out: &mut dyn Write, title: &str, marks: Marks) -> io::Result<()> {
         marks,
         only: (marks.len() == 1).then(|| marks.only()).transpose()?,
         summary,
+        groups: Groups::of(marks, summary)?,
         most_failed: summary.most_failed(MOST_FAILED),
         steps: if max.fract() == 0.0 && (1.0..=12.0).contains(&max) { max as usize } else { 10 },
         read_error: Cell::new(None),
@@ -71,15 +79,18 @@ impl Page<'_> {
     fn filter_ids(&self) -> impl Iterator<Item = String> {
         let kinds = ["pass", "fail", "ungradable"].map(String::from).into_iter();
         let bars = (0..=self.steps).map(|bar| format!("bar{bar}"));
-        kinds.chain(bars).chain(self.most_failed.iter().map(|(place, _)| format!("case{place}")))
+        let cases = self.most_failed.iter().map(|(place, _)| format!("case{place}"));
+        kinds.chain(bars).chain(cases).chain(self.groups.ids())
     }
 
-    /// The ids of the bar and the failed cases whose filters keep this row.
+    /// The ids of the bar, the failed cases and the groups whose filters keep this row.
     fn filters_of(&self, mark: &Mark) -> String {
         let is_listed = |place| self.most_failed.iter().any(|(at, _)| *at == place);
         let failed = self.summary.place(mark).filter(|(at, it)| has_failed(it) && is_listed(*at));
         let bar = mark.score.map(|score| format!("bar{}", self.bar_of(score)));
-        Vec::from_iter(bar.into_iter().chain(failed.map(|(at, _)| format!("case{at}")))).join(" ")
+        let cases = failed.map(|(at, _)| format!("case{at}"));
+        let groups = self.groups.ids_of(mark, self.summary);
+        Vec::from_iter(bar.into_iter().chain(cases).chain(groups)).join(" ")
     }
 }
 

@@ -56,7 +56,8 @@ impl Row {
 
     fn of(mark: &Mark) -> Self {
         let score = out_of(mark.score, mark.max_score);
-        let row = Self::new(&text::who(mark), score, mark.verdict, &text::first_problem(mark));
+        let who = text::who(mark) + if mark.late { " (late)" } else { "" };
+        let row = Self::new(&who, score, mark.verdict, &text::first_problem(mark));
         Self { verdict: text::outcome_words(mark), ..row }
     }
 }

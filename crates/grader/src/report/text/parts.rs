@@ -30,7 +30,7 @@ pub struct Row {
 pub fn parts(case: &CaseMark) -> Vec<Part<'_>> {
     let text = |heading, text| Some(Part::Text(heading, text)).filter(|_| !str::is_empty(text));
     let outputs = case.outputs.as_deref().cloned().or(case.difference.as_ref().map(outputs_of));
-    let is_stderr = outputs.as_ref().is_some_and(|it| it.file.is_empty());
+    let is_stderr = case.outputs.as_ref().is_some_and(|it| it.file.is_empty());
     let parts = [
         text("Failing line", &case.line),
         text("Command", &case.command),
