@@ -19,7 +19,8 @@ use jaild_protocol::client::{Cancel, Engine, quoted_path};
 use jaild_protocol::{EXIT_REFUSED, Refusal};
 
 pub use self::options::Options;
-use self::progress::{Progress, print_note};
+use self::progress::Progress;
+pub use self::progress::print_note;
 use crate::signals;
 use crate::target::Target;
 
@@ -64,7 +65,7 @@ fn exit_after_cleanup(exit_status: impl FnOnce() -> u8) -> ! {
     })
 }
 
-fn status(is_complete: Result<bool, String>) -> u8 {
+pub fn status(is_complete: Result<bool, String>) -> u8 {
     match is_complete {
         Ok(true) => 0,
         Ok(false) => EXIT_REFUSED,

@@ -4,6 +4,7 @@ mod caches;
 mod console;
 mod doctor;
 mod grade;
+mod handout;
 mod image;
 mod key;
 mod languages;
@@ -60,6 +61,10 @@ enum Command {
     Sh(Box<sh::Options>),
     /// Grade submissions, and write marks and feedback
     Grade(Box<grade::Options>),
+    /// Write each student's files into a folder of their own
+    Unpack(handout::UnpackOptions),
+    /// Copy an assignment for students, without solutions or hidden tests
+    Kit(handout::KitOptions),
     /// Offer jails over HTTP: Jobe's API for Moodle, and a native one
     #[command(after_help = serve::EXAMPLES)]
     Serve(Box<jaild_gateway::Options>),
@@ -108,6 +113,8 @@ fn main() -> ExitCode {
         Command::Run(options) => run::main(target, options),
         Command::Sh(options) => on_this_host(&|socket| sh::main(socket, options)),
         Command::Grade(options) => grade::main(target, options),
+        Command::Unpack(options) => handout::unpack(options),
+        Command::Kit(options) => handout::kit(target, options),
         Command::Serve(options) => on_this_host(&|socket| serve::main(socket, options)),
         Command::Key(options) => on_this_host(&|_| key::main(options)),
         Command::Languages(options) => languages::main(target, options),

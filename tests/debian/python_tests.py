@@ -100,9 +100,12 @@ def plain(assignment, file):
 
 def jailed(jailctl, assignment, file):
     """The tests that pass, and why the others did not."""
-    command = [jailctl, "grade", "--check", "--format", "json", assignment]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
-    cases = json.loads(done.stdout or "{}").get("cases", [])
+    # The reference is ungradable if it fails a test. Only the slower --check then lists them.
+    for arguments in ([assignment, assignment / "solution"], ["--check", assignment]):
+        command = [jailctl, "grade", "--format", "json", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
+        if cases := json.loads(done.stdout or "{}").get("cases", []):
+            break
     prefix = f"{file.removeprefix('tests/')}::"
     own = {it["name"].removeprefix(prefix): it for it in cases if not re.match(r"\S+\.py::", it["name"].removeprefix(prefix))}
     reasons = {name: f"{it['message']} {it.get('staff_note', '')}" for name, it in own.items()}

@@ -4,6 +4,7 @@ mod autograder;
 mod folder;
 mod frameworks;
 mod function_tests;
+pub mod kit;
 mod manifest;
 mod names;
 mod outline;
@@ -24,7 +25,7 @@ use jaild_toolchain::{ImportRules, Language};
 use toml::Spanned;
 
 use self::folder::Folder;
-use self::manifest::Manifest;
+use self::manifest::{Manifest, NAME as MANIFEST};
 use self::reader::{Reader, fixed_limits};
 use self::samples::SamplePaths;
 use self::scoring::Points;
@@ -37,7 +38,6 @@ use crate::submission::Tree;
 use crate::validator::Validator;
 use crate::{Jails, Result, Ungradable};
 
-const MANIFEST: &str = "assignment.toml";
 const BUILD_LIMITS: [(Limit, u64); 4] = [
     (Limit::Wall, 60_000),
     (Limit::Memory, GIB),
@@ -52,10 +52,7 @@ pub fn is_at(path: &Path) -> bool {
 
 pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loaded> {
     let mut folder = Folder::new(root);
-    let path = folder.require(MANIFEST).map_err(Ungradable::Assignment)?;
-    let bytes = folder.read(&path, false).map_err(Ungradable::Assignment)?.bytes;
-    let manifest =
-        &Manifest::parse(path.display().to_string(), String::from_utf8_lossy(&bytes).into())?;
+    let manifest = &Manifest::read(&mut folder)?;
     let (raw, tests) = (&manifest.raw, folder.find("tests"));
     let language = language(manifest, jails)?;
     let (status, case_files) = (&jails.status, Tree::new());
@@ -185,7 +182,13 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
         suite,
         samples: right.map(samples::right).chain(wrong.map(samples::wrong)).collect(),
         notes,
-        inputs: [path].into_iter().chain(tests).chain(named).chain(places.right).collect(),
+        inputs: folder
+            .find(MANIFEST)
+            .into_iter()
+            .chain(tests)
+            .chain(named)
+            .chain(places.right)
+            .collect(),
         root: root.into(),
         other_inputs: places.wrong,
         _scratch: None,

@@ -30,6 +30,7 @@ mod common_failures;
 mod compare;
 mod engine;
 mod files;
+pub mod handout;
 mod icpc;
 pub mod intake;
 mod jails;

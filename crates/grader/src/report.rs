@@ -18,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 use self::destination::Destination;
 use self::feedback::Feedback;
+pub(crate) use self::feedback::stem as file_stem;
 use self::feedback_zip::FeedbackZip;
 pub use self::format::Format;
 use self::format::Layout;

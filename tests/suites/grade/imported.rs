@@ -85,6 +85,7 @@ class Last(unittest.TestCase):
     let files = [
         ("a/assignment.toml", "entry = 'main.py'\nlimits = { wall = '1s' }"),
         ("a/tests/test_it.py", &format!("import pytest{tests}")),
+        ("a/tests/__init__.py", "from main import absent"),
         ("a/solution.py", right),
         ("s/wrong.py", wrong),
         ("s/typo.py", "def works(x:"),

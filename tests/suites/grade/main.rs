@@ -12,6 +12,7 @@ mod faults;
 mod feedback_pages;
 mod frameworks;
 mod functions;
+mod handout;
 mod harness;
 mod helpers_and_imports;
 mod icpc;

@@ -10,7 +10,10 @@ use serde::Deserialize;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::folder::Folder;
 use crate::{Result, Spacing, Ungradable};
+
+pub const NAME: &str = "assignment.toml";
 
 pub type SpannedStr = Spanned<String>;
 
@@ -204,7 +207,18 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn parse(path: String, text: String) -> Result<Self> {
+    pub fn read(folder: &mut Folder) -> Result<Self> {
+        let path = folder.require(NAME).map_err(Ungradable::Assignment)?;
+        let bytes = folder.read(&path, false).map_err(Ungradable::Assignment)?.bytes;
+        Self::parse(path.display().to_string(), String::from_utf8_lossy(&bytes).into())
+    }
+
+    /// With its keys normalised.
+    pub fn text(&self) -> &str {
+        &self.source.text
+    }
+
+    fn parse(path: String, text: String) -> Result<Self> {
         let mut source = Source::new(path, text);
         let mut keys = Vec::new();
         if let Ok(table) = DeTable::parse(&source.text) {

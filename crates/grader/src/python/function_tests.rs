@@ -86,6 +86,21 @@ impl FunctionTests {
         Ok(())
     }
 
+    /// The tests' names and weights, before the assignment changed any.
+    pub fn listed(&self) -> Vec<Weight> {
+        weights(&self.tests)
+    }
+
+    /// For each test, its file.
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.tests.iter().map(Collected::file)
+    }
+
+    /// Every file of tests, even one whose tests are all skipped.
+    pub fn file_names(&self) -> impl Iterator<Item = &String> {
+        self.runner.test_files.iter()
+    }
+
     /// Whether any test uses the `student` fixture, which loads the entry point.
     pub fn needs_entry(&self) -> bool {
         self.tests.iter().any(|test| test.has_fixture)

@@ -155,7 +155,7 @@ impl PairRun {
 pub struct PairRunner {
     python: Language,
     tester: Program,
-    test_files: Vec<String>,
+    pub test_files: Vec<String>,
     job: Job,
     setup: String,
     params: Option<Params>,

@@ -105,7 +105,7 @@ fn failure(path: &Path, error: io::Error) -> String {
 }
 
 /// A safe file name. If the name had to change, it gains a hash to keep it unique.
-fn stem(submission: &str) -> String {
+pub fn stem(submission: &str) -> String {
     let mut stem = String::new();
     for c in submission.chars().chain(submission.is_empty().then_some('_')) {
         if stem.len() >= STEM_BYTES {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -12,6 +13,9 @@ from jaild_explain import cut, end_of, explain, place, summary
 from jaild_failure import Failure, Missing
 from jaild_session import Session
 from jaild_standins import is_standin
+
+# What these do as they load concerns every file of tests.
+COMMON = ("/conftest.py", "/__init__.py")
 
 
 class Collection:
@@ -26,13 +30,17 @@ class Collection:
         self.notes: list[str] = []
         self.is_listing = self.plan["run"] is None
         Missing.may_be_empty = not self.is_listing
-        real = AssertionRewritingHook.exec_module
-        hook: Any = AssertionRewritingHook
-        hook.exec_module = lambda own, module: self.load(module, lambda: real(own, module))
+        # A package's `__init__.py` loads before its files of tests, and without pytest's loader.
+        for loader in (AssertionRewritingHook, SourceFileLoader):
+            self.hook(loader)
+
+    def hook(self, loader: Any) -> None:
+        real = loader.exec_module
+        loader.exec_module = lambda own, module: self.load(module, lambda: real(own, module))
 
     def load(self, module: ModuleType, execute: Callable[[], None]) -> None:
         """Runs a file as it is. If that fails, runs it again with placeholders for what fails."""
-        file = str(module.__file__).removeprefix("/work/")
+        file = str(getattr(module, "__file__", "")).removeprefix("/work/")
         if self.is_loading or not Missing.is_loading or not file.startswith("tests/"):
             return execute()
         session, start = self.session, dict(vars(module))
@@ -74,15 +82,16 @@ class Collection:
             why = failure.message or failure.kind if isinstance(error, Failure) else summary(error)
             reason = f"{place(error) or file} fails with {subject}. {cut(why)}"
             self.session.give_up("broken", reason=reason, is_late=failure.kind == "wall_time")
-        if not isinstance(error, Exception) or file.endswith("conftest.py"):
+        if not isinstance(error, Exception) or file.endswith(COMMON):
             raise ImportError(failure.message) from None
 
     def uses_submission(self, file: str) -> bool:
-        return file in self.users or any(it.endswith("conftest.py") for it in self.users)
+        return file in self.users or any(it.endswith(COMMON) for it in self.users)
 
     def why_absent(self, file: str) -> Failure | None:
         """Why a listed test was not collected, if the student's code can be the cause."""
-        if not self.uses_submission(file):
+        # Any file can get the student's objects from a module that another has loaded.
+        if not self.users:
             return None
         lost = self.session.link and self.session.link.lost
         default = Failure(
@@ -107,8 +116,7 @@ class Collection:
         return None if is_test and not isinstance(obj, type) else []
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        file = report.nodeid.partition("::")[0]
-        if report.passed or not self.is_listing and self.uses_submission(file):
+        if report.passed or not self.is_listing and self.users:
             return
         hint = ""
         if "ModuleNotFoundError" in str(report.longrepr):

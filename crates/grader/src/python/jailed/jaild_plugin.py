@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import pytest
 from _pytest import runner
 from _pytest.skipping import evaluate_xfail_marks
-from jaild_collection import Collection, lacking
+from jaild_collection import COMMON, Collection, lacking
 from jaild_explain import SKIPPED, cut, end_of, explain, place, summary
 from jaild_failure import Failure, Missing
 from jaild_session import Session, StudentError
@@ -207,7 +207,7 @@ class Grader:
         fatal, chosen = self.collection.fatal_file, []
         for name, index in self.plan["run"]:
             file = file_of(name)
-            if fatal and fatal != file and not fatal.endswith("conftest.py"):
+            if fatal and fatal != file and not fatal.endswith(COMMON):
                 continue
             absence = self.collection.why_absent(file)
             item = by_place.get((family_of(name), index)) if absence else by_name.get(name)
