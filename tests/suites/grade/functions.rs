@@ -119,6 +119,7 @@ fn whatever_the_program_does_fails_one_test_even_with_one_slot() {
     for (at, (_, verdict, words)) in ends.into_iter().enumerate() {
         says(&mark["cases"][at], verdict, words);
     }
+    assert_eq!(mark["cases"][9]["line"], "assert student.call('run', code)[0] == 1");
     assert!(!mark.to_string().contains("a secret"), "{mark}");
 }
 

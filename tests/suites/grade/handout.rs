@@ -2,7 +2,7 @@
 
 use jaild_tests::*;
 
-use crate::class::mark_of;
+use crate::class::{Class, mark_of};
 
 fn jailctl(folder: &Folder, arguments: &str) -> Run {
     execute(Daemon::shared().jailctl().current_dir(folder.path(".")).args(arguments.split(' ')))
@@ -16,20 +16,22 @@ fn listing(folder: &Folder, below: &str) -> String {
 
 #[test]
 fn unpack_gives_each_student_a_folder_and_replaces_nothing() {
-    let folder = Folder::default();
-    folder.write("in/Ada King_11_assignsubmission_file/hw/main.py", "print(1)");
-    folder.write("in/Ada King_11_assignsubmission_file/hw/.DS_Store", "");
-    folder.write("in/Ben Noyce_12_assignsubmission_file/main.py", "print(2)");
-    jailctl(&folder, "unpack out in").exits(0).complains("2 of 2");
-    assert_eq!(listing(&folder, "out"), "Ada King_11/main.py Ben Noyce_12/main.py");
-    jailctl(&folder, "unpack out in").exits(71).complains("is not empty");
-    folder.write("broken.zip", "PK\x03\x04");
-    jailctl(&folder, "unpack other broken.zip").exits(71).complains("broken.zip is left out");
+    let class = Class(Folder::default());
+    let folder = &class.0;
+    class.write("in/Ada King_11_assignsubmission_file/hw/main.py", "print(1)");
+    class.write("in/Ada King_11_assignsubmission_file/hw/.DS_Store", "");
+    class.write("in/Ben Noyce_12_assignsubmission_file/main.py", "print(2)");
+    jailctl(folder, "unpack out in").exits(0).complains("2 of 2");
+    assert_eq!(listing(folder, "out"), "Ada King_11/main.py Ben Noyce_12/main.py");
+    jailctl(folder, "unpack out in").exits(71).complains("is not empty");
+    class.write("broken.zip", "PK\x03\x04");
+    jailctl(folder, "unpack other broken.zip").exits(71).complains("broken.zip is left out");
 }
 
 #[test]
 fn a_kit_gives_the_visible_verdicts_and_holds_nothing_hidden() {
-    let folder = Folder::default();
+    let class = Class(Folder::default());
+    let folder = &class.0;
     let program =
         "def double(x): return 2 * x\nif __name__ == '__main__': print(double(int(input())))";
     for (name, text) in [
@@ -85,13 +87,13 @@ cases = ["big"]
         ("right.py", program),
         ("wrong.py", &program.replace("2 *", "3 *")),
     ] {
-        folder.write(name, text);
+        class.write(name, text);
     }
-    jailctl(&folder, "kit hw kit")
+    jailctl(folder, "kit hw kit")
         .exits(0)
         .complains("'tests/test_mixed.py' is left out")
         .complains("10x");
-    let files = listing(&folder, "kit");
+    let files = listing(folder, "kit");
     assert_eq!(
         files,
         "assignment.toml checks/style.sh tests/1.in tests/1.out tests/samples.py tests/test_open.py"
@@ -102,16 +104,16 @@ cases = ["big"]
             "{file}"
         );
     }
-    let run = jailctl(&folder, "grade --format json kit right.py wrong.py");
+    let run = jailctl(folder, "grade --format json kit right.py wrong.py");
     let scores = ["right.py", "wrong.py"].map(|name| mark_of(&run, name).result["score"].clone());
     assert_eq!(scores, [5, 1]);
 
     let stack = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/assignments/stack");
-    jailctl(&folder, &format!("kit {stack} built"))
+    jailctl(folder, &format!("kit {stack} built"))
         .exits(0)
         .complains("'harness/growth.c' is left out");
     assert!(!String::from_utf8(folder.read("built/harness/growth.c")).unwrap().contains("stack"));
 
-    folder.write("hw/assignment.toml", "entry = 'main.py'\nhidden = true");
-    jailctl(&folder, "kit hw none").exits(71).complains("every test is hidden");
+    class.write("hw/assignment.toml", "entry = 'main.py'\nhidden = true");
+    jailctl(folder, "kit hw none").exits(71).complains("every test is hidden");
 }

@@ -186,6 +186,10 @@ fn what_cannot_cross_or_is_not_installed_gives_no_mark() {
             "FixtureRequest.node can't be carried",
         ),
         ("import main, scipi\ndef test_it(): pass", "No module named 'scipi'"),
+        (
+            "import main, multiprocessing as m\ndef f(x): main.f(x)\ndef test_it(): m.Pool(1).map(f, [1])",
+            "child process can't use",
+        ),
         ("import main\ndef test_it(params): main.f(params)", "give --params"),
     ] {
         let program = "def f(request): return request.node";

@@ -53,7 +53,7 @@ pub fn mark(
     }
     let mut mark = test.mark(verdict, message);
     mark.score = share.map_or(mark.score, |share| rounded(share * test.points));
-    (mark.output, mark.staff_note) = (end.output, end.place);
+    (mark.output, mark.staff_note, mark.line) = (end.output, end.place, end.line);
     (mark.wall_ms, mark.cpu_ms) = (end.wall_ms.round(), end.cpu_ms.round());
     mark
 }

@@ -119,6 +119,7 @@ pub struct Finished {
     pub share: Option<f64>,
     pub message: String,
     pub last_call: String,
+    pub line: String,
     pub output: String,
     pub place: String,
     /// A mistake in the test itself that ended it, or nothing.

@@ -1,6 +1,6 @@
 //! The kit's `assignment.toml`: the instructor's, less comments and all that names a hidden case.
 
-use toml_edit::{Array, DocumentMut, Item, TableLike, value};
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
 
 use crate::assignment::singles::pattern_in;
 use crate::engine::pattern::matches;
@@ -27,87 +27,85 @@ impl Plan<'_> {
         let mut new = DocumentMut::new();
         let mut has_multiples = false;
         for (key, item) in old.iter() {
-            let tables = || -> Vec<&dyn TableLike> {
-                let inline =
-                    item.as_array().into_iter().flatten().flat_map(|it| it.as_inline_table());
-                let headed = item.as_array_of_tables().into_iter().flatten();
-                inline
-                    .map(|it| it as &dyn TableLike)
-                    .chain(headed.map(|it| it as &dyn TableLike))
-                    .collect()
-            };
             match key {
+                "case" | "group" => {}
                 "setup" if !self.has_function_tests => {}
                 "overlay" => new[key] = value(Array::from_iter(&self.overlay)),
-                "case" | "group" => {
-                    let tables = tables()
-                        .into_iter()
-                        .map(|it| bare_table(it, &mut has_multiples))
-                        .collect::<Vec<_>>();
-                    let tables = tables.into_iter().filter_map(|it| {
-                        if key == "case" { self.case(it) } else { self.group(it, &old) }
-                    });
-                    new[key] = Item::ArrayOfTables(tables.collect());
-                }
                 _ => new[key] = bare(key, item, &mut has_multiples),
             }
         }
+        let mut cases = Vec::new();
+        for table in tables_in(old.get("case"), &mut has_multiples) {
+            self.add_case(table, &mut cases);
+        }
+        let groups = tables_in(old.get("group"), &mut has_multiples).into_iter();
+        let groups = groups.filter_map(|table| self.group(table, &cases)).collect();
+        new["case"] = Item::ArrayOfTables(cases.into_iter().collect());
+        new["group"] = Item::ArrayOfTables(groups);
         if has_multiples {
             notes.push("Limits such as 10x need a solution to time, so the kit has the default limits in their place.".into());
         }
         Ok(new.to_string())
     }
 
-    fn renamed(&self, pattern: &str) -> Option<String> {
-        let is_kept =
-            |it: &Kept| matches(pattern, &it.name) || pattern_in(pattern, &it.name).is_some();
-        let file = pattern.split_once("::").map(|(file, _)| format!("{file}::"));
-        let own = match file
-            .filter(|it| !self.dropped_prefix.is_empty() && matches(it, &self.dropped_prefix))
-        {
-            Some(file) => &pattern[file.len()..],
-            None => pattern,
-        };
-        self.kept.iter().any(is_kept).then(|| own.into())
+    /// What stands for `pattern` in the kit: nothing, itself, or the new names of what it matched.
+    fn renamed(&self, pattern: &str) -> Vec<String> {
+        let is_meant =
+            |it: &&Kept| matches(pattern, &it.name) || pattern_in(pattern, &it.name).is_some();
+        let names = Vec::from_iter(self.kept.iter().filter(is_meant).map(|it| it.name.as_str()));
+        let shortened =
+            |name: &str| name.strip_prefix(&self.dropped_prefix).unwrap_or(name).to_owned();
+        match names.iter().any(|name| shortened(name) != *name) {
+            true => names.into_iter().map(shortened).collect(),
+            false => Vec::from_iter(names.first().map(|_| pattern.into())),
+        }
     }
 
-    fn case(&self, mut table: toml_edit::Table) -> Option<toml_edit::Table> {
-        let name = table.get("name")?.as_str()?.to_owned();
+    /// Adds what stays of a `[[case]]`. Tables that come to share a name are merged.
+    fn add_case(&self, mut table: Table, tables: &mut Vec<Table>) {
+        let name = name_of(&table).to_owned();
         let is_single = !self.kept.iter().any(|it| matches(&name, &it.name));
         if is_single && table.get("hidden").and_then(Item::as_bool) == Some(true) {
-            return None;
+            return;
         }
-        table["name"] = value(self.renamed(&name)?);
         if let Some(kept) = self.kept.iter().find(|it| it.name.eq_ignore_ascii_case(&name)) {
-            if let Some(points) = kept.points {
-                table["points"] = value(points);
-            }
-            if let Some(files) = &kept.framework_files {
-                table["tests"] = value(Array::from_iter(files));
-            }
+            table.extend(kept.points.map(|points| ("points", value(points))));
+            table.extend(
+                kept.framework_files.iter().map(|it| ("tests", value(Array::from_iter(it)))),
+            );
         }
-        Some(table)
+        for name in self.renamed(&name) {
+            let earlier = tables.iter().position(|it| name_of(it).eq_ignore_ascii_case(&name));
+            let mut merged = earlier.map(|at| tables.remove(at)).unwrap_or_default();
+            merged.extend(table.clone());
+            merged["name"] = value(name);
+            tables.push(merged);
+        }
     }
 
     /// A group stays if it has a case left, by its own list or by a case's `group`.
-    fn group(&self, mut table: toml_edit::Table, old: &DocumentMut) -> Option<toml_edit::Table> {
+    fn group(&self, mut table: Table, cases: &[Table]) -> Option<Table> {
         let listed = table.get("cases").and_then(Item::as_array).into_iter().flatten();
-        let cases = Array::from_iter(listed.filter_map(|it| self.renamed(it.as_str()?)));
-        let name = table.get("name")?.as_str()?;
-        let all = (0..).map_while(|at| old.get("case")?.get(at));
-        let mut members = all.filter(|it| {
-            it.get("group").and_then(Item::as_str).is_some_and(|it| it.eq_ignore_ascii_case(name))
-        });
-        let has_member = members.any(|it| {
-            it.get("name").and_then(Item::as_str).and_then(|it| self.renamed(it)).is_some()
-        });
-        let stays = has_member || !cases.is_empty();
-        table["cases"] = value(cases);
+        let listed =
+            Array::from_iter(listed.flat_map(|it| self.renamed(it.as_str().unwrap_or_default())));
+        let mut groups = cases.iter().filter_map(|it| it.get("group")?.as_str());
+        let stays = !listed.is_empty() || groups.any(|it| it.eq_ignore_ascii_case(name_of(&table)));
+        table["cases"] = value(listed);
         stays.then_some(table)
     }
 }
 
-fn bare_table(table: &dyn TableLike, has_multiples: &mut bool) -> toml_edit::Table {
+fn name_of(table: &Table) -> &str {
+    table.get("name").and_then(Item::as_str).unwrap_or_default()
+}
+
+/// The tables of an array, in either of TOML's two spellings.
+fn tables_in(item: Option<&Item>, has_multiples: &mut bool) -> Vec<Table> {
+    let items = (0..).map_while(|at| item?.get(at)?.as_table_like());
+    items.map(|table| bare_table(table, has_multiples)).collect()
+}
+
+fn bare_table(table: &dyn TableLike, has_multiples: &mut bool) -> Table {
     table.iter().map(|(key, item)| (key, bare(key, item, has_multiples))).collect()
 }
 

@@ -1,7 +1,8 @@
-"""From the error that ended a test to words for the student, with values and no line of the test."""
+"""From the error that ended a test to words for the student."""
 
 from __future__ import annotations
 
+import ast
 import re
 import traceback
 
@@ -9,6 +10,7 @@ import pytest
 from jaild_client import Client
 from jaild_failure import Failure
 from jaild_session import StudentError
+from jaild_sources import TEXTS, syntax_tree
 
 MAX_TEXT = 2000
 FAILED = (AssertionError, pytest.fail.Exception)
@@ -37,6 +39,19 @@ def place(error: BaseException) -> str:
     ]
     own = [f"{name[6:]}, line {at}" for name, at in frames if name.startswith("/work/")]
     return own[-1] if own else ""
+
+
+def failing_line(error: BaseException) -> str:
+    """The statement of the tests at which the error arose. Of a block, only its first line."""
+    frames = [(it.f_code.co_filename, at) for it, at in traceback.walk_tb(error.__traceback__)]
+    file, line = next((it for it in reversed(frames) if it[0] in TEXTS), ("", 0))
+    statements = [it for it in ast.walk(syntax_tree(file)) if isinstance(it, ast.stmt)]
+    around = [it for it in statements if it.lineno <= line <= (it.end_lineno or 0)]
+    if not around:
+        return ""
+    statement = max(around, key=lambda it: (it.lineno, it.col_offset))
+    text = ast.unparse(statement)
+    return cut(text.partition("\n")[0] if hasattr(statement, "body") else text)
 
 
 def explain(error: BaseException, link: Client | None) -> Failure:

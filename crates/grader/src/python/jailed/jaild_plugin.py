@@ -14,7 +14,7 @@ import pytest
 from _pytest import runner
 from _pytest.skipping import evaluate_xfail_marks
 from jaild_collection import COMMON, Collection, lacking
-from jaild_explain import SKIPPED, cut, end_of, explain, place, summary
+from jaild_explain import SKIPPED, cut, end_of, explain, failing_line, place, summary
 from jaild_failure import Failure, Missing
 from jaild_session import Session, StudentError
 from jaild_student import Student
@@ -250,6 +250,7 @@ class Grader:
             filter(None, [printed, *dict.fromkeys(notes), end_of(failure.traceback)])
         )
         last_call = trial.last_call() if has_failed else ""
+        line = "" if error is None or item and setting(item, "hide_errors") else failing_line(error)
         if item and (cover := setting(item, "hide_errors")) and kind == "wrong_answer":
             message, output, last_call = str(cover), "", ""
         self.report(
@@ -258,6 +259,7 @@ class Grader:
             kind=kind,
             share=share(item) if item and not trial.failure else None,
             message=cut(message),
+            line=line,
             last_call=cut(last_call),
             output=output if has_failed else "",
             place="" if error is None else place(error),

@@ -68,11 +68,11 @@ class Session:
         self.seed = int.from_bytes(os.urandom(4), "little")
         self.given: dict[str, Any] | None = None
         self.on_new_process: Callable[[], None] = lambda: None
-        os.register_at_fork(after_in_child=self.on_fork)
-
-    def on_fork(self) -> None:
-        """Two processes on one pipe would garble each other's messages."""
-        self.trial.failure = Failure("unsendable", "A test's child process can't use the program.")
+        self.process = os.getpid()
+        # A forked child must come to `before_use`, since it would garble the parent's messages.
+        os.register_at_fork(after_in_child=lambda: setattr(self.trial, "is_used", False))
+        refusal = Failure("unsendable", "A test's child process can't use the program.")
+        signal.signal(signal.SIGUSR2, lambda *_: self.trial.fail(refusal))
 
     @property
     def is_lenient(self) -> bool:
@@ -102,6 +102,9 @@ class Session:
 
     def before_use(self, link: Client | None = None) -> None:
         trial = self.trial
+        if os.getpid() != self.process:
+            os.kill(self.process, signal.SIGUSR2)
+            os._exit(1)
         if link and link is not self.link:
             trial.fail(Failure("uncarriable", "The test uses an object from an earlier test."))
         if trial.is_dry:
