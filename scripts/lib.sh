@@ -15,6 +15,8 @@ TOOLCHAIN_PACKAGES+=(junit4 junit5 libgtest-dev)
 TEST_PACKAGES+=(chromium chromium-driver)
 # To run the examples of the HTTP API.
 TEST_PACKAGES+=(jq python3-websocket)
+# To make the archives that students hand in.
+TEST_PACKAGES+=(bzip2 p7zip-full)
 # To test images.
 IMAGE_PACKAGES=(mmdebstrap umoci xz-utils zstd)
 # To build the .deb.

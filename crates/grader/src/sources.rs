@@ -17,6 +17,19 @@ const MAX_NAME_BYTES: usize = 128 << 10;
 const IMPORTS: &[&str] =
     &["import", "include", "include_once", "require", "require_once", "require_relative", "source"];
 
+/// What a test's source has, and a program's has not.
+#[rustfmt::skip]
+const TEST_FRAMEWORKS: &[&str] = &[
+    "org.junit", "junit.framework", "org.testng", "gtest/gtest.h", "catch2/", "catch.hpp",
+    "doctest.h", "unity.h", "NUnit.Framework", "using Xunit", "TestTools.UnitTesting",
+];
+/// Lines of the sample programs that PyCharm and IntelliJ put in a new project.
+const SAMPLES: &[&str] = &["print_hi('PyCharm')", "\"Hello and welcome!\""];
+/// The files that may say which source starts a project.
+const BUILD_FILES: &[&str] =
+    &["package.json", "pom.xml", "build.gradle", "build.gradle.kts", "CMakeLists.txt"];
+const RIVALS: &str = "More than one file could start the program:";
+
 /// The language, and all the files with the entry point first. The error tells the student why
 /// the submission is invalid, so the caller must have made sure that `language` exists.
 pub fn sources<'a>(
@@ -39,12 +52,19 @@ pub fn sources<'a>(
     let code: Vec<&str> = all.iter().copied().filter(is_source).collect();
     let language_of = |name: &str| fixed.clone().or_else(|| languages.for_file(name).ok());
     let text = |name: &&'a str| (*name, &submission.files[*name].bytes[..]);
-    let found = match entry {
-        Some(entry) => by_name(&all, entry).or(only(&code)),
-        None => only(&code)
-            .or_else(|| code.iter().copied().find(|name| is_called_main(name)))
-            .or_else(|| only(&entry_points(&Vec::from_iter(code.iter().map(text)), language_of))),
+    let starters =
+        |names: &[&'a str]| entry_points(&Vec::from_iter(names.iter().map(text)), language_of);
+    let candidates = match entry {
+        Some(entry) => by_name(&all, entry),
+        None => likeliest(&code, submission, starters),
     };
+    if candidates.len() > 1 {
+        return Err(format!(
+            "{RIVALS} {}. Hand in only the one that is meant.",
+            quoted_list(&candidates)
+        ));
+    }
+    let found = only(&candidates).or(only(&code));
     // One file with no extension at all, as in `solution`.
     let found = found.or(only(&all).filter(|name| split_extension(name).1.is_empty()));
     let Some((first, language)) = found.and_then(|name| Some((name, language_of(name)?))) else {
@@ -53,6 +73,96 @@ pub fn sources<'a>(
     let rest = submission.files.keys().map(String::as_str).filter(|name| *name != first);
     let file = |name: &str| SourceFile::new(name, submission.files[name].bytes.clone());
     Ok((language, Build::new([first].into_iter().chain(rest).map(file).collect())))
+}
+
+/// Whether an error of [`sources`] says that several programs are equally likely.
+pub(super) fn is_about_rivals(message: &str) -> bool {
+    message.starts_with(RIVALS)
+}
+
+/// The sources among `code` that are most likely to start the program.
+fn likeliest<'a>(
+    code: &[&'a str],
+    submission: &Submission,
+    starters: impl Fn(&[&'a str]) -> Vec<&'a str>,
+) -> Vec<&'a str> {
+    let text = |name: &str| decode_file(&submission.files[name].bytes).to_string();
+    let prefer = |names: Vec<&'a str>, is_better: &dyn Fn(&str) -> bool| {
+        let better = Vec::from_iter(names.iter().copied().filter(|name| is_better(name)));
+        if better.is_empty() { names } else { better }
+    };
+    let is_compiled_typescript = |name: &str| {
+        name.strip_suffix(".js")
+            .is_some_and(|it| submission.files.contains_key(&format!("{it}.ts")))
+    };
+    let code = prefer(code.into(), &|name| !is_in_tests(name) && !is_compiled_typescript(name));
+    let mut mains = Vec::from_iter(code.iter().copied().filter(|name| is_called_main(name)));
+    let is_sample = |name: &str| {
+        let text = text(name);
+        is_called_main(name)
+            && SAMPLES.iter().any(|line| text.contains(line))
+            && !["import ", "input(", "new "].iter().any(|word| text.contains(word))
+    };
+    if !mains.iter().all(|name| is_sample(name)) {
+        mains.retain(|name| !is_sample(name));
+        let mains = shallowest(mains);
+        let starting = if mains.len() > 1 { starters(&mains) } else { Vec::new() };
+        return prefer(mains, &|name| starting.contains(&name));
+    }
+    if code.len() == 1 {
+        return code;
+    }
+    let found = prefer(starters(&code), &|name| !is_sample(name));
+    let found = prefer(found, &|name| !is_test_name(name));
+    let builds = submission.files.keys().filter(|name| BUILD_FILES.contains(&split_folder(name).1));
+    let builds = Vec::from_iter(builds.map(|name| text(name)));
+    let words =
+        builds.iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c)));
+    // A Java class is named after its package and a dot.
+    let words = BTreeSet::from_iter(words.flat_map(|it| [it, it.rsplit('.').next().unwrap_or(it)]));
+    prefer(found, &|name| {
+        let file = split_folder(name).1;
+        words.contains(file.strip_suffix(".java").unwrap_or(file))
+    })
+}
+
+/// Leaves out the student's tests that would break the program's build, by a `main` of their own or
+/// a framework that the compiler does not have.
+pub(super) fn drop_own_tests(own: &mut Submission, expected: &[String], languages: &Languages) {
+    let is_compiled = |name: &str| languages.for_file(name).is_ok_and(|it| it.is_compiled());
+    let code = own.files.iter().filter(|(name, _)| is_compiled(name));
+    let code = Vec::from_iter(
+        code.map(|(name, file)| (name.clone(), decode_file(&file.bytes).to_string())),
+    );
+    let looks_like_test = |name: &str| is_in_tests(name) || is_test_name(name);
+    let has_program = code.iter().any(|(name, text)| !looks_like_test(name) && defines_main(text));
+    let is_test = |(name, text): &&(String, String)| {
+        let is_asked = expected.iter().any(|it| split_folder(it).1 == split_folder(name).1);
+        let breaks_build = format!("/{name}").contains("/src/test/")
+            || TEST_FRAMEWORKS.iter().any(|it| text.contains(it))
+            || has_program && defines_main(text);
+        looks_like_test(name) && breaks_build && !is_asked
+    };
+    let tests = Vec::from_iter(code.iter().filter(is_test));
+    if tests.len() < code.len() {
+        for (name, _) in tests {
+            own.files.remove(name);
+        }
+    }
+}
+
+fn is_in_tests(name: &str) -> bool {
+    let is_for_tests = |it: &str| matches!(&*it.to_lowercase(), "test" | "tests" | "__tests__");
+    split_folder(name).0.split('/').any(is_for_tests)
+}
+
+fn is_test_name(name: &str) -> bool {
+    let stem = split_extension(split_folder(name).1).0;
+    let mut words = stem.split(['_', '-', '.']);
+    words.any(|it| matches!(it, "test" | "tests" | "unittest"))
+        || stem.starts_with("Test")
+        || stem.ends_with("Test")
+        || stem.ends_with("Tests")
 }
 
 /// The sources that could start a program: those that define `main`, and scripts that no other
@@ -91,7 +201,8 @@ fn is_support(stem: &str) -> bool {
     ["__init__", "conftest", "setup"].contains(&stem)
         || stem.starts_with("test_")
         || stem.ends_with("_test")
-        || stem.ends_with(".test")
+        || stem.starts_with('.')
+        || [".test", ".spec", ".config"].iter().any(|ending| stem.ends_with(ending))
 }
 
 /// Whether files of these names fit in a job. The error is for the student.
@@ -120,12 +231,21 @@ fn only<'a>(names: &[&'a str]) -> Option<&'a str> {
 }
 
 /// Finds a name exactly, or else in another letter case, or else in another folder.
-fn by_name<'a>(names: &[&'a str], wanted: &str) -> Option<&'a str> {
+fn by_name<'a>(names: &[&'a str], wanted: &str) -> Vec<&'a str> {
     let own = |name: &str| split_folder(name).1.to_lowercase();
-    let find = |fits: &dyn Fn(&str) -> bool| names.iter().copied().find(|name| fits(name));
-    find(&|name| name == wanted)
-        .or_else(|| find(&|name| name.to_lowercase() == wanted.to_lowercase()))
-        .or_else(|| find(&|name| own(name) == own(wanted)))
+    let fits: [&dyn Fn(&str) -> bool; 3] =
+        [&|name| name == wanted, &|name| name.to_lowercase() == wanted.to_lowercase(), &|name| {
+            own(name) == own(wanted)
+        }];
+    let found = fits.map(|fits| Vec::from_iter(names.iter().copied().filter(|name| fits(name))));
+    shallowest(found.into_iter().find(|names| !names.is_empty()).unwrap_or_default())
+}
+
+fn shallowest(mut names: Vec<&str>) -> Vec<&str> {
+    let depth = |name: &&str| name.matches('/').count();
+    let least = names.iter().map(depth).min();
+    names.retain(|name| Some(depth(name)) == least);
+    names
 }
 
 pub(super) fn is_called_main(name: &str) -> bool {

@@ -1,6 +1,6 @@
 //! One student's work, however it arrived.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jaild_protocol::name;
@@ -8,10 +8,14 @@ use jaild_protocol::text::decode_file;
 use jaild_toolchain::source::{extension, normalise, split_extension, split_folder};
 use jaild_toolchain::{Definition, Languages};
 
+#[rustfmt::skip]
 const DOCUMENTS: &[&str] = &[
-    "csv", "doc", "docx", "gif", "htm", "html", "jpeg", "jpg", "json", "jsonl", "md", "odt", "pdf",
-    "png", "pptx", "rtf", "txt", "xls", "xlsx", "xml",
+    "avi", "csv", "doc", "docx", "gif", "heic", "htm", "html", "jpeg", "jpg", "json", "jsonl", "md",
+    "mkv", "mov", "mp4", "odp", "ods", "odt", "pages", "pdf", "png", "ppt", "pptx", "rtf", "txt",
+    "webm", "xls", "xlsx", "xml",
 ];
+/// The folders in which a project keeps its sources.
+const SOURCE_FOLDERS: &[&str] = &["src", "source", "include"];
 
 /// Files by their names in a jail.
 pub type Tree = BTreeMap<String, SubmittedFile>;
@@ -102,6 +106,25 @@ impl Submission {
         }
     }
 
+    /// Moves the contents of a project's source folder up, if `wanted` is only there.
+    pub fn lift_sources(&mut self, wanted: &str) {
+        let (wanted_folder, file) = split_folder(wanted);
+        let extra = |name: &str| {
+            let (folder, _) = Some(split_folder(name)).filter(|it| is_spelling(it.1, file))?;
+            let extra = folder.strip_suffix(wanted_folder).filter(|it| it.ends_with('/'))?;
+            let has_sources = extra.split('/').any(|part| SOURCE_FOLDERS.contains(&part));
+            has_sources.then(|| extra.to_owned())
+        };
+        let found = Vec::from_iter(self.files.keys().filter_map(|name| extra(name)));
+        let is_in_place = self.files.keys().any(|name| is_spelling(name, wanted));
+        if let ([extra], false) = (&found[..], is_in_place) {
+            let taken = BTreeSet::from_iter(self.files.keys().cloned());
+            self.rename(|name| {
+                name.strip_prefix(extra).filter(|it| !taken.contains(*it)).unwrap_or(name).into()
+            });
+        }
+    }
+
     /// Restores a stripped folder that `entry` needs, or strips one that has only documents beside
     /// it.
     fn move_to_fit(&mut self, entry: &str) {
@@ -141,14 +164,23 @@ impl Submission {
 /// Whether `name` is `wanted`, but for letter case and the number of a copy.
 fn is_spelling(name: &str, wanted: &str) -> bool {
     let (name, wanted) = (name.to_lowercase(), wanted.to_lowercase());
-    let ((stem, extension), (wanted_stem, wanted_extension)) =
-        (split_extension(&name), split_extension(&wanted));
-    let Some(added) = stem.strip_prefix(wanted_stem) else { return false };
-    let bracketed = || added.trim_start().strip_prefix('(')?.strip_suffix(')');
-    let is_copy = added.strip_prefix('-').or_else(bracketed).is_some_and(|number| {
-        !number.is_empty() && number.bytes().all(|byte| byte.is_ascii_digit())
-    });
-    extension == wanted_extension && (added.is_empty() || is_copy)
+    name == wanted || original_name(&name) == Some(wanted)
+}
+
+/// The name without what Canvas or a browser adds to a copy: `-1`, a UUID or ` (2)`.
+pub fn original_name(name: &str) -> Option<String> {
+    const UUID: &str = "-00000000-0000-0000-0000-000000000000";
+    let stem = split_extension(name).0;
+    let fits = |(byte, form): (u8, u8)| byte == form || form == b'0' && byte.is_ascii_hexdigit();
+    let before_uuid = stem.len().checked_sub(UUID.len()).and_then(|at| stem.split_at_checked(at));
+    let before_uuid = before_uuid.filter(|(_, end)| end.bytes().zip(UUID.bytes()).all(fits));
+    let (original, _) = before_uuid.or_else(|| {
+        let bracketed = stem.strip_suffix(')').and_then(|it| it.rsplit_once('('));
+        let is_number = |it: &str| !it.is_empty() && it.bytes().all(|byte| byte.is_ascii_digit());
+        bracketed.or(stem.rsplit_once('-')).filter(|(_, number)| is_number(number))
+    })?;
+    let original = Some(original.trim_end()).filter(|it| !it.is_empty())?;
+    Some(format!("{original}{}", &name[stem.len()..]))
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! What a class is graded on, and the way from a listed submission to its mark.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
@@ -11,9 +12,10 @@ use crate::common_failures::{self, CommonFailures, Signature};
 use crate::engine::{Loaded, Sample, Verify};
 use crate::files::unreadable;
 use crate::icpc::{TimeLimit, Timing};
-use crate::intake::{LoadError, Pending};
+use crate::intake::{LoadError, Pending, names_in};
 use crate::key::Keys;
 use crate::memo::lock;
+use crate::sources::is_about_rivals;
 use crate::submission::Solution;
 use crate::{GradeVerdict, Jails, Mark, Params, Result, Ungradable, assignment, icpc};
 
@@ -23,6 +25,8 @@ pub struct Task {
     title: String,
     inputs: Vec<PathBuf>,
     keys: Keys,
+    /// The file names that the assignment speaks of.
+    names: OnceLock<HashSet<String>>,
     path: PathBuf,
     timing: Timing,
     /// The same package under a fresh time limit, if that is longer than the remembered one.
@@ -85,6 +89,7 @@ impl Task {
                 .cloned()
                 .collect(),
             keys: Keys::new(&loaded, jails)?.with(params),
+            names: OnceLock::new(),
             loaded,
             path: path.into(),
             timing,
@@ -180,8 +185,13 @@ impl Task {
         earlier: impl Fn(&str) -> Option<Mark>,
     ) -> Result<(Mark, Vec<Signature>)> {
         let Loaded { suite, scoring, .. } = &self.loaded;
-        let solution = match pending.load() {
-            Ok(files) => Solution { files, ..Solution::default() },
+        let is_named =
+            |name: &str| self.names.get_or_init(|| names_in(&self.inputs)).contains(name);
+        let (solution, note) = match pending.load_with_note(&is_named) {
+            Ok((files, note)) => (Solution { files, ..Solution::default() }, note),
+            Err(LoadError::NeedsReview(why)) => {
+                return Ok((Mark::needs_review(self.max_score(), why), Vec::new()));
+            }
             Err(LoadError::Invalid(why)) => {
                 let mark = Mark::failed(self.max_score(), GradeVerdict::Invalid, why);
                 return Ok((mark, Vec::new()));
@@ -190,11 +200,18 @@ impl Task {
         };
         let key = self.keys.of(&solution, jails)?;
         let attempt = || suite.attempt(&solution, Verify::Failures, jails);
-        let mark = earlier(&key).map_or_else(|| scoring.mark(&attempt()?), Ok)?;
+        let mut mark = earlier(&key).map_or_else(|| scoring.mark(&attempt()?), Ok)?;
+        if mark.verdict == Some(GradeVerdict::Invalid) && is_about_rivals(&mark.message) {
+            return Ok((Mark::needs_review(self.max_score(), mark.message), Vec::new()));
+        }
         let signatures = match suite.references.is_empty() && suite.recipe.has_instructors_code() {
             true => common_failures::signatures(&mark, &solution.files, suite),
             false => Vec::new(),
         };
+        // A mark from an earlier run has its note already.
+        if let Some(note) = note.filter(|note| !mark.message.ends_with(note)) {
+            mark.message = format!("{}\n{note}", mark.message).trim_start_matches('\n').into();
+        }
         Ok((Mark { key, ..mark }, signatures))
     }
 

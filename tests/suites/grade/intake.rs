@@ -89,6 +89,7 @@ fn files(pending: &Pending) -> String {
         }
         Err(LoadError::Invalid(why)) => format!("invalid: {why}"),
         Err(LoadError::Unreadable(why)) => format!("unreadable: {why}"),
+        Err(LoadError::NeedsReview(why)) => format!("review: {why}"),
     }
 }
 
@@ -147,7 +148,8 @@ fn what_is_hostile_or_broken_is_invalid_and_says_why() {
         bomb = zipped({'main.py': zeros})
         save('bomb.zip', bomb)
         save('inner-bomb.zip', zipped({f'{n}.zip': bomb.replace(b'main', b'%04d' % n) for n in range(200)}))
-        save('bomb.tgz', tarred({'.git/a': zeros, '.git/b': zeros}))
+        save('bomb.tgz', tarred({'a.py': zeros, 'b.py': zeros}))
+        save('header.tgz', tarred({'a' * (2 << 20): b''}))
         save('liar.zip', patched(bomb, 24, '<I', 10))
         start, end = bomb.index(b'PK\1\2'), bomb.index(b'PK\5\6')
         records = b''.join(bomb[start:end].replace(b'main', b'%04d' % n) for n in range(100))
@@ -155,12 +157,10 @@ fn what_is_hostile_or_broken_is_invalid_and_says_why() {
         save('far.zip', patched(good, 42, '<I', 2**32 - 2))
         save('checksum.zip', patched(good, 16, '<I', 1))
         save('locked.zip', patched(good, 8, '<H', 1))
-        save('method.zip', patched(good, 10, '<H', 14))
         save('link.zip', patched(good, 38, '<I', 0o120777 << 16))
         save('link.tgz', tarred({'main.py': b''}, tarfile.LNKTYPE))
         save('cut.zip', good[:-30])
         save('cut.tgz', tarred({'main.py': b'A'})[:-6])
-        save('work.rar', 'Rar!')
         save('deep.zip', nested(5))
         save('many.zip', zipped({f'{n}.py': '' for n in range(2001)}))
         save('folders.zip', zipped({f'{n}/a/b/c.py': '' for n in range(600)}))
@@ -170,9 +170,9 @@ fn what_is_hostile_or_broken_is_invalid_and_says_why() {
         for name, path in dict(up='a/../../x', back='..\\x', root='/x', drive='C:\\x', long='x' * 256,
                                levels='a/' * 24 + 'x', control='a\x1b', both='main.py/x').items():
             save(name + '.zip', zipped({'main.py': 'A', path: 'B'}))
-        for name in 'linked', 'piped', 'sparse':
-            save(name + '/main.py', 'A')
-        os.symlink('../piped/main.py', 'linked/answers')
+        for name in 'linked/notes.txt', 'piped/notes.txt', 'sparse/main.py':
+            save(name, 'A')
+        os.symlink('../sparse/main.py', 'linked/main.py')
         os.mkfifo('piped/data')
         os.mkfifo('pipe.zip')
         os.truncate('sparse/main.py', 1 << 36)
@@ -181,13 +181,11 @@ fn what_is_hostile_or_broken_is_invalid_and_says_why() {
         "#,
     );
     for (names, reason) in [
-        ("bomb.zip inner-bomb.zip sparse", "more than 16 MB"),
-        ("bomb.tgz", "more than 24 MB"),
+        ("bomb.zip inner-bomb.zip bomb.tgz sparse", "more than 16 MB"),
         ("overlap.zip", "overlap"),
         ("liar.zip far.zip checksum.zip cut.zip cut.tgz", "is damaged"),
         ("locked.zip", "without a password"),
-        ("method.zip", "with Deflate"),
-        ("work.rar", "Submit a zip"),
+        ("header.tgz", "header is too long"),
         ("link.zip link.tgz linked", "is a link"),
         ("piped pipe.zip", "no ordinary file"),
         ("deep.zip", "more than 4 archives"),
@@ -221,7 +219,8 @@ fn no_flipped_byte_of_a_zip_is_blamed_on_the_host() {
     );
     for at in 0..200 {
         let said = arrivals.one(&format!("{at}.zip"));
-        assert!(said.starts_with("invalid: ") || said.contains(&"print(1)".repeat(9)), "{said}");
+        let is_refused = said.starts_with("invalid: ") || said.starts_with("review: ");
+        assert!(is_refused || said.contains(&"print(1)".repeat(9)), "{said}");
     }
 }
 

@@ -23,6 +23,7 @@ mod languages;
 mod notebooks;
 mod notices;
 mod outputs;
+mod projects;
 mod prompts;
 mod references;
 mod report_formats;

@@ -7,6 +7,7 @@ use jaild_toolchain::{Build, Language, Languages, SourceFile};
 use super::mtime::add_dated;
 use super::prepared::{PrepareError, Prepared, invalid};
 use super::{Recipe, Rejection, add_tree, mtime};
+use crate::sources::drop_own_tests;
 use crate::submission::Solution;
 use crate::{Jails, Result, Submission, SubmittedFile, sources};
 
@@ -40,6 +41,7 @@ impl Recipe {
             program.files.retain(|name, _| {
                 !self.frameworks.iter().any(|it| it.is_own_test(name, &own.files))
             });
+            drop_own_tests(&mut program, &self.expected(), &jails.languages);
             let (language, mut build) = self
                 .find_sources(&program, self.needs_entry, solution, &jails.languages)
                 .map_err(invalid)?;

@@ -30,15 +30,20 @@ impl Recipe {
         }
         let (mut own, expected) = (submission.clone(), self.expected());
         own.match_names(&expected);
+        let needs_names = self.needs_files || !self.frameworks.is_empty();
+        // Only commands and tests need the entry point's exact name. A language's default run takes any name.
+        let named = || self.required.iter().chain(self.own_entry().filter(|_| needs_names));
+        if self.needs_files || self.needs_program {
+            named().for_each(|wanted| own.lift_sources(wanted));
+            own.match_names(&expected);
+        }
         self.helpers.drop_copies(&mut own);
         let is_report = |name: &str, bytes: &[u8]| {
             self.reports.iter().any(|pattern| matches_path(pattern, name))
                 && decode_file(bytes).contains("testcase")
         };
         own.files.retain(|name, file| !self.is_taken(name) && !is_report(name, &file.bytes));
-        let needs_names = self.needs_files || !self.frameworks.is_empty();
-        // Only commands and tests need the entry point's exact name. A language's default run takes any name.
-        for wanted in self.required.iter().chain(self.own_entry().filter(|_| needs_names)) {
+        for wanted in named() {
             // A framework finds a file in any folder, as in Maven's `src/main/java`.
             let is_elsewhere = !self.needs_files
                 && !self.needs_program

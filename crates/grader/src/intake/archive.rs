@@ -1,33 +1,44 @@
-//! The entries of zip and tar files.
+//! The entries of an archive in any format, and those of a zip.
 
 use std::io::{self, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use flate2::read::MultiGzDecoder;
-use jaild_protocol::text::quoted;
+use jaild_protocol::units::MIB;
 use rawzip::extra_fields::ExtraFieldId;
 use rawzip::{RangeReader, ZipFileHeaderRecord, ZipLocator};
 use rustix::fs::FileType;
-use tar::EntryType;
 
 use super::entry::{Entry, EntryList, Source};
-use super::error::{Origin, damaged, unreadable};
+use super::error::{Origin, damaged, unreadable, unsupported};
 use super::limits::Budget;
-use super::read::{Bytes, Member, io_error, open_file, read_exactly};
-use super::{LoadError, names};
+use super::read::{Bytes, Member, io_error, open_file};
+use super::{LoadError, names, seven_zip, tarball};
 
-const ENDINGS: &[&str] =
-    &[".zip", ".tar", ".tar.gz", ".tgz", ".rar", ".7z", ".tar.xz", ".tar.bz2", ".tar.zst"];
-/// The magic numbers of archive formats that are recognised but not supported.
-const UNSUPPORTED: &[&[u8]] = &[b"Rar!", b"7z\xbc\xaf", b"\xfd7zX", b"BZh", b"\x28\xb5\x2f\xfd"];
+#[rustfmt::skip]
+const ENDINGS: &[&str] = &[
+    ".zip", ".zipx", ".7z", ".tar", ".tar.gz", ".tgz", ".tar.xz", ".txz", ".tar.bz2", ".tbz2", ".tbz",
+    ".tar.zst", ".tzst",
+];
+/// The endings of archives that only a person can open, unless they are misnamed.
+#[rustfmt::skip]
+const FOREIGN: &[&str] = &[
+    ".rar", ".ace", ".alz", ".arj", ".cab", ".dmg", ".iso", ".lzh", ".sit", ".sitx", ".7z.001",
+    ".zip.001", ".tar.lz", ".tar.lz4", ".tar.lzma", ".tar.z",
+];
+/// A larger archive inside a zip is copied to a temporary file, since it is read out of order.
+const MAX_HELD: u64 = 2 * MIB;
 /// Holds a zip record's name, extra fields and comment at their longest.
 const RECORD_BUFFER: usize = 3 << 16;
 
 /// Decides by extension, since a `.jar` or a `.docx` is a zip that must stay whole.
 pub fn is_archive(name: &str) -> bool {
+    has_ending(name, ENDINGS) || has_ending(name, FOREIGN)
+}
+
+fn has_ending(name: &str, endings: &[&str]) -> bool {
     let name = name.to_lowercase();
-    ENDINGS.iter().any(|ending| name.ends_with(ending))
+    endings.iter().any(|ending| name.ends_with(ending))
 }
 
 /// Lists an archive. Its magic number decides the format, since students rename files.
@@ -36,25 +47,38 @@ pub fn entries(
     origin: Origin,
     budget: &mut Budget,
 ) -> Result<Vec<Entry>, LoadError> {
-    let bytes = if let Source::Disk(path) = &archive.source {
-        Bytes::Disk(open_file(path).map_err(|error| unreadable(path, &error))?, archive.size)
-    } else {
-        budget.unpack(&archive.name, archive.size)?;
-        Bytes::Memory(archive.read()?)
+    let name = &archive.name;
+    let bytes = match &archive.source {
+        Source::Disk(path) => {
+            Bytes::Disk(open_file(path).map_err(|error| unreadable(path, &error))?, archive.size)
+        }
+        Source::Zip(member) if archive.size > MAX_HELD.min(budget.left_to_unpack()) => {
+            budget.pass(name, archive.size)?;
+            let file = member.read(name, |bytes| {
+                let mut file = tempfile::tempfile()?;
+                io::copy(&mut bytes.take(archive.size + 1), &mut file).map(|_| file)
+            })?;
+            Bytes::Disk(file, archive.size)
+        }
+        Source::Memory(bytes) => Bytes::Memory(bytes.clone()),
+        _ => {
+            budget.unpack(name, archive.size)?;
+            Bytes::Memory(archive.read()?)
+        }
     };
     let mut start = Vec::new();
     let read = RangeReader::new(&bytes, 0..archive.size.min(262)).read_to_end(&mut start);
-    read.map_err(|error| damaged(&archive.name, origin, &error))?;
-    let stream = RangeReader::new(&bytes, 0..archive.size);
-    if start.starts_with(b"\x1f\x8b") {
-        tar_entries(&archive.name, MultiGzDecoder::new(stream), budget)
-    } else if start.get(257..) == Some(b"ustar") && !start.starts_with(b"PK\x03\x04") {
-        tar_entries(&archive.name, stream, budget)
-    } else if UNSUPPORTED.iter().any(|magic| start.starts_with(magic)) {
-        Err(LoadError::Invalid(format!(
-            "{} is a kind of archive that can't be read here. Submit a zip or a tar.gz.",
-            quoted(&archive.name)
-        )))
+    read.map_err(|error| damaged(name, origin, &error))?;
+    let is_foreign = start.starts_with(b"Rar!") || has_ending(name, FOREIGN);
+    if start.starts_with(b"PK\x03\x04") {
+        zip_entries(archive, bytes, origin, budget)
+    } else if start.starts_with(seven_zip::MAGIC) && !name.ends_with(".001") {
+        seven_zip::entries(archive, &bytes, budget)
+    } else if tarball::is_tar(&start) {
+        tarball::entries(archive, &bytes, &start, budget)
+    } else if is_foreign {
+        let error = unsupported("only zip, 7z and tar archives are read");
+        Err(damaged(name, Origin::Student, &error))
     } else {
         zip_entries(archive, bytes, origin, budget)
     }
@@ -109,54 +133,4 @@ fn zip_name(record: &ZipFileHeaderRecord) -> String {
         field.strip_prefix(&[1])?.strip_prefix(&rawzip::crc32(legacy).to_le_bytes())
     });
     names::decode(name.filter(|name| !name.is_empty()).unwrap_or(legacy))
-}
-
-/// A tar has no index, so its files are read at once, and the whole stream counts against the
-/// budget.
-fn tar_entries(
-    name: &str,
-    stream: impl Read,
-    budget: &mut Budget,
-) -> Result<Vec<Entry>, LoadError> {
-    let most = budget.left_to_unpack();
-    budget.lock_large_load();
-    let mut stream = stream.take(most + 1);
-    let entries = read_tar(name, &mut stream, budget);
-    // Exceeding the limit looks like a truncated tar, so report the limit first.
-    budget.unpack(name, most + 1 - stream.limit())?;
-    entries
-}
-
-fn read_tar(
-    name: &str,
-    stream: &mut impl Read,
-    budget: &mut Budget,
-) -> Result<Vec<Entry>, LoadError> {
-    let failed = |error| damaged(name, Origin::Student, &error);
-    let (mut tar, mut listing) = (tar::Archive::new(&mut *stream), EntryList::default());
-    let mut left = budget.left_to_unpack();
-    for member in tar.entries().map_err(failed)? {
-        let member = member.map_err(failed)?;
-        let kind = match member.header().entry_type() {
-            EntryType::XGlobalHeader => continue,
-            EntryType::Regular | EntryType::Continuous => FileType::RegularFile,
-            EntryType::Directory => FileType::Directory,
-            EntryType::Link | EntryType::Symlink => FileType::Symlink,
-            _ => FileType::Unknown,
-        };
-        let size = member.size();
-        if size > left {
-            budget.unpack(name, u64::MAX)?;
-        }
-        left -= size;
-        // A name that is cut here is too long to be accepted anyway.
-        let path = member.path_bytes();
-        let name = names::decode(&path[..path.len().min(4096)]);
-        let executable = member.header().mode().map_err(failed)? & 0o100 != 0;
-        let source = Source::Memory(read_exactly(member, size).map_err(failed)?);
-        listing.add(Entry { name, kind, executable, size, source }, budget)?;
-    }
-    // gzip's checksum comes last.
-    io::copy(stream, &mut io::sink()).map_err(failed)?;
-    Ok(listing.entries)
 }

@@ -12,7 +12,7 @@ use super::archive::{self, is_archive};
 use super::entry::{Entry, Source};
 use super::error::Origin;
 use super::limits::{Budget, Limits};
-use super::lms::{EntryName, Lms, Part, Receipt};
+use super::lms::{EntryName, Lms, MIN_CANVAS_ID, Part, Receipt};
 use super::pending::Content;
 use super::{LoadError, Pending, names};
 use crate::files::file_name;
@@ -22,8 +22,6 @@ use crate::submission::is_document;
 pub const MAX_WRAPPERS: usize = 4;
 /// A download may have one unmatched entry for this many students.
 const STUDENTS_PER_UNMATCHED: usize = 10;
-/// The fewest digits in a Canvas id. With fewer, a name is more likely one like `lab_1_2_main.py`.
-const MIN_CANVAS_ID: usize = 3;
 const MAX_RECEIPT: u64 = 64 * KIB;
 
 /// Which of the named paths are split by student. An archive inside one is never split.
@@ -192,7 +190,12 @@ impl LmsMatch {
         let is_series = !first.is_empty()
             && owners.iter().all(|(student, _)| *student == first)
             && (owners.len() > 1 || id.len() < MIN_CANVAS_ID);
-        let may_be_chance = lms == Lms::Canvas && (is_series || !has_code);
+        let may_be_chance = match lms {
+            Lms::Canvas => is_series || !has_code,
+            // A program's logs may be named by their time.
+            Lms::Blackboard => !has_code && !names().any(|name| name.contains("_attempt_")),
+            Lms::Moodle | Lms::Brightspace => false,
+        };
         Some(Self { lms, students: owners.len(), may_be_chance, unmatched })
     }
 
@@ -221,8 +224,24 @@ fn students(path: &Path, lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
     }
     let title = title_length(&shares.keys().map(|(_, id)| id.as_str()).collect::<Vec<_>>());
     let download = Pending::at(path, Content::Unmatched);
+    // Only the default group has no id, and only that tells groups from students.
+    let has_groups = lms == Lms::Moodle && shares.keys().any(|(_, id)| id.is_empty());
     let pending = |((student, id), entries): ((String, String), Vec<Entry>)| {
+        let parsed = || entries.iter().filter_map(|entry| lms.parse(&entry.name));
+        let late = parsed().max_by_key(|it| (it.part, it.upload)).is_some_and(|it| it.is_late);
+        let attempts = BTreeSet::from_iter(parsed().map(|it| it.attempt));
+        let undated = attempts.first().filter(|it| lms == Lms::Brightspace && it.0.is_none());
+        let doubt = undated.filter(|_| attempts.len() > 1).map(|(_, when)| {
+            let when = quoted(when);
+            format!("There are several attempts, and the date {when} can't be read. Grade the last by itself.")
+        });
         let (files, receipt) = last_attempt(lms, entries);
+        let content = doubt.map_or(Content::Share(files), Content::Ambiguous);
+        let share = Pending { content, late, has_copies: lms == Lms::Canvas, ..download.clone() };
+        if has_groups {
+            let name = if id.is_empty() { student.clone() } else { format!("{student}_{id}") };
+            return Pending { name, group_name: Some(student), ..share };
+        }
         let (name, student, id) = if lms == Lms::Blackboard {
             let username = receipt.username.filter(|name| id.ends_with(&format!("_{name}")));
             let username = username.unwrap_or_else(|| id[title..].to_owned());
@@ -231,8 +250,7 @@ fn students(path: &Path, lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
             (format!("{}_{id}", if student.is_empty() { "anon" } else { &student }), student, id)
         };
         let student_name = Some(student).filter(|student| !student.is_empty());
-        let content = Content::Share(files);
-        Pending { name, student_name, student_id: Some(id), content, ..download.clone() }
+        Pending { name, student_name, student_id: Some(id), ..share }
     };
     shares.into_iter().map(pending).collect()
 }
@@ -266,6 +284,7 @@ fn last_attempt(lms: Lms, entries: Vec<Entry>) -> (Vec<Entry>, Receipt) {
         let upload = latest.entry(parts.file).or_default();
         *upload = parts.upload.max(*upload);
     }
-    let files = uploads().filter(|(parts, _)| latest[parts.file] == parts.upload);
-    (files.map(renamed).collect(), receipt)
+    let mut files = Vec::from_iter(uploads().filter(|(it, _)| latest[it.file] == it.upload));
+    files.sort_by_key(|(parts, _)| parts.upload);
+    (files.into_iter().map(renamed).collect(), receipt)
 }

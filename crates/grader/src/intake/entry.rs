@@ -10,7 +10,7 @@ use jaild_protocol::text::quoted;
 use rustix::fs::{Access, FileType};
 
 use super::error::unreadable;
-use super::limits::Budget;
+use super::limits::{Budget, Limits, too_large};
 use super::read::{Member, open_file, read_exactly};
 use super::{LoadError, names};
 
@@ -30,6 +30,10 @@ pub enum Source {
     Disk(PathBuf),
     Zip(Member),
     Memory(Arc<[u8]>),
+    /// The file at this position in a tar or a 7z, for which there has been no room so far.
+    Packed(usize),
+    /// A file that can't be read, and why.
+    Failed(Box<LoadError>),
     /// A folder's entry whose mode denies even its owner.
     Locked,
 }
@@ -76,7 +80,7 @@ impl Entry {
         let path = match &self.source {
             Source::Disk(path) => path,
             Source::Locked => return Err(self.locked()),
-            Source::Zip(_) | Source::Memory(_) => return Ok(Vec::new()),
+            _ => return Ok(Vec::new()),
         };
         let failed = |error| unreadable(path, &error);
         let mut listing = EntryList::default();
@@ -98,14 +102,18 @@ impl Entry {
         match &self.source {
             Source::Memory(bytes) => Ok(bytes.clone()),
             Source::Locked => Err(self.locked()),
-            Source::Zip(member) => member.read(&self.name),
+            Source::Zip(member) => member.read(&self.name, |bytes| read_exactly(bytes, self.size)),
+            Source::Failed(error) => Err((**error).clone()),
+            Source::Packed(_) => {
+                Err(too_large("files", &self.name, Limits::SUBMISSION.packed_bytes))
+            }
             Source::Disk(path) => open_file(path)
                 .and_then(|file| read_exactly(file, self.size))
                 .map_err(|error| unreadable(path, &error)),
         }
     }
 
-    fn locked(&self) -> LoadError {
+    pub fn locked(&self) -> LoadError {
         let name = quoted(&self.name);
         LoadError::Invalid(format!(
             "{name} has permissions that let nobody read it. Make it readable."
@@ -138,6 +146,10 @@ impl EntryList {
             // download.
             let parts = entry.name.split_inclusive('/');
             let folder: String = parts.take_while(|part| !names::is_junk(part)).collect();
+            let junk = entry.name[folder.len()..].split('/').next().unwrap_or_default();
+            if ["node_modules", "venv", ".venv"].contains(&junk) && budget.left_out.len() < 100 {
+                budget.left_out.insert(junk.into(), "a folder of libraries");
+            }
             let is_known = self.entries.last().is_some_and(|last| last.name.starts_with(&folder));
             if is_known || folder.is_empty() {
                 return Ok(());
@@ -147,6 +159,7 @@ impl EntryList {
         }
         self.name_bytes += entry.name.len() as u64;
         self.entries.push(entry);
-        budget.limits.check_names(self.entries.len(), self.name_bytes)
+        // A submission's own limits apply once its build output is left out.
+        Limits::DOWNLOAD.check_names(self.entries.len(), self.name_bytes)
     }
 }

@@ -1,5 +1,6 @@
 //! How much a submission may hold, and how much work it may cost to find out.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jaild_protocol::text::quoted;
@@ -10,7 +11,13 @@ use super::LoadError;
 /// The most archives inside one another, a bulk download aside.
 const MAX_NESTING: usize = 4;
 /// The most entries of archives and folders that are looked at, ignored ones included.
-const MAX_SEEN: usize = 100_000;
+const MAX_SEEN: usize = 1_000_000;
+/// The most bytes that are decompressed on the way to the files, such as a tar's ignored ones.
+const MAX_PASSED: u64 = 1024 * MIB;
+/// The most memory that a decoder may use for what it has decoded.
+pub const MAX_WINDOW: u64 = 64 * MIB;
+/// Only one load at a time may list more entries than this.
+const MANY: usize = 10_000;
 /// Only one load at a time may hold more than this.
 const LARGE: u64 = 2 * MIB;
 
@@ -25,21 +32,33 @@ pub struct Limits {
     pub files: usize,
     /// The total length of their names.
     pub name_bytes: u64,
+    /// Whether links, build output and what is too large are left out.
+    pub is_tidied: bool,
 }
 
 impl Limits {
     /// Leaves room in a job's list of files, and in its frame, for the assignment's files and the
     /// compiler's.
-    pub const SUBMISSION: Self =
-        Self { bytes: 16 * MIB, packed_bytes: 24 * MIB, files: 2000, name_bytes: 128 * KIB };
-    pub const PACKAGE: Self =
-        Self { bytes: 1024 * MIB, packed_bytes: 1024 * MIB, files: 50_000, name_bytes: 8 * MIB };
+    pub const SUBMISSION: Self = Self {
+        bytes: 16 * MIB,
+        packed_bytes: 24 * MIB,
+        files: 2000,
+        name_bytes: 128 * KIB,
+        is_tidied: true,
+    };
+    pub const PACKAGE: Self = Self {
+        bytes: 1024 * MIB,
+        packed_bytes: 1024 * MIB,
+        files: 50_000,
+        name_bytes: 8 * MIB,
+        is_tidied: false,
+    };
     /// Only a download's names are held in memory.
     pub const DOWNLOAD: Self =
-        Self { bytes: 0, packed_bytes: 0, files: MAX_SEEN, name_bytes: 16 * MIB };
+        Self { bytes: 0, packed_bytes: 0, files: 100_000, name_bytes: 16 * MIB, is_tidied: false };
     /// For listing a possible class, which also opens the archives in it.
     pub const OUTLINE: Self =
-        Self { packed_bytes: Self::SUBMISSION.packed_bytes, ..Self::DOWNLOAD };
+        Self { packed_bytes: Self::SUBMISSION.packed_bytes, is_tidied: true, ..Self::DOWNLOAD };
 
     pub fn check_names(&self, count: usize, bytes: u64) -> Result<(), LoadError> {
         let excess = if count > self.files {
@@ -60,18 +79,33 @@ pub struct Budget {
     nesting: usize,
     bytes: u64,
     packed_bytes: u64,
+    passed_bytes: u64,
+    /// The names that were left out, each with what it is.
+    pub left_out: BTreeMap<String, &'static str>,
     large_load_lock: Option<MutexGuard<'static, ()>>,
 }
 
 impl Budget {
     pub fn new(limits: &'static Limits) -> Self {
-        Self { limits, seen: 0, nesting: 0, bytes: 0, packed_bytes: 0, large_load_lock: None }
+        Self {
+            limits,
+            seen: 0,
+            nesting: 0,
+            bytes: 0,
+            packed_bytes: 0,
+            passed_bytes: 0,
+            left_out: BTreeMap::new(),
+            large_load_lock: None,
+        }
     }
 
     pub fn count_entry(&mut self) -> Result<(), LoadError> {
         self.seen += 1;
         if self.seen > MAX_SEEN {
             return self.limits.check_names(usize::MAX, 0);
+        }
+        if self.seen > MANY && self.limits.packed_bytes > 0 {
+            self.lock_large_load();
         }
         Ok(())
     }
@@ -98,6 +132,27 @@ impl Budget {
         self.check("archives and notebooks", name, self.packed_bytes, self.limits.packed_bytes)
     }
 
+    /// Charges bytes that are decompressed, but not held in memory.
+    pub fn pass(&mut self, name: &str, size: u64) -> Result<(), LoadError> {
+        self.passed_bytes = self.passed_bytes.saturating_add(size);
+        if self.passed_bytes > MAX_PASSED {
+            return Err(too_large("archives", name, MAX_PASSED));
+        }
+        Ok(())
+    }
+
+    pub fn left_to_pass(&self) -> u64 {
+        MAX_PASSED.saturating_sub(self.passed_bytes)
+    }
+
+    /// What the student is told about the files that were left out.
+    pub fn note(&self) -> Option<String> {
+        let shown = self.left_out.iter().take(5);
+        let shown = Vec::from_iter(shown.map(|(name, what)| format!("{} is {what}", quoted(name))));
+        let more = if self.left_out.len() > shown.len() { ", and there is more" } else { "" };
+        (!shown.is_empty()).then(|| format!("Left out: {}{more}.", shown.join(", ")))
+    }
+
     pub fn left_to_unpack(&self) -> u64 {
         self.limits.packed_bytes.saturating_sub(self.packed_bytes)
     }
@@ -110,16 +165,20 @@ impl Budget {
 
     fn check(&mut self, what: &str, name: &str, used: u64, most: u64) -> Result<(), LoadError> {
         if used > most {
-            return Err(LoadError::Invalid(format!(
-                "With {}, the {what} come to more than {} unpacked. Leave out large data, build \
-                 output and a notebook's outputs.",
-                quoted(name),
-                format_size(most)
-            )));
+            return Err(too_large(what, name, most));
         }
         if used > LARGE {
             self.lock_large_load();
         }
         Ok(())
     }
+}
+
+pub fn too_large(what: &str, name: &str, most: u64) -> LoadError {
+    LoadError::Invalid(format!(
+        "With {}, the {what} come to more than {} unpacked. Leave out large data, build output \
+         and a notebook's outputs.",
+        quoted(name),
+        format_size(most)
+    ))
 }

@@ -111,7 +111,7 @@ impl Listing<'_> {
                 |name: &String| owners.get(name).is_some_and(|it| **it != pending.source);
             let is_shared = uses[&pending.name] > 1;
             let wanted =
-                if pending.student_id.is_some() || matches!(pending.content, Content::Unmatched) {
+                if pending.is_from_download() || matches!(pending.content, Content::Unmatched) {
                     let folder = is_shared.then(|| format!("{}/", path.trim_end_matches('/')));
                     folder.unwrap_or_default() + &pending.name
                 } else {

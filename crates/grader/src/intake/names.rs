@@ -7,14 +7,15 @@ use super::LoadError;
 
 /// Less than a job allows, so that a folder or an extension can be added.
 const MAX_LENGTH: usize = 512;
-const MAX_DEPTH: usize = 24;
+pub const MAX_DEPTH: usize = 24;
 
 /// What systems, editors and tools leave behind.
 #[rustfmt::skip]
 const JUNK: &[&str] = &[
     "__MACOSX", ".DS_Store", "Icon\r", "Thumbs.db", "desktop.ini", ".git", ".hg", ".svn", ".idea",
     ".vs", ".vscode", ".ipynb_checkpoints", "__pycache__", ".pytest_cache", ".mypy_cache", ".venv",
-    "venv",
+    "venv", "node_modules", "site-packages", "CMakeFiles", ".gradle", ".mvn", ".settings",
+    ".metadata", ".history", ".ruff_cache", ".tox", ".Rproj.user", ".stack-work", "dist-newstyle",
 ];
 
 /// The upper half of code page 437, which a zip's names are in unless they are UTF-8.
@@ -35,7 +36,9 @@ pub fn decode(raw: &[u8]) -> String {
 
 pub fn is_junk(name: &str) -> bool {
     name.split('/').any(|part| {
-        part.starts_with("._") || JUNK.iter().any(|litter| litter.eq_ignore_ascii_case(part))
+        part.starts_with("._")
+            || part.starts_with("tempCodeRunnerFile.")
+            || JUNK.iter().any(|litter| litter.eq_ignore_ascii_case(part))
     })
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::copies::{self, IsNamed};
 use super::entry::{Entry, Source};
 use super::limits::{Budget, Limits};
 use super::{LoadError, unpack};
@@ -19,6 +20,12 @@ pub struct Pending {
     /// The student's name and id, if a bulk download gives them.
     pub student_name: Option<String>,
     pub student_id: Option<String>,
+    /// In place of both, if a Moodle download shows that groups handed in the work.
+    pub group_name: Option<String>,
+    /// The LMS marked the submission late.
+    pub late: bool,
+    /// The LMS renames a file that is uploaded again.
+    pub(super) has_copies: bool,
     /// The absolute path of the submission or of its download, with its parent folders resolved.
     pub source: PathBuf,
     /// `source` as the caller wrote it.
@@ -36,33 +43,63 @@ pub enum Content {
     Unmatched,
     /// A bulk download that can't be listed, and why.
     Damaged(String),
-    /// What looks like a bulk download but is not split, and why.
+    /// What looks like a bulk download but is not split, or attempts in no known order, and why.
     Ambiguous(String),
 }
 
 impl Pending {
     pub(super) fn at(path: &Path, content: Content) -> Self {
         let (name, source) = (file_name(path), source(path));
-        Self { name, student_name: None, student_id: None, source, path: path.into(), content }
+        Self {
+            name,
+            student_name: None,
+            student_id: None,
+            group_name: None,
+            late: false,
+            has_copies: false,
+            source,
+            path: path.into(),
+            content,
+        }
     }
 
     /// Reads the submission into memory. Any number of threads may load at once.
     pub fn load(&self) -> Result<Submission, LoadError> {
+        self.load_with_note(&|_| false).map(|(submission, _)| submission)
+    }
+
+    /// Like `load`, with what the student is told about files that were left out.
+    pub fn load_with_note(
+        &self,
+        is_named: IsNamed,
+    ) -> Result<(Submission, Option<String>), LoadError> {
         let mut budget = Budget::new(&Limits::SUBMISSION);
-        let entries = match &self.content {
+        let mut entries = match &self.content {
             Content::Share(entries) => entries.clone(),
             Content::Path => unpack::open(&self.path, &mut budget)?,
             Content::Damaged(why) => return Err(LoadError::Unreadable(why.clone())),
             Content::Ambiguous(why) => return Err(LoadError::Invalid(why.clone())),
             Content::Unmatched => return Err(LoadError::Invalid(UNMATCHED.into())),
         };
-        unpack::submission(entries, &mut budget)
+        let mut uploads = Vec::new();
+        if self.has_copies {
+            copies::drop_earlier(&mut entries, is_named, &mut budget);
+            uploads.extend(entries.iter().map(|entry| entry.name.clone()));
+        }
+        let mut submission = unpack::submission(entries, &mut budget)?;
+        copies::restore_names(&mut submission, &uploads, is_named);
+        Ok((submission, budget.note()))
+    }
+
+    pub(super) fn is_from_download(&self) -> bool {
+        self.student_id.is_some() || self.group_name.is_some()
     }
 
     /// Puts this submission's name and student on `mark`.
     pub fn label(&self, mark: Mark) -> Mark {
         let (student_name, student_id) = (self.student_name.clone(), self.student_id.clone());
-        Mark { submission: self.name.clone(), student_name, student_id, ..mark }
+        let (group_name, late) = (self.group_name.clone(), self.late);
+        Mark { submission: self.name.clone(), student_name, student_id, group_name, late, ..mark }
     }
 
     /// The files and folders on disk that hold the submission.

@@ -6,6 +6,8 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use bzip2::read::BzDecoder;
+use deflate64::Deflate64Decoder;
 use flate2::read::DeflateDecoder;
 use jaild_protocol::text::quoted;
 use rawzip::{
@@ -13,7 +15,7 @@ use rawzip::{
 };
 use rustix::fs::{Mode, OFlags};
 
-use super::error::{LoadError, Origin, damaged};
+use super::error::{LoadError, Origin, damaged, unsupported};
 
 #[derive(Debug)]
 pub enum Bytes {
@@ -48,34 +50,40 @@ impl Member {
         Self { zip, place: record.wayfinder(), method, is_encrypted, origin }
     }
 
-    pub fn read(&self, name: &str) -> Result<Arc<[u8]>, LoadError> {
-        let problem = match self.method {
-            _ if self.is_encrypted => "is encrypted. Make the zip again without a password".into(),
-            CompressionMethod::STORE | CompressionMethod::DEFLATE => {
-                return self.inflate().map_err(|error| damaged(name, self.origin, &error));
-            }
-            other => format!(
-                "is compressed with {}, which can't be read here. Make the zip again with Deflate, \
-                 the usual method",
-                other.name().unwrap_or("an unknown method")
-            ),
-        };
-        let message = format!("{} {problem}.", quoted(name));
-        Err(match self.origin {
-            Origin::Student => LoadError::Invalid(message),
-            Origin::Lms => LoadError::Unreadable(message),
-        })
+    /// Gives `consume` the file's bytes, whose checksum is verified at their end.
+    pub fn read<T>(
+        &self,
+        name: &str,
+        consume: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+    ) -> Result<T, LoadError> {
+        if self.is_encrypted {
+            let why =
+                format!("{} is encrypted. Make the zip again without a password.", quoted(name));
+            return Err(match self.origin {
+                Origin::Student => LoadError::Invalid(why),
+                Origin::Lms => LoadError::Unreadable(why),
+            });
+        }
+        self.inflate(consume).map_err(|error| damaged(name, self.origin, &error))
     }
 
-    fn inflate(&self) -> io::Result<Arc<[u8]>> {
+    fn inflate<T>(&self, consume: impl FnOnce(&mut dyn Read) -> io::Result<T>) -> io::Result<T> {
         let size = self.place.uncompressed_size_hint();
         let entry = self.zip.get_entry(self.place).map_err(io_error)?;
-        if self.method == CompressionMethod::STORE || self.place.compressed_size_hint() == 0 {
-            return read_exactly(entry.verifying_reader(entry.reader()), size);
-        }
         // Bound the compressed size: empty blocks cost time, and no real compressor doubles a file.
         let stream = entry.reader().take(size.saturating_mul(2).saturating_add(1024));
-        read_exactly(entry.verifying_reader(DeflateDecoder::new(stream)), size)
+        let decoder: Box<dyn Read> = match self.method {
+            _ if self.place.compressed_size_hint() == 0 => Box::new(stream),
+            CompressionMethod::STORE => Box::new(stream),
+            CompressionMethod::DEFLATE => Box::new(DeflateDecoder::new(stream)),
+            CompressionMethod::DEFLATE64 => Box::new(Deflate64Decoder::new(stream)),
+            CompressionMethod::BZIP2 => Box::new(BzDecoder::new(stream)),
+            other => {
+                let method = other.name().unwrap_or("an unknown method");
+                return Err(unsupported(format!("it is compressed with {method}")));
+            }
+        };
+        consume(&mut entry.verifying_reader(decoder))
     }
 }
 

@@ -17,7 +17,7 @@ use super::error::Origin;
 use super::limits::{Budget, Limits};
 use super::lms::Lms;
 use super::pending::{Content, UNMATCHED};
-use super::{Bulk, Pending, names};
+use super::{Bulk, Pending, names, project};
 use crate::files::{files_below, is_junk};
 use crate::sources::{entry_points, is_called_main};
 use crate::submission::is_document;
@@ -261,11 +261,12 @@ fn outline(path: &Path) -> Option<Vec<Entry>> {
         let below = |it: Entry| Entry { name: format!("{}/{}", entry.name, it.name), ..it };
         waiting.extend(inside.into_iter().map(below).filter(|it| names::plain(&it.name).is_ok()));
     }
+    project::drop_generated(&mut files, budget);
     Some(files)
 }
 
 /// The files, folders and modules that the assignment's commands, tests and solutions speak of.
-fn names_in(inputs: &[PathBuf]) -> HashSet<String> {
+pub fn names_in(inputs: &[PathBuf]) -> HashSet<String> {
     let mut named = HashSet::new();
     // The assignment has been loaded, so all of it can be read.
     for (below, path) in

@@ -9,10 +9,10 @@ use jaild_toolchain::source::{extension, split_extension, split_folder};
 use rustix::fs::FileType;
 
 use super::archive::{self, is_archive};
-use super::entry::{Entry, EntryList};
+use super::entry::{Entry, EntryList, Source};
 use super::error::Origin;
 use super::limits::{Budget, Limits};
-use super::{LoadError, names, notebook};
+use super::{LoadError, names, notebook, project};
 use crate::submission::is_document;
 use crate::{Submission, SubmittedFile};
 
@@ -45,8 +45,18 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
         tree = unwrapped(tree);
     }
     let is_notebook = |name: &str| extension(name) == "ipynb";
-    let (notebooks, others): (Tree, Tree) =
+    let (notebooks, mut others): (Tree, Tree) =
         tree.into_iter().partition(|(name, _)| is_notebook(name));
+    // A compiled program has no extension.
+    let can_go =
+        |name: &str| project::is_spare(name) || is_archive(name) || extension(name).is_empty();
+    project::drop_oversized(&mut others, can_go, budget);
+    others.retain(|name, entry| {
+        let is_lost = matches!(entry.source, Source::Failed(_))
+            && matches!(&*extension(name), "exe" | "dll" | "o" | "so" | "out");
+        budget.left_out.extend(is_lost.then(|| (name.clone(), "build output")));
+        !is_lost
+    });
     let mut submission = read(others, budget)?;
     // An unreadable notebook is ignored if the submission also has a program.
     let mut damage = None;
@@ -94,41 +104,53 @@ pub fn unpack_package(path: &Path) -> Result<Submission, String> {
     unpack(&mut Budget::new(&Limits::PACKAGE)).map_err(|why| format!("can't unpack {shown}. {why}"))
 }
 
-/// Walks the folders on disk, and refuses all that is not a file with a safe name.
+/// Walks the folders on disk, and keeps the files. All must have safe names.
 fn tree(mut waiting: Vec<Entry>, budget: &mut Budget) -> Result<Tree, LoadError> {
     let mut listing = EntryList::default();
-    while let Some(mut entry) = waiting.pop() {
-        if names::is_junk(&entry.name) && !names::escapes(&entry.name) {
-            continue;
-        }
-        entry.name = names::plain(&entry.name)?;
-        if entry.is_folder() {
+    while let Some(entry) = waiting.pop() {
+        // A folder that is too deep or locked is refused below, unless it is build output.
+        let is_open = !matches!(entry.source, Source::Locked) && names::plain(&entry.name).is_ok();
+        if entry.is_folder() && is_open && !names::is_junk(&entry.name) {
             for mut child in entry.children(budget)? {
                 if !entry.name.is_empty() {
                     child.name = format!("{}/{}", entry.name, child.name);
                 }
                 waiting.push(child);
             }
-            budget.limits.check_names(waiting.len(), 0)?;
+            Limits::DOWNLOAD.check_names(waiting.len(), 0)?;
         }
         listing.add(entry, budget)?;
     }
+    project::drop_generated(&mut listing.entries, budget);
+    let is_work = |entry: &Entry| entry.is_file() && !is_document(&entry.name);
+    let spares_strays = budget.limits.is_tidied && listing.entries.iter().any(is_work);
     let mut tree = Tree::new();
-    for entry in listing.entries {
-        let problem = match entry.kind {
+    for mut entry in listing.entries {
+        entry.name = names::plain(&entry.name)?;
+        let (what, remedy) = match entry.kind {
+            FileType::Directory if matches!(entry.source, Source::Locked) => {
+                return Err(entry.locked());
+            }
             FileType::Directory => continue,
-            FileType::Symlink => "is a link. Submit the file itself",
-            _ if !entry.is_file() => "is no ordinary file. Leave it out",
-            _ if entry.name.is_empty() => "is no name for a file. Rename it",
-            _ if tree.contains_key(&entry.name) => "is there twice. Keep one",
+            FileType::Symlink => ("a link", "Submit the file itself"),
+            _ if !entry.is_file() => ("no ordinary file", "Leave it out"),
+            _ if entry.name.is_empty() => ("no name for a file", "Rename it"),
+            _ if tree.contains_key(&entry.name) => ("there twice", "Keep one"),
             _ => {
                 tree.insert(entry.name.clone(), entry);
                 continue;
             }
         };
-        return Err(LoadError::Invalid(format!("{} {problem}.", quoted(&entry.name))));
+        if entry.is_file() || !spares_strays {
+            return Err(LoadError::Invalid(format!(
+                "{} is {what}. {remedy}.",
+                quoted(&entry.name)
+            )));
+        }
+        budget.left_out.insert(entry.name, what);
     }
-    Ok(tree)
+    let name_bytes = tree.keys().map(|name| name.len() as u64).sum();
+    budget.limits.check_names(tree.len(), name_bytes).map(|()| tree)
 }
 
 /// Strips wrapping folders, except `src`, which Makefiles look for.
