@@ -131,9 +131,7 @@ fn a_damaged_archive_is_never_graded_as_other_work_nor_blamed_on_the_host() {
     use jaild_grader::intake::{Bulk, Listing, LoadError};
     let (class, folder) = (packed(), tempfile::TempDir::new().unwrap());
     for name in ["lzma.7z", "lzma2.7z", "hw.tar.xz", "hw.tar.zst", "hw.tar.bz2", "deflate64.zip"] {
-        let hex = class.0.sh(&format!("od -An -v -tx1 in/{name}")).exits(0).stdout.clone();
-        let byte = |it| u8::from_str_radix(it, 16).unwrap();
-        let sound = Vec::from_iter(hex.split_whitespace().map(byte));
+        let sound = class.0.sh(&format!("cat in/{name}")).exits(0).stdout.clone();
         let submissions = &[folder.path().join(name)];
         let load = |bytes: &[u8]| {
             std::fs::write(&submissions[0], bytes).unwrap();
