@@ -1,5 +1,7 @@
 //! Finds a submission's language and entry point.
 
+pub(super) mod layout;
+
 use std::collections::{BTreeSet, HashMap};
 
 use jaild_protocol::name;

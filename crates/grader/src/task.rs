@@ -185,9 +185,8 @@ impl Task {
         earlier: impl Fn(&str) -> Option<Mark>,
     ) -> Result<(Mark, Vec<Signature>)> {
         let Loaded { suite, scoring, .. } = &self.loaded;
-        let is_named =
-            |name: &str| self.names.get_or_init(|| names_in(&self.inputs)).contains(name);
-        let (solution, note) = match pending.load_with_note(&is_named) {
+        let named = self.names.get_or_init(|| names_in(&self.inputs));
+        let (solution, note) = match pending.load_for(Some(named)) {
             Ok((files, note)) => (Solution { files, ..Solution::default() }, note),
             Err(LoadError::NeedsReview(why)) => {
                 return Ok((Mark::needs_review(self.max_score(), why), Vec::new()));

@@ -64,6 +64,22 @@ fn the_students_own_program_is_found_in_a_project() {
 }
 
 #[test]
+fn a_projects_headers_and_library_are_found() {
+    let class = class(
+        "",
+        &[
+            ("c/src/main.c", "#include \"lab/one.h\"\nint main(void) { puts(ONE); }"),
+            ("c/include/lab/one.h", "#include <stdio.h>\n#define ONE \"1\""),
+            ("cargo/Cargo.toml", "[package]\nname = 'lab-1'"),
+            ("cargo/src/main.rs", "use lab_1::show;\nfn main() { show() }"),
+            ("cargo/src/lib.rs", "mod one;\npub fn show() { println!(\"{}\", crate::one::ONE) }"),
+            ("cargo/src/one.rs", "pub const ONE: u8 = 1;"),
+        ],
+    );
+    assert_eq!(scores(&graded(&class, "c cargo")), "c=1 cargo=1");
+}
+
+#[test]
 fn equally_likely_programs_are_both_named() {
     let files = ["two/src/a.py", "two/src/b.py", "mains/src/v1/main.py", "mains/src/v2/main.py"];
     let class = class("", &files.map(|name| (name, "print(1)")));
@@ -73,6 +89,15 @@ fn equally_likely_programs_are_both_named() {
     assert_eq!(scores(&rows), "mains=needs_review one=1 two=needs_review");
     says(&rows[0], "'src/v1/main.py', 'src/v2/main.py'");
     says(&rows[2], "'src/a.py', 'src/b.py'");
+}
+
+#[test]
+fn a_large_report_stays_only_if_the_assignment_asks_for_it() {
+    for (settings, score) in [("", "ada=0"), ("required = ['main.sh', 'report.pdf']", "ada=1")] {
+        let class = class(settings, &[("ada/main.sh", "test -f report.pdf && echo 1")]);
+        class.0.sh("truncate -s 2M ada/report.pdf").exits(0);
+        assert_eq!(scores(&graded(&class, "ada")), score);
+    }
 }
 
 #[test]
@@ -110,7 +135,7 @@ fn every_usual_archive_opens_and_the_others_need_review() {
     let class = packed();
     let rows = graded(&class, "--class in");
     assert!(rows.len() == 10 && rows.iter().all(|row| row["score"] == 1), "{rows:?}");
-    rows.iter().for_each(|row| says(row, "'link.sh' is a link"));
+    rows.iter().for_each(|row| says(row, "link.sh' is a link"));
 
     let others = "set -e; mkdir odd; printf 'Rar!' > odd/a.rar; 7z a -psecret odd/b.7z hw1/main.sh
         7z a -m0=ppmd odd/c.7z hw1/main.sh; 7z a -mm=LZMA odd/d.zip hw1/main.sh

@@ -175,6 +175,8 @@ fn a_students_zip_replaces_nobodys_mark_or_page() {
 #[test]
 fn a_platforms_one_submission_is_never_split_or_held() {
     let class = class();
+    // Two files called `main` would be equally likely to start the program.
+    zip(&class, "moodle.zip", &[(ADA, RIGHT), (&BEN.replace("main", "other"), WRONG)]);
     let results = |words: &str| lines(&class.run(words).exits(0).stdout).remove(0);
     assert_eq!(results("moodle.zip --format gradescope")["score"], 1.0);
     assert_eq!(results("moodle.zip --format prairielearn")["score"], 1.0);

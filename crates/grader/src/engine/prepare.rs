@@ -7,7 +7,7 @@ use jaild_toolchain::{Build, Language, Languages, SourceFile};
 use super::mtime::add_dated;
 use super::prepared::{PrepareError, Prepared, invalid};
 use super::{Recipe, Rejection, add_tree, mtime};
-use crate::sources::drop_own_tests;
+use crate::sources::{drop_own_tests, layout};
 use crate::submission::Solution;
 use crate::{Jails, Result, Submission, SubmittedFile, sources};
 
@@ -42,6 +42,12 @@ impl Recipe {
                 !self.frameworks.iter().any(|it| it.is_own_test(name, &own.files))
             });
             drop_own_tests(&mut program, &self.expected(), &jails.languages);
+            layout::forward_headers(&mut program, &self.overlay);
+            let is_free =
+                solution.entry.is_none() && self.overlay.keys().all(|it| !it.ends_with(".rs"));
+            let root = is_free.then(|| layout::join_cargo_crates(&mut program)).flatten();
+            let joined = root.map(|root| Solution { entry: Some(root), ..solution.clone() });
+            let solution = joined.as_ref().unwrap_or(solution);
             let (language, mut build) = self
                 .find_sources(&program, self.needs_entry, solution, &jails.languages)
                 .map_err(invalid)?;

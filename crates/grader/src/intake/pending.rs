@@ -1,8 +1,9 @@
 //! A listed submission, whose files are loaded on demand.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::copies::{self, IsNamed};
+use super::copies;
 use super::entry::{Entry, Source};
 use super::limits::{Budget, Limits};
 use super::{LoadError, unpack};
@@ -65,14 +66,16 @@ impl Pending {
 
     /// Reads the submission into memory. Any number of threads may load at once.
     pub fn load(&self) -> Result<Submission, LoadError> {
-        self.load_with_note(&|_| false).map(|(submission, _)| submission)
+        self.load_for(None).map(|(submission, _)| submission)
     }
 
-    /// Like `load`, with what the student is told about files that were left out.
-    pub fn load_with_note(
+    /// Like `load`, for an assignment that speaks of the `named` files. Also returns what the
+    /// student is told about files that were left out.
+    pub(crate) fn load_for(
         &self,
-        is_named: IsNamed,
+        named: Option<&HashSet<String>>,
     ) -> Result<(Submission, Option<String>), LoadError> {
+        let is_named = &|name: &str| named.is_some_and(|named| named.contains(name));
         let mut budget = Budget::new(&Limits::SUBMISSION);
         let mut entries = match &self.content {
             Content::Share(entries) => entries.clone(),
@@ -86,7 +89,7 @@ impl Pending {
             copies::drop_earlier(&mut entries, is_named, &mut budget);
             uploads.extend(entries.iter().map(|entry| entry.name.clone()));
         }
-        let mut submission = unpack::submission(entries, &mut budget)?;
+        let mut submission = unpack::submission(entries, named, &mut budget)?;
         copies::restore_names(&mut submission, &uploads, is_named);
         Ok((submission, budget.note()))
     }

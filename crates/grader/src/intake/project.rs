@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jaild_protocol::name::parents;
+use jaild_protocol::units::MIB;
 use jaild_toolchain::source::{extension, split_folder};
 
 use super::entry::Entry;
@@ -13,6 +14,9 @@ use crate::submission::is_document;
 const OUTPUT: &str = "build output";
 const ENVIRONMENT: &[&str] =
     &["pyvenv.cfg", "bin", "etc", "include", "Include", "lib", "Lib", "lib64", "Scripts", "share"];
+const REPORTS: &[&str] =
+    &["doc", "docx", "mkv", "mov", "mp4", "odp", "odt", "pages", "pdf", "ppt", "pptx", "webm"];
+const MAX_REPORT: u64 = MIB;
 /// Programs, data and recordings that no compiler reads.
 #[rustfmt::skip]
 const BINARIES: &[&str] = &[
@@ -96,6 +100,25 @@ pub fn drop_generated(entries: &mut Vec<Entry>, budget: &mut Budget) {
 /// Whether a file of this name is no source, so that a program may do without it.
 pub fn is_spare(name: &str) -> bool {
     is_document(name) || BINARIES.contains(&&*extension(name))
+}
+
+/// Leaves out large reports beside a program, unless the assignment names a file of their kind.
+/// Each would stay in memory, and be copied into every jail.
+pub fn drop_reports(
+    files: &mut BTreeMap<String, Entry>,
+    named: &HashSet<String>,
+    budget: &mut Budget,
+) {
+    let has_program = files.keys().any(|name| !is_document(name));
+    files.retain(|name, entry| {
+        let kind = extension(name);
+        let is_spare = has_program
+            && entry.size > MAX_REPORT
+            && REPORTS.contains(&&*kind)
+            && !named.iter().any(|it| it.ends_with(&format!(".{kind}")));
+        budget.left_out.extend(is_spare.then(|| (name.clone(), "too large")));
+        !is_spare
+    });
 }
 
 /// Leaves out the largest files that `can_go`, until the rest fit.

@@ -1,6 +1,6 @@
 //! From entries to files: checked, unwrapped, unpacked and read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
 use jaild_protocol::name::parents;
@@ -32,7 +32,11 @@ pub fn open(path: &Path, budget: &mut Budget) -> Result<Vec<Entry>, LoadError> {
     }
 }
 
-pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission, LoadError> {
+pub fn submission(
+    entries: Vec<Entry>,
+    named: Option<&HashSet<String>>,
+    budget: &mut Budget,
+) -> Result<Submission, LoadError> {
     let mut tree = unwrapped(tree(entries, budget)?);
     // Beside a program, an archive is its data or a backup, and stays as it is.
     while tree.keys().all(|name| is_archive(name) || is_document(name)) {
@@ -47,6 +51,9 @@ pub fn submission(entries: Vec<Entry>, budget: &mut Budget) -> Result<Submission
     let is_notebook = |name: &str| extension(name) == "ipynb";
     let (notebooks, mut others): (Tree, Tree) =
         tree.into_iter().partition(|(name, _)| is_notebook(name));
+    if let Some(named) = named {
+        project::drop_reports(&mut others, named, budget);
+    }
     // A compiled program has no extension.
     let can_go =
         |name: &str| project::is_spare(name) || is_archive(name) || extension(name).is_empty();
