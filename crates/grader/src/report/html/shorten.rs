@@ -9,12 +9,12 @@ const DETAILS_BYTES: usize = 8_000_000;
 /// The markup around a case, a part of it, and a line.
 const CASE_BYTES: usize = 180;
 const PART_BYTES: usize = 50;
-const LINE_BYTES: usize = 12;
+const LINE_BYTES: usize = 20;
 /// How many characters of a message stay, however large the class.
 const MESSAGE_LIMIT: usize = 200;
 
 /// The details of one of `class` submissions, and whether anything is left out of them.
-/// Failed cases come before the others, and all their messages before the rest of any.
+/// The room goes to the first failure, then to the other failures' messages, and then to the rest.
 pub fn shortened(mark: &Mark, class: usize) -> (Mark, bool) {
     let (mut short, share) = (mark.clone(), DETAILS_BYTES / class.max(1));
     if mark.message.len() + mark.cases.iter().map(size).sum::<usize>() <= share {
@@ -26,10 +26,11 @@ pub fn shortened(mark: &Mark, class: usize) -> (Mark, bool) {
     let (failed, others): (Vec<_>, Vec<_>) =
         mark.cases.iter().enumerate().partition(|(_, case)| has_failed(case));
     for (number, (at, case)) in failed.iter().enumerate() {
-        let brief = brief(case);
-        if number == 0 || used + size(&brief) <= share {
-            used += size(&brief);
-            kept[*at] = Some(brief);
+        let is_whole = number == 0 && used + size(case) <= share;
+        let shown = if is_whole { (*case).clone() } else { brief(case) };
+        if number == 0 || used + size(&shown) <= share {
+            used += size(&shown);
+            kept[*at] = Some(shown);
         }
     }
     // A passed case that has nothing to say is a square in the row already.

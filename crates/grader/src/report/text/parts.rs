@@ -5,7 +5,7 @@ use jaild_protocol::Verdict;
 use crate::marks::{Excerpt, Outputs};
 use crate::{CaseMark, Difference, GradeVerdict};
 
-const UNFLUSHED: &str = "text that was printed but not flushed is lost when a program is stopped";
+const UNFLUSHED: &str = "a crash or time-out loses output that was not flushed yet";
 
 /// Its text is not escaped yet.
 pub enum Part<'a> {
