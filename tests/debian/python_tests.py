@@ -65,7 +65,7 @@ def lay_out(root, test, into):
     folders = [it for it in test.parents if root in it.parents and re.fullmatch("_?tests?", it.name)]
     home = folders[-1] if folders else test.parent
     top = root / test.relative_to(root).parts[0]
-    is_left_out = lambda path: path == home and bool(folders) or is_test(path)
+    is_left_out = lambda path: path == home and bool(folders) or is_test(path) or not path.exists()
     shutil.copytree(top, into / "solution" / top.name, ignore=lambda at, names: [it for it in names if is_left_out(Path(at, it))])
     (into / "solution" / "README").touch()
     (into / "assignment.toml").write_text(SETTINGS)
