@@ -32,30 +32,10 @@ pub fn for_student(mark: Mark) -> Mark {
             // A name can hold the input, as `test_add[2-3]` does, and a time can signal it.
             return CaseMark { name: format!("Hidden case {hidden}"), hidden: true, ..bare };
         }
-        let CaseMark {
-            message,
-            difference,
-            command,
-            input,
-            outputs,
-            line,
-            output,
-            wall_ms,
-            cpu_ms,
-            ..
-        } = case;
-        CaseMark {
-            message,
-            difference,
-            command,
-            input,
-            outputs,
-            line,
-            output,
-            wall_ms,
-            cpu_ms,
-            ..bare
-        }
+        let CaseMark { message, difference, output, wall_ms, cpu_ms, .. } = case;
+        let CaseMark { command, input, outputs, line, .. } = case;
+        let bare = CaseMark { command, input, outputs, line, ..bare };
+        CaseMark { message, difference, output, wall_ms, cpu_ms, ..bare }
     });
     Mark {
         submission: mark.submission,
