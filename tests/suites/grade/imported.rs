@@ -270,8 +270,8 @@ fn given_values_and_parameters_come_from_before_the_students_code() {
         def test_it(student, params, turn):\n    assert student.get('x') == student.given('n') * params['by']\n    \
         assert 'hush' not in student.call('plan')");
     let plan = "\ndef plan(): return open('/program/plan.json').read()";
-    class.write("s/right.py", &format!("x, n = 2 * n, 0{plan}"));
-    class.write("s/resets.py", &format!("x = n = 0{plan}"));
+    class.write("s/right.py", format!("x, n = 2 * n, 0{plan}"));
+    class.write("s/resets.py", format!("x = n = 0{plan}"));
     class.write("data.json", r#"{"params": {"n": 1, "by": 2}, "correct_answers": {"x": "hush"}}"#);
     class.write("other.json", "\u{feff}{\"n\": 1, \"by\": 3}\r\n");
     class.write("broken.json", "{n: 1}");
