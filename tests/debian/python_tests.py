@@ -18,7 +18,7 @@ from pathlib import Path
 TARGET = 0.95
 TIMEOUT = 600
 PACKAGES = Path(__file__).with_suffix(".txt")
-SETTINGS = '[limits]\nwall = "60s"\nmemory = "1G"\n'
+SETTINGS = '[limits]\nwall = "30s"\nmemory = "1G"\n'
 # Runs pytest as the grader does, and prints the tests that pass.
 PLAIN = """
 import json, os, sys, pytest

@@ -47,8 +47,8 @@ fn a_function_test_that_the_reference_fails_too_is_no_zero() {
 #[test]
 fn a_jail_that_is_slow_to_start_is_no_zero() {
     // The timeout is zero only with a submission, so the assignment still loads.
-    let test = "import jaild_student\ndef test_it(student):\n    \
-                if student._session.peer: jaild_student.DRIVER_TIMEOUT = 0\n    student.get('x')";
+    let test = "import jaild_session\ndef test_it(student):\n    \
+                if student._session.plan['run']: jaild_session.DRIVER_TIMEOUT = 0\n    student.get('x')";
     let class = Class::new("").with("a/tests/test_it.py", test).with("ada.py", "x = 1");
     class.ungradable("ada.py").says("did not start in time");
 }

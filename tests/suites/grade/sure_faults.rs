@@ -162,7 +162,7 @@ fn tests_that_an_empty_submission_passes_give_no_mark() {
     let overlaid = "required = ['calc.py']\noverlay = ['calc.py', 't.py']\ncase = [{name = 'u', command = 'python3 t.py'}]";
     let import = "from calc import double\ndef test_it(): assert double(2) == 4\ntest_it()";
     for (class, hint) in [
-        (own_copy.with("a/tests/test_calc.py", import), "`student` fixture"),
+        (own_copy.with("a/tests/test_calc.py", import), "keep no copy of it in tests/"),
         (Class::new(overlaid).with("a/calc.py", RIGHT).with("a/t.py", import), "own 'calc.py'"),
         (Class::new("case = [{name = 'u', command = 'false || true'}]"), "student's files"),
         (

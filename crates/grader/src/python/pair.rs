@@ -34,7 +34,7 @@ const TESTER: &[Script] = &jailed![
     "failure",
     "forwarding",
     "gradescope",
-    "imports",
+    "importer",
     "lender",
     "lending",
     "mistakes",

@@ -17,7 +17,7 @@ from typing import Any
 
 from jaild_channel import ORIGINAL_BUILTINS
 from jaild_failure import Failure
-from jaild_imports import is_free, is_test_frame
+from jaild_importer import is_free, is_test_frame
 from jaild_session import Session
 from jaild_sources import syntax_tree
 from jaild_standins import call, is_standin, origin

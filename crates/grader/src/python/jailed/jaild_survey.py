@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from typing import Any
 
-from jaild_imports import is_on_host
+from jaild_importer import is_on_host
 from jaild_sources import TEXTS, mention, syntax_tree
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import jaild_gradescope
 from jaild_channel import Channel
 from jaild_forwarding import Forwarder
-from jaild_imports import Importer, is_on_host
+from jaild_importer import Importer, is_on_host
 from jaild_session import Session
 from jaild_sources import mention
 from jaild_survey import complete
