@@ -52,6 +52,9 @@ impl GradeVerdict {
     }
 }
 
+/// Starts the line of a mark's message that names the files which were not graded.
+pub const LEFT_OUT: &str = "Left out: ";
+
 /// The result of one submission.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]

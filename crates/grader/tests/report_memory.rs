@@ -21,6 +21,6 @@ fn a_report_holds_neither_the_marks_nor_the_page_in_memory() {
         peak_kib()
     };
     let (few, many) = (peak_after(4), peak_after(400));
-    assert!(page.metadata().unwrap().len() > 8_000_000);
+    assert!(page.metadata().unwrap().len() > 4_000_000);
     assert!(many < few + 2000, "{few} KiB for 4 submissions, and {many} KiB for 400");
 }

@@ -7,6 +7,7 @@ use jaild_protocol::text::quoted;
 use jaild_protocol::units::{KIB, MIB, format_size};
 
 use super::LoadError;
+use crate::marks::LEFT_OUT;
 
 /// The most archives inside one another, a bulk download aside.
 const MAX_NESTING: usize = 4;
@@ -150,7 +151,7 @@ impl Budget {
         let shown = self.left_out.iter().take(5);
         let shown = Vec::from_iter(shown.map(|(name, what)| format!("{} is {what}", quoted(name))));
         let more = if self.left_out.len() > shown.len() { ", and there is more" } else { "" };
-        (!shown.is_empty()).then(|| format!("Left out: {}{more}.", shown.join(", ")))
+        (!shown.is_empty()).then(|| format!("{LEFT_OUT}{}{more}.", shown.join(", ")))
     }
 
     pub fn left_to_unpack(&self) -> u64 {

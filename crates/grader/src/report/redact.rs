@@ -2,6 +2,7 @@
 
 use jaild_protocol::Verdict;
 
+use crate::marks::LEFT_OUT;
 use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 const UNGRADABLE: &str = "This submission could not be graded, because of a fault in the assignment \
@@ -21,7 +22,7 @@ pub fn for_student(mark: Mark) -> Mark {
     } else if never_ran(&mark) || !mark.cases.iter().any(|case| case.hidden && has_failed(case)) {
         mark.message
     } else {
-        String::new()
+        mark.message.lines().filter(|line| line.starts_with(LEFT_OUT)).collect()
     };
     let mut hidden = 0;
     let cases = mark.cases.into_iter().map(|case| {

@@ -92,7 +92,7 @@ impl Container {
         let Platform { home, submission, .. } = self.platform;
         self.root.sh(&format!("ln -s /{home}/key {submission}/link.txt")).exits(0);
         let linked = self.grade(entry);
-        linked.check(linked.result.to_string().contains("is a link"), "that the link is refused");
+        linked.check(linked.result.to_string().contains("is a link"), "that the link is left out");
         self.root.sh(&format!("rm {submission}/link.txt")).exits(0);
         let code = format!(
             "import os\nprint('found', os.path.exists('/{home}/key'), os.getenv('JAILD_KEY'))"
