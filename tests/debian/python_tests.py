@@ -17,7 +17,8 @@ from pathlib import Path
 
 # Just below what is reached today, so that a regression shows. The aim is 95%.
 FLOOR = 0.89
-TIMEOUT = 600
+TIMEOUT = 300
+TIMED_OUT = 124
 PACKAGES = Path(__file__).with_suffix(".txt")
 SETTINGS = '[limits]\nwall = "30s"\nmemory = "1G"\n'
 # Runs pytest as the grader does, and prints the tests that pass.
@@ -103,9 +104,10 @@ def jailed(jailctl, assignment, file):
     """The tests that pass, and why the others did not."""
     # The reference is ungradable if it fails a test. Only the slower --check then lists them.
     for arguments in ([assignment, assignment / "solution"], ["--check", assignment]):
-        command = [jailctl, "grade", "--format", "json", *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, check=False)
-        if cases := json.loads(done.stdout or "{}").get("cases", []):
+        command = ["timeout", str(TIMEOUT), jailctl, "grade", "--format", "json", *arguments]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        cases = json.loads(done.stdout or "{}").get("cases", [])
+        if cases or done.returncode == TIMED_OUT:
             break
     prefix = f"{file.removeprefix('tests/')}::"
     own = {it["name"].removeprefix(prefix): it for it in cases if not re.match(r"\S+\.py::", it["name"].removeprefix(prefix))}
