@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import types
 from collections.abc import Callable
 from time import monotonic
 from typing import Any, NoReturn
@@ -93,7 +92,7 @@ class Client(Lender):
                 trial.waited += took - _FREE_SECONDS if took > _FREE_SECONDS else 0
 
     def request_leniently(self, operation: str, arguments: tuple[Any, ...]) -> Any:
-        name = arguments[1] if operation in ("get", "pin") else "value"
+        name = arguments[1] if operation == "get" else "value"
         if missing := [it for it in arguments if type(it) is Missing]:
             return missing[0]
         self.is_lenient = False
@@ -113,17 +112,15 @@ class Client(Lender):
     def loading_failure(self, error: BaseException) -> Failure:
         if isinstance(error, Failure):
             return error
-        kind = "compile" if isinstance(error, SyntaxError) else "wrong_answer"
         if type(error) is AttributeError and str(error).startswith("module '"):
             module, name = str(error).split("'")[1:4:2]
-            return Failure(kind, f"{module}.py does not define {name}.")
-        message = f"The program raised {type(error).__name__} while it was being loaded: {error}"
-        return Failure(kind, message, self.traceback(error))
+            return Failure("wrong_answer", f"{module}.py does not define {name}.")
+        return Failure.while_loading(error, self.traceback(error))
 
     def traceback(self, error: BaseException) -> str:
         """Nothing, unless the student's code raised it."""
         try:
-            is_students = self.numbers.get(id(error), 0) < 0 and not self.lost
+            is_students = self.number_of(error) < 0 and not self.lost
             text = self.request("traceback", error) if is_students else ""
         except BaseException:
             return ""
@@ -303,11 +300,7 @@ class Client(Lender):
         if wire[0] == "method":
             # Binding any other function would make a handle by which it could be called.
             function = self.decode(wire[1])
-            if not (
-                is_standin(function)
-                or type(function) is types.FunctionType
-                and lending.is_tests_own(function)
-            ):
+            if not (is_standin(function) or lending.is_tests_function(function)):
                 raise ValueError("it binds a function of the host's")
         return super().decode_other(wire)
 

@@ -14,6 +14,12 @@ class Failure(LinkLost):
         super().__init__(message)
         self.kind, self.message, self.traceback = kind, message, traceback
 
+    @classmethod
+    def while_loading(cls, error: BaseException, traceback: str) -> Failure:
+        kind = "compile" if isinstance(error, SyntaxError) else "wrong_answer"
+        message = f"The program raised {type(error).__name__} while it was being loaded: {error}"
+        return cls(kind, message, traceback)
+
 
 class Missing(type):
     """Takes the place of what a file of tests could not get from the student while it loaded.

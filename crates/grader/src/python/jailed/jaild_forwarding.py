@@ -54,6 +54,7 @@ class Forwarder:
     def __init__(self, session: Session, modules: list[str]) -> None:
         self.session, self.modules = session, modules
         self.files = {*session.plan["students_files"], *(f"{name}.py" for name in modules[:1])}
+        self.file_names = {it.rpartition("/")[2] for it in self.files}
         self.waiting = {
             *_BY_OBJECT,
             *_BY_FILE,
@@ -122,8 +123,7 @@ class Forwarder:
     def students_path(self, path: Any) -> str | None:
         if type(path) is not str and not type(path).__module__.startswith("pathlib"):
             return None
-        name = str(path).rpartition("/")[2]
-        if not any(it.rpartition("/")[2] == name for it in self.files):
+        if str(path).rpartition("/")[2] not in self.file_names:
             return None
         path = _GRADESCOPE.sub("/work", abspath(path))
         try:
@@ -160,7 +160,7 @@ class Forwarder:
         words = [
             _GRADESCOPE.sub("/work", os.fsdecode(it)) for it in ([args[0]] if is_line else args[0])
         ]
-        names = {it.rpartition("/")[2] for it in self.files}.union(self.modules)
+        names = self.file_names.union(self.modules)
         if not names & set(re.findall(r"[\w.-]+", " ".join(words))):
             return None
         return (words[0] if is_line else [self.students_path(it) or it for it in words], *args[1:])

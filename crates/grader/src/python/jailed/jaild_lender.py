@@ -74,9 +74,7 @@ class Lender(Link):
         return lending.lends_class(kind)
 
     def unbinds(self, method: types.MethodType) -> bool:
-        is_own = type(method.__func__) is types.FunctionType and lending.is_tests_own(
-            method.__func__
-        )
+        is_own = lending.is_tests_function(method.__func__)
         return is_own and (is_standin(method.__self__) or lending.is_open(method.__self__))
 
     def allow(self, it: Any, what: str, rule: Callable[[], bool]) -> None:

@@ -144,6 +144,10 @@ def is_tests_own(it: Any) -> bool:
     return is_in_work(sys.modules.get(it.__module__))
 
 
+def is_tests_function(it: Any) -> bool:
+    return type(it) is types.FunctionType and is_tests_own(it)
+
+
 def _is_harmless(kind: type) -> bool:
     name = name_of(kind) or ""
     is_listed = name.partition(":")[0] in _HARMLESS or name in _HARMLESS_CLASSES
@@ -184,7 +188,7 @@ def is_open(it: Any) -> bool:
 
 def may_name(it: Any, name: str, is_students: bool) -> bool:
     """Whether an attribute may be read or written. `is_students` says that the student set it."""
-    if issubclass(type(it), _SEALED):
+    if is_sealed(it):
         return False
     if name in _DESCRIPTIVE or is_students:
         return True
@@ -218,7 +222,7 @@ def may_add(it: Any, name: str) -> bool:
 
 
 def may_use(it: Any, special: str) -> bool:
-    if issubclass(type(it), _SEALED) or name_of(it):
+    if is_sealed(it) or name_of(it):
         return False
     # As a decorator, a context manager copies the attributes of whatever it is given.
     if special == "__call__" and issubclass(type(it), ContextDecorator):

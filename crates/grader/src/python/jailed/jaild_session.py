@@ -163,9 +163,7 @@ class Session:
         try:
             return self.ask(action, typed, Copy(copy_of(details)))
         except StudentError as error:
-            kind = "compile" if isinstance(error, SyntaxError) else "wrong_answer"
-            message = f"The program raised {error.name} while it was being loaded: {error}"
-            self.trial.fail(Failure(kind, message, error.traceback))
+            self.trial.fail(Failure.while_loading(error, error.traceback))
 
     def ask(self, action: str, typed: str | None, details: Copy) -> Any:
         """A request of the `student` fixture. Only copies cross, in both directions."""

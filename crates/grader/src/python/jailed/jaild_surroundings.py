@@ -27,6 +27,7 @@ __builtins__ = ORIGINAL_BUILTINS
 _ABSENT = object()
 _CODE = (".py", ".pyc", ".pyo", ".so", ".pth", ".zip", ".egg")
 _ANSWERS = (".out", ".ans")
+_USUAL_PRECISION = (28, "ROUND_HALF_EVEN")
 _STREAMS = ("stdout", "stderr", "__stdout__", "__stderr__")
 # Tests also replace these by plain assignment.
 _OFTEN_ASSIGNED = [
@@ -76,11 +77,9 @@ class Surroundings:
     def restart(self) -> None:
         self.files.known, self.files.needs_scan = dict(self.initial), True
         self.files.has_new_settings = True
-        self.sent_environ, self.cwd, self.settings = (
-            dict(self.environ),
-            "/work",
-            self.read_settings(True),
-        )
+        self.sent_environ, self.cwd = dict(self.environ), "/work"
+        # What a new Python starts with, in the order of `read_settings`.
+        self.settings: tuple[Any, ...] = self.own_argv, 1000, _USUAL_PRECISION, 0
         self.sent, self.pending, self.modules_sent = list(self.originals), dict(self.repeated), {}
         own = (it for it in self.initial if it.startswith(f"{TESTS}/") and not it.endswith(_CODE))
         self.data = set(own)
@@ -201,15 +200,9 @@ class Surroundings:
 
     # What goes to the student's jail.
 
-    def read_settings(self, is_initial: bool = False) -> tuple[Any, ...]:
-        context = (
-            sys.modules["decimal"].getcontext()
-            if "decimal" in sys.modules and not is_initial
-            else None
-        )
-        precision = (context.prec, context.rounding) if context else (28, "ROUND_HALF_EVEN")
-        if is_initial:
-            return self.own_argv, 1000, precision, 0
+    def read_settings(self) -> tuple[Any, ...]:
+        context = sys.modules["decimal"].getcontext() if "decimal" in sys.modules else None
+        precision = (context.prec, context.rounding) if context else _USUAL_PRECISION
         return sys.argv, sys.getrecursionlimit(), precision, len(sys.path)
 
     def changes(self) -> list[tuple[Any, ...]]:
