@@ -15,7 +15,8 @@ use tempfile::TempDir;
 use crate::burst::{Length, burst};
 use crate::daemon::{Daemon, stop, wait_for};
 use crate::error::Result;
-use crate::grading::Class;
+use crate::grading::class::Class;
+use crate::grading::kinds::{Course, PYTHON};
 use crate::http::{Gateway, HttpClient, KEY};
 use crate::machine::process_cpu;
 use crate::options::Options;
@@ -122,11 +123,12 @@ impl Fleet {
 
     /// Cases a second. jailctl finds out by itself how many slots there are.
     fn grade(&self, jobs: usize) -> Result<f64> {
-        let source = format!("sleep {}; read n; echo $((2 * n))", SLEEP.as_secs_f64());
-        let class = Class::with_source("sh", &source, jobs / CASES, CASES)?;
+        let source = format!("sleep {}; read n; echo $((2 * n)) # STUDENT", SLEEP.as_secs_f64());
+        let course = Course { name: "shell", file: "main.sh", source: &source, ..PYTHON };
+        let class = Class::new(&course, jobs / CASES, CASES)?;
         let mut jailctl = self.daemons[0].jailctl_without_socket();
         jailctl.args(["--server", &format!("http://{}", self.address)]).env("JAILD_KEY", KEY);
-        Ok(jobs as f64 / class.grade(jailctl, &class.submissions)?.0)
+        Ok(jobs as f64 / class.grade(jailctl, &class.submissions)?.took)
     }
 }
 

@@ -1,144 +1,137 @@
-//! `jailctl grade` on a class of Python submissions, beside the same runs with no sandbox.
+//! `jailctl grade` on classes of several kinds, beside the same runs with no sandbox.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::thread;
-use std::time::{Duration, Instant};
+pub mod class;
+pub mod kinds;
 
-use tempfile::TempDir;
+use clap::ValueEnum;
 
-use crate::burst::in_parallel;
+use self::class::{Class, Turn};
+use self::kinds::Kind;
 use crate::daemon::Daemon;
 use crate::error::Result;
-use crate::memory::sum_fields;
+use crate::machine::{CpuSnapshot, Machine, cpu_cell, tree_cpu};
 use crate::options::Options;
-use crate::process::command;
 use crate::summary::{Bound::AtMost, Summary};
-use crate::table::{Table, megabytes};
+use crate::table::{Table, megabytes, milliseconds};
 
 const CASES: usize = 10;
 const GROWTH: usize = 10;
-const POLL_INTERVAL: Duration = Duration::from_millis(20);
+const GROWTH_STUDENTS: usize = 400;
+const BARE: &str = "no sandbox";
+const JAILED: &str = "`jailctl grade`";
 
 pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
-    let (students, rounds) = (options.students.get(), options.rounds.get());
-    let daemon = Daemon::start(options)?;
-    let slots = daemon.engine.connect()?.status()?.load.slots;
-    let header = &["submissions", "cases each", "run by", "time", "jailctl's peak RSS"];
-    let mut table = Table::new(format!("Grading Python submissions, {slots} runs at once"), header);
-    let mut row = |students: usize, cases: usize, runner: &str, took: f64, peak: String| {
-        table.row([
-            students.to_string(),
-            cases.to_string(),
-            runner.into(),
-            format!("{took:.1} s"),
-            peak,
-        ]);
-    };
-
-    let class = Class::new(students, CASES)?;
-    let (mut bare, mut jailed, mut peak) = (0.0, 0.0, 0.0_f64);
-    for part in class.submissions.chunks(students.div_ceil(rounds)) {
-        bare += class.run_bare(part, slots)?;
-        let (took, held) = class.grade(daemon.jailctl(), part)?;
-        (jailed, peak) = (jailed + took, peak.max(held));
+    let header = &[
+        "class",
+        "submissions",
+        "run by",
+        "time",
+        "until all that end are marked",
+        "the machine's CPU a case",
+        "of that, in these processes",
+        "jailctl's peak RSS",
+    ];
+    let mut table = Table::new(format!("Grading classes, with {CASES} cases each"), header);
+    let kinds = if options.only.is_empty() { Kind::value_variants() } else { &options.only };
+    for &kind in kinds {
+        compare(kind, options, &mut table, summary)?;
     }
-    row(students, CASES, "no sandbox", bare, String::new());
-    row(students, CASES, "`jailctl grade`", jailed, megabytes(peak));
-    summary.judge("grading a class", Some(jailed / bare), AtMost(1.5), " × no sandbox");
+    Ok(table)
+}
 
-    let (cases, mut each) = (options.growth_cases.get(), Vec::new());
-    let large = Class::new(students * GROWTH, cases)?;
+fn compare(kind: Kind, options: &Options, table: &mut Table, summary: &mut Summary) -> Result<()> {
+    let (course, daemon) = (kind.course(), Daemon::start(options)?);
+    let slots = daemon.engine.connect()?.status()?.load.slots;
+    course.cache.map_or(Ok(()), |language| daemon.build_caches(language))?;
+    let students = options.students.map_or(course.students, Into::into);
+    let class = Class::new(&course, students, CASES)?;
+    // One plain run brings the toolchain into the page cache for both.
+    class.run_bare(&class.submissions[..1], 1)?;
+    let machine = Machine::at_rest()?;
+    let [mut bare, mut jailed, mut ordinary] = [(); 3].map(|()| Total::new(&machine));
+    for part in class.submissions.chunks(students.div_ceil(options.rounds.get())) {
+        bare.add(part.len(), || class.run_bare(part, slots))?;
+        jailed.add(part.len(), || class.grade(daemon.jailctl(), part))?;
+        if course.has_endless {
+            let part = Vec::from_iter(part.iter().filter(|it| it.ends).cloned());
+            ordinary.add(part.len(), || class.grade(daemon.jailctl(), &part))?;
+        }
+    }
+    table.row(bare.cells(course.name, BARE));
+    table.row(jailed.cells(course.name, JAILED));
+    let (work, ratio, unit) = if course.has_endless {
+        table.row(ordinary.cells("the same without those", JAILED));
+        let ratio = jailed.sum.until_ordinary / ordinary.sum.until_ordinary;
+        (format!("the others' marks in {}", course.name), ratio, " × the class without those")
+    } else {
+        (format!("grading {}", course.name), jailed.sum.took / bare.sum.took, " × no sandbox")
+    };
+    summary.judge(&work, Some(ratio), AtMost(course.target), unit);
+    Ok(())
+}
+
+/// The sums over one contender's turns. Times are in seconds.
+struct Total<'a> {
+    machine: &'a Machine,
+    students: usize,
+    sum: Turn,
+    machine_cpu: Option<f64>,
+    own_cpu: f64,
+}
+
+impl<'a> Total<'a> {
+    fn new(machine: &'a Machine) -> Self {
+        Self { machine, students: 0, sum: Turn::default(), machine_cpu: Some(0.0), own_cpu: 0.0 }
+    }
+
+    fn add(&mut self, students: usize, run: impl FnOnce() -> Result<Turn>) -> Result<()> {
+        let (start, own) = (CpuSnapshot::now()?, tree_cpu(std::process::id()));
+        let turn = run()?;
+        let used = self.machine.used_since(&start)?;
+        self.machine_cpu = self.machine_cpu.zip(used).map(|(sum, used)| sum + used);
+        self.own_cpu += tree_cpu(std::process::id()) - own;
+        self.students += students;
+        self.sum.took += turn.took;
+        self.sum.until_ordinary += turn.until_ordinary;
+        self.sum.peak = self.sum.peak.max(turn.peak);
+        Ok(())
+    }
+
+    fn cells(&self, class: &str, runner: &str) -> [String; 8] {
+        let each = |seconds: f64| seconds * 1000.0 / (self.students * CASES) as f64;
+        [
+            class.into(),
+            self.students.to_string(),
+            runner.into(),
+            format!("{:.2} s", self.sum.took),
+            format!("{:.2} s", self.sum.until_ordinary),
+            cpu_cell(self.machine_cpu.map(each)),
+            milliseconds(each(self.own_cpu)),
+            if runner == BARE { String::new() } else { megabytes(self.sum.peak) },
+        ]
+    }
+}
+
+/// How jailctl's time and memory grow with the class.
+pub fn growth(options: &Options, summary: &mut Summary) -> Result<Table> {
+    let students = options.students.map_or(GROWTH_STUDENTS, Into::into);
+    let (daemon, cases) = (Daemon::start(options)?, options.growth_cases.get());
+    let header = &["submissions", "cases each", "time", "jailctl's peak RSS"];
+    let mut table = Table::new("Grading larger classes of Python submissions", header);
+    let course = Kind::Python.course();
+    let class = Class::new(&course, students * GROWTH, cases)?;
+    let (mut each, mut most) = (Vec::new(), 0.0_f64);
     // The small class goes before and after the large one, so that a drift in speed cancels out.
     for count in [students, students * GROWTH, students] {
-        let (took, held) = large.grade(daemon.jailctl(), &large.submissions[..count])?;
-        row(count, cases, "`jailctl grade`", took, megabytes(held));
+        let Turn { took, peak, .. } = class.grade(daemon.jailctl(), &class.submissions[..count])?;
+        table.row([count.to_string(), cases.to_string(), format!("{took:.1} s"), megabytes(peak)]);
         each.push(took / count as f64);
-        peak = peak.max(held);
+        most = most.max(peak);
     }
     let growth = each[1] * 2.0 / (each[0] + each[2]);
     let work = "time a submission, in a class ten times as large";
     summary.judge(work, Some(growth), AtMost(1.25), " ×");
     let work = "jailctl's peak RSS while grading";
-    summary.judge(work, Some(peak / f64::from(1 << 20)), AtMost(100.0), " MB");
+    summary.judge(work, Some(most / f64::from(1 << 20)), AtMost(100.0), " MB");
     Ok(table)
-}
-
-/// An assignment to double a number, and correct submissions that all differ.
-pub struct Class {
-    folder: TempDir,
-    cases: usize,
-    pub submissions: Vec<PathBuf>,
-}
-
-impl Class {
-    fn new(students: usize, cases: usize) -> Result<Self> {
-        Self::with_source("py", "print(2 * int(input()))", students, cases)
-    }
-
-    pub fn with_source(
-        extension: &str,
-        source: &str,
-        students: usize,
-        cases: usize,
-    ) -> Result<Self> {
-        let folder = tempfile::tempdir()?;
-        let assignment = folder.path().join("assignment");
-        fs::create_dir_all(assignment.join("tests"))?;
-        fs::write(assignment.join("assignment.toml"), "")?;
-        for case in 0..cases {
-            fs::write(assignment.join(format!("tests/{case}.in")), format!("{case}\n"))?;
-            fs::write(assignment.join(format!("tests/{case}.out")), answer(case))?;
-        }
-        let submit = |student| {
-            let path = folder.path().join(format!("s{student}.{extension}"));
-            fs::write(&path, format!("# {student}\n{source}\n")).map(|()| path)
-        };
-        let submissions = (0..students).map(submit).collect::<std::io::Result<_>>()?;
-        Ok(Self { folder, cases, submissions })
-    }
-
-    /// The seconds that the runs take with no sandbox, under the same interpreter flags.
-    fn run_bare(&self, submissions: &[PathBuf], at_once: usize) -> Result<f64> {
-        let run = |submission: &PathBuf, case: usize| -> Result<()> {
-            let input = File::open(self.folder.path().join(format!("assignment/tests/{case}.in")))?;
-            let mut python = command(Path::new("/usr/bin/python3"));
-            let output =
-                python.args(["-E", "-s", "-B", "-u"]).arg(submission).stdin(input).output()?;
-            let is_right = output.stdout == answer(case).as_bytes();
-            Ok(is_right.then_some(()).ok_or("a run with no sandbox gave a wrong answer")?)
-        };
-        let work = |share: &[PathBuf]| {
-            share.iter().try_for_each(|one| (0..self.cases).try_for_each(|case| run(one, case)))
-        };
-        let began = Instant::now();
-        in_parallel(submissions.chunks(submissions.len().div_ceil(at_once)), work)?;
-        Ok(began.elapsed().as_secs_f64())
-    }
-
-    /// The seconds that grading takes, and jailctl's peak RSS in bytes.
-    pub fn grade(&self, mut jailctl: Command, submissions: &[PathBuf]) -> Result<(f64, f64)> {
-        let marks = self.folder.path().join("marks.jsonl");
-        jailctl.args(["grade", "--format", "json"]).arg(self.folder.path().join("assignment"));
-        jailctl.args(submissions).stdout(Stdio::from(File::create(&marks)?));
-        let (began, mut peak) = (Instant::now(), 0.0);
-        let mut process = jailctl.spawn()?;
-        while process.try_wait()?.is_none() {
-            // A process that has just ended has no such line.
-            peak =
-                sum_fields(&format!("/proc/{}/status", process.id()), &["VmHWM"]).unwrap_or(peak);
-            thread::sleep(POLL_INTERVAL);
-        }
-        let took = began.elapsed().as_secs_f64();
-        let accepted = fs::read_to_string(marks)?.matches("\"accepted\"").count();
-        if !process.wait()?.success() || accepted != submissions.len() * (self.cases + 1) {
-            return Err("jailctl grade did not accept every case".into());
-        }
-        Ok((took, peak))
-    }
-}
-
-fn answer(case: usize) -> String {
-    format!("{}\n", 2 * case)
 }

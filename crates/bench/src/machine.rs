@@ -90,3 +90,14 @@ pub fn process_cpu(pid: u32) -> Result<f64> {
     let times = after_name.split(' ').skip(11).take(4).map(|ticks| Ok(ticks.parse::<f64>()?));
     Ok(times.sum::<Result<f64>>()? / rustix::param::clock_ticks_per_second() as f64)
 }
+
+/// [`process_cpu`], summed over a process and its living descendants. It leaves out other work on
+/// a busy machine, but also the kernel's threads.
+pub fn tree_cpu(pid: u32) -> f64 {
+    // A process may end at any step, and then counts as its parent's.
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
+    let children = String::from_iter(lists);
+    let below: f64 = children.split_whitespace().flat_map(str::parse).map(tree_cpu).sum();
+    process_cpu(pid).unwrap_or(0.0) + below
+}

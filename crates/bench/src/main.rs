@@ -81,6 +81,7 @@ fn run(options: &Options) -> Result<()> {
             Java => show([sources::java(options, summary)?]),
             Cpp => show([sources::cpp(options, summary)?]),
             Grade => show([grading::measure(options, summary)?]),
+            Growth => show([grading::growth(options, summary)?]),
             Gateway => show(gateway::measure(options, summary)?),
             Fleet => show([fleet::measure(options, summary)?]),
             Scaling => show(scaling::measure(options, summary)?),

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Parser, ValueEnum};
 
 use crate::error::Result;
+use crate::grading::kinds::Kind;
 use crate::peers::Peer;
 
 /// Measure jaild beside no sandbox and other sandboxes, and print Markdown tables
@@ -53,10 +54,13 @@ pub struct Options {
     /// Java and cpp: runs of each kind
     #[arg(long, default_value = "3")]
     pub compiles: NonZeroUsize,
-    /// Grade: submissions in the class; growth is measured at ten times as many
-    #[arg(long, default_value = "400")]
-    pub students: NonZeroUsize,
-    /// Grade: cases of each submission while growth is measured
+    /// Grade: only this kind of class; repeatable
+    #[arg(long, value_name = "CLASS")]
+    pub only: Vec<Kind>,
+    /// Grade: submissions in each class [default: 16 to 200, by its kind]. Growth: in the smaller class [default: 400]
+    #[arg(long)]
+    pub students: Option<NonZeroUsize>,
+    /// Growth: cases of each submission
     #[arg(long, default_value = "1")]
     pub growth_cases: NonZeroUsize,
     /// Scaling: runs at each setting
@@ -86,6 +90,7 @@ pub enum Benchmark {
     Java,
     Cpp,
     Grade,
+    Growth,
     Gateway,
     Fleet,
     Scaling,
