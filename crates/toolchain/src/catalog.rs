@@ -1,56 +1,20 @@
 //! The shipped languages and the administrator's. A mistake in one file spoils only that language.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod extensions;
+mod file;
+mod load;
+
+use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
-use jaild_policy::{Source, SourceError};
+use jaild_policy::Source;
 use jaild_protocol::client::Connection;
-use jaild_protocol::text::{printable, quoted};
+use jaild_protocol::text::quoted;
 use jaild_protocol::{Refusal, RefusalCode, Status};
-use serde::Deserialize;
-use toml::{Spanned, Table, Value};
 
-use crate::definition::{Definition, Extension};
+use self::file::{FRAMEWORKS, File, SHIPPED};
 use crate::framework::Framework;
-use crate::host_paths::Reader;
 use crate::language::{Inner, Language};
-use crate::source::extension;
-use crate::template::Word;
-
-macro_rules! shipped {
-    ($folder:literal: $($name:literal),*) => {
-        [$(($name, include_str!(concat!("../../../profiles/", $folder, "/", $name, ".toml")))),*]
-    };
-}
-
-const SHIPPED: [(&str, &str); 17] = shipped!(
-    "languages":
-    "bash",
-    "c",
-    "cpp",
-    "csharp",
-    "go",
-    "haskell",
-    "java",
-    "javascript",
-    "octave",
-    "pascal",
-    "php",
-    "python",
-    "r",
-    "ruby",
-    "rust",
-    "sql",
-    "typescript"
-);
-const FRAMEWORKS: [(&str, &str); 6] =
-    shipped!("frameworks": "catch2", "googletest", "jest", "junit4", "junit5", "testthat");
-
-/// Shipped languages that lose to any other claim on their names or extensions, and to an earlier
-/// group. Their extensions are also those of other tools, or of files that lie beside a program in
-/// another language. A host may have its own language with such an alias.
-const FALLBACKS: [&[&str]; 3] =
-    [&["octave", "pascal"], &["csharp", "haskell", "r", "typescript"], &["sql"]];
 
 /// The languages that one daemon offers.
 #[derive(Debug)]
@@ -64,27 +28,6 @@ pub struct Languages {
 enum Kind {
     Language,
     Framework,
-}
-
-#[derive(Debug)]
-struct File {
-    name: String,
-    source: Source,
-    is_shipped: bool,
-    /// The unchecked `[language]` table. Files are parsed lazily, since a run needs only one.
-    table: OnceLock<Table>,
-    language: OnceLock<Result<Language, Refusal>>,
-}
-
-/// The rest of the file is a profile, which the daemon has checked.
-#[derive(Deserialize)]
-struct Only<T> {
-    language: T,
-}
-
-#[derive(Deserialize)]
-struct Extends {
-    extends: Spanned<String>,
 }
 
 impl Languages {
@@ -199,187 +142,9 @@ impl Languages {
         self.files[index].language.get_or_init(|| self.load(index)).clone()
     }
 
-    /// By the extension of a file's name, in any letter case.
-    pub fn for_file(&self, file_name: &str) -> Result<Language, Refusal> {
-        self.for_file_or_suggest(file_name, "--language")
-    }
-
-    /// Like [`Self::for_file`]. A refusal suggests `option`, by which the caller names a language.
-    pub fn for_file_or_suggest(&self, file_name: &str, option: &str) -> Result<Language, Refusal> {
-        let wanted = extension(file_name);
-        match self.owners(|file| file.may_list(&wanted)).get(&wanted).map(Vec::as_slice) {
-            Some([name]) => self.named(name),
-            Some(names) => Err(Refusal::request(format!(
-                "{} could be {}: choose with {option}",
-                quoted(file_name),
-                names.join(" or ")
-            ))),
-            None => Err(Refusal::request(format!(
-                "the name {} does not tell its language: put the main source first, or choose \
-                 with {option} from {}",
-                quoted(file_name),
-                self.names().join(", ")
-            ))),
-        }
-    }
-
-    /// The files that identify a program's language. A stray `data.m` beside `sum.py` does not.
-    pub fn recognized_sources<'a>(
-        &self,
-        names: impl IntoIterator<Item = &'a String>,
-    ) -> Vec<&'a str> {
-        let known =
-            names.into_iter().map(String::as_str).filter(|name| self.for_file(name).is_ok());
-        let ranked = Vec::from_iter(known.map(|name| (self.rank_of(name), name)));
-        let best = ranked.iter().map(|(rank, _)| *rank).min();
-        ranked.into_iter().filter(|(rank, _)| Some(*rank) == best).map(|(_, name)| name).collect()
-    }
-
-    /// Whether a language that is not only a fallback lists the file's extension.
-    pub fn has_primary_language(&self, file_name: &str) -> bool {
-        self.rank_of(file_name) == Some(0)
-    }
-
-    /// The best rank among the languages that list the file's extension.
-    fn rank_of(&self, file_name: &str) -> Option<usize> {
-        let wanted = extension(file_name);
-        (0..=FALLBACKS.len()).find(|&rank| {
-            self.owners(|file| file.rank() == rank && file.may_list(&wanted)).contains_key(&wanted)
-        })
-    }
-
-    /// The extensions that select the language of this name.
-    pub fn extensions_of(&self, name: &str) -> Vec<String> {
-        let owned = self.owners(|_| true).into_iter().filter(|(_, names)| names.contains(&name));
-        owned.map(|(extension, _)| extension).collect()
-    }
-
-    /// Only an extension that a file itself lists selects it, so a variant of Python does not take
-    /// `.py` by inheritance. The administrator's files override the shipped ones.
-    fn owners(&self, among: impl Fn(&File) -> bool) -> BTreeMap<String, Vec<&str>> {
-        let (mut shipped, mut own) = (BTreeMap::new(), BTreeMap::new());
-        for file in self.files.iter().filter(|file| among(file)) {
-            let owners = if file.is_shipped { &mut shipped } else { &mut own };
-            for written in file.list("extensions") {
-                let Ok(Extension(extension)) = written.to_owned().try_into() else { continue };
-                let names: &mut Vec<&str> = owners.entry(extension).or_default();
-                if !names.contains(&&*file.name) {
-                    names.push(&file.name);
-                }
-            }
-        }
-        shipped.extend(own);
-        shipped
-    }
-
     fn latest(&self, name: &str, before: usize) -> Option<usize> {
         self.files[..before].iter().rposition(|file| file.name == name)
     }
-
-    fn load(&self, index: usize) -> Result<Language, Refusal> {
-        let File { name, source, is_shipped, .. } = &self.files[index];
-        let in_file = |why: String| format!("{}: {}", printable(&source.path), printable(&why));
-        let definition = self.merged_table(index, &[]).map_err(first_line).and_then(|table| {
-            let mut definition: Definition =
-                table.try_into().map_err(|error| in_file(error.message().into()))?;
-            if definition.version.is_empty() {
-                let words = ["{tool}", "--version"].map(|word| Word::try_from(word.to_owned()));
-                definition.version = words.into_iter().collect::<Result<_, _>>()?;
-            }
-            definition.check().map_err(in_file).map(|()| definition)
-        });
-        let definition =
-            definition.map_err(|why| Refusal::new(RefusalCode::ToolchainBroken, why))?;
-        let is_language = |index: &usize| self.kind_of(&self.files[*index].name) == Kind::Language;
-        let base =
-            definition.framework.as_ref().and_then(|_| self.lineage(index).find(is_language));
-        let base = base.and_then(|index| self.named(&self.files[index].name).ok());
-        Ok(Language(Arc::new(Inner {
-            base: base.filter(|base| base.definition().tool == definition.tool),
-            name: name.clone(),
-            file: (!is_shipped).then(|| source.path.clone()),
-            definition: definition.into(),
-            host: self.host.clone(),
-            image: None,
-            missed_cache: Arc::default(),
-            reader: Reader::Student,
-        })))
-    }
-
-    /// A file's table on top of those that it extends. `children` led here through `extends`.
-    fn merged_table(&self, index: usize, children: &[usize]) -> Result<Table, SourceError> {
-        let file @ File { name, source, .. } = &self.files[index];
-        // Parsing the text, and not the merged table, gives an error its line number.
-        if !file.is_shipped {
-            source.parse::<Only<Definition>>()?;
-        }
-        let table = file.table();
-        if !table.contains_key("extends") {
-            return Ok(table.clone());
-        }
-        let parent = source.parse::<Only<Extends>>()?.language.extends;
-        let wanted = parent.get_ref().to_lowercase();
-        let problem = match self.parent(index) {
-            Some(found) if !children.contains(&found) => {
-                let mut merged = self.merged_table(found, &[children, &[index]].concat())?;
-                // A cache recipe fits only the compile command that it was written for.
-                if table.get("compile").is_some_and(|step| step.get("command").is_some()) {
-                    merged.remove("cache");
-                }
-                overlay(&mut merged, table);
-                return Ok(merged);
-            }
-            Some(_) => "languages extend each other in a cycle: remove one `extends`".into(),
-            None => {
-                let known = self.names().into_iter().filter(|other| other != name);
-                let known = known.collect::<Vec<_>>().join(", ");
-                format!("unknown language {}: the languages are {known}", quoted(&wanted))
-            }
-        };
-        Err(source.error(parent.span(), &problem))
-    }
-}
-
-impl File {
-    /// 0, or for a fallback the number of its group.
-    fn rank(&self) -> usize {
-        let group = FALLBACKS.iter().position(|group| group.contains(&&*self.name));
-        group.filter(|_| self.is_shipped).map_or(0, |index| index + 1)
-    }
-
-    fn table(&self) -> &Table {
-        let parse = || self.source.parse::<Only<Table>>().map(|only| only.language);
-        self.table.get_or_init(|| parse().unwrap_or_default())
-    }
-
-    /// Avoids parsing a shipped file, where every alias and extension is in double quotes.
-    fn may_list(&self, word: &str) -> bool {
-        !self.is_shipped || self.source.text.contains(&format!("\"{word}\""))
-    }
-
-    fn list(&self, key: &str) -> impl Iterator<Item = &str> {
-        let written = match self.table().get(key) {
-            Some(Value::Array(items)) => items.as_slice(),
-            // A lone value is an error, but must still select this file so that it is reported.
-            other => other.map_or(&[][..], std::slice::from_ref),
-        };
-        written.iter().filter_map(Value::as_str)
-    }
-}
-
-/// Tables merge key by key. Any other value replaces.
-fn overlay(base: &mut Table, top: &Table) {
-    for (key, value) in top {
-        match (base.get_mut(key), value) {
-            (Some(Value::Table(base)), Value::Table(top)) => overlay(base, top),
-            _ => drop(base.insert(key.clone(), value.clone())),
-        }
-    }
-}
-
-/// The place and the cause. A refusal is one line, so the excerpt is left out.
-fn first_line(error: SourceError) -> String {
-    error.to_string().lines().next().unwrap_or_default().into()
 }
 
 #[cfg(test)]
@@ -390,6 +155,7 @@ mod tests {
     use jaild_protocol::{LanguageFile, frame};
 
     use super::*;
+    use crate::definition::Definition;
 
     fn with(files: &[(&str, &str)]) -> Languages {
         let file = |(name, text): &(&str, &str)| LanguageFile {
