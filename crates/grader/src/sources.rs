@@ -121,11 +121,13 @@ fn likeliest<'a>(
     let words =
         builds.iter().flat_map(|it| it.split(|c: char| !c.is_alphanumeric() && !"_-.".contains(c)));
     // A Java class is named after its package and a dot.
-    let words = BTreeSet::from_iter(words.flat_map(|it| [it, it.rsplit('.').next().unwrap_or(it)]));
-    prefer(found, &|name| {
-        let file = split_folder(name).1;
-        words.contains(file.strip_suffix(".java").unwrap_or(file))
-    })
+    let words = words.flat_map(|it| [it, it.rsplit('.').next().unwrap_or(it)]);
+    let word_for = |name: &str| split_folder(name).1.trim_end_matches(".java").to_owned();
+    let mut unnamed = BTreeSet::from_iter(found.iter().map(|name| word_for(name)));
+    for word in words {
+        unnamed.remove(word);
+    }
+    prefer(found, &|name| !unnamed.contains(&word_for(name)))
 }
 
 /// Leaves out the student's tests that would break the program's build, by a `main` of their own or
@@ -175,13 +177,14 @@ pub(super) fn entry_points<'a>(
 ) -> Vec<&'a str> {
     let stem = |name: &'a str| split_extension(split_folder(name).1).0;
     let texts = Vec::from_iter(files.iter().map(|(name, bytes)| (*name, decode_file(bytes))));
-    let mut importers = HashMap::<&str, BTreeSet<&str>>::new();
+    let stems = files.iter().map(|(name, _)| (stem(name), BTreeSet::new()));
+    let mut importers = HashMap::<&str, BTreeSet<&str>>::from_iter(stems);
     for (name, text) in texts.iter().filter(|(name, _)| !is_support(stem(name))) {
         for line in text.lines() {
             let words = || line.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c));
             if words().any(|word| IMPORTS.contains(&word)) {
                 for word in words() {
-                    importers.entry(word).or_default().insert(stem(name));
+                    importers.get_mut(word).map(|by| by.insert(stem(name)));
                 }
             }
         }

@@ -28,6 +28,10 @@ const FOREIGN: &[&str] = &[
 ];
 /// A larger archive inside a zip is copied to a temporary file, since it is read out of order.
 const MAX_HELD: u64 = 2 * MIB;
+/// What such a copy is charged at least, since it also takes a file descriptor.
+const LEAST_COPY: u64 = 8 * MIB;
+/// Enough of a file to tell its format. A tar's magic number ends here.
+const MAGIC_BYTES: u64 = 262;
 /// Holds a zip record's name, extra fields and comment at their longest.
 const RECORD_BUFFER: usize = 3 << 16;
 
@@ -53,7 +57,8 @@ pub fn entries(
             Bytes::Disk(open_file(path).map_err(|error| unreadable(path, &error))?, archive.size)
         }
         Source::Zip(member) if archive.size > MAX_HELD.min(budget.left_to_unpack()) => {
-            budget.pass(name, archive.size)?;
+            budget.pass(name, archive.size.max(LEAST_COPY))?;
+            budget.lock_large_load();
             let file = member.read(name, |bytes| {
                 let mut file = tempfile::tempfile()?;
                 io::copy(&mut bytes.take(archive.size + 1), &mut file).map(|_| file)
@@ -67,7 +72,7 @@ pub fn entries(
         }
     };
     let mut start = Vec::new();
-    let read = RangeReader::new(&bytes, 0..archive.size.min(262)).read_to_end(&mut start);
+    let read = RangeReader::new(&bytes, 0..archive.size.min(MAGIC_BYTES)).read_to_end(&mut start);
     read.map_err(|error| damaged(name, origin, &error))?;
     let is_foreign = start.starts_with(b"Rar!") || has_ending(name, FOREIGN);
     if start.starts_with(b"PK\x03\x04") {
@@ -82,6 +87,13 @@ pub fn entries(
     } else {
         zip_entries(archive, bytes, origin, budget)
     }
+}
+
+/// Whether the file is a tar or a 7z, by its first bytes.
+pub fn is_solid(path: &Path) -> bool {
+    let mut start = Vec::new();
+    open_file(path).and_then(|file| file.take(MAGIC_BYTES).read_to_end(&mut start)).is_ok()
+        && (start.starts_with(seven_zip::MAGIC) || tarball::is_tar(&start))
 }
 
 /// The name in the local header that a zip starts with, if that much can be read.

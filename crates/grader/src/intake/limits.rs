@@ -1,12 +1,15 @@
 //! How much a submission may hold, and how much work it may cost to find out.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{KIB, MIB, format_size};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::LoadError;
+use super::error::unsupported;
 use crate::marks::LEFT_OUT;
 
 /// The most archives inside one another, a bulk download aside.
@@ -15,6 +18,8 @@ const MAX_NESTING: usize = 4;
 const MAX_SEEN: usize = 1_000_000;
 /// The most bytes that are decompressed on the way to the files, such as a tar's ignored ones.
 const MAX_PASSED: u64 = 1024 * MIB;
+/// The most CPU time that a load may have used when it reads on in a tar or a 7z.
+const MAX_SECONDS: i64 = 60;
 /// The most memory that a decoder may use for what it has decoded.
 pub const MAX_WINDOW: u64 = 64 * MIB;
 /// Only one load at a time may list more entries than this.
@@ -73,9 +78,27 @@ impl Limits {
     }
 }
 
+/// A reading of the loading thread's CPU clock, in seconds. A busy host does not bring it closer.
+#[derive(Clone, Copy)]
+pub struct Deadline(i64);
+
+impl Deadline {
+    pub fn after(seconds: i64) -> Self {
+        Self(clock_gettime(ClockId::ThreadCPUTime).tv_sec + seconds)
+    }
+
+    pub fn check(self) -> io::Result<()> {
+        if Self::after(0).0 > self.0 {
+            return Err(unsupported(format!("unpacking it takes over {MAX_SECONDS} s")));
+        }
+        Ok(())
+    }
+}
+
 /// What one load has used so far.
 pub struct Budget {
     pub limits: &'static Limits,
+    pub deadline: Deadline,
     seen: usize,
     nesting: usize,
     bytes: u64,
@@ -90,6 +113,7 @@ impl Budget {
     pub fn new(limits: &'static Limits) -> Self {
         Self {
             limits,
+            deadline: Deadline::after(MAX_SECONDS),
             seen: 0,
             nesting: 0,
             bytes: 0,

@@ -6,7 +6,9 @@ use jaild_protocol::text::quoted;
 use super::LoadError;
 
 /// Less than a job allows, so that a folder or an extension can be added.
-const MAX_LENGTH: usize = 512;
+pub const MAX_LENGTH: usize = 512;
+/// A name may be cut to this length as it is read, since it is then too long anyway.
+pub const MAX_READ: usize = 4096;
 pub const MAX_DEPTH: usize = 24;
 
 /// What systems, editors and tools leave behind.

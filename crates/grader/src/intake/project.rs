@@ -17,6 +17,8 @@ const ENVIRONMENT: &[&str] =
 const REPORTS: &[&str] =
     &["doc", "docx", "mkv", "mov", "mp4", "odp", "odt", "pages", "pdf", "ppt", "pptx", "webm"];
 const MAX_REPORT: u64 = MIB;
+/// The most generated paths that are known, since one marker can name ten.
+const MAX_GENERATED: usize = 10_000;
 /// Programs, data and recordings that no compiler reads.
 #[rustfmt::skip]
 const BINARIES: &[&str] = &[
@@ -56,7 +58,9 @@ pub fn drop_generated(entries: &mut Vec<Entry>, budget: &mut Budget) {
     for (folder, file) in files() {
         let own = folder.trim_end_matches('/');
         let mut add = |path: String, shown: Option<&str>, what| {
-            generated.insert(path.clone(), (shown.map_or(path, String::from), what));
+            if generated.len() < MAX_GENERATED && path.len() <= names::MAX_LENGTH {
+                generated.insert(path.clone(), (shown.map_or(path, String::from), what));
+            }
         };
         match file {
             "pyvenv.cfg" => ENVIRONMENT.iter().for_each(|part| {

@@ -244,10 +244,13 @@ fn outline(path: &Path) -> Option<Vec<Entry>> {
         }
         false => return None,
     };
-    let mut files = Vec::new();
+    let (mut files, mut name_bytes) = (Vec::new(), 0);
     while let Some(entry) = waiting.pop() {
         let archives = entry.name.split('/').filter(|part| is_archive(part)).count();
-        let inside = if entry.is_folder() {
+        let inside = if budget.limits.check_names(files.len() + waiting.len(), name_bytes).is_err()
+        {
+            None
+        } else if entry.is_folder() {
             entry.children(budget).ok()
         } else if entry.is_file() && is_archive(&entry.name) && archives <= MAX_NESTING {
             archive::entries(&entry, Origin::Student, budget).ok()
@@ -259,7 +262,8 @@ fn outline(path: &Path) -> Option<Vec<Entry>> {
             continue;
         };
         let below = |it: Entry| Entry { name: format!("{}/{}", entry.name, it.name), ..it };
-        waiting.extend(inside.into_iter().map(below).filter(|it| names::plain(&it.name).is_ok()));
+        let inside = inside.into_iter().map(below).filter(|it| names::plain(&it.name).is_ok());
+        waiting.extend(inside.inspect(|it| name_bytes += it.name.len() as u64));
     }
     project::drop_generated(&mut files, budget);
     Some(files)

@@ -17,9 +17,10 @@ use rustix::fs::FileType;
 use self::header::{Block, Coder, Header, Part, malformed};
 use super::entry::{Entry, EntryList, Source};
 use super::error::{Origin, damaged, unsupported};
-use super::limits::{Budget, MAX_WINDOW};
+use super::limits::{Budget, Deadline, MAX_WINDOW};
 use super::read::{Bytes, read_exactly};
-use super::{LoadError, names, solid};
+use super::solid::{self, Timed};
+use super::{LoadError, names};
 
 pub const MAGIC: &[u8] = b"7z\xbc\xaf\x27\x1c";
 /// The length of the signature, after which all offsets start.
@@ -36,7 +37,8 @@ pub fn entries(
 ) -> Result<Vec<Entry>, LoadError> {
     let error_of = |error: io::Error| damaged(&archive.name, Origin::Student, &error);
     solid::begin(&archive.name, budget)?;
-    let Header { blocks, parts, files } = read_header(bytes).map_err(error_of)?;
+    let deadline = budget.deadline;
+    let Header { blocks, parts, files } = read_header(bytes, deadline).map_err(error_of)?;
     let (mut listing, mut with_bytes) = (EntryList::default(), parts.iter().enumerate());
     for file in files {
         let mode = if file.attributes & HAS_MODE == 0 { 0 } else { file.attributes >> 16 };
@@ -60,7 +62,7 @@ pub fn entries(
         let end = last.offset + last.size;
         budget.pass(&archive.name, end)?;
         let mut read = || {
-            let (mut stream, mut at) = (decoder(bytes, &blocks[last.block], end)?, 0);
+            let (mut stream, mut at) = (decoder(bytes, &blocks[last.block], end, deadline)?, 0);
             for (position, entry) in &mut *files {
                 let Part { offset, size, crc, .. } = parts[*position];
                 io::copy(&mut stream.by_ref().take(offset - at), &mut io::sink())?;
@@ -79,7 +81,7 @@ pub fn entries(
     Ok(listing.entries)
 }
 
-fn read_header(bytes: &Bytes) -> io::Result<Header> {
+fn read_header(bytes: &Bytes, deadline: Deadline) -> io::Result<Header> {
     let signature = read_exactly(RangeReader::new(bytes, 0..START), START)?;
     let (offset, size, crc) = header::place(&signature)?;
     let bounded = |size| match size {
@@ -88,15 +90,16 @@ fn read_header(bytes: &Bytes) -> io::Result<Header> {
     };
     let text = verified(&mut range(bytes, offset, size)?, bounded(size)?, Some(crc))?;
     let Some(block) = header::packed(&text)? else { return header::parse(&text) };
+    drop(text);
     let size = bounded(block.size)?;
-    let text = verified(&mut decoder(bytes, &block, size)?, size, block.crc)?;
+    let text = verified(&mut decoder(bytes, &block, size, deadline)?, size, block.crc)?;
     header::parse(&text)
 }
 
 fn range(bytes: &Bytes, offset: u64, size: u64) -> io::Result<impl Read> {
     let start = START.checked_add(offset).ok_or_else(malformed)?;
     let end = start.checked_add(size).ok_or_else(malformed)?;
-    Ok(BufReader::new(RangeReader::new(bytes, start..end)))
+    Ok(RangeReader::new(bytes, start..end))
 }
 
 fn verified(stream: &mut impl Read, size: u64, crc: Option<u32>) -> io::Result<Arc<[u8]>> {
@@ -108,8 +111,14 @@ fn verified(stream: &mut impl Read, size: u64, crc: Option<u32>) -> io::Result<A
 }
 
 /// Decodes at least the first `needed` bytes of a block.
-fn decoder<'a>(bytes: &'a Bytes, block: &Block, needed: u64) -> io::Result<Box<dyn Read + 'a>> {
-    let mut stream: Box<dyn Read> = Box::new(range(bytes, block.offset, block.packed_size)?);
+fn decoder<'a>(
+    bytes: &'a Bytes,
+    block: &Block,
+    needed: u64,
+    deadline: Deadline,
+) -> io::Result<Box<dyn Read + 'a>> {
+    let packed = Timed(range(bytes, block.offset, block.packed_size)?, deadline);
+    let mut stream: Box<dyn Read> = Box::new(BufReader::new(packed));
     let other_method = || unsupported("it is compressed by an unusual method");
     let chain = block.chain.as_ref().ok_or_else(other_method)?;
     // A window need not be larger than all that passes through it. Filters read a little ahead.
@@ -140,4 +149,95 @@ fn decoder<'a>(bytes: &'a Bytes, block: &Block, needed: u64) -> io::Result<Box<d
         };
     }
     Ok(stream)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::super::limits::Limits;
+    use super::*;
+
+    /// One stored block of 5 bytes, with the files `a` and `b`.
+    #[rustfmt::skip]
+    const SOUND: &[u8] = &[
+        1, 4, 6, 0, 1, 9, 5, 0, 7, 11, 1, 0, 1, 1, 0, 12, 5, 0, 8, 13, 2, 9, 2, 0, 0,
+        5, 2, 17, 9, 0, b'a', 0, 0, 0, b'b', 0, 0, 0, 0, 0,
+    ];
+
+    /// Lists an archive of the bytes `hello` and this header, with the right checksums.
+    fn list(header: &[u8], budget: &mut Budget) -> Result<Vec<Entry>, LoadError> {
+        let (size, crc) = (header.len() as u64, rawzip::crc32(header));
+        let place = [&5u64.to_le_bytes()[..], &size.to_le_bytes(), &crc.to_le_bytes()].concat();
+        let crc = rawzip::crc32(&place).to_le_bytes();
+        let bytes: Arc<[u8]> = [MAGIC, &[0, 4], &crc, &place, b"hello", header].concat().into();
+        let (size, source) = (bytes.len() as u64, Source::Memory(bytes.clone()));
+        let (name, kind) = ("hw.7z".into(), FileType::RegularFile);
+        entries(
+            &Entry { name, kind, executable: false, size, source },
+            &Bytes::Memory(bytes),
+            budget,
+        )
+    }
+
+    fn budget() -> Budget {
+        Budget::new(&Limits::SUBMISSION)
+    }
+
+    #[test]
+    fn counts_names_and_time_have_limits() {
+        let files = list(SOUND, &mut budget()).unwrap();
+        assert_eq!(*files[1].read().unwrap(), *b"llo");
+
+        let many = list(&[1, 5, 0xff, 0, 0, 0, 0, 0, 1, 0, 0], &mut budget()).unwrap_err();
+        assert!(many.to_string().contains("too long"), "{many}");
+
+        let names = [&[0][..], &b"a\0".repeat(10_000), b"\0\0b\0\0\0"].concat();
+        let length = (names.len() as u64).to_le_bytes();
+        let long = [&SOUND[..28], &[0xff], &length, &names, &[0, 0]].concat();
+        let files = list(&long, &mut budget()).unwrap();
+        assert_eq!((files[0].name.len(), &*files[1].name), (names::MAX_READ, "b"));
+
+        let mut late = budget();
+        late.deadline = Deadline::after(-1);
+        let slow = list(SOUND, &mut late).unwrap_err();
+        assert!(
+            matches!(&slow, LoadError::NeedsReview(why) if why.contains("over 60 s")),
+            "{slow}"
+        );
+        assert!(Timed(SOUND, late.deadline).read(&mut [0]).is_err());
+    }
+
+    /// A tag, any byte, or a number of nine bytes near where sums overflow.
+    fn piece() -> impl Strategy<Value = Vec<u8>> {
+        let huge = prop_oneof![any::<u64>(), u64::MAX - 40.., 199_990..200_010u64];
+        prop_oneof![
+            prop::collection::vec(prop_oneof![0..24u8, any::<u8>()], 0..3),
+            huge.prop_map(|number| [&[0xff][..], &number.to_le_bytes()].concat()),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 3000, rng_seed: RngSeed::Fixed(1), ..Default::default()
+        })]
+
+        #[test]
+        fn no_header_gives_more_than_the_archive_holds_or_blames_the_host(
+            changes in prop::collection::vec((0..SOUND.len() - 2, piece()), 1..3),
+        ) {
+            let mut header = SOUND.to_vec();
+            changes.into_iter().for_each(|(at, piece)| drop(header.splice(at..=at, piece)));
+            let Header { blocks, parts, .. } = header::parse(&header).unwrap_or_default();
+            for part in parts {
+                prop_assert!(part.offset + part.size <= blocks[part.block].size);
+            }
+            let listed = list(&header, &mut budget());
+            prop_assert!(!matches!(listed, Err(LoadError::Unreadable(_))));
+            let files = listed.unwrap_or_default();
+            let read: usize = files.iter().filter_map(|it| Some(it.read().ok()?.len())).sum();
+            prop_assert!(read <= 5 + header.len());
+        }
+    }
 }

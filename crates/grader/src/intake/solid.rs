@@ -1,16 +1,35 @@
 //! What tar and 7z share: their files can only be read in order, so all are read at once.
 
 use std::collections::BTreeMap;
+use std::io::{self, Read};
 
 use super::entry::{Entry, Source};
-use super::limits::Budget;
+use super::error::{Origin, damaged};
+use super::limits::{Budget, Deadline};
 use super::{LoadError, project};
 
-/// Takes the turn to use a decoder's memory. A download is read piece by piece, so it is never solid.
+/// Takes the turn to use a decoder's memory.
 pub fn begin(name: &str, budget: &mut Budget) -> Result<(), LoadError> {
+    // A download has no room in memory, since it is read one student at a time.
+    if budget.limits.packed_bytes == 0 {
+        let why = "Only a zip can be read one student at a time. Unpack it, and name the folder.";
+        return Err(LoadError::NeedsReview(why.into()));
+    }
+    budget.deadline.check().map_err(|error| damaged(name, Origin::Student, &error))?;
     budget.unpack(name, 1)?;
     budget.lock_large_load();
     Ok(())
+}
+
+/// An archive's packed bytes, until the deadline. No size bounds a decoder's work, since an empty
+/// block of a few bytes can make it set up megabytes.
+pub struct Timed<R>(pub R, pub Deadline);
+
+impl<R: Read> Read for Timed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.check()?;
+        self.0.read(buffer)
+    }
 }
 
 /// The files to read, by their position in the archive. The smallest get the room first.

@@ -16,7 +16,8 @@ use super::entry::{Entry, EntryList, Source};
 use super::error::{Origin, damaged, unsupported};
 use super::limits::{Budget, MAX_WINDOW};
 use super::read::{Bytes, read_exactly};
-use super::{LoadError, names, solid};
+use super::solid::{self, Timed};
+use super::{LoadError, names};
 
 const GZIP: &[u8] = b"\x1f\x8b";
 const XZ: &[u8] = b"\xfd7zXZ\0";
@@ -40,7 +41,9 @@ pub fn entries(
     budget: &mut Budget,
 ) -> Result<Vec<Entry>, LoadError> {
     let failed = |error| damaged(&archive.name, Origin::Student, &error);
-    let open = || decoder(RangeReader::new(bytes, 0..archive.size), start).map_err(failed);
+    let deadline = budget.deadline;
+    let packed = || Timed(RangeReader::new(bytes, 0..archive.size), deadline);
+    let open = || decoder(packed(), start).map_err(failed);
     solid::begin(&archive.name, budget)?;
     let most = budget.left_to_pass() + 1;
     let mut stream = open()?.take(most);
@@ -86,9 +89,8 @@ fn list(name: &str, stream: &mut impl Read, budget: &mut Budget) -> Result<Vec<E
             EntryType::Link | EntryType::Symlink => FileType::Symlink,
             _ => FileType::Unknown,
         };
-        // A name that is cut here is too long to be accepted anyway.
         let path = member.path_bytes();
-        let name = names::decode(&path[..path.len().min(4096)]);
+        let name = names::decode(&path[..path.len().min(names::MAX_READ)]);
         let executable = member.header().mode().map_err(failed)? & 0o100 != 0;
         let source = Source::Packed(position);
         listing.add(Entry { name, kind, executable, size, source }, budget)?;
