@@ -13,7 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use jaild_grader::intake::Listing;
 use jaild_grader::{
-    Checked, Jails, Mark, Params, Recorder, ResumeFile, SampleRun, Task, TaskOptions, Ungradable,
+    Checked, Jails, Mark, Params, Recorder, ResumeFile, Roster, SampleRun, Task, TaskOptions,
+    Ungradable,
 };
 use jaild_protocol::client::{Cancel, Engine, quoted_path};
 use jaild_protocol::{EXIT_REFUSED, Refusal};
@@ -95,7 +96,7 @@ fn check(target: &Target, options: &Options) -> Result<bool, String> {
     let mut report = options.report(task.title(), false)?;
     let Checked { runs, notes, has_reference } =
         task.check(&jails).map_err(|fault| fault.to_string())?;
-    report.expect_owners(&[])?;
+    report.address_feedback(&[], None)?;
     let names = runs.iter().map(|run| &*run.mark.submission);
     outputs::check(&mut report, names, None, task.inputs(), &[])?;
     for (position, run) in runs.iter().enumerate() {
@@ -133,19 +134,20 @@ fn grade(target: &Target, options: &Options, interruption: &Interruption) -> Res
     }
     let earlier = resume.as_ref().map_or_else(Vec::new, ResumeFile::earlier);
     let (classes, submissions, bulk) = (&options.class, &options.submissions, options.bulk());
-    let class = Listing { classes, submissions, bulk, earlier: &earlier }.list()?;
+    let ids = &roster.as_ref().map_or_else(Vec::new, Roster::canvas_ids);
+    let mut class = Listing { classes, submissions, bulk, earlier: &earlier, ids }.list()?;
     let engine = target.engine();
     let loaded = load(&engine, options);
     interruption.is_deferred.store(true, SeqCst);
     let title = loaded.as_ref().map_or("", |(.., task)| task.title());
     let roster = match (roster, &loaded) {
         (Some(_), Err(fault)) => return Err(fault.to_string()),
-        (Some(roster), _) => Some(roster.matched(options.column.as_deref(), title, &class)?),
+        (Some(roster), _) => Some(roster.matched(options.column.as_deref(), title, &mut class)?),
         (None, _) => None,
     };
     let mut report = options.report(title, is_resume_the_report)?;
     report.expect(class.len())?;
-    report.expect_owners(&class)?;
+    report.address_feedback(&class, roster.as_ref())?;
     roster.into_iter().for_each(|roster| report.roster(roster));
     // If the assignment did not load, treat all its files as inputs.
     let inputs = loaded.as_ref().map_or(from_ref(&options.assignment), |(.., task)| task.inputs());

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jaild_grader::intake::{Bulk, Listing};
 use jaild_grader::{Jails, Params, Ungradable, handout};
 use jaild_protocol::client::quoted_path;
+use jaild_protocol::text::printable;
 
 use crate::grade::{print_note, status};
 use crate::target::Target;
@@ -54,12 +55,17 @@ pub fn unpack(options: &UnpackOptions) -> u8 {
     let UnpackOptions { folder, submissions, class, bulk } = options;
     let run = || {
         handout::ensure_unused(folder)?;
-        let class = Listing { classes: class, submissions, bulk: *bulk, earlier: &[] }.list()?;
+        let class =
+            Listing { classes: class, submissions, bulk: *bulk, ..Listing::default() }.list()?;
         let mut written = 0;
         for pending in &class {
+            let name = printable(&pending.name);
             match handout::unpack(pending, folder)? {
-                Ok(()) => written += 1,
-                Err(why) => print_note(&format!("{} is left out. {why}", pending.name))?,
+                Ok(note) => {
+                    written += 1;
+                    note.iter().try_for_each(|it| print_note(&format!("{name}: {it}")))?;
+                }
+                Err(why) => print_note(&format!("{name} is left out. {why}"))?,
             }
         }
         print_note(&format!(

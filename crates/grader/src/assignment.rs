@@ -28,6 +28,7 @@ use self::folder::Folder;
 use self::manifest::{Manifest, NAME as MANIFEST};
 use self::reader::{Reader, fixed_limits};
 use self::samples::SamplePaths;
+pub use self::samples::shortfall;
 use self::scoring::Points;
 use self::singles::Stated;
 use crate::engine::harness::{Harness, HarnessInputs, Secrets};

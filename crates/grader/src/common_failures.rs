@@ -1,11 +1,15 @@
 //! Detects a broken assignment that has no reference solution: many different submissions fail one
 //! step with the same message, and none passes that step.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::sync::{Arc, LazyLock};
 
-use jaild_protocol::Verdict;
 use jaild_protocol::text::{excerpt, quoted};
+use jaild_protocol::{Refusal, Verdict};
 use regex_lite::Regex;
 
 use crate::engine::harness::{error_lines, has_word, regex, start_failures, stem};
@@ -37,12 +41,48 @@ type Step = Option<String>;
 /// A step that failed, and a message that names nothing of the student's.
 pub type Signature = (Step, String);
 
+/// Holds a few numbers for each waiting mark. The marks themselves wait on disk.
 #[derive(Default)]
 pub struct CommonFailures {
-    /// The steps that at least one submission passed.
-    passed: BTreeSet<Step>,
-    /// Marks that are held until the class is done, each with its position in the class.
-    held: Vec<(usize, Mark, Vec<Signature>)>,
+    hasher: RandomState,
+    /// The hashes of the steps that at least one submission passed.
+    passed: HashSet<u64>,
+    held: Vec<Held>,
+    /// An unlinked file, and its size.
+    file: Option<(Arc<File>, u64)>,
+}
+
+/// A mark that waits until each step that it failed is passed, or the class is done.
+struct Held {
+    /// In the class.
+    position: usize,
+    max_score: f64,
+    key: u64,
+    /// The hashes of each step that nobody has passed, and of its signature.
+    failures: Vec<(u64, u64)>,
+    stored: Stored,
+}
+
+enum Stored {
+    /// The file, offset and length of the mark and its signatures, as JSON.
+    Disk(Arc<File>, u64, usize),
+    /// For a mark that need not wait, or if the disk is full.
+    Memory(Box<(Mark, Vec<Signature>)>),
+}
+
+impl Held {
+    fn read(self) -> (Mark, Vec<Signature>) {
+        let (file, offset, mut json) = match self.stored {
+            Stored::Memory(both) => return *both,
+            Stored::Disk(file, offset, length) => (file, offset, vec![0; length]),
+        };
+        let read =
+            file.read_exact_at(&mut json, offset).and_then(|()| Ok(serde_json::from_slice(&json)?));
+        read.unwrap_or_else(|error| {
+            let why = Refusal::host(format!("can't read a mark back from TMPDIR: {error}"));
+            (Mark::ungradable(self.max_score, why.into()), Vec::new())
+        })
+    }
 }
 
 impl CommonFailures {
@@ -52,49 +92,68 @@ impl CommonFailures {
         position: usize,
         mark: Mark,
         signatures: Vec<Signature>,
-    ) -> Vec<(usize, Mark)> {
+    ) -> impl Iterator<Item = (usize, Mark)> + use<> {
+        let hash = |step: Option<&str>| self.hasher.hash_one(step);
         let earning = mark.cases.iter().filter(|case| case.score > 0.0 || case.is_accepted());
         // The tests of a report are named after their case.
         let steps = earning.flat_map(|case| {
             case.name.match_indices('/').map(|(at, _)| &case.name[..at]).chain([&*case.name])
         });
-        self.passed.extend(steps.map(|name| Some(name.into())));
-        self.passed.extend((!mark.cases.is_empty()).then_some(None));
-        self.held.push((position, mark, signatures));
-        for (.., signatures) in &mut self.held {
-            signatures.retain(|(step, _)| !self.passed.contains(step));
+        let known = self.passed.len();
+        self.passed.extend(steps.map(Some).chain(mark.cases.first().map(|_| None)).map(hash));
+        let failures =
+            signatures.iter().map(|it| (hash(it.0.as_deref()), self.hasher.hash_one(it)));
+        let failures = Vec::from_iter(failures.filter(|(step, _)| !self.passed.contains(step)));
+        let mut settled = Vec::new();
+        if self.passed.len() > known {
+            for held in &mut self.held {
+                held.failures.retain(|(step, _)| !self.passed.contains(step));
+            }
+            (settled, self.held) = self.held.drain(..).partition(|it| it.failures.is_empty());
         }
-        let settled;
-        (settled, self.held) =
-            std::mem::take(&mut self.held).into_iter().partition(|it| it.2.is_empty());
-        settled.into_iter().map(|(position, mark, _)| (position, mark)).collect()
+        let (max_score, key) = (mark.max_score, self.hasher.hash_one(&mark.key));
+        let both = Box::new((mark, signatures));
+        let stored = if failures.is_empty() { None } else { self.store(&both).ok() };
+        let list = if failures.is_empty() { &mut settled } else { &mut self.held };
+        let stored = stored.unwrap_or(Stored::Memory(both));
+        list.push(Held { position, max_score, key, failures, stored });
+        settled.into_iter().map(|held| (held.position, held.read().0))
+    }
+
+    fn store(&mut self, both: &(Mark, Vec<Signature>)) -> io::Result<Stored> {
+        let (file, size) = match &mut self.file {
+            Some(file) => file,
+            none => none.insert((tempfile::tempfile()?.into(), 0)),
+        };
+        let (json, offset) = (serde_json::to_vec(both)?, *size);
+        file.write_all_at(&json, offset)?;
+        *size += json.len() as u64;
+        Ok(Stored::Disk(file.clone(), offset, json.len()))
     }
 
     /// Returns the held marks, once the whole class has been graded.
-    pub fn finish(self) -> Vec<(usize, Mark)> {
-        let mut alike: BTreeMap<&Signature, BTreeSet<&str>> = BTreeMap::new();
-        for (_, mark, signatures) in &self.held {
-            for signature in signatures {
-                alike.entry(signature).or_default().insert(&mark.key);
-            }
-        }
-        let settle = |(position, mark, signatures): &(usize, Mark, Vec<Signature>)| {
-            let Some(shared @ (step, text)) =
-                signatures.iter().find(|it| alike[it].len() >= QUORUM)
-            else {
-                return (*position, mark.clone());
+    pub fn finish(self) -> impl Iterator<Item = (usize, Mark)> {
+        let all = self.held.iter().flat_map(|held| held.failures.iter().map(|it| (it.1, held.key)));
+        let mut alike = Vec::from_iter(all);
+        alike.sort_unstable();
+        alike.dedup();
+        let alike = alike.chunk_by(|one, next| one.0 == next.0).filter(|it| it.len() >= QUORUM);
+        let counts = HashMap::<_, _>::from_iter(alike.map(|it| (it[0].0, it.len())));
+        self.held.into_iter().map(move |held| {
+            let (position, (mark, signatures)) = (held.position, held.read());
+            let counted = |it| Some((it, counts.get(&self.hasher.hash_one(it))?));
+            let Some(((step, text), count)) = signatures.iter().find_map(counted) else {
+                return (position, mark);
             };
             let case = step.as_ref().map(|name| format!("the case {}", quoted(name)));
             let step = case.unwrap_or("the build".into());
             let why = Ungradable::Assignment(format!(
-                "{step} fails with one message for {} different submissions, and works for none: \
-                 mend it, or add a reference solution. It said: \"{}\"",
-                alike[shared].len(),
+                "{step} fails with one message for {count} different submissions, and works for \
+                 none: mend it, or add a reference solution. It said: \"{}\"",
                 excerpt(text, 400)
             ));
-            (*position, Mark::ungradable(mark.max_score, why))
-        };
-        self.held.iter().map(settle).collect()
+            (position, Mark::ungradable(mark.max_score, why))
+        })
     }
 }
 
@@ -156,4 +215,23 @@ fn signature(lines: &[&str], names: &[&String]) -> Option<String> {
             || has_word(&text, stem(name)) && text.contains(&format!("{}.", stem(name)))
     };
     (!text.is_empty() && !names.iter().any(is_named)).then_some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_waiting_mark_is_on_disk_and_comes_back_whole() {
+        let mark = |verdict| Mark::of_cases(1.0, vec![CaseMark::new("1", 1.0, verdict, "a\u{1b}")]);
+        let (failed, passed) = (mark(GradeVerdict::WrongAnswer), mark(GradeVerdict::Accepted));
+        let mut common = CommonFailures::default();
+        assert_eq!(
+            common.add(0, failed.clone(), vec![(Some("1".into()), "no tool".into())]).count(),
+            0
+        );
+        assert!(matches!(common.held[0].stored, Stored::Disk(..)));
+        let settled = Vec::from_iter(common.add(1, passed.clone(), Vec::new()));
+        assert_eq!(settled, [(0, failed), (1, passed)]);
+    }
 }

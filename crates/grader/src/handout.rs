@@ -1,5 +1,6 @@
 //! Writes files for people to read: a kit for students, or a class's submissions.
 
+use std::collections::HashSet;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -10,7 +11,7 @@ use jaild_protocol::client::quoted_path;
 
 use crate::engine::{Loaded, Verify};
 use crate::intake::Pending;
-use crate::report::file_stem;
+use crate::report::{file_stem, unwritable};
 use crate::scratch::Scratch;
 use crate::submission::{Solution, Tree};
 use crate::{Jails, Params, Result, Ungradable, assignment};
@@ -19,17 +20,13 @@ use crate::{Jails, Params, Result, Ungradable, assignment};
 pub fn ensure_unused(folder: &Path) -> Result<(), String> {
     match fs::read_dir(folder).map(|mut entries| entries.next()) {
         Ok(Some(_)) => Err(format!("{} is not empty: name a new folder", quoted_path(folder))),
-        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(failure(folder, error)),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(unwritable(folder, error)),
         _ => Ok(()),
     }
 }
 
-fn failure(path: &Path, error: io::Error) -> String {
-    format!("can't write {}: {error}", quoted_path(path))
-}
-
 fn write_tree(folder: &Path, files: &Tree) -> Result<(), String> {
-    fs::create_dir_all(folder).map_err(|error| failure(folder, error))?;
+    fs::create_dir_all(folder).map_err(|error| unwritable(folder, error))?;
     files.iter().try_for_each(|(name, file)| {
         let (path, mode) = (folder.join(name), if file.executable { 0o777 } else { 0o666 });
         let write = || {
@@ -41,15 +38,16 @@ fn write_tree(folder: &Path, files: &Tree) -> Result<(), String> {
                 .open(&path)?
                 .write_all(&file.bytes)
         };
-        write().map_err(|error| failure(&path, error))
+        write().map_err(|error| unwritable(&path, error))
     })
 }
 
-/// Writes what grading would see of a submission. The inner error says why it can't be read.
-pub fn unpack(pending: &Pending, into: &Path) -> Result<Result<(), String>, String> {
-    match pending.load() {
-        Ok(submission) => {
-            write_tree(&into.join(file_stem(&pending.name)), &submission.files).map(Ok)
+/// Writes what grading would see of a submission, for an assignment that names no report. Returns a
+/// note on what was left out. The inner error says why the submission can't be read.
+pub fn unpack(pending: &Pending, into: &Path) -> Result<Result<Option<String>, String>, String> {
+    match pending.load_for(Some(&HashSet::new())) {
+        Ok((submission, note)) => {
+            write_tree(&into.join(file_stem(&pending.name)), &submission.files).map(|()| Ok(note))
         }
         Err(why) => Ok(Err(why.to_string())),
     }
@@ -71,7 +69,7 @@ pub fn write_kit(
         return Err(Ungradable::Assignment(cause));
     }
     let loaded = assignment::load(path, params, jails)?;
-    let kit = assignment::kit::pack(path, &loaded.suite, &jails.languages)?;
+    let kit = assignment::kit::pack(path, &loaded.suite, jails)?;
     let scratch = Scratch::new("kit")
         .map_err(|error| Refusal::host(format!("can't make a temporary folder: {error}")))?;
     write_tree(scratch.path(), &kit.files).map_err(Ungradable::Assignment)?;
@@ -97,9 +95,5 @@ fn verify(
     let Loaded { suite, scoring, .. } = assignment::load(kit, params, jails)?;
     let Some(reference) = reference else { return Ok(()) };
     let mark = scoring.mark(&suite.attempt(reference, Verify::Nothing, jails)?)?;
-    match mark.cases.iter().find(|case| !case.is_accepted()) {
-        Some(case) => Err(Ungradable::Assignment(format!("{}: {}", case.name, case.message))),
-        None if mark.cases.is_empty() => Err(Ungradable::Assignment(mark.message)),
-        None => Ok(()),
-    }
+    assignment::shortfall(&mark).map_or(Ok(()), |why| Err(Ungradable::Assignment(why)))
 }

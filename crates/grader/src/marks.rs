@@ -195,6 +195,9 @@ pub struct Excerpt {
     /// The number of the first line that differs. It is past the last if the text ends too soon.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub differs: Option<usize>,
+    /// An interactive case's input, which the checker reads in place of the program.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_checkers: bool,
 }
 
 fn is_zero(count: &usize) -> bool {

@@ -17,6 +17,7 @@ mod text;
 use std::path::{Path, PathBuf};
 
 use self::destination::Destination;
+pub(crate) use self::destination::unwritable;
 use self::feedback::Feedback;
 pub(crate) use self::feedback::stem as file_stem;
 use self::feedback_zip::FeedbackZip;
@@ -25,7 +26,7 @@ use self::format::Layout;
 use self::spool::{Marks, Spool};
 pub(crate) use self::text::to_json;
 use crate::intake::Pending;
-use crate::{GradeVerdict, Mark, MatchedRoster};
+use crate::{Mark, MatchedRoster};
 
 pub struct Report {
     layout: Layout,
@@ -79,19 +80,16 @@ impl Report {
         self.roster = Some(roster).filter(|_| self.layout.format == Format::Csv);
     }
 
-    /// Refuses a zip of feedback in which Moodle could place no file.
-    pub fn expect_owners(&self, class: &[Pending]) -> Result<(), String> {
-        let blank = Mark::failed(0.0, GradeVerdict::Invalid, "");
-        let has_owner = |it: &Pending| feedback_zip::owner(&it.label(blank.clone())).is_some();
-        if self.zip.is_none() || class.iter().any(has_owner) {
-            return Ok(());
-        }
-        Err("a zip of feedback is for Moodle, and no submission has an id from its download: give \
-             --feedback a folder"
-            .into())
+    /// Decides who gets each file in a zip of feedback. Refuses one in which Moodle could place none.
+    pub fn address_feedback(
+        &mut self,
+        class: &[Pending],
+        roster: Option<&MatchedRoster>,
+    ) -> Result<(), String> {
+        self.zip.as_mut().map_or(Ok(()), |zip| zip.address(class, roster))
     }
 
-    pub fn is_zip(feedback: &Path) -> bool {
+    fn is_zip(feedback: &Path) -> bool {
         let is_folder = feedback.is_dir() || feedback.to_string_lossy().ends_with('/');
         !is_folder && feedback.extension().is_some_and(|it| it.eq_ignore_ascii_case("zip"))
     }
@@ -135,7 +133,7 @@ impl Report {
         let marks = self.spool.marks();
         let notes = || {
             let filled = self.roster.as_ref().map(|it| it.fill(marks.iter())).transpose()?;
-            let zipped = self.zip.as_ref().map_or(Ok(None), |_| feedback_zip::note(marks))?;
+            let zipped = self.zip.as_ref().map_or(Ok(Vec::new()), |zip| zip.notes(marks))?;
             Ok(filled.into_iter().flat_map(|it| it.notes).chain(zipped).collect())
         };
         notes().map_err(|error: std::io::Error| format!("can't read the marks back: {error}"))

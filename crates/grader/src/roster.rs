@@ -9,14 +9,15 @@ use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::Path;
 
+use encoding_rs::{Encoding, UTF_8};
 use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::{excerpt, printable, quoted};
 
 use self::form::{Form, Owners};
 use self::sheet::{Sheet, points};
+use crate::Mark;
 use crate::files::read_start;
 use crate::intake::Pending;
-use crate::{GradeVerdict, Mark};
 
 const MAX_MIB: u64 = 16;
 const NAME_LIMIT: usize = 100;
@@ -54,23 +55,23 @@ impl Roster {
         Ok(Self { sheet: sheet.map_err(|why| unusable(&name, &why))?, name })
     }
 
-    pub fn is_moodle(&self) -> bool {
-        canvas::id_column(&self.sheet).is_none()
+    pub fn canvas_ids(&self) -> Vec<String> {
+        let ids = canvas::id_column(&self.sheet).into_iter().flat_map(|it| self.sheet.cells(it));
+        ids.map(String::from).collect()
     }
 
     /// Finds the column for the marks, by `column` or else the assignment's `title`, and the rows of
-    /// each submission. Refuses a roster that has none of them.
+    /// each submission. Refuses a roster that has none of them. Submissions that the roster shows to be
+    /// groups' become so.
     pub fn matched(
         self,
         column: Option<&str>,
         title: &str,
-        class: &[Pending],
+        class: &mut [Pending],
     ) -> Result<MatchedRoster, String> {
-        let (is_moodle, Self { name, sheet }) = (self.is_moodle(), self);
-        let blank = Mark::failed(0.0, GradeVerdict::Invalid, "");
-        let class = Vec::from_iter(class.iter().map(|it| it.label(blank.clone())));
+        let (is_moodle, Self { name, sheet }) = (canvas::id_column(&self.sheet).is_none(), self);
         let (form, mut owners) =
-            look_up(&sheet, column, title, &class).map_err(|why| unusable(&name, &why))?;
+            look_up(&sheet, column, title, class).map_err(|why| unusable(&name, &why))?;
         let mut claims = vec![0; sheet.rows.len()];
         owners.iter().flatten().flatten().for_each(|row| claims[*row] += 1);
         for owners in &mut owners {
@@ -78,7 +79,7 @@ impl Roster {
                 *owners = Err("another submission belongs to the same student or group");
             }
         }
-        let owners = class.into_iter().map(|it| it.submission).zip(owners).collect();
+        let owners = class.iter().map(|it| it.name.clone()).zip(owners).collect();
         Ok(MatchedRoster { sheet, form, is_moodle, owners })
     }
 }
@@ -87,7 +88,7 @@ fn look_up(
     sheet: &Sheet,
     column: Option<&str>,
     title: &str,
-    class: &[Mark],
+    class: &mut [Pending],
 ) -> Result<(Form, Vec<Owners>), String> {
     if sheet.rows.is_empty() {
         return Err("it has no students: clear the LMS's filters, and download it again".into());
@@ -108,12 +109,12 @@ fn look_up(
     match (class.first(), owners.first()) {
         (Some(first), _) if !is_split && owners.iter().all(Result::is_err) => Err(format!(
             "no submission has an id to match. If {} is an LMS's download, give it with --class",
-            quoted(&first.submission)
+            quoted(&first.name)
         )),
         (Some(first), Some(Err(why))) if owners.iter().all(Result::is_err) => Err(format!(
             "no submission matches a row. The first is {}, and {why}: give the roster and the \
              download of one assignment",
-            quoted(&first.submission)
+            quoted(&first.name)
         )),
         _ => Ok((form, owners)),
     }
@@ -124,6 +125,19 @@ fn unusable(roster: &str, why: &str) -> String {
 }
 
 impl MatchedRoster {
+    /// Whether `id` is that of a student who does not belong to the submission.
+    pub(crate) fn is_outsider(&self, id: &str, submission: &str) -> bool {
+        let members = self.owners.get(submission).into_iter().flatten().flatten();
+        let members = Vec::from_iter(members);
+        self.form.students.get(id).is_some_and(|row| !members.contains(&row))
+    }
+
+    /// Moodle gets back the bytes that were saved, since it can be told their encoding. Canvas reads
+    /// only UTF-8, and imports no names.
+    fn encoding(&self) -> &'static Encoding {
+        self.sheet.legacy.filter(|_| self.is_moodle).unwrap_or(UTF_8)
+    }
+
     pub fn fill(&self, marks: impl Iterator<Item = io::Result<Mark>>) -> io::Result<Filled<'_>> {
         let Self { sheet, form, .. } = self;
         let mut cells = vec![None; sheet.rows.len()];
@@ -195,10 +209,14 @@ impl MatchedRoster {
                         it drops their fractions: check its preview";
             notes.push(note.into());
         }
-        if sheet.is_legacy {
-            let note = "the roster is not Unicode, and was read as Windows-1252. If its letters \
-                        come out wrong, save it as \"CSV UTF-8\"";
-            notes.push(note.into());
+        if let Some(legacy) = sheet.legacy.map(Encoding::name) {
+            notes.push(match self.is_moodle {
+                true => format!(
+                    "the roster is not Unicode, and keeps its encoding: choose that in Moodle's \
+                     upload form. It looks like {legacy}"
+                ),
+                false => format!("the roster was read as {legacy}, and is now UTF-8"),
+            });
         }
         notes
     }
@@ -206,6 +224,6 @@ impl MatchedRoster {
 
 impl Filled<'_> {
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.roster.sheet.write(out, self.roster.form.column, &self.marks)
+        self.roster.sheet.write(out, self.roster.form.column, &self.marks, self.roster.encoding())
     }
 }

@@ -130,19 +130,16 @@ impl Task {
         deliver: impl Fn(usize, Mark) + Sync,
     ) {
         let common_failures = Mutex::new(CommonFailures::default());
-        let deliver = |marks: Vec<(usize, Mark)>| {
-            for (position, mark) in marks {
-                deliver(position, class[position].label(mark));
-            }
-        };
+        let deliver =
+            |(position, mark): (usize, Mark)| deliver(position, class[position].label(mark));
         jails.map(&Vec::from_iter(class.iter().enumerate()), |&(position, pending)| {
             let (mark, signatures) = self
                 .grade_fairly(pending, jails, &earlier)
                 .unwrap_or_else(|fault| (Mark::ungradable(self.max_score(), fault), Vec::new()));
             let settled = lock(&common_failures).add(position, mark, signatures);
-            deliver(settled);
+            settled.for_each(deliver);
         });
-        deliver(std::mem::take(&mut *lock(&common_failures)).finish());
+        std::mem::take(&mut *lock(&common_failures)).finish().for_each(deliver);
     }
 
     /// A remembered time limit is derived again before a time-out counts.

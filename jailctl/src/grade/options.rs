@@ -111,11 +111,6 @@ impl Options {
             checked.map_err(|refusal| refusal.message)?;
         }
         let roster = Roster::read(path)?;
-        if !roster.is_moodle() && self.feedback.as_deref().is_some_and(Report::is_zip) {
-            return Err("a zip of feedback is for Moodle, and the roster is Canvas's: give \
-                        --feedback a folder"
-                .into());
-        }
         if self.format() != Format::Csv {
             print_note("the roster is not filled in, since the report is not CSV")?;
         }

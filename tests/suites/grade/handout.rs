@@ -21,7 +21,8 @@ fn unpack_gives_each_student_a_folder_and_replaces_nothing() {
     class.write("in/Ada King_11_assignsubmission_file/hw/main.py", "print(1)");
     class.write("in/Ada King_11_assignsubmission_file/hw/.DS_Store", "");
     class.write("in/Ben Noyce_12_assignsubmission_file/main.py", "print(2)");
-    jailctl(folder, "unpack out in").exits(0).complains("2 of 2");
+    folder.sh("cd in/Ben*; truncate -s 2M report.pdf").exits(0);
+    jailctl(folder, "unpack out in").exits(0).complains("2 of 2").complains("'report.pdf' is too");
     assert_eq!(listing(folder, "out"), "Ada King_11/main.py Ben Noyce_12/main.py");
     jailctl(folder, "unpack out in").exits(71).complains("is not empty");
     class.write("broken.zip", "PK\x03\x04");
@@ -104,6 +105,10 @@ cases = ["big"]
             "{file}"
         );
     }
+    class.write("slow.py", &format!("import time\ntime.sleep(9)\n{program}"));
+    let slow = jailctl(folder, "grade --format json kit slow.py");
+    let cases = mark_of(&slow, "slow.py").result["cases"].clone();
+    assert!(cases[0]["verdict"] == "wall_time" && cases[2]["score"] == 0, "{cases}");
     let run = jailctl(folder, "grade --format json kit right.py wrong.py");
     let scores = ["right.py", "wrong.py"].map(|name| mark_of(&run, name).result["score"].clone());
     assert_eq!(scores, [5, 1]);

@@ -284,6 +284,32 @@ fn canvas_is_split_by_user() {
 }
 
 #[test]
+fn a_canvas_groups_number_is_no_id_and_a_files_number_is_none_either() {
+    let arrivals = Arrivals::made_by(
+        r#"
+        download('mixed', {'ada_101_5001_main.py': 'A', 'eve_102_5002_101_5001_main.py': 'E',
+            'lab_300_103_5003_main.py': 'L', 'red_2026_104_5004_a.py': 'R', 'red_2026_104_5005_b.py': 'S'})
+        download('series', {'team_101_7001_5001_main.py': 'A', 'team_102_7002_5002_main.py': 'B'})
+        download('numbered', {'ada_101_5001_20231_hw.py': 'A', 'ben_102_5002_20232_hw.py': 'B'})
+        "#,
+    );
+    assert_eq!(
+        arrivals.class("mixed"),
+        [
+            "ada #101: main.py=A",
+            "eve #102: 101_5001_main.py=E",
+            "lab_300 #103: main.py=L",
+            "red_2026 #104: a.py=R b.py=S"
+        ]
+    );
+    assert_eq!(
+        arrivals.class("series"),
+        ["team_101 #7001: main.py=A", "team_102 #7002: main.py=B"]
+    );
+    assert_eq!(arrivals.class("numbered"), ["ada #101: 20231_hw.py=A", "ben #102: 20232_hw.py=B"]);
+}
+
+#[test]
 fn blackboard_gives_the_last_attempt_with_files() {
     let arrivals = Arrivals::made_by(
         r#"

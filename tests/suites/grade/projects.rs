@@ -70,13 +70,16 @@ fn a_projects_headers_and_library_are_found() {
         &[
             ("c/src/main.c", "#include \"lab/one.h\"\nint main(void) { puts(ONE); }"),
             ("c/include/lab/one.h", "#include <stdio.h>\n#define ONE \"1\""),
+            ("cmake/src/main.c", "#include <one.h>\nint main(void) { puts(ONE); }"),
+            ("cmake/include/one.h", "#include <stdio.h>\n#define ONE \"1\""),
+            ("cmake/include/stdio.h", "#error The system's header comes first"),
             ("cargo/Cargo.toml", "[package]\nname = 'lab-1'"),
             ("cargo/src/main.rs", "use lab_1::show;\nfn main() { show() }"),
             ("cargo/src/lib.rs", "mod one;\npub fn show() { println!(\"{}\", crate::one::ONE) }"),
             ("cargo/src/one.rs", "pub const ONE: u8 = 1;"),
         ],
     );
-    assert_eq!(scores(&graded(&class, "c cargo")), "c=1 cargo=1");
+    assert_eq!(scores(&graded(&class, "c cargo cmake")), "c=1 cargo=1 cmake=1");
 }
 
 #[test]
@@ -189,6 +192,18 @@ fn libraries_in_an_uploaded_zip_count_against_no_limit() {
 }
 
 #[test]
+fn a_class_in_a_tar_or_7z_is_to_be_unpacked_first() {
+    let files = ["in/ada_101_5001_main.sh", "in/ben_102_5002_main.sh"];
+    let class = class("", &files.map(|name| (name, "echo 1")));
+    class.0.sh("tar czf all.tgz in && 7z a all.7z in").exits(0);
+    for name in ["all.tgz", "all.7z"] {
+        says(&graded(&class, name)[0], "If it holds a class, unpack it");
+        class.run(&format!("--class {name}")).exits(71).complains("Unpack it, and name the folder");
+    }
+    assert_eq!(scores(&graded(&class, "in")), "ada_101=1 ben_102=1");
+}
+
+#[test]
 fn canvas_copies_get_their_names_back_and_lateness_is_reported() {
     let class = class(
         "",
@@ -205,6 +220,8 @@ fn canvas_copies_get_their_names_back_and_lateness_is_reported() {
     assert_eq!(scores(&rows), "ada_101=1 ben_102=1 cy_103=1");
     assert!(rows[0]["late"] == true && rows[1]["late"].is_null(), "{rows:?}");
     says(&rows[1], "'hw.py' is an earlier upload");
+    let table = class.run("in").out();
+    assert!(table.contains("ben (102)") && !table.contains("Left out"), "{table}");
 }
 
 #[test]

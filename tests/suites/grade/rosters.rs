@@ -72,13 +72,14 @@ fn a_worksheet_is_filled_by_id_however_it_was_saved() {
     for (encoding, delimiter, start) in
         [("cp1252", ";", "sep=;\\n"), ("utf-16", "\\t", ""), ("utf-8", ";", "Marks;;;\\n\\n")]
     {
+        let written = if encoding == "cp1252" { encoding } else { "utf-8" };
         let script = format!(
             r#"python3 -c 'import csv
 rows = csv.reader(open("sheet.csv", encoding="utf-8-sig", newline=""))
 with open("saved.csv", "w", encoding="{encoding}", newline="") as out:
     out.write("{start}")
     csv.writer(out, delimiter="{delimiter}").writerows([c.replace(".00", ",0") for c in r] + [""] for r in rows)
-' && $GRADE in --roster saved.csv --resume marks.jsonl > back.csv"#
+' && $GRADE in --roster saved.csv --resume marks.jsonl | iconv -f {written} -t utf-8 > back.csv"#
         );
         run(&course, &script).exits(0);
         let expected = filled[3..].replace("20.00", "\"20,0\"");
@@ -101,13 +102,68 @@ fn a_groups_mark_goes_to_its_members_and_not_to_the_participant_with_its_id() {
         Osallistuja 8,Di Oak,x,R/D_1,@,\"10,00\",Kyllä,-\r\n\
         Osallistuja 9,Eve Ek,x,C,@,\"10,00\",Kyllä,-\r\n";
     let course = download(&entries, &with(sheet, &[""; 5]));
-    let graded = run(&course, &format!("{FILL} --feedback back.zip && {ZIPPED}"));
-    graded.exits(0).complains("Gone_7 (10): its group is not in the roster");
-    assert!(graded.out().contains("RD 1_5_assignsubmission_file_feedback.html"));
+    run(&course, FILL).exits(0).complains("Gone_7 (10): its group is not in the roster");
     assert_eq!(text(&course, "back.csv"), with(sheet, &["0", "\"3,33\"", "", "\"3,33\"", "10"]));
 
     run(&course, "sed -i 's/,Ryhmä//; s/,x,[^,]*/,x/' sheet.csv; rm -r in/C-*").exits(0);
     run(&course, FILL).exits(71).complains("column of groups");
+}
+
+/// Moodle reads a file's id as a participant's number or as a group's, depending on its version.
+#[test]
+fn a_groups_page_has_no_id_that_is_a_strangers_number() {
+    let entries = [
+        ("Owls_5_assignsubmission_file/", "ada"),
+        ("Bats_7_assignsubmission_file/", "half"),
+        ("Cats_40_assignsubmission_file/", "bob"),
+        ("Gone_6_assignsubmission_file/", "bob"),
+    ];
+    let sheet = "Identifier,Full name,Status,Group,Grade,Maximum Grade\n\
+        Participant 5,Ada King,x,Bats,,10\nParticipant 6,Ben Noyce,x,Owls,,10\n\
+        Participant 7,Cy Young,x,Bats,,10\nParticipant 8,Di Oak,x,Cats,,10\n";
+    let course = download(&entries, sheet);
+    run(&course, &format!("{FILL} --resume marks.jsonl --feedback back.zip && {ZIPPED}"))
+        .exits(0)
+        .complains("Owls_5: some versions of Moodle would give it to the student who has")
+        .prints(
+            "Bats_7_assignsubmission_file_feedback.html\nCats_40_assignsubmission_file_feedback.html\n\
+             by hand/Gone (6).html\nby hand/Owls (5).html\n",
+        );
+    let marks = text(&course, "marks.jsonl");
+    assert!(marks.contains(r#""group_name":"Owls""#) && !marks.contains("student_id"), "{marks}");
+
+    let alone = format!("$GRADE in --out marks.csv --feedback back.zip && {ZIPPED}");
+    run(&course, &alone).exits(0).complains("If they are groups, add --roster");
+    course.sh("cd in; mv Owls* 'Team 1_5_assignsubmission_file'; rm -r [BCG]*").exits(0);
+    run(&course, &alone).exits(0).complains("only --roster").prints("by hand/Team 1 (5).html\n");
+}
+
+#[test]
+fn a_worksheet_in_a_code_page_matches_and_keeps_its_bytes() {
+    for (encoding, one, other) in
+        [("cp1250", "Č", "Ć"), ("cp1251", "Совы", "Коты"), ("shift_jis", "一班", "二班")]
+    {
+        let folder = |group, id| format!("{group}_{id}_assignsubmission_file/");
+        let sheet = format!(
+            "Identifier,Full name,Status,Group,Grade,Maximum Grade\r\n\
+             Participant 5,A {one},x,{one},@,3\r\nParticipant 6,B {other},x,{other},@,3\r\n"
+        );
+        let entries = [(&*folder(one, 1), "ada"), (&*folder(other, 2), "half")];
+        let course = download(&entries, &with(&sheet, &["", ""]));
+        let convert = format!(
+            "iconv -t {encoding} -f utf-8 sheet.csv > saved.csv
+            $GRADE in --roster saved.csv | iconv -f {encoding} -t utf-8"
+        );
+        run(&course, &convert).complains("keeps its encoding").prints(&with(&sheet, &["3", "1"]));
+    }
+}
+
+#[test]
+fn a_roster_tells_a_canvas_groups_number_from_an_id() {
+    let entries = [("team_2026_101_5001_", "ada"), ("kingada_102_5002_20231234_", "half")];
+    let course = download(&entries, &with(GRADEBOOK, &[""; 6]));
+    run(&course, FILL).exits(0);
+    assert_eq!(text(&course, "back.csv"), with(GRADEBOOK, &["", "10", "", "3.33", "", ""]));
 }
 
 #[test]
@@ -122,7 +178,7 @@ fn a_gradebook_is_filled_in_the_assignments_column() {
     run(&course, &format!("{FILL} --column Lab"))
         .exits(71)
         .complains("no assignment is called 'Lab': give --column one of 'Quiz (7)', 'HW (8)'\n");
-    run(&course, &format!("{FILL} --feedback back.zip")).exits(71).complains("is for Moodle");
+    run(&course, "$GRADE in --feedback back.zip").exits(71).complains("is for Moodle");
 }
 
 #[test]
@@ -160,7 +216,7 @@ fn a_bad_roster_is_refused_before_any_grading() {
     let cases: [(Vec<u8>, &str); 9] = [
         (vec![], "it is empty"),
         (b"PK\x03\x04\0\0".into(), "CSV UTF-8"),
-        (b"\xc8\xec\xff\xee,b,c,d\n".into(), "CSV UTF-8"),
+        (b"\xef\xbb\xbf\xff,b,c,d\n".into(), "CSV UTF-8"),
         ("a,b,c,d\n1,2,3,4\n".into(), "give Moodle's grading worksheet or Canvas's"),
         (scale.into(), "graded on a scale"),
         (good.replacen("20.00", "10", 1).into(), "one maximum grade"),

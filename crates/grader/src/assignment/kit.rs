@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use jaild_protocol::text::{decode_file, quoted};
+use jaild_protocol::{Limit, LimitSet};
 use jaild_toolchain::Languages;
 use jaild_toolchain::source::{extension, split_extension, split_folder};
 
@@ -21,7 +22,7 @@ use crate::engine::{Case, Report, Suite};
 use crate::files::{files_below, is_junk};
 use crate::python::FunctionTests;
 use crate::submission::Tree;
-use crate::{Result, SubmittedFile, Ungradable};
+use crate::{Jails, Result, SubmittedFile, Ungradable};
 
 pub struct Kit {
     pub files: Tree,
@@ -38,19 +39,20 @@ struct Packer<'a> {
     kept: Vec<Kept>,
 }
 
-pub fn pack(root: &Path, suite: &Suite, languages: &Languages) -> Result<Kit> {
+pub fn pack(root: &Path, suite: &Suite, jails: &Jails) -> Result<Kit> {
     let mut folder = Folder::new(root);
     let manifest = Manifest::read(&mut folder)?;
     let listed = suite.function_tests.iter().flat_map(FunctionTests::listed).collect();
     let outline = outline::outline(&manifest, &folder, listed)?;
     let kit = Kit { files: Tree::new(), notes: Vec::new(), cases: 0 };
     let mut packer = Packer { folder, suite, kit, kept: Vec::new() };
-    let overlay = packer.overlay(languages);
+    let overlay = packer.overlay(&jails.languages);
     let (functions, specs): (Vec<_>, Vec<_>) =
         outline.iter().map(|it| &it.0).partition(|it| it.is_function_test);
-    for (spec, case) in specs.into_iter().zip(&suite.cases).filter(|(_, case)| !case.weight.hidden)
-    {
-        packer.case(spec, case)?;
+    for (index, (spec, case)) in specs.into_iter().zip(&suite.cases).enumerate() {
+        if !case.weight.hidden {
+            packer.case(spec, case, suite.measured_limits(index, jails)?)?;
+        }
     }
     let prefix = suite
         .function_tests
@@ -83,6 +85,9 @@ pub fn pack(root: &Path, suite: &Suite, languages: &Languages) -> Result<Kit> {
         overlay,
         dropped_prefix: prefix.flatten().unwrap_or_default(),
         has_function_tests,
+        function_limits: function_limits(&manifest, suite)
+            .filter(|_| has_function_tests)
+            .unwrap_or_default(),
     };
     let text = plan.rewrite(manifest.text(), &mut kit.notes).map_err(Ungradable::Assignment)?;
     kit.files.insert(
@@ -91,6 +96,14 @@ pub fn pack(root: &Path, suite: &Suite, languages: &Languages) -> Result<Kit> {
     );
     kit.cases = kept.len();
     Ok(kit)
+}
+
+/// What the multiples at the top of the file have come to for function tests.
+fn function_limits(manifest: &Manifest, suite: &Suite) -> Option<LimitSet> {
+    let multiples = &manifest.raw.limits.as_ref()?.get_ref().multiples;
+    let limits = suite.function_tests.as_ref().filter(|_| !multiples.is_empty())?.limits();
+    let cpu = multiples.get(Limit::Cpu).map(|_| (Limit::Cpu, limits.cpu_ms));
+    Some([(Limit::Wall, limits.wall_ms)].into_iter().chain(cpu).collect())
 }
 
 impl Packer<'_> {
@@ -126,8 +139,8 @@ impl Packer<'_> {
         self.kit.notes.push(format!("{} is left out, since it holds a hidden test.", quoted(name)));
     }
 
-    fn case(&mut self, spec: &CaseSpec, case: &Case) -> Result<()> {
-        let mut kept = Kept { name: spec.name.clone(), points: None, framework_files: None };
+    fn case(&mut self, spec: &CaseSpec, case: &Case, limits: LimitSet) -> Result<()> {
+        let mut kept = Kept { name: spec.name.clone(), limits, ..Kept::default() };
         let has_hidden_results = matches!(case.report, Some(Report::Results(_)))
             && self.suite.recipe.overlay.values().any(hides_tests);
         if let Some(tests) = case.framework() {
@@ -166,8 +179,7 @@ impl Packer<'_> {
         let visible = BTreeSet::from_iter(tests.files().filter(|file| !hidden.contains(file)));
         hidden.iter().for_each(|file| self.leave_out(file));
         let stay = tests.files().zip(specs).filter(|(file, _)| visible.contains(file));
-        let kept =
-            stay.map(|(_, it)| Kept { name: it.name.clone(), points: None, framework_files: None });
+        let kept = stay.map(|(_, it)| Kept { name: it.name.clone(), ..Kept::default() });
         self.kept.extend(kept);
 
         let folder = self.folder.require("tests").map_err(Ungradable::Assignment)?;

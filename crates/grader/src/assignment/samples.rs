@@ -67,17 +67,20 @@ pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solut
 }
 
 pub fn right(solution: Solution) -> Sample {
-    let mismatch = |_: &[CaseMark], mark: &Mark| {
-        let is_lost = |it: &&CaseMark| it.score < it.max_score || !it.is_accepted();
-        match mark.cases.iter().find(is_lost) {
-            Some(case) => {
-                let said = format!("{} {}", case.message, case.staff_note);
-                Some(format!("it fails the case {}. {}", case.name, said.trim()))
-            }
-            None => (mark.verdict != Some(GradeVerdict::Accepted)).then(|| mark.message.clone()),
-        }
-    };
+    let mismatch = |_: &[CaseMark], mark: &Mark| shortfall(mark);
     Sample { solution, skip_reason: None, verify: Verify::Nothing, mismatch: Box::new(mismatch) }
+}
+
+/// Why a reference solution's mark is not the full one.
+pub fn shortfall(mark: &Mark) -> Option<String> {
+    let is_lost = |it: &&CaseMark| it.score < it.max_score || !it.is_accepted();
+    match mark.cases.iter().find(is_lost) {
+        Some(case) => {
+            let said = format!("{} {}", case.message, case.staff_note);
+            Some(format!("it fails the case {}. {}", case.name, said.trim()))
+        }
+        None => (mark.verdict != Some(GradeVerdict::Accepted)).then(|| mark.message.clone()),
+    }
 }
 
 pub fn wrong(solution: Solution) -> Sample {

@@ -227,8 +227,7 @@ impl<'a> Attempt<'a> {
             None if case.runs_program() => command_line(&self.program_name(), &case.job.argv),
             None => String::new(),
         };
-        // An interactive case's input is for its checker.
-        if self.suite.checkers.is_interactive || case.input.is_empty() {
+        if case.input.is_empty() {
             return Ok(());
         }
         let expected = mark.outputs.as_ref().map(|it| &it.expected);
@@ -239,7 +238,8 @@ impl<'a> Attempt<'a> {
                 .and_then(|file| input_excerpt(BufReader::new(file), expected))
                 .map_err(unreadable(path))?,
         };
-        mark.input = Some(excerpt.into());
+        let is_checkers = self.suite.checkers.is_interactive;
+        mark.input = Some(crate::marks::Excerpt { is_checkers, ..excerpt }.into());
         Ok(())
     }
 

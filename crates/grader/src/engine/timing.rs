@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Limit, LimitSet, Limits, RelativeLimits, Verdict};
+use jaild_protocol::{Job, Limit, LimitSet, Limits, RelativeLimits, Verdict};
 
 use super::multiples::Times;
 use super::prepared::Prepared;
@@ -105,6 +105,19 @@ impl ReferenceCheck<'_> {
 }
 
 impl Suite {
+    /// The limits that a case's multiples come to on one host, for the slowest reference solution.
+    pub fn measured_limits(&self, index: usize, jails: &Jails) -> Result<LimitSet> {
+        let mut job = Job::new([""; 0]);
+        if let Some(multiples) = &self.cases[index].multiples {
+            let references = ReferenceCheck { suite: self, jails, language: None };
+            let (_, times) = jails.on_one_host(Concurrency::Single, |host| {
+                references.slowest(index, multiples, host)
+            })?;
+            multiples.apply(&multiples.limits(times), &mut job, &jails.status);
+        }
+        Ok(job.limits)
+    }
+
     /// Gives every function test the multiples of the slowest one that a reference solution passes.
     /// `load` reads the tests again, with the limits of the recipe's job.
     pub fn time_function_tests(

@@ -14,7 +14,7 @@ use super::error::Origin;
 use super::limits::{Budget, Limits};
 use super::lms::{EntryName, Lms, MIN_CANVAS_ID, Part, Receipt};
 use super::pending::Content;
-use super::{LoadError, Pending, names};
+use super::{LoadError, Pending, groups, names};
 use crate::files::file_name;
 use crate::submission::is_document;
 
@@ -58,8 +58,8 @@ pub enum Threshold {
 }
 
 /// The students at `path`, if it is a download. An unreadable path counts as one submission, which
-/// reports the error when it is loaded.
-pub fn split(path: &Path, needed: Threshold) -> Option<Vec<Pending>> {
+/// reports the error when it is loaded. `ids` are those of a roster.
+pub fn split(path: &Path, needed: Threshold, ids: &[String]) -> Option<Vec<Pending>> {
     let budget = &mut Budget::new(&Limits::DOWNLOAD);
     let top = Entry::at(path).ok()?;
     let mut entries = if top.is_folder() {
@@ -77,7 +77,7 @@ pub fn split(path: &Path, needed: Threshold) -> Option<Vec<Pending>> {
         return None;
     };
     for _ in 0..=MAX_WRAPPERS {
-        if let Some(found) = LmsMatch::of(&entries).filter(|it| it.has(needed)) {
+        if let Some(found) = LmsMatch::settled(&mut entries, ids).filter(|it| it.has(needed)) {
             let (lms, unmatched) = (found.lms, found.unmatched);
             let unmatched_entry = |name| Pending { name, ..Pending::at(path, Content::Unmatched) };
             let unmatched = unmatched.into_iter().map(unmatched_entry);
@@ -90,14 +90,14 @@ pub fn split(path: &Path, needed: Threshold) -> Option<Vec<Pending>> {
 
 /// Groups `paths` by student if most are entries of an unpacked download, as after `download/*`. A
 /// student's entries become one submission, at the position of the first.
-pub fn regroup(paths: &[PathBuf]) -> Option<Vec<Option<Vec<Pending>>>> {
+pub fn regroup(paths: &[PathBuf], ids: &[String]) -> Option<Vec<Option<Vec<Pending>>>> {
     let is_lms_name =
         |path: &&PathBuf| Lms::ALL.iter().any(|it| it.parse(&file_name(path)).is_some());
     let folder = paths.iter().find(is_lms_name)?.parent()?;
     let places = Vec::from_iter((0..paths.len()).filter(|&it| paths[it].parent() == Some(folder)));
     let entries = places.iter().map(|&place| Entry::inside(&paths[place]).ok());
-    let entries: Vec<_> = entries.collect::<Option<_>>().filter(|_| places.len() > 1)?;
-    let lms = LmsMatch::of(&entries).filter(|it| it.has(Threshold::MostNames))?.lms;
+    let mut entries: Vec<_> = entries.collect::<Option<_>>().filter(|_| places.len() > 1)?;
+    let lms = LmsMatch::settled(&mut entries, ids).filter(|it| it.has(Threshold::MostNames))?.lms;
     let mut owners = BTreeMap::<_, Vec<usize>>::new();
     for (entry, place) in entries.iter().zip(places) {
         if let Some(EntryName { student, id, .. }) = lms.parse(&entry.name) {
@@ -120,10 +120,11 @@ pub fn regroup(paths: &[PathBuf]) -> Option<Vec<Option<Vec<Pending>>>> {
 
 /// Tells the user how to state what a path holds.
 pub fn hint(path: &Path) -> String {
-    format!(
-        "If it holds a class, name it with --class {}. If it is one student's, add --bulk never.",
-        quoted_path(path)
-    )
+    let class = match archive::is_solid(path) {
+        true => "unpack it, and name the folder with --class".into(),
+        false => format!("name it with --class {}", quoted_path(path)),
+    };
+    format!("If it holds a class, {class}. If it is one student's, add --bulk never.")
 }
 
 /// A zip that is cut short has lost its index, but still starts with its first entry's name.
@@ -199,6 +200,18 @@ impl LmsMatch {
         Some(Self { lms, students: owners.len(), may_be_chance, unmatched })
     }
 
+    /// Like `of`, once the names of Canvas's groups are told from their ids.
+    fn settled(entries: &mut [Entry], ids: &[String]) -> Option<Self> {
+        let found = Self::of(entries)?;
+        if found.lms == Lms::Canvas {
+            groups::join_canvas_names(entries, ids);
+        }
+        match entries.iter().any(|entry| entry.name.contains(groups::JOINT)) {
+            true => Self::of(entries),
+            false => Some(found),
+        }
+    }
+
     fn has(&self, threshold: Threshold) -> bool {
         let students_per_unmatched = match threshold {
             Threshold::AnyName => return true,
@@ -211,7 +224,7 @@ impl LmsMatch {
 
 /// Whether an archive is itself a download, and not a late submission beside one.
 fn holds_students(archive: &Path) -> bool {
-    archive.is_file() && split(archive, Threshold::AnyName).is_some()
+    archive.is_file() && split(archive, Threshold::AnyName, &[]).is_some()
 }
 
 fn students(path: &Path, lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
@@ -224,9 +237,9 @@ fn students(path: &Path, lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
     }
     let title = title_length(&shares.keys().map(|(_, id)| id.as_str()).collect::<Vec<_>>());
     let download = Pending::at(path, Content::Unmatched);
-    // Only the default group has no id, and only that tells groups from students.
-    let has_groups = lms == Lms::Moodle && shares.keys().any(|(_, id)| id.is_empty());
+    let has_groups = lms == Lms::Moodle && groups::are_moodle_groups(shares.keys());
     let pending = |((student, id), entries): ((String, String), Vec<Entry>)| {
+        let student = student.replace(groups::JOINT, "_");
         let parsed = || entries.iter().filter_map(|entry| lms.parse(&entry.name));
         let late = parsed().max_by_key(|it| (it.part, it.upload)).is_some_and(|it| it.is_late);
         let attempts = BTreeSet::from_iter(parsed().map(|it| it.attempt));
@@ -237,10 +250,11 @@ fn students(path: &Path, lms: Lms, entries: Vec<Entry>) -> Vec<Pending> {
         });
         let (files, receipt) = last_attempt(lms, entries);
         let content = doubt.map_or(Content::Share(files), Content::Ambiguous);
-        let share = Pending { content, late, has_copies: lms == Lms::Canvas, ..download.clone() };
+        let share = Pending { content, late, lms: Some(lms), ..download.clone() };
         if has_groups {
             let name = if id.is_empty() { student.clone() } else { format!("{student}_{id}") };
-            return Pending { name, group_name: Some(student), ..share };
+            let group_id = Some(id).filter(|id| !id.is_empty());
+            return Pending { name, group_name: Some(student), group_id, ..share };
         }
         let (name, student, id) = if lms == Lms::Blackboard {
             let username = receipt.username.filter(|name| id.ends_with(&format!("_{name}")));

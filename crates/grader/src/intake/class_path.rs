@@ -16,13 +16,13 @@ use crate::submission::is_document;
 
 /// Splits by an LMS's names if most entries have one. Otherwise each top-level entry is a student,
 /// except documents.
-pub fn students(path: &Path) -> Result<Vec<Pending>, String> {
+pub fn students(path: &Path, ids: &[String]) -> Result<Vec<Pending>, String> {
     let by_entry = || match Entry::at(path)? {
         folder if folder.is_folder() => in_folder(path),
         archive if archive.is_file() && is_archive(&archive.name) => in_archive(path, &archive),
         _ => Ok(Vec::new()),
     };
-    let why = match bulk::split(path, Threshold::MostNames).map_or_else(by_entry, Ok) {
+    let why = match bulk::split(path, Threshold::MostNames, ids).map_or_else(by_entry, Ok) {
         Ok(students) if !students.is_empty() => return Ok(students),
         Ok(_) => "Give --class a folder or an archive with an entry for each student.".into(),
         Err(error) => error.to_string(),

@@ -19,6 +19,8 @@ pub struct Listing<'a> {
     pub bulk: Bulk,
     /// The newest mark of each name that earlier runs have given.
     pub earlier: &'a [EarlierMark],
+    /// The students' ids in a roster, which settle names that can be read in two ways.
+    pub ids: &'a [String],
 }
 
 /// The submission that an earlier run gave a mark to.
@@ -43,12 +45,14 @@ impl Listing<'_> {
         }
         let mut found = Vec::new();
         for path in self.classes {
-            found.extend(class_path::students(path)?);
+            found.extend(class_path::students(path, self.ids)?);
         }
         let splits = match self.bulk {
-            Bulk::Always => {
-                self.submissions.iter().map(|it| bulk::split(it, Threshold::AnyName)).collect()
-            }
+            Bulk::Always => self
+                .submissions
+                .iter()
+                .map(|it| bulk::split(it, Threshold::AnyName, self.ids))
+                .collect(),
             Bulk::Auto => self.guess(),
             Bulk::Never => vec![None; self.submissions.len()],
         };
@@ -66,9 +70,10 @@ impl Listing<'_> {
         let downloads: HashSet<_> = students.filter_map(|it| it.source.as_deref()).collect();
         let is_known =
             |path: &Path| !downloads.is_empty() && downloads.contains(&*pending::source(path));
-        let split = |path: &PathBuf| bulk::split(path, Threshold::NearlyAllNames);
+        let split = |path: &PathBuf| bulk::split(path, Threshold::NearlyAllNames, self.ids);
         let all = || paths.iter().map(|path| split(path).map(Some)).collect();
-        let splits = bulk::regroup(paths).or_else(|| self.classes.is_empty().then(all)?);
+        let splits =
+            bulk::regroup(paths, self.ids).or_else(|| self.classes.is_empty().then(all)?);
         let mut splits: Splits = splits.unwrap_or_else(|| vec![None; paths.len()]);
         for (path, students) in paths.iter().zip(&mut splits) {
             if students.is_none() && is_known(path) {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use super::copies;
 use super::entry::{Entry, Source};
 use super::limits::{Budget, Limits};
+use super::lms::Lms;
 use super::{LoadError, unpack};
 use crate::files::file_name;
 use crate::{Mark, Submission};
@@ -23,10 +24,12 @@ pub struct Pending {
     pub student_id: Option<String>,
     /// In place of both, if a Moodle download shows that groups handed in the work.
     pub group_name: Option<String>,
+    /// Moodle's default group has none.
+    pub(crate) group_id: Option<String>,
     /// The LMS marked the submission late.
     pub late: bool,
-    /// The LMS renames a file that is uploaded again.
-    pub(super) has_copies: bool,
+    /// Whose download it is from.
+    pub(crate) lms: Option<Lms>,
     /// The absolute path of the submission or of its download, with its parent folders resolved.
     pub source: PathBuf,
     /// `source` as the caller wrote it.
@@ -56,8 +59,9 @@ impl Pending {
             student_name: None,
             student_id: None,
             group_name: None,
+            group_id: None,
             late: false,
-            has_copies: false,
+            lms: None,
             source,
             path: path.into(),
             content,
@@ -85,7 +89,7 @@ impl Pending {
             Content::Unmatched => return Err(LoadError::Invalid(UNMATCHED.into())),
         };
         let mut uploads = Vec::new();
-        if self.has_copies {
+        if self.lms == Some(Lms::Canvas) {
             copies::drop_earlier(&mut entries, is_named, &mut budget);
             uploads.extend(entries.iter().map(|entry| entry.name.clone()));
         }
@@ -96,6 +100,13 @@ impl Pending {
 
     pub(super) fn is_from_download(&self) -> bool {
         self.student_id.is_some() || self.group_name.is_some()
+    }
+
+    /// Takes what looked like a student for a group. Moodle names the folders of both alike.
+    pub(crate) fn make_group(&mut self) {
+        if let Some(name) = self.student_name.take() {
+            (self.group_name, self.group_id) = (Some(name), self.student_id.take());
+        }
     }
 
     /// Puts this submission's name and student on `mark`.

@@ -42,6 +42,11 @@ impl From<CaseMark> for TestResult {
 }
 
 impl FunctionTests {
+    /// The limits of each test.
+    pub fn limits(&self) -> &jaild_protocol::Limits {
+        &self.runner.limits
+    }
+
     /// None if there is no file of tests. Tests may use the student's code as they load, so they
     /// are collected beside the sources that `reference` gives, if any.
     pub fn load(

@@ -2,25 +2,24 @@
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jaild_protocol::client::{Output, quoted_path};
 
 pub struct Destination {
-    /// The destination's name in error messages.
-    name: String,
+    /// None for standard output.
+    path: Option<PathBuf>,
     output: Output,
 }
 
 impl Destination {
     pub fn open(out: Option<&Path>) -> Result<Self, String> {
         let out = out.filter(|path| *path != Path::new("-"));
-        let name = out.map_or("standard output".into(), quoted_path);
         let output = match out {
             None => io::stdout().as_fd().try_clone_to_owned().map(|fd| Output::Stream(fd.into())),
             Some(path) => Output::open(path),
         };
-        Ok(Self { output: output.map_err(|error| unwritable(&name, error))?, name })
+        Ok(Self { output: output.map_err(|error| failure(out, error))?, path: out.map(Into::into) })
     }
 
     pub fn file(&self) -> Option<&Path> {
@@ -42,12 +41,21 @@ impl Destination {
 
     /// Appends to a stream, or replaces a file.
     pub fn write(&self, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), String> {
-        self.output.write(fill).map_err(|error| unwritable(&self.name, error))
+        self.output.write(fill).map_err(|error| failure(self.path.as_deref(), error))
     }
 }
 
-pub fn unwritable(name: &str, error: io::Error) -> String {
-    let why = match error.kind() {
+fn failure(out: Option<&Path>, error: io::Error) -> String {
+    let name = out.map_or("standard output".into(), quoted_path);
+    format!("can't write the report to {name}: {}", cause(error))
+}
+
+pub fn unwritable(path: &Path, error: io::Error) -> String {
+    format!("can't write {}: {}", quoted_path(path), cause(error))
+}
+
+fn cause(error: io::Error) -> String {
+    match error.kind() {
         ErrorKind::BrokenPipe => "the pipe was closed before the report's end".into(),
         ErrorKind::StorageFull => "the disk is full; make room, or write it elsewhere".into(),
         ErrorKind::NotFound => "its folder does not exist; create that first".into(),
@@ -58,6 +66,5 @@ pub fn unwritable(name: &str, error: io::Error) -> String {
             "permission denied; both the file and its folder must be writable".into()
         }
         _ => error.to_string(),
-    };
-    format!("can't write the report to {name}: {why}")
+    }
 }

@@ -55,7 +55,7 @@ impl Feedback {
             self.waiting.insert(mark.submission.clone());
             return Ok(());
         }
-        self.draft(&path, mark).and_then(Draft::commit).map_err(|error| failure(&path, error))
+        self.draft(&path, mark).and_then(Draft::commit).map_err(|error| unwritable(&path, error))
     }
 
     pub fn folder_with_earlier(&self) -> Option<&Path> {
@@ -70,10 +70,10 @@ impl Feedback {
         between: impl FnOnce() -> Result<(), String>,
     ) -> Result<(), String> {
         let commit =
-            |(path, draft): (&PathBuf, Draft)| draft.commit().map_err(|it| failure(path, it));
+            |(path, draft): (&PathBuf, Draft)| draft.commit().map_err(|it| unwritable(path, it));
         let mut drafts = Vec::new();
         if !self.waiting.is_empty() {
-            let in_folder = |error| failure(&self.folder, error);
+            let in_folder = |error| unwritable(&self.folder, error);
             // A draft holds two descriptors. Past the limit, files are replaced in batches.
             let most = allow_most_open_files().map_err(|errno| in_folder(errno.into()))?;
             for mark in marks.iter() {
@@ -83,7 +83,8 @@ impl Feedback {
                 }
                 if self.waiting.contains(&mark.submission) {
                     let path = &self.files[&mark.submission];
-                    drafts.push((path, self.draft(path, &mark).map_err(|it| failure(path, it))?));
+                    drafts
+                        .push((path, self.draft(path, &mark).map_err(|it| unwritable(path, it))?));
                 }
             }
         }
@@ -98,10 +99,6 @@ impl Feedback {
         out.into_inner()?;
         Ok(draft)
     }
-}
-
-fn failure(path: &Path, error: io::Error) -> String {
-    unwritable(&quoted_path(path), error)
 }
 
 /// A safe file name. If the name had to change, it gains a hash to keep it unique.

@@ -1,4 +1,8 @@
 //! The students' reports in one zip, for Moodle's upload of feedback files.
+//!
+//! Moodle goes by the id in a file's name. Since 4.1 a group's download has the group's id, but the
+//! first of those releases still import it as a participant's number, and no download shows which
+//! release made it. So a group's file gets its id only if no reading leads to a stranger.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
@@ -15,19 +19,107 @@ use super::destination::Destination;
 use super::format::Layout;
 use super::spool::Marks;
 use super::text;
-use crate::Mark;
+use crate::intake::{Lms, Pending};
+use crate::{Mark, MatchedRoster};
 
 /// Leaves room for the rest of a file name of 255 bytes.
 const NAME_BYTES: usize = 160;
+const BY_HAND: &str = "by hand";
 
 pub struct FeedbackZip {
     pub destination: Destination,
     layout: Layout,
+    /// By the submission's name.
+    addresses: HashMap<String, Address>,
+    has_roster: bool,
+}
+
+enum Address {
+    /// The file's name without its extension, from which Moodle reads the recipient.
+    Moodle(String),
+    /// A name that Moodle skips, and why staff must attach the file.
+    ByHand(String, &'static str),
+    None(&'static str),
 }
 
 impl FeedbackZip {
     pub fn create(path: &Path, layout: Layout) -> Result<Self, String> {
-        Ok(Self { destination: Destination::open(Some(path))?, layout })
+        let destination = Destination::open(Some(path))?;
+        Ok(Self { destination, layout, addresses: HashMap::new(), has_roster: false })
+    }
+
+    pub fn address(
+        &mut self,
+        class: &[Pending],
+        roster: Option<&MatchedRoster>,
+    ) -> Result<(), String> {
+        let is_moodles = |it: &&Pending| it.lms == Some(Lms::Moodle);
+        if !class.iter().any(|it| is_moodles(&it)) {
+            let cause = "a zip of feedback is for Moodle, and no submission is from its download: \
+                         give --feedback a folder";
+            return Err(cause.into());
+        }
+        let id_of = |it: &Pending| it.group_id.clone().or(it.student_id.clone());
+        let mut claims = HashMap::<_, usize>::new();
+        for id in class.iter().filter(is_moodles).map(id_of) {
+            *claims.entry(id).or_default() += 1;
+        }
+        let address = |it: &Pending| {
+            let name = it.group_name.as_ref().or(it.student_name.as_ref());
+            let (name, id) = (plain(name.map_or("", |it| it)), id_of(it));
+            if !is_moodles(&it) {
+                return Address::None("it is not from Moodle's download");
+            } else if claims[&id] > 1 {
+                return Address::None("another submission has its id");
+            }
+            let Some(id) = id else {
+                return Address::ByHand(name, "Moodle imports no file for the default group");
+            };
+            let risk = match roster {
+                _ if it.group_name.is_none() => None,
+                Some(roster) => roster.is_outsider(&id, &it.name).then_some(
+                    "some versions of Moodle would give it to the student who has the group's id",
+                ),
+                None => Some("only --roster can show that its id is no other student's"),
+            };
+            match risk {
+                Some(why) => Address::ByHand(format!("{name} ({id})"), why),
+                None => Address::Moodle(format!("{name}_{id}_assignsubmission_file_feedback")),
+            }
+        };
+        self.addresses = class.iter().map(|it| (it.name.clone(), address(it))).collect();
+        self.has_roster = roster.is_some();
+        Ok(())
+    }
+
+    fn address_of(&self, mark: &Mark) -> &Address {
+        // Without a score, a file would only replace earlier feedback.
+        let address = mark.score.and(self.addresses.get(&mark.submission));
+        address.unwrap_or(&Address::None("it has no score"))
+    }
+
+    /// Lists the submissions to which Moodle will give no file.
+    pub fn notes(&self, marks: Marks) -> io::Result<Vec<String>> {
+        let (mut missing, mut by_hand, mut may_be_groups) = (String::new(), String::new(), false);
+        for mark in marks.iter() {
+            let mark = mark?;
+            let line = |why| format!("\n  {}: {why}", text::name(&mark.submission));
+            match self.address_of(&mark) {
+                Address::Moodle(_) => may_be_groups = !self.has_roster,
+                Address::ByHand(_, why) => by_hand += &line(why),
+                Address::None(why) => missing += &line(why),
+            }
+        }
+        let unchecked = "the zip of feedback takes each folder for one student's. If they are \
+                         groups, add --roster, so that no page can reach a stranger";
+        let notes = [
+            (!missing.is_empty()).then(|| format!("not in the zip of feedback:{missing}")),
+            (!by_hand.is_empty()).then(|| {
+                format!("attach these yourself, from the zip's folder '{BY_HAND}':{by_hand}")
+            }),
+            may_be_groups.then(|| unchecked.into()),
+        ];
+        Ok(notes.into_iter().flatten().collect())
     }
 
     pub fn write(&self, marks: Marks) -> Result<(), String> {
@@ -35,13 +127,16 @@ impl FeedbackZip {
     }
 
     fn fill(&self, out: &mut dyn Write, marks: Marks) -> io::Result<()> {
-        let (mut archive, claims) = (ZipArchiveWriter::new(out), claims(marks)?);
+        let mut archive = ZipArchiveWriter::new(out);
         let now = UtcDateTime::from_unix(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64);
         for mark in marks.iter() {
             let mark = mark?;
-            let Ok(owner) = recipient(&mark, &claims) else { continue };
             let extension = self.layout.format.extension();
-            let name = format!("{owner}_assignsubmission_file_feedback.{extension}");
+            let name = match self.address_of(&mark) {
+                Address::Moodle(name) => format!("{name}.{extension}"),
+                Address::ByHand(name, _) => format!("{BY_HAND}/{name}.{extension}"),
+                Address::None(_) => continue,
+            };
             let entry = archive.new_file(&*name).compression_method(CompressionMethod::DEFLATE);
             let (mut entry, config) = entry.last_modified(now).start().map_err(io::Error::other)?;
             let mut page = Vec::new();
@@ -56,42 +151,9 @@ impl FeedbackZip {
     }
 }
 
-/// Lists the submissions that get no file.
-pub fn note(marks: Marks) -> io::Result<Option<String>> {
-    let (mut lines, claims) = (String::new(), claims(marks)?);
-    for mark in marks.iter() {
-        let mark = mark?;
-        if let Err(why) = recipient(&mark, &claims) {
-            lines += &format!("\n  {}: {why}", text::name(&mark.submission));
-        }
-    }
-    Ok((!lines.is_empty()).then(|| format!("not in the zip of feedback:{lines}")))
-}
-
-/// How many submissions each owner has.
-fn claims(marks: Marks) -> io::Result<HashMap<String, usize>> {
-    let mut claims = HashMap::new();
-    for mark in marks.iter() {
-        owner(&mark?).into_iter().for_each(|owner| *claims.entry(owner).or_default() += 1);
-    }
-    Ok(claims)
-}
-
-/// [`owner`], if a file is due. Without a score, it would only replace earlier feedback.
-fn recipient(mark: &Mark, claims: &HashMap<String, usize>) -> Result<String, &'static str> {
-    let owner = owner(mark).ok_or("it has no id from Moodle's download")?;
-    mark.score.ok_or("it has no score")?;
-    if claims.get(&owner) == Some(&1) { Ok(owner) } else { Err("another submission has its id") }
-}
-
-/// `Name_ID`, as in the download. Moodle takes what follows the first `_` for a participant's or a
-/// group's id, and skips a file that starts with `.` or `~`.
-pub fn owner(mark: &Mark) -> Option<String> {
-    let name = mark.group_name.as_ref().or(mark.student_name.as_ref())?;
-    let group_id = || mark.submission.strip_prefix(name)?.strip_prefix('_');
-    let id = mark.student_id.as_deref().or_else(group_id).filter(|id| id.parse::<u64>().is_ok())?;
+/// Moodle takes what follows the first `_` for an id, and skips a file that starts with `.` or `~`.
+fn plain(name: &str) -> String {
     let name = printable(name).replace(['_', '/', '\\'], " ");
     let name = name.trim_start_matches(['.', '~']).char_indices();
-    let name: String = name.take_while(|(start, _)| *start < NAME_BYTES).map(|it| it.1).collect();
-    Some(format!("{name}_{id}"))
+    name.take_while(|(start, _)| *start < NAME_BYTES).map(|it| it.1).collect()
 }

@@ -8,6 +8,7 @@ use jaild_protocol::Verdict;
 use serde::Serialize;
 
 use self::parts::{Listing, Part, Row, parts};
+use crate::marks::LEFT_OUT;
 use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 /// How many characters of one name, and of one message or output, a report shows.
@@ -122,6 +123,7 @@ pub fn first_problem(mark: &Mark) -> String {
     match mark.cases.iter().find(|case| !case.is_accepted()) {
         Some(case) if case.message.is_empty() => case.name.clone(),
         Some(case) => format!("{}: {}", case.name, first_line(&case.message)),
+        None if mark.message.starts_with(LEFT_OUT) => String::new(),
         None => first_line(&mark.message),
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use jaild_protocol::text::quoted;
 
 use super::sheet::Sheet;
-use crate::Mark;
+use crate::intake::Pending;
 
 pub struct Form {
     pub column: usize,
@@ -21,7 +21,7 @@ pub struct Form {
 pub type Owners = Result<Vec<usize>, &'static str>;
 
 impl Form {
-    pub fn by_id(&self, submission: &Mark) -> Owners {
+    pub fn by_id(&self, submission: &Pending) -> Owners {
         let id = submission.student_id.as_ref().ok_or("it has no id from an LMS's download")?;
         Ok(vec![*self.students.get(id).ok_or("its id is not in the roster")?])
     }

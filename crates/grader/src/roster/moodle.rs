@@ -9,25 +9,8 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::form::{Form, Owners, is_id, students};
 use super::sheet::{Row, Sheet, WANTED, folded, points};
-use crate::Mark;
-
-/// "Group" in common languages. In others, the column is known by the names in it.
-const GROUP: [&str; 14] = [
-    "group",
-    "groupe",
-    "gruppe",
-    "grupo",
-    "gruppo",
-    "groep",
-    "grupp",
-    "grupa",
-    "grup",
-    "skupina",
-    "nhóm",
-    "группа",
-    "группы",
-    "群組",
-];
+use crate::intake::Pending;
+use crate::intake::groups::GROUP;
 
 pub fn form(sheet: &Sheet, asked: Option<&str>) -> Result<Form, String> {
     let id = id_column(sheet);
@@ -124,7 +107,7 @@ fn no_grade_column(sheet: &Sheet) -> &'static str {
 
 /// Finds each submission's rows. A group's folder looks like a student's, and its id may be some
 /// participant's number, so the worksheet decides which they are.
-pub fn owners(sheet: &Sheet, form: &Form, class: &[Mark]) -> Result<Vec<Owners>, String> {
+pub fn owners(sheet: &Sheet, form: &Form, class: &mut [Pending]) -> Result<Vec<Owners>, String> {
     let name_column = sheet.column("Full name").unwrap_or(1);
     let Some(column) = group_column(sheet, form, class, name_column) else {
         let owners = Vec::from_iter(class.iter().map(|it| match it.group_name {
@@ -138,22 +121,40 @@ pub fn owners(sheet: &Sheet, form: &Form, class: &[Mark]) -> Result<Vec<Owners>,
         groups.entry(cleaned(group)).or_default().push(row);
     }
     let group = |row: &usize| sheet.rows[*row].cell(column);
-    let owners = |submission: &Mark| {
-        let name = folder_name(submission);
-        if let Some(rows) = groups.get(&name) {
-            let is_one = rows.iter().all(|row| group(row) == group(&rows[0]));
-            return if is_one { Ok(rows.clone()) } else { Err("several groups have such a name") };
+    let owners = |submission: &mut Pending| {
+        let names = sheet.spellings(&folder_name(submission));
+        let rows = names.iter().find_map(|name| groups.get(&cleaned(name)));
+        let is_copy = |it: &Vec<usize>| {
+            names
+                .iter()
+                .any(|name| is_members_copy(sheet, it[0], column, name_column, &cleaned(name)))
+        };
+        if let Some(member) = form.by_id(submission).ok().filter(|it| rows.is_none() && is_copy(it))
+        {
+            return Ok(member);
         }
-        let member = form.by_id(submission).ok();
-        let member = member.filter(|it| is_members_copy(sheet, it[0], column, name_column, &name));
-        member.ok_or("its group is not in the roster")
+        submission.make_group();
+        let rows = rows.ok_or("its group is not in the roster")?;
+        let is_one = rows.iter().all(|row| group(row) == group(&rows[0]));
+        if is_one { Ok(rows.clone()) } else { Err("several groups have such a name") }
     };
-    Ok(class.iter().map(owners).collect())
+    Ok(class.iter_mut().map(owners).collect())
 }
 
-fn group_column(sheet: &Sheet, form: &Form, class: &[Mark], name_column: usize) -> Option<usize> {
-    let names: HashSet<_> = class.iter().map(folder_name).filter(|it| !it.is_empty()).collect();
+fn group_column(
+    sheet: &Sheet,
+    form: &Form,
+    class: &[Pending],
+    name_column: usize,
+) -> Option<usize> {
+    let names: HashSet<_> = class
+        .iter()
+        .flat_map(|it| sheet.spellings(&folder_name(it)))
+        .map(|it| cleaned(&it))
+        .filter(|it| !it.is_empty())
+        .collect();
     let people: HashSet<_> = sheet.cells(name_column).map(cleaned).collect();
+    // In a language that `GROUP` lacks, the column is known by the names in it.
     let is_headed = |column: &usize| {
         GROUP.contains(&&*folded(&sheet.headings[*column]))
             && sheet.cells(*column).any(|cell| !cell.is_empty())
@@ -178,7 +179,7 @@ fn is_members_copy(sheet: &Sheet, row: usize, group: usize, person: usize, name:
 /// Refuses ids that agree only by chance: no name in the download is like the one in its row.
 fn check_names(
     sheet: &Sheet,
-    class: &[Mark],
+    class: &[Pending],
     owners: &[Owners],
     name_column: usize,
 ) -> Result<(), String> {
@@ -189,10 +190,13 @@ fn check_names(
     };
     let pairs = class.iter().zip(owners);
     let pairs = Vec::from_iter(pairs.filter_map(|(it, rows)| Some((it, rows.as_ref().ok()?[0]))));
-    let is_alike = |(submission, row): &(&Mark, usize)| {
+    let is_alike = |(submission, row): &(&Pending, usize)| {
         let (row, name) = (&sheet.rows[*row], folder_name(submission));
         let known = words(&format!("{} {}", row.cell(id_column(sheet)), row.cell(name_column)));
-        name == cleaned(row.cell(name_column)) || !words(&name).is_disjoint(&known)
+        sheet
+            .spellings(&name)
+            .iter()
+            .any(|name| *name == cleaned(row.cell(name_column)) || !words(name).is_disjoint(&known))
     };
     // With anonymous submissions, all have one word for a name.
     let is_anonymous =
@@ -203,7 +207,7 @@ fn check_names(
             Err(format!(
                 "its names are not the download's, which has {} for {}: use this assignment's \
              worksheet, with any column of groups",
-                quoted(&first.submission),
+                quoted(&first.name),
                 quoted(sheet.rows[*row].cell(name_column))
             ))
         }
@@ -211,7 +215,7 @@ fn check_names(
     }
 }
 
-fn folder_name(submission: &Mark) -> String {
+fn folder_name(submission: &Pending) -> String {
     cleaned(submission.group_name.as_ref().or(submission.student_name.as_ref()).map_or("", |it| it))
 }
 

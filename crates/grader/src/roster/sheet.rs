@@ -2,13 +2,18 @@
 
 use std::io::{self, Write};
 
-use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
+use encoding_rs::{Encoding, UTF_8};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
 /// A row with fewer filled cells is a title or a `sep=` line, and not the header.
 const LEAST_HEADINGS: usize = 4;
-/// Western words have no more letters than this in a row outside ASCII. Other alphabets' do.
-const MOST_ACCENTS: usize = 3;
+/// The code pages in which Windows saves CSV.
+#[rustfmt::skip]
+const CODE_PAGES: &[&str] = &[
+    "cp1250", "cp1251", "cp1252", "cp1253", "cp1254", "cp1255", "cp1256", "cp1257", "cp1258",
+    "windows-874", "shift_jis", "gbk", "euc-kr", "big5",
+];
 
 #[derive(Debug)]
 pub struct Sheet {
@@ -16,8 +21,8 @@ pub struct Sheet {
     /// The rows below the header that are not empty. Each has a cell for every heading.
     pub rows: Vec<Row>,
     pub has_commas: bool,
-    /// The file is not Unicode, and was read as Windows-1252.
-    pub is_legacy: bool,
+    /// The likeliest encoding of a file that is not Unicode.
+    pub legacy: Option<&'static Encoding>,
     has_bom: bool,
 }
 
@@ -31,14 +36,16 @@ pub struct Row {
 impl Sheet {
     pub fn parse(bytes: &[u8]) -> Result<Self, String> {
         let has_bom = Encoding::for_bom(bytes).is_some();
-        let is_legacy = !has_bom && std::str::from_utf8(bytes).is_err();
-        let (text, _, is_damaged) = (if is_legacy { WINDOWS_1252 } else { UTF_8 }).decode(bytes);
-        let is_other_alphabet =
-            || text.split(|c: char| c.is_ascii()).any(|run| run.chars().count() > MOST_ACCENTS);
-        if is_damaged || text.contains('\0') || (is_legacy && is_other_alphabet()) {
+        let legacy = (!has_bom && std::str::from_utf8(bytes).is_err()).then(|| {
+            let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+            detector.feed(bytes, true);
+            detector.guess(None, Utf8Detection::Deny)
+        });
+        let (text, _, is_damaged) = legacy.unwrap_or(UTF_8).decode(bytes);
+        if is_damaged || text.contains('\0') || legacy.is_some_and(|it| it.encode(&text).0 != bytes)
+        {
             return Err(
-                "it is not text in UTF-8, UTF-16 or Windows-1252: use the file as the LMS \
-                        gave it, or save it as \"CSV UTF-8\""
+                "it is not text: use the file as the LMS gave it, or save it as \"CSV UTF-8\""
                     .into(),
             );
         }
@@ -74,7 +81,7 @@ impl Sheet {
             let mut used = used.iter();
             cells.retain(|_| used.next() == Some(&true));
         }
-        Ok(Self { headings, rows, has_commas: delimiter == b',', is_legacy, has_bom })
+        Ok(Self { headings, rows, has_commas: delimiter == b',', legacy, has_bom })
     }
 
     /// The first column with this heading, in any letter case.
@@ -86,22 +93,35 @@ impl Sheet {
         self.rows.iter().map(move |row| row.cell(column))
     }
 
-    /// Writes UTF-8 with commas, which both LMSs take without being told. `marks` has an entry for
-    /// each row, which replaces its cell in `column`.
+    /// How `text` may read in this sheet. A few letters can't always tell one code page from another.
+    pub fn spellings(&self, text: &str) -> Vec<String> {
+        let pages = CODE_PAGES.iter().filter_map(|it| Encoding::for_label(it.as_bytes()));
+        let misread = pages.filter_map(|page| {
+            let (legacy, (bytes, _, lacks_letters)) = (self.legacy?, page.encode(text));
+            (!lacks_letters).then(|| legacy.decode_without_bom_handling(&bytes).0.into())
+        });
+        [text.into()].into_iter().chain(misread).collect()
+    }
+
+    /// Writes commas, which both LMSs take without being told. `marks` has an entry for each row,
+    /// which replaces its cell in `column`.
     pub fn write(
         &self,
         out: &mut dyn Write,
         column: usize,
         marks: &[Option<String>],
+        encoding: &'static Encoding,
     ) -> io::Result<()> {
         if self.has_bom {
             write!(out, "\u{feff}")?;
         }
         let mut out = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(out);
-        out.write_record(&self.headings)?;
+        out.write_record(self.headings.iter().map(|it| encoding.encode(it).0))?;
         for (row, mark) in self.rows.iter().zip(marks) {
             let cell = |(place, cell)| mark.as_ref().filter(|_| place == column).unwrap_or(cell);
-            out.write_record(row.cells.iter().enumerate().map(cell))?;
+            out.write_record(
+                row.cells.iter().enumerate().map(cell).map(|it| encoding.encode(it).0),
+            )?;
         }
         out.flush()
     }
@@ -181,7 +201,7 @@ mod tests {
             saved.write_record(["a", "b", "c", "d"])?;
             saved.write_record(["old", &cells[0], &cells[1], &cells[2]])?;
             let mut filled = Vec::new();
-            Sheet::parse(&saved.into_inner()?).unwrap().write(&mut filled, 0, &[Some("1,5".into())])?;
+            Sheet::parse(&saved.into_inner()?).unwrap().write(&mut filled, 0, &[Some("1,5".into())], UTF_8)?;
             let filled = Sheet::parse(&filled).unwrap();
             prop_assert_eq!(&filled.rows[0].cells, &["1,5", &cells[0], &cells[1], &cells[2]]);
         }

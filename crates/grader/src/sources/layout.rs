@@ -1,39 +1,30 @@
 //! Does for a project what its build file would, so that the language's own command builds it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use jaild_protocol::text::decode_file;
 use jaild_toolchain::source::{extension, split_folder};
 
 use crate::submission::{Tree, overlaps};
-use crate::{Submission, SubmittedFile};
+use crate::{SourceFile, Submission, SubmittedFile};
 
 /// The most headers that are added, so that the files still fit in a job.
 const MAX_FORWARDED: usize = 200;
+const MAX_FOLDERS: usize = 20;
 
 /// Lets a C or C++ file include a header from another folder, such as `include`, by adding a header
 /// beside it that includes the real one. A name that fits several files, or the overlay's, is left.
 pub fn forward_headers(own: &mut Submission, overlay: &Tree) {
-    let is_header = |name: &str| matches!(&*extension(name), "h" | "hh" | "hpp" | "hxx");
-    let is_c =
-        |name: &str| is_header(name) || matches!(&*extension(name), "c" | "cc" | "cpp" | "cxx");
-    let mut by_ending = HashMap::<&str, Vec<&String>>::new();
-    for name in own.files.keys().chain(overlay.keys()).filter(|name| is_header(name)) {
-        let starts = [0].into_iter().chain(name.match_indices('/').map(|(at, _)| at + 1));
-        starts.for_each(|start| by_ending.entry(&name[start..]).or_default().push(name));
-    }
-    let mut added = Tree::new();
+    let names = || own.files.keys().chain(overlay.keys());
+    let (headers, mut added) = (by_ending(names()), Tree::new());
     for (name, file) in own.files.iter().filter(|(name, _)| is_c(name)) {
-        let (folder, text) = (split_folder(name).0, decode_file(&file.bytes));
-        for wanted in text.lines().filter_map(included) {
-            let Some([real]) = by_ending.get(wanted).map(Vec::as_slice) else { continue };
-            let beside = format!("{folder}{wanted}");
-            let is_free =
-                || !own.files.keys().chain(overlay.keys()).any(|it| overlaps(it, &beside));
-            if **real != beside
+        for wanted in included(&file.bytes, ['"', '"'], &headers) {
+            let [real] = headers[wanted][..] else { continue };
+            let beside = format!("{}{wanted}", split_folder(name).0);
+            if *real != beside
                 && added.len() < MAX_FORWARDED
                 && !added.contains_key(&beside)
-                && is_free()
+                && !names().any(|it| overlaps(it, &beside))
             {
                 let up = "../".repeat(beside.matches('/').count());
                 added.insert(beside, source(format!("#include \"{up}{real}\"\n")));
@@ -43,9 +34,53 @@ pub fn forward_headers(own: &mut Submission, overlay: &Tree) {
     own.files.extend(added);
 }
 
-fn included(line: &str) -> Option<&str> {
-    let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
-    Some(rest.trim_start().strip_prefix('"')?.split_once('"')?.0)
+/// The compiler's flags for a C or C++ project's own headers in `#include <…>`. The system's headers
+/// come first, so that a student can't replace one under the instructor's code.
+pub fn include_flags(sources: &[SourceFile]) -> Vec<String> {
+    let (headers, mut folders) = (by_ending(sources.iter().map(|it| &it.name)), BTreeSet::new());
+    for file in sources.iter().filter(|it| is_c(&it.name) && is_c(&sources[0].name)) {
+        for wanted in included(&file.bytes, ['<', '>'], &headers) {
+            // A forwarding header may have the same name.
+            let real = headers[wanted].iter().min_by_key(|it| !it.contains("include/"));
+            folders.extend(real.and_then(|it| it.strip_suffix(wanted)));
+        }
+    }
+    let folders = folders.into_iter().take(MAX_FOLDERS);
+    folders.flat_map(|folder| ["-idirafter".into(), format!("./{folder}")]).collect()
+}
+
+fn is_header(name: &str) -> bool {
+    matches!(&*extension(name), "h" | "hh" | "hpp" | "hxx")
+}
+
+fn is_c(name: &str) -> bool {
+    is_header(name) || matches!(&*extension(name), "c" | "cc" | "cpp" | "cxx")
+}
+
+/// The headers that each name in an `#include` may stand for.
+type Headers<'a> = HashMap<&'a str, Vec<&'a String>>;
+
+fn by_ending<'a>(names: impl Iterator<Item = &'a String>) -> Headers<'a> {
+    let mut headers = Headers::new();
+    for name in names.filter(|name| is_header(name)) {
+        let starts = [0].into_iter().chain(name.match_indices('/').map(|(at, _)| at + 1));
+        starts.for_each(|start| headers.entry(&name[start..]).or_default().push(name));
+    }
+    headers
+}
+
+/// The names among `headers` that a source includes between these quotes.
+fn included<'a>(
+    bytes: &[u8],
+    [open, close]: [char; 2],
+    headers: &Headers<'a>,
+) -> BTreeSet<&'a str> {
+    let name = |line: &str| {
+        let rest = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
+        let name = rest.trim_start().strip_prefix(open)?.split_once(close)?.0;
+        Some(*headers.get_key_value(name)?.0)
+    };
+    decode_file(bytes).lines().filter_map(name).collect()
 }
 
 /// Makes one crate of a Cargo package whose program uses its library, and returns the crate's root.

@@ -1,16 +1,20 @@
 //! The kit's `assignment.toml`: the instructor's, less comments and all that names a hidden case.
 
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike, value};
+use jaild_protocol::LimitSet;
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, value};
 
 use crate::assignment::singles::pattern_in;
 use crate::engine::pattern::matches;
 
 /// A visible case, as the kit must state it.
+#[derive(Default)]
 pub struct Kept {
     pub name: String,
     /// Stated outright, since the reference solution may have shown them.
     pub points: Option<f64>,
     pub framework_files: Option<Vec<String>>,
+    /// What its multiples came to.
+    pub limits: LimitSet,
 }
 
 pub struct Plan<'a> {
@@ -19,31 +23,40 @@ pub struct Plan<'a> {
     /// The start of function tests' names that the kit no longer has.
     pub dropped_prefix: String,
     pub has_function_tests: bool,
+    pub function_limits: LimitSet,
 }
 
 impl Plan<'_> {
     pub fn rewrite(&self, text: &str, notes: &mut Vec<String>) -> Result<String, String> {
         let old: DocumentMut = text.parse().map_err(|error| format!("{error}"))?;
         let mut new = DocumentMut::new();
-        let mut has_multiples = false;
         for (key, item) in old.iter() {
             match key {
                 "case" | "group" => {}
                 "setup" if !self.has_function_tests => {}
                 "overlay" => new[key] = value(Array::from_iter(&self.overlay)),
-                _ => new[key] = bare(key, item, &mut has_multiples),
+                _ => new[key] = bare(key, item),
             }
         }
         let mut cases = Vec::new();
-        for table in tables_in(old.get("case"), &mut has_multiples) {
+        for table in tables_in(old.get("case")) {
             self.add_case(table, &mut cases);
         }
-        let groups = tables_in(old.get("group"), &mut has_multiples).into_iter();
+        set_limits(&mut new, &self.function_limits);
+        for Kept { name, limits, .. } in self.kept.iter().filter(|it| !it.limits.is_empty()) {
+            let place = cases.iter().position(|it| name_of(it).eq_ignore_ascii_case(name));
+            let place = place.unwrap_or_else(|| {
+                cases.push(Table::from_iter([("name", value(name))]));
+                cases.len() - 1
+            });
+            set_limits(&mut cases[place], limits);
+        }
+        let groups = tables_in(old.get("group")).into_iter();
         let groups = groups.filter_map(|table| self.group(table, &cases)).collect();
         new["case"] = Item::ArrayOfTables(cases.into_iter().collect());
         new["group"] = Item::ArrayOfTables(groups);
-        if has_multiples {
-            notes.push("Limits such as 10x need a solution to time, so the kit has the default limits in their place.".into());
+        if self.kept.iter().any(|it| !it.limits.is_empty()) || !self.function_limits.is_empty() {
+            notes.push("Limits such as 10x need a solution to time, so the kit has what they come to on this host.".into());
         }
         Ok(new.to_string())
     }
@@ -95,29 +108,34 @@ impl Plan<'_> {
     }
 }
 
+fn set_limits(table: &mut Table, limits: &LimitSet) {
+    for (limit, amount) in limits.iter() {
+        table.entry("limits").or_insert(value(InlineTable::new()))[limit.name()] =
+            value(limit.spell(amount));
+    }
+}
+
 fn name_of(table: &Table) -> &str {
     table.get("name").and_then(Item::as_str).unwrap_or_default()
 }
 
 /// The tables of an array, in either of TOML's two spellings.
-fn tables_in(item: Option<&Item>, has_multiples: &mut bool) -> Vec<Table> {
+fn tables_in(item: Option<&Item>) -> Vec<Table> {
     let items = (0..).map_while(|at| item?.get(at)?.as_table_like());
-    items.map(|table| bare_table(table, has_multiples)).collect()
+    items.map(|table| bare_table(table)).collect()
 }
 
-fn bare_table(table: &dyn TableLike, has_multiples: &mut bool) -> Table {
-    table.iter().map(|(key, item)| (key, bare(key, item, has_multiples))).collect()
+fn bare_table(table: &dyn TableLike) -> Table {
+    table.iter().map(|(key, item)| (key, bare(key, item))).collect()
 }
 
 /// A copy without comments, and without limits that are multiples.
-fn bare(key: &str, item: &Item, has_multiples: &mut bool) -> Item {
+fn bare(key: &str, item: &Item) -> Item {
     if let Some(table) = item.as_table_like() {
-        let mut table = bare_table(table, has_multiples);
-        let count = table.len();
+        let mut table = bare_table(table);
         table.retain(|_, it| {
             key != "limits" || !it.as_str().is_some_and(|it| it.trim_end().ends_with(['x', 'X']))
         });
-        *has_multiples |= table.len() < count;
         return value(table.into_inline_table());
     }
     let Some(mut own) = item.as_value().cloned() else { return Item::None };

@@ -34,7 +34,14 @@ pub fn parts(case: &CaseMark) -> Vec<Part<'_>> {
     let parts = [
         text("Failing line", &case.line),
         text("Command", &case.command),
-        case.input.as_ref().map(|input| Part::Input(listing("Input".into(), input))),
+        case.input.as_ref().map(|input| {
+            let heading = if input.is_checkers {
+                "Input of the checker that talks to the program"
+            } else {
+                "Input"
+            };
+            Part::Input(listing(heading.into(), input))
+        }),
         outputs.map(|outputs| Part::Outputs(listings(&outputs, case.verdict))),
         text(if is_stderr { "Error output" } else { "Output" }, &case.output),
         text("For staff", &case.staff_note),
@@ -70,7 +77,7 @@ fn listings(outputs: &Outputs, verdict: GradeVerdict) -> [Listing; 2] {
 }
 
 fn listing(heading: String, excerpt: &Excerpt) -> Listing {
-    let Excerpt { before, lines, after, end, differs } = excerpt;
+    let Excerpt { before, lines, after, end, differs, .. } = excerpt;
     let gap = |count: usize| {
         let text = format!("{count} line{} left out", if count == 1 { "" } else { "s" });
         (count > 0).then(|| remark(text, false))
