@@ -75,9 +75,11 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
     jails.with(|connection| recipe.control(&recipe.job, connection))?;
     recipe.helpers.verify(jails, &recipe.job)?;
 
+    let places = SamplePaths::find(root)?;
+    let solutions = samples::read(root, &places.right, &recipe)?;
     let setup = raw.setup.as_ref().map_or("", |code| code.get_ref());
     let load_tests = |recipe: &Recipe| {
-        let load = |tests| function_tests::load(root, tests, setup, params, recipe, jails);
+        let load = |tests| function_tests::load(tests, setup, params, recipe, &solutions, jails);
         tests.as_deref().map_or(Ok(None), load)
     };
     let mut function_tests = load_tests(&recipe)?;
@@ -133,9 +135,8 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
     recipe.reserve(&cases);
     check_commands(manifest, &recipe, jails)?;
 
-    let places = SamplePaths::find(root)?;
-    let right = samples::read(root, &places.right, &recipe)?;
-    let wrong = samples::read(root, &places.wrong, &recipe)?;
+    let right = samples::with_work(solutions.clone(), &recipe);
+    let wrong = samples::with_work(samples::read(root, &places.wrong, &recipe)?, &recipe);
     let mut limits = raw.limits.iter().chain(raw.case.iter().flat_map(|it| &it.get_ref().limits));
     if let Some(limits) = limits.find(|it| right.is_empty() && !it.get_ref().multiples.is_empty()) {
         let cause = "a multiple such as 10x needs a reference solution to time: add one, such as \

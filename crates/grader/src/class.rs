@@ -33,7 +33,7 @@ pub fn grade_class(
             let deliver = |position, mark| {
                 drop(sender.send((position, reviewer.review(&class[position], mark))))
             };
-            task.grade(class, jails, |key| resume?.find(key), deliver);
+            task.grade(class, jails, resume, deliver);
         });
         let failure = loop {
             let recorded = match marks.recv_timeout(POLL_INTERVAL) {

@@ -15,7 +15,7 @@ use crate::engine::{Loaded, shell};
 use crate::files::{files_below, is_junk, unreadable};
 use crate::memo::Memo;
 use crate::submission::Solution;
-use crate::{Jails, Params, Result};
+use crate::{Jails, Params, Result, Submission};
 
 /// Lists the tools and libraries that a jail sees. A package keeps its files' sizes and times on
 /// every host of a fleet. The arguments are the profile's own folders.
@@ -75,10 +75,7 @@ impl Keys {
         let profile = self.job.profile.as_deref().or(language.as_ref().map(|it| it.profile()));
         let profile = profile.unwrap_or(Policy::DEFAULT_PROFILE);
         digest.update(self.toolchains.get(profile.into(), || self.toolchain(profile, jails))?);
-        for (name, file) in &solution.files.files {
-            digest.update(format!("{name}\0{} {}\0", file.executable, file.bytes.len()));
-            digest.update(&file.bytes);
-        }
+        add_files(&mut digest, &solution.files);
         Ok(hex(&digest.finalize()[..16]))
     }
 
@@ -116,6 +113,13 @@ impl Keys {
             // The tools may have changed, so use a value that matches no earlier key.
             _ => Ok(format!("{:?}", SystemTime::now())),
         }
+    }
+}
+
+pub fn add_files(digest: &mut Sha256, submission: &Submission) {
+    for (name, file) in &submission.files {
+        digest.update(format!("{name}\0{} {}\0", file.executable, file.bytes.len()));
+        digest.update(&file.bytes);
     }
 }
 

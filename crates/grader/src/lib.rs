@@ -47,6 +47,7 @@ mod scratch;
 mod sources;
 mod submission;
 mod task;
+mod twins;
 mod ungradable;
 mod validator;
 

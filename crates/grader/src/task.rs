@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
@@ -9,7 +11,7 @@ use jaild_protocol::Verdict;
 use jaild_protocol::client::quoted_path;
 
 use crate::common_failures::{self, CommonFailures, Signature};
-use crate::engine::{Loaded, Sample, Verify};
+use crate::engine::{Loaded, Patience, Sample, Verify};
 use crate::files::unreadable;
 use crate::icpc::{TimeLimit, Timing};
 use crate::intake::{LoadError, Pending, names_in};
@@ -17,7 +19,8 @@ use crate::key::Keys;
 use crate::memo::lock;
 use crate::sources::is_about_rivals;
 use crate::submission::Solution;
-use crate::{GradeVerdict, Jails, Mark, Params, Result, Ungradable, assignment, icpc};
+use crate::twins::Twins;
+use crate::{GradeVerdict, Jails, Mark, Params, Result, ResumeFile, Ungradable, assignment, icpc};
 
 /// An assignment or a problem package. Shared between threads.
 pub struct Task {
@@ -25,6 +28,8 @@ pub struct Task {
     title: String,
     inputs: Vec<PathBuf>,
     keys: Keys,
+    has_begun: AtomicBool,
+    twins: Twins,
     /// The file names that the assignment speaks of.
     names: OnceLock<HashSet<String>>,
     path: PathBuf,
@@ -89,6 +94,8 @@ impl Task {
                 .cloned()
                 .collect(),
             keys: Keys::new(&loaded, jails)?.with(params),
+            has_begun: AtomicBool::new(false),
+            twins: Twins::new(&loaded)?,
             names: OnceLock::new(),
             loaded,
             path: path.into(),
@@ -121,24 +128,35 @@ impl Task {
     }
 
     /// Passes each mark to `deliver` once it is final, with its position in `class`. `earlier`
-    /// looks up the mark that a key already has.
+    /// has the marks that need no grading.
+    ///
+    /// A submission that takes far longer than the others is dropped, and graded afresh after them.
     pub fn grade(
         &self,
         class: &[Pending],
         jails: &Jails,
-        earlier: impl Fn(&str) -> Option<Mark> + Sync,
+        earlier: Option<&ResumeFile>,
         deliver: impl Fn(usize, Mark) + Sync,
     ) {
         let common_failures = Mutex::new(CommonFailures::default());
         let deliver =
             |(position, mark): (usize, Mark)| deliver(position, class[position].label(mark));
-        jails.map(&Vec::from_iter(class.iter().enumerate()), |&(position, pending)| {
-            let (mark, signatures) = self
-                .grade_fairly(pending, jails, &earlier)
-                .unwrap_or_else(|fault| (Mark::ungradable(self.max_score(), fault), Vec::new()));
+        // Returns the position of a submission that has to wait.
+        let grade = |position: usize, patience: Option<&Patience>| {
+            let graded = self.grade_fairly(&class[position], patience, jails, earlier);
+            let (mark, signatures) = match graded {
+                Ok(graded) => graded,
+                Err(Ungradable::Interrupted) if patience.is_some() => return Some(position),
+                Err(fault) => (Mark::ungradable(self.max_score(), fault), Vec::new()),
+            };
             let settled = lock(&common_failures).add(position, mark, signatures);
             settled.for_each(deliver);
-        });
+            None
+        };
+        let patience = (class.len() > jails.status.load.slots).then(Patience::default);
+        let all = Vec::from_iter(0..class.len());
+        let slow = jails.map(&all, |&position| grade(position, patience.as_ref()));
+        jails.map(&Vec::from_iter(slow.into_iter().flatten()), |&position| grade(position, None));
         std::mem::take(&mut *lock(&common_failures)).finish().for_each(deliver);
     }
 
@@ -146,13 +164,14 @@ impl Task {
     fn grade_fairly(
         &self,
         pending: &Pending,
+        patience: Option<&Patience>,
         jails: &Jails,
-        earlier: impl Fn(&str) -> Option<Mark>,
+        earlier: Option<&ResumeFile>,
     ) -> Result<(Mark, Vec<Signature>)> {
         if let Some(retimed) = self.already_retimed() {
-            return retimed.grade_one(pending, jails, earlier);
+            return retimed.grade_one(pending, patience, jails, earlier);
         }
-        let graded = self.grade_one(pending, jails, &earlier);
+        let graded = self.grade_one(pending, patience, jails, earlier);
         let may_lack_time = match &graded {
             Ok((mark, _)) => has_timed_out(mark),
             // A reference solution may have timed out.
@@ -166,7 +185,7 @@ impl Task {
             Ok((fresh.timing.seconds > self.timing.seconds).then(|| fresh.into()))
         };
         match self.retimed.get_or_init(retime).as_ref().map_err(Clone::clone)? {
-            Some(retimed) => retimed.grade_one(pending, jails, earlier),
+            Some(retimed) => retimed.grade_one(pending, patience, jails, earlier),
             None => graded,
         }
     }
@@ -178,8 +197,9 @@ impl Task {
     fn grade_one(
         &self,
         pending: &Pending,
+        patience: Option<&Patience>,
         jails: &Jails,
-        earlier: impl Fn(&str) -> Option<Mark>,
+        earlier: Option<&ResumeFile>,
     ) -> Result<(Mark, Vec<Signature>)> {
         let Loaded { suite, scoring, .. } = &self.loaded;
         let named = self.names.get_or_init(|| names_in(&self.inputs));
@@ -194,9 +214,17 @@ impl Task {
             }
             Err(LoadError::Unreadable(why)) => return Err(Ungradable::Unreadable(why)),
         };
-        let key = self.keys.of(&solution, jails)?;
-        let attempt = || suite.attempt(&solution, Verify::Failures, jails);
-        let mut mark = earlier(&key).map_or_else(|| scoring.mark(&attempt()?), Ok)?;
+        // The first key takes a job, which the other workers need not wait for.
+        let key = || self.keys.of(&solution, jails);
+        let is_first = !self.has_begun.swap(true, Relaxed);
+        let known = (earlier.is_some() || is_first).then(key).transpose()?;
+        let grade = || {
+            let attempt = suite.attempt(&solution, Verify::Failures, jails)?;
+            scoring.mark(&attempt.map(|attempt| attempt.with_patience(patience)))
+        };
+        let once = || self.twins.mark(&suite.recipe, &solution, grade);
+        let mut mark = earlier.zip(known.as_ref()).and_then(|(file, key)| file.find(key)).map_or_else(once, Ok)?;
+        let key = known.map_or_else(key, Ok)?;
         if mark.verdict == Some(GradeVerdict::Invalid) && is_about_rivals(&mark.message) {
             return Ok((Mark::needs_review(self.max_score(), mark.message), Vec::new()));
         }

@@ -1,6 +1,7 @@
 //! From sources to a program, with the compiler in a jail of its own.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use jaild_protocol::client::{Cancel, CapturedFile, Connection, Files, Request};
 use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalCode, Verdict, explain};
@@ -8,7 +9,7 @@ use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalCode, Ver
 use crate::definition::Step;
 use crate::host_paths::{host_path_note, note_host_path};
 use crate::stage::Stage;
-use crate::template::{self, OUT, Values};
+use crate::template::{self, OUT, Values, Word};
 use crate::{Language, Program, SourceFile, java};
 
 /// What the compiler makes must fit in the job that runs it.
@@ -27,6 +28,11 @@ pub struct Build<'a> {
     pub flags: Vec<String>,
     /// The compiler's limits, where they should differ from the language's.
     pub limits: LimitSet,
+    /// What [`Language::precompile`] made of some of the sources, by their names.
+    pub objects: BTreeMap<String, Arc<[u8]>>,
+    /// The same toolchain and flags have compiled a program before. An error at a line of the
+    /// sources is then taken to be theirs, with no control.
+    pub is_toolchain_proven: bool,
     pub queue_key: Option<String>,
     pub priority: i32,
     pub cancel: Option<&'a Cancel>,
@@ -43,10 +49,53 @@ impl Build<'_> {
     pub fn new(sources: Vec<SourceFile>) -> Self {
         Self { sources, ..Self::default() }
     }
+
+    /// Whether the compiler ended by itself, and its first error is at a line of a source. A header
+    /// that is missing, or a cache that can't be read, is a `fatal error` or has no such place.
+    pub(crate) fn has_own_error(&self, failed: &Outcome) -> bool {
+        let Some(compiler) = failed.compile.as_ref().filter(|it| it.verdict == Verdict::Exit)
+        else {
+            return false;
+        };
+        let log = compiler.stderr.text.as_deref().unwrap_or_default();
+        let first = log.lines().find(|line| line.contains("error:"));
+        let place = first.and_then(|line| line.split_once(": error: ")).map_or("", |it| it.0);
+        let file = place.trim_end_matches(|c: char| c.is_ascii_digit() || c == ':');
+        file != place && self.sources.iter().any(|it| it.name == file.trim_start_matches("./"))
+    }
 }
 
 impl Language {
-    /// Compiles with the cache, and after a failure again without, so a bad cache costs only time.
+    /// Compiles the first source alone, for the `objects` of later builds. None where the compiler
+    /// is not of gcc's kind, or the source does not compile without others.
+    pub fn precompile(
+        &self,
+        connection: &mut Connection,
+        mut build: Build,
+    ) -> Result<Option<Arc<[u8]>>, Refusal> {
+        if self.source_kind().is_none() {
+            return Ok(None);
+        }
+        build.flags.push("-c".into());
+        let Compiled::Program(program) = self.compile_once(connection, &build, None)? else {
+            return Ok(None);
+        };
+        let mut made = program.files.into_iter().filter(|(spec, _)| spec.program);
+        Ok(made.next().filter(|_| made.next().is_none()).map(|(_, bytes)| bytes))
+    }
+
+    /// `KIND`, if the compile command has `-x KIND {sources}`.
+    fn source_kind(&self) -> Option<String> {
+        let command = &self.definition().compile.as_ref()?.command;
+        let at = command.iter().position(|word| matches!(word, Word::Sources))?;
+        match &template::expand(&command[..at], &self.values())[..] {
+            [.., option, kind] if option == "-x" => Some(kind.clone()),
+            _ => None,
+        }
+    }
+
+    /// Compiles with the cache, and again without after a failure that the cache may have caused.
+    /// So a bad cache costs only time.
     pub(crate) fn compile_cached(
         &self,
         connection: &mut Connection,
@@ -58,7 +107,8 @@ impl Language {
             return self.compile_once(connection, build, None);
         };
         match self.compile_once(connection, build, Some(&cache)) {
-            Ok(Compiled::Failed(failed)) if failed.verdict == Verdict::Compile => {}
+            Ok(Compiled::Failed(failed))
+                if failed.verdict == Verdict::Compile && !build.has_own_error(&failed) => {}
             // A gateway refuses the alias of a cache that its host lacks.
             Err(Refusal { code: RefusalCode::Invalid | RefusalCode::HostRefused, .. })
                 if is_remote => {}
@@ -136,9 +186,10 @@ impl Program {
         if let Some((recipe, folder)) = self.language.recipe().zip(cache) {
             recipe.apply(folder, &mut values, &mut job);
         }
+        let mut files = build.files.clone();
+        self.put_objects_in_place(build, stage, &mut values.sources, &mut files)?;
         self.language.complete(step, &values, &mut job)?;
-        let mut request =
-            Request { files: build.files.clone(), cancel: build.cancel, ..Request::new(job) };
+        let mut request = Request { files, cancel: build.cancel, ..Request::new(job) };
         request.files.remove_workspace();
         for (spec, bytes) in self.files.iter().chain(&stage.copies) {
             request.files.add(spec.clone(), bytes.clone())?;
@@ -158,6 +209,31 @@ impl Program {
         let (output, reader) = ([&run.stdout[..], &run.stderr], self.language.0.reader);
         note_host_path(&mut outcome, &request, output, reader, connection);
         Ok((outcome, made_files(run.files)))
+    }
+
+    /// Each object takes its source's place in the command, since C++ sets up globals in that order.
+    fn put_objects_in_place(
+        &self,
+        build: &Build,
+        stage: &Stage,
+        arguments: &mut Vec<String>,
+        files: &mut Files,
+    ) -> Result<(), Refusal> {
+        let Some(kind) = self.language.source_kind() else { return Ok(()) };
+        for (number, argument) in std::mem::take(arguments).into_iter().enumerate() {
+            let name = argument.trim_start_matches("./");
+            let name = stage.renamed.get(name).map_or(name, String::as_str);
+            let Some(object) = build.objects.get(name) else {
+                arguments.push(argument);
+                continue;
+            };
+            let mut spec = FileSpec::file(format!("precompiled/{number}.o"), 0);
+            spec.program = true;
+            let path = format!("/program/{}", spec.name);
+            arguments.extend(["-x", "none", &path, "-x", &kind].map(String::from));
+            files.add(spec, object.clone())?;
+        }
+        Ok(())
     }
 
     /// Adds the compiler's files to the program, or says why they can't be run.

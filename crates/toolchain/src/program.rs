@@ -1,7 +1,7 @@
 //! A program that is ready to run any number of times, each in a fresh jail.
 
 use jaild_protocol::client::Request;
-use jaild_protocol::{FileSpec, Job, Outcome, Refusal};
+use jaild_protocol::{FileSpec, Job, Limits, Outcome, Refusal};
 
 use crate::Language;
 use crate::stage::File;
@@ -22,6 +22,11 @@ impl Program {
     /// The compiler's result, with its warnings as text. A run's result does not repeat it.
     pub fn compile_outcome(&self) -> Option<&Outcome> {
         self.compile.as_ref()
+    }
+
+    /// The limits under which it would run as `job`.
+    pub fn limits(&self, job: &Job) -> Result<Limits, Refusal> {
+        self.language.run_limits(job)
     }
 
     /// For a person who types the input: prompts show at once, at the price of slower output.

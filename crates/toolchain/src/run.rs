@@ -14,7 +14,11 @@ impl Language {
     pub fn compile(&self, connection: &mut Connection, build: &Build) -> Result<Compiled, Refusal> {
         connection.on_one_host(build.cancel, |connection| {
             let compiled = self.compile_cached(connection, build)?;
-            if matches!(&compiled, Compiled::Failed(failed) if failed.verdict == Verdict::Compile) {
+            let is_in_doubt = |failed: &Outcome| {
+                failed.verdict == Verdict::Compile
+                    && !(build.is_toolchain_proven && build.has_own_error(failed))
+            };
+            if matches!(&compiled, Compiled::Failed(failed) if is_in_doubt(failed)) {
                 self.compile_hello(connection, build)?;
             }
             Ok(compiled)
@@ -76,6 +80,12 @@ impl Program {
         Ok(Captured { outcome, ..run })
     }
 
+    /// Whether there is a traceback through the entry point, which the interpreter has thus read.
+    fn names_own_line(&self, errors: &[u8]) -> bool {
+        let frame = format!("File \"/work/{}\", line ", self.values.entry);
+        String::from_utf8_lossy(errors).contains(&frame)
+    }
+
     fn judge(
         &self,
         connection: &mut Connection,
@@ -98,7 +108,8 @@ impl Program {
         };
         // An interpreter that can't start looks just like a program that fails at once. A pair
         // skips the check, since its other job may still hold the only slot.
-        if !self.language.is_compiled() && !has_printed && job.pair.is_none() {
+        let has_started = has_printed || self.names_own_line(errors);
+        if !self.language.is_compiled() && !has_started && job.pair.is_none() {
             self.language.verify_interpreter(connection, request)?;
         }
         let mut outcome = diagnose(outcome, errors, has_printed, self.language.definition());

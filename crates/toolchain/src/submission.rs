@@ -101,6 +101,7 @@ impl Sources {
             queue_key: run.job.queue_key.clone(),
             priority: run.job.priority,
             cancel: run.cancel,
+            ..Build::default()
         };
         let mut failed = match language.compile(connection, &build)? {
             Compiled::Failed(outcome) => outcome,

@@ -35,3 +35,4 @@ mod secrets;
 mod single_tests;
 mod splitting;
 mod sure_faults;
+mod work;

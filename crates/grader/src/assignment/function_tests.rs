@@ -4,26 +4,24 @@ use std::path::Path;
 
 use jaild_toolchain::source::extension;
 
-use super::samples::{self, SamplePaths};
 use crate::engine::Recipe;
 use crate::python::{FunctionTests, Params, TestInputs};
+use crate::submission::Solution;
 use crate::{Jails, Result};
 
 pub fn load(
-    root: &Path,
     folder: &Path,
     setup: &str,
     params: Option<&Params>,
     recipe: &Recipe,
+    solutions: &[Solution],
     jails: &Jails,
 ) -> Result<Option<FunctionTests>> {
     let Recipe { helpers, job, overlay, data, entry, required, .. } = recipe;
     let expected =
         entry.iter().chain(required).filter(|it| extension(it) == "py").cloned().collect();
     let inputs = TestInputs { folder, setup, params, helpers, job, expected, overlay, data };
-    let reference = || {
-        let solutions = samples::read(root, &SamplePaths::find(root)?.right, recipe)?;
-        Ok(solutions.iter().find_map(|solution| recipe.python_sources(solution, jails)))
-    };
+    let reference =
+        || Ok(solutions.iter().find_map(|solution| recipe.python_sources(solution, jails)));
     FunctionTests::load(&inputs, reference, jails)
 }

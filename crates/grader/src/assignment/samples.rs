@@ -40,16 +40,25 @@ impl SamplePaths {
     }
 }
 
-/// Skips documents, such as notes on a solution, unless students hand in that kind of file too.
+/// Documents, such as notes on a solution, are no work unless students hand in that kind of file.
+fn is_work(name: &str, expected: &[String]) -> bool {
+    let is_prose = is_document(name) || extension(name) == "tex";
+    !is_prose || expected.iter().any(|it| extension(it) == extension(name))
+}
+
+/// Leaves out the folders and archives that hold only documents.
+pub fn with_work(mut solutions: Vec<Solution>, recipe: &Recipe) -> Vec<Solution> {
+    let expected = recipe.expected();
+    let takes_anything = !recipe.needs_program && expected.is_empty();
+    solutions
+        .retain(|it| it.files.files.keys().any(|name| takes_anything || is_work(name, &expected)));
+    solutions
+}
+
 pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solution>> {
     let expected = recipe.expected();
-    let is_work = |name: &str| {
-        let is_prose = is_document(name) || extension(name) == "tex";
-        !is_prose || expected.iter().any(|it| extension(it) == extension(name))
-    };
-    let takes_anything = !recipe.needs_program && expected.is_empty();
     let mut solutions = Vec::new();
-    for path in paths.iter().filter(|it| it.is_dir() || is_work(&it.to_string_lossy())) {
+    for path in paths.iter().filter(|it| it.is_dir() || is_work(&it.to_string_lossy(), &expected)) {
         let unreadable = |why: String| {
             Ungradable::Assignment(format!("can't read the solution {}: {why}", quoted_path(path)))
         };
@@ -58,10 +67,8 @@ pub fn read(root: &Path, paths: &[PathBuf], recipe: &Recipe) -> Result<Vec<Solut
         let files = listing.list().map_err(unreadable)?[0]
             .load()
             .map_err(|error| unreadable(error.to_string()))?;
-        if files.files.keys().any(|name| takes_anything || is_work(name)) {
-            let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
-            solutions.push(Solution { name, files, ..Solution::default() });
-        }
+        let name = path.strip_prefix(root).unwrap_or(path).to_string_lossy().into_owned();
+        solutions.push(Solution { name, files, ..Solution::default() });
     }
     Ok(solutions)
 }

@@ -14,7 +14,7 @@ use super::harness::start_failures;
 use super::prepared::Prepared;
 use super::references::ReferenceCheck;
 use super::result::CaseResult;
-use super::{Case, Recipe, Rejection, Report, Suite};
+use super::{Case, Patience, Recipe, Rejection, Report, Suite};
 use crate::compare::input_excerpt;
 use crate::files::unreadable;
 use crate::marks::all_accepted;
@@ -46,6 +46,7 @@ pub struct Attempt<'a> {
     solution: Solution,
     language: Option<String>,
     verify: Verify,
+    patience: Option<&'a Patience>,
     results: Vec<OnceLock<Marks>>,
 }
 
@@ -82,7 +83,12 @@ impl<'a> Attempt<'a> {
     ) -> Self {
         let results = suite.cases.iter().map(|_| OnceLock::new()).collect();
         let (solution, language) = Default::default();
-        Self { suite, jails, prepared, solution, language, verify, results }
+        Self { suite, jails, prepared, solution, language, verify, patience: None, results }
+    }
+
+    /// With `patience`, a case that takes far longer than usual gives [`Ungradable::Interrupted`].
+    pub fn with_patience(self, patience: Option<&'a Patience>) -> Self {
+        Self { patience, ..self }
     }
 
     pub fn case(&self, index: usize) -> Marks {
@@ -159,9 +165,16 @@ impl<'a> Attempt<'a> {
     fn judge(&self, index: usize, host: &mut Host) -> Marks {
         let Suite { recipe, checkers, cases, .. } = self.suite;
         let (case, harness) = (&cases[index], &recipe.harness);
+        let evaluate = |case: &Case, host: &mut Host| match self.patience {
+            Some(patience) => {
+                let (step, status) = ((index, self.language.clone()), &self.jails.status);
+                patience.evaluate(step, case, (&self.prepared, checkers), status, host)
+            }
+            None => Ok(case.evaluate(&self.prepared, checkers, host)?),
+        };
         let found = match self.reference_check().filter(|_| self.verify == Verify::Failures) {
-            Some(references) => references.evaluate_in_time(index, &self.prepared, host)?,
-            None => case.evaluate(&self.prepared, checkers, host)?,
+            Some(references) => references.evaluate_in_time(index, evaluate, host)?,
+            None => evaluate(case, host)?,
         };
         if let Some(mistake) = self.mistake_in_tests(index, &found, host)? {
             let (name, mistake) = (quoted(&case.weight.name), excerpt(&mistake, 300));

@@ -27,14 +27,14 @@ impl Recipe {
         &self,
         language: &Language,
         mut build: Build,
-        connection: &mut Connection,
+        host: &mut Host,
     ) -> Result<Program, PrepareError> {
         if language.is_compiled() {
             (build.flags, build.limits) = (self.flags.clone(), self.compile_limits.clone());
             build.flags.extend(crate::sources::layout::include_flags(&build.sources));
             add_tree(&mut build.files, &self.data)?;
         }
-        match language.compile(connection, &build) {
+        match self.compiles.compile(language, &build, &self.overlay, host) {
             Ok(Compiled::Program(program)) => Ok(*program),
             Ok(Compiled::Failed(outcome)) => {
                 let Outcome { message, compile, .. } = not_cancelled(*outcome)?;
@@ -43,6 +43,7 @@ impl Recipe {
                 Err(self.not_built(&message, &log))
             }
             Err(refusal) => {
+                let connection = host.connection();
                 let kind = extension(&build.sources[0].name);
                 build.sources = vec![SourceFile::new(format!("main.{kind}"), [])];
                 Err(invalid(blame(refusal, || language.compile(connection, &build).map(drop))?))

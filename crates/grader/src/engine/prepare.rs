@@ -57,7 +57,7 @@ impl Recipe {
             secrets.retain(|name, _| self.secrets.contains(name));
             add_tree(&mut prepared.secrets, &secrets)?;
             prepared.sources = self.with_data(&build.sources);
-            prepared.program = Some(self.compile(&language, build, host.connection())?);
+            prepared.program = Some(self.compile(&language, build, host)?);
         }
         if self.needs_files || !self.frameworks.is_empty() {
             prepared.excluded = self.harness.exclude(&mut own, &self.job, jails, host)?;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use jaild_policy::Policy;
 use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{Outcome, Refusal, Verdict, explain};
+use jaild_protocol::{Limits, Outcome, Refusal, Status, Verdict, explain};
 use jaild_toolchain::{Program, Reader, SourceFile, run_command};
 
 use super::framework::Built;
@@ -102,6 +103,16 @@ impl Prepared {
             _ => not_cancelled(outcome)?,
         };
         Ok((outcome, output))
+    }
+
+    /// The limits of the case's run. None if the host would refuse them.
+    pub(super) fn limits(&self, case: &Case, status: &Status) -> Option<Limits> {
+        if let (None, Some(program)) = (&case.command, &self.program) {
+            return program.limits(&case.job).ok();
+        }
+        let name = case.job.profile.as_deref().unwrap_or(Policy::DEFAULT_PROFILE);
+        let profile = status.profiles.iter().find(|it| it.name.eq_ignore_ascii_case(name))?;
+        Limits::resolve(&case.job.limits, &profile.limits, &status.ceilings).ok()
     }
 
     /// Adds the build's files to the request, under the case's own.

@@ -6,6 +6,7 @@ use jaild_protocol::client::{Connection, Files, Request};
 use jaild_protocol::{Job, LimitSet, Refusal};
 use jaild_toolchain::ImportRules;
 
+use super::compiles::Compiles;
 use super::harness::{Harness, Secrets};
 use super::prepared::{PrepareError, Prepared, invalid};
 use super::{Case, FrameworkTests, Includes, Report, add_tree};
@@ -40,6 +41,7 @@ pub struct Recipe {
     pub secrets: Secrets,
     pub build: Option<Job>,
     pub compile_limits: LimitSet,
+    pub compiles: Compiles,
     /// A run's profile and image, with no command.
     pub job: Job,
     /// Whether any case runs the language's default command, and whether any has its own.
@@ -71,6 +73,7 @@ impl Default for Recipe {
             secrets: Secrets::default(),
             build: None,
             compile_limits: LimitSet::default(),
+            compiles: Compiles::default(),
             job: Job::new([""; 0]),
             needs_program: true,
             needs_files: false,

@@ -45,6 +45,12 @@ impl From<CaseMark> for CaseResult {
     }
 }
 
+impl CaseResult {
+    pub(super) fn has_timed_out(&self) -> bool {
+        matches!(self.mark.verdict, GradeVerdict::Run(Verdict::WallTime | Verdict::CpuTime))
+    }
+}
+
 impl Case {
     /// Whether the case was accepted with full points, and no checker failed.
     pub(super) fn is_full_pass(&self, CaseResult { mark, checker_error, .. }: &CaseResult) -> bool {

@@ -22,7 +22,7 @@ impl Recipe {
 
     /// The student's files, renamed to what the assignment expects. An error tells the student why
     /// the submission is invalid.
-    pub(super) fn select_files(&self, submission: &Submission) -> Result<Submission, String> {
+    pub fn select_files(&self, submission: &Submission) -> Result<Submission, String> {
         let size: u64 = submission.files.values().map(|file| file.bytes.len() as u64).sum();
         if let Some(limit) = self.max_size.filter(|limit| size > *limit) {
             let (size, limit) = (format_size(size), format_size(limit));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Job, Limit, LimitSet, Limits, RelativeLimits, Verdict};
+use jaild_protocol::{Job, Limit, LimitSet, Limits, RelativeLimits};
 
 use super::multiples::Times;
 use super::prepared::Prepared;
@@ -18,27 +18,27 @@ use crate::{GradeVerdict, Jails, Result, Ungradable};
 const RUNS: usize = 3;
 
 impl ReferenceCheck<'_> {
-    /// Runs a submission's case, under the limits that hold for it on this host.
+    /// Has `evaluate` run a submission's case, under the limits that hold for it on this host.
     pub fn evaluate_in_time(
         &self,
         index: usize,
-        prepared: &Prepared,
+        evaluate: impl Fn(&Case, &mut Host) -> Result<CaseResult>,
         host: &mut Host,
     ) -> Result<CaseResult> {
         let (case, status) = (&self.suite.cases[index], &self.jails.status);
         let Some(multiples) = &case.multiples else {
-            return Ok(case.evaluate(prepared, &self.suite.checkers, host)?);
+            return evaluate(case, host);
         };
         let run = |limits: &LimitSet, host: &mut Host| {
             let mut case = case.clone();
             multiples.apply(limits, &mut case.job, status);
-            case.evaluate(prepared, &self.suite.checkers, host)
+            evaluate(&case, host)
         };
         let (reference, times) = self.slowest(index, multiples, host)?;
         let mut limits = multiples.limits(times);
         let mut found = run(&limits, host)?;
         // The host may have become slower since, so time the reference again before a time-out counts.
-        if has_timed_out(&found) {
+        if found.has_timed_out() {
             let now = multiples
                 .limits(times_of(case, &self.rerun(case, &reference, host)?).unwrap_or(times));
             if now.iter().any(|(limit, amount)| Some(amount * 4 / 5) > limits.get(limit)) {
@@ -46,7 +46,7 @@ impl ReferenceCheck<'_> {
             }
         }
         let is_lowered = |&(limit, amount): &(Limit, u64)| status.lowered(limit, amount) < amount;
-        match limits.iter().find(is_lowered).filter(|_| has_timed_out(&found)) {
+        match limits.iter().find(is_lowered).filter(|_| found.has_timed_out()) {
             Some((limit, amount)) => Err(Ungradable::Assignment(format!(
                 "the case {} should get a {name} limit of {}, which is above this host's ceiling: \
                  lower the multiple, or have the administrator raise `{name}` under [ceiling] in jaild.toml",
@@ -161,8 +161,4 @@ impl Suite {
 fn times_of(case: &Case, result: &CaseResult) -> Option<Times> {
     let (wall_ms, cpu_ms) = (result.mark.wall_ms - result.starved_ms, result.mark.cpu_ms);
     (case.is_full_pass(result) || result.tests.is_some()).then_some(Times { wall_ms, cpu_ms })
-}
-
-fn has_timed_out(result: &CaseResult) -> bool {
-    matches!(result.mark.verdict, GradeVerdict::Run(Verdict::WallTime | Verdict::CpuTime))
 }
