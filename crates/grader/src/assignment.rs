@@ -12,6 +12,7 @@ mod reader;
 mod samples;
 mod scoring;
 mod singles;
+mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -65,14 +66,16 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
         language,
         case_files,
         checkers,
-        languages: &jails.languages,
+        jails,
+        holds_data: tests.as_deref().is_some_and(function_tests::may_be_in),
+        names_autograder: BTreeMap::new(),
         runners: Arc::default(),
         has_autograder: false,
         test_paths: Vec::new(),
     };
     let mut recipe = recipe(&mut reader)?;
     // A control run checks the profile, the image and the network.
-    jails.with(|connection| recipe.control(&recipe.job, connection))?;
+    jails.with(|connection| recipe.control(&recipe.job, recipe.large.cheapest(), connection))?;
     recipe.helpers.verify(jails, &recipe.job)?;
 
     let places = SamplePaths::find(root)?;
@@ -156,6 +159,7 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
     };
     let harness = Harness::new(&parts);
     (recipe.secrets, recipe.harness) = (Secrets::new(&parts, &harness), harness);
+    let scratch = reader.folder.store.scratch.take();
     let folder = &reader.folder;
     let notes = function_tests.iter().filter_map(FunctionTests::skip_note).collect();
     let mut suite = Suite {
@@ -193,7 +197,7 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
             .collect(),
         root: root.into(),
         other_inputs: places.wrong,
-        _scratch: None,
+        _scratch: scratch,
     })
 }
 
@@ -255,6 +259,8 @@ fn recipe(reader: &mut Reader) -> Result<Recipe> {
         build.argv[2].insert_str(0, "exec 2>&1; ");
         Ok::<_, Ungradable>(build)
     });
+    let job = reader.job(fixed_limits(&raw.limits).as_ref(), &[])?.0;
+    let (data, large) = reader.files(&raw.files, raw.keep_bytes, &job)?;
     Ok(Recipe {
         language: reader.language.map(|language| language.name().into()),
         entry,
@@ -264,9 +270,10 @@ fn recipe(reader: &mut Reader) -> Result<Recipe> {
         rules,
         build: build.transpose()?,
         overlay: reader.overlay()?,
-        data: reader.files(&raw.files, raw.keep_bytes)?,
+        data,
+        large,
         compile_limits: build_limits.map(Spanned::into_inner).unwrap_or_default(),
-        job: reader.job(fixed_limits(&raw.limits).as_ref(), &[])?.0,
+        job,
         ..Recipe::default()
     })
 }

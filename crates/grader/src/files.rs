@@ -34,15 +34,22 @@ impl BoundedReader {
             return Err(Ungradable::Assignment(cause));
         }
         let bytes = read_start(path, self.limit.saturating_sub(self.used) + 1)?;
-        self.used += bytes.len() as u64;
+        self.count(path, bytes.len() as u64)?;
+        let executable = metadata.permissions().mode() & 0o111 != 0;
+        Ok(SubmittedFile { bytes: bytes.into(), executable })
+    }
+
+    /// Counts a file against the limit.
+    pub fn count(&mut self, path: &Path, size: u64) -> Result<()> {
+        self.used += size;
         if self.used > self.limit {
             let (subject, limit) = (self.subject, format_size(self.limit));
+            let shown = quoted_path(path);
             let cause =
                 format!("with {shown}, {subject} is larger than {limit}: use smaller files");
             return Err(Ungradable::Assignment(cause));
         }
-        let executable = metadata.permissions().mode() & 0o111 != 0;
-        Ok(SubmittedFile { bytes: bytes.into(), executable })
+        Ok(())
     }
 }
 

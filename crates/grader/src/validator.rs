@@ -209,6 +209,13 @@ impl Validator {
 }
 
 impl CaseData {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Memory(bytes) => bytes.len() as u64,
+            Self::Disk(path) => path.metadata().map_or(0, |found| found.len()),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Memory(bytes) => bytes.is_empty(),

@@ -62,6 +62,12 @@ impl MountSpec {
         Self { path: path.into(), source }
     }
 
+    /// Whether `path` is a plain path below it.
+    pub(crate) fn holds(&self, path: &str) -> bool {
+        let rest = path.strip_prefix(&self.path).and_then(|rest| rest.strip_prefix('/'));
+        rest.is_some_and(|rest| name::check(rest).is_ok())
+    }
+
     pub(crate) fn check_all(mounts: &[Self]) -> Result<(), String> {
         if mounts.len() > Self::MAX_COUNT {
             let most = Self::MAX_COUNT;

@@ -96,7 +96,7 @@ pub struct FileSpec {
     /// It goes into the copied folder at this path, and not into `/work`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub into: Option<String>,
-    /// It is a symbolic link to this. Only a copied folder takes links.
+    /// It is a symbolic link to this. In `/work`, a link must lead into one of the job's mounts.
     #[serde(default, skip_serializing_if = "is_default")]
     pub link: Option<String>,
 }

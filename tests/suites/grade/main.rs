@@ -20,6 +20,7 @@ mod icpc_interactive;
 mod imported;
 mod intake;
 mod languages;
+mod large_data;
 mod notebooks;
 mod notices;
 mod outputs;

@@ -9,8 +9,8 @@ use jaild_protocol::client::quoted_path;
 use jaild_protocol::text::quoted;
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Job, Limit, LimitSet, Limits, Refusal, RelativeLimits, Status, name};
-use jaild_toolchain::source::split_folder;
-use jaild_toolchain::{Language, Languages, Runner};
+use jaild_toolchain::source::{extension, split_folder};
+use jaild_toolchain::{Language, Runner};
 use toml::Spanned;
 
 use super::autograder;
@@ -18,18 +18,19 @@ use super::folder::Folder;
 use super::frameworks::{self, Named};
 use super::manifest::{Manifest, Prompts, RawCase, SpannedStr, normalised, split_target};
 use super::outline::CaseSpec;
+use super::store::Stored;
 use crate::engine::harness::regex;
 use crate::engine::pattern::root_of;
 use crate::engine::singles::Single;
 use crate::engine::{
-    Case, FrameworkTests, Multiples, Report, STDOUT, add_tree, shell, size_allowance,
+    Case, FrameworkTests, LargeFiles, Multiples, Report, STDOUT, add_tree, shell, size_allowance,
 };
 use crate::files::{files_below, is_junk};
 use crate::marks::Weight;
 use crate::memo::Memo;
 use crate::submission::Tree;
 use crate::validator::{CaseData, Validator};
-use crate::{Comparison, LetterCase, Result, Spacing, Ungradable};
+use crate::{Comparison, Jails, LetterCase, Result, Spacing, SubmittedFile, Ungradable};
 
 /// The output limit for a harness. Its summary comes last, and must not be cut off.
 const HARNESS_OUTPUT: u64 = 8 * MIB;
@@ -43,7 +44,10 @@ pub struct Reader<'a> {
     pub case_files: Tree,
     /// By the names that the manifest gives them.
     pub checkers: BTreeMap<String, Arc<Validator>>,
-    pub languages: &'a Languages,
+    pub jails: &'a Jails<'a>,
+    /// Whether all `files` stay in memory, as function tests need them.
+    pub holds_data: bool,
+    pub names_autograder: BTreeMap<PathBuf, bool>,
     pub runners: Arc<Memo<(String, String), Arc<Runner>>>,
     /// Whether a file or a command has named Gradescope's `/autograder`.
     pub has_autograder: bool,
@@ -61,21 +65,53 @@ impl Reader<'_> {
     /// An overlay file keeps its relative path, unless `SRC:NAME` renames it.
     pub fn overlay(&mut self) -> Result<Tree> {
         let raw = &self.manifest.raw;
-        self.tree(&raw.overlay, |path| path, raw.keep_bytes == Some(true))
+        self.tree(self.places(&raw.overlay, |path| path)?, raw.keep_bytes == Some(true))
     }
 
     /// A data file keeps only its base name, unless `SRC:NAME` renames it.
-    pub fn files(&mut self, values: &[SpannedStr], keep_bytes: Option<bool>) -> Result<Tree> {
-        self.tree(values, |path| split_folder(path).1, keep_bytes == Some(true))
+    pub fn files(
+        &mut self,
+        values: &[SpannedStr],
+        keep_bytes: Option<bool>,
+        job: &Job,
+    ) -> Result<(Tree, LargeFiles)> {
+        let keep_bytes = keep_bytes == Some(true);
+        let places = self.places(values, |path| split_folder(path).1)?.into_iter();
+        // Of two files with one name, the later counts.
+        let places = BTreeMap::from_iter(places.map(|place| (place.0.clone(), place)));
+        let (mut small, mut large) = (Vec::new(), Stored::new());
+        for (name, path, value) in places.into_values() {
+            let copy = match self.must_hold(&name, &path) {
+                true => Ok(None),
+                false => self.folder.stored(&path, keep_bytes),
+            };
+            match copy.map_err(|cause| self.manifest.error(value, cause))? {
+                Some(copy) => drop(large.insert(name, copy)),
+                None => small.push((name, path, value)),
+            }
+        }
+        Ok((self.tree(small, keep_bytes)?, self.folder.store.set(large, job, self.jails)?))
+    }
+
+    /// Whether a file is needed in memory: code, a text to relocate, or data for function tests.
+    fn must_hold(&mut self, name: &str, path: &Path) -> bool {
+        let is_header = ["h", "hh", "hpp", "hxx", "tpp"].contains(&&*extension(name));
+        let has_results = self.manifest.raw.case.iter().any(|it| it.get_ref().results.is_some());
+        self.holds_data
+            || is_header
+            || self.jails.languages.for_file(name).is_ok()
+            || has_results
+                && *self
+                    .names_autograder
+                    .entry(path.into())
+                    .or_insert_with(|| autograder::is_named_in(path))
     }
 
     fn tree(
         &mut self,
-        values: &[SpannedStr],
-        own_name: fn(&str) -> &str,
+        places: Vec<(String, PathBuf, &SpannedStr)>,
         keep_bytes: bool,
     ) -> Result<Tree> {
-        let places = self.places(values, own_name)?;
         let read = |(name, path, value): (String, PathBuf, &SpannedStr)| {
             let file = self.folder.read(&path, keep_bytes);
             let mut file = file.map_err(|cause| self.manifest.error(value, cause))?;
@@ -194,29 +230,30 @@ impl Reader<'_> {
                 let cause = format!("{} says that too: keep one of them", quoted_path(path));
                 Err(manifest.error_near(keys.name.as_ref(), cause))
             }
-            (Some(text), _) => Ok(Some(Arc::from(text.as_bytes()))),
+            (Some(text), _) => Ok(Some(CaseData::Memory(text.as_bytes().into()))),
             (_, Some(path)) => {
-                Ok(Some(self.folder.read(path, keep_bytes).map_err(Ungradable::Assignment)?.bytes))
+                self.folder.case_data(path, keep_bytes).map(Some).map_err(Ungradable::Assignment)
             }
             _ => Ok(None),
         };
-        let input = text(&keys.input, spec.input.as_deref())?.unwrap_or_default();
+        let input =
+            text(&keys.input, spec.input.as_deref())?.unwrap_or(CaseData::Memory([].into()));
         let answer = text(&keys.output, spec.answer.as_deref())?;
         let mut output_files = BTreeMap::new();
         for (name, source) in &keys.output_files {
             let path = self.folder.require(source.get_ref());
-            let file = path.and_then(|path| self.folder.read(&path, keep_bytes));
+            let file = path.and_then(|path| self.folder.case_data(&path, keep_bytes));
             let file = file.map_err(|cause| manifest.error(source, cause))?;
-            output_files.insert(self.name(name)?, file.bytes);
+            output_files.insert(self.name(name)?, file);
         }
-        let answer_size = answer.as_ref().map_or(0, |answer| answer.len() as u64);
-        let files_size = output_files.values().map(|bytes| bytes.len() as u64).sum();
+        let answer_size = answer.as_ref().map_or(0, CaseData::size);
+        let files_size = output_files.values().map(CaseData::size).sum();
         let mut job = self.job_sized_for_answers(spec, answer_size, files_size)?;
         let arguments = keys.args.clone().unwrap_or_default();
         let run = manifest.raw.run.as_ref().filter(|_| keys.framework.is_none());
         let command = keys.command.as_ref().or(run);
         job.argv = command.map_or(Ok(arguments.clone()), |it| self.command(it, &arguments))?;
-        let files = self.files(&keys.files, keys.keep_bytes)?;
+        let (files, large) = self.files(&keys.files, keys.keep_bytes, &job)?;
         let mut singles = Vec::from_iter(spec.singles.iter().map(|it| it.get_ref().clone()));
         let report = self.report(keys, &mut weight, &mut singles, &mut job)?;
         if let (Some(report), Some(command)) = (&keys.junit, command) {
@@ -233,7 +270,7 @@ impl Reader<'_> {
             comparison: comparison(keys),
             checker: keys.checker.as_ref().map(|name| self.checkers[name.get_ref()].clone()),
             checker_args: keys.checker_args.clone().unwrap_or_default(),
-            ..Case::new(weight, job, CaseData::Memory(input), answer.map(CaseData::Memory))
+            ..Case::new(weight, job, input, answer)
         };
         let fault = |refusal: Refusal| manifest.error_near(keys.name.as_ref(), refusal.message);
         let usual = self.job(fixed_limits(&keys.limits).as_ref(), &[])?.1;
@@ -246,7 +283,11 @@ impl Reader<'_> {
             case.multiples = Multiples::new(limits.get_ref(), &usual, &mut case.job, self.status);
         }
         add_tree(&mut case.files, &files).map_err(fault)?;
+        case.files.extend(&large.copies).map_err(fault)?;
+        let unread = SubmittedFile { bytes: [].into(), executable: false };
+        self.case_files.extend(large.names().map(|name| (name.clone(), unread.clone())));
         self.case_files.extend(files);
+        case.links = large.links;
         let mut control = case.job.clone();
         control.argv.insert(0, "true".into());
         control.check().map_err(fault)?;
@@ -266,7 +307,7 @@ impl Reader<'_> {
             job.profile = None;
         }
         if let Some(Named { framework, files, paths }) =
-            frameworks::read(manifest, &mut self.folder, keys, self.languages, job)?
+            frameworks::read(manifest, &mut self.folder, keys, &self.jails.languages, job)?
         {
             self.test_paths.extend(paths);
             self.case_files.extend(files.clone());

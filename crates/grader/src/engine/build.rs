@@ -1,11 +1,12 @@
 //! The job that turns sources into a program: a language's compiler, or the course's own build.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
 
 use jaild_protocol::client::{Connection, Files, Host, Request};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{FileSpec, Job, Outcome, Verdict};
-use jaild_toolchain::source::extension;
+use jaild_toolchain::source::{extension, split_folder};
 use jaild_toolchain::{
     Build, Compiled, Language, Program, Reader, SourceFile, host_path_note, run_command,
 };
@@ -33,8 +34,15 @@ impl Recipe {
             (build.flags, build.limits) = (self.flags.clone(), self.compile_limits.clone());
             build.flags.extend(crate::sources::layout::include_flags(&build.sources));
             add_tree(&mut build.files, &self.data)?;
+            build.files.extend(self.large.cheapest())?;
         }
-        match self.compiles.compile(language, &build, &self.overlay, host) {
+        let mut compiled = self.compiles.compile(language, &build, &self.overlay, host);
+        // Go embeds no link.
+        if matches!(&compiled, Ok(Compiled::Failed(failed)) if self.may_blame_links(failed)) {
+            build.files.extend(&self.large.copies)?;
+            compiled = self.compiles.compile(language, &build, &self.overlay, host);
+        }
+        match compiled {
             Ok(Compiled::Program(program)) => Ok(*program),
             Ok(Compiled::Failed(outcome)) => {
                 let Outcome { message, compile, .. } = not_cancelled(*outcome)?;
@@ -51,6 +59,13 @@ impl Recipe {
         }
     }
 
+    fn may_blame_links(&self, failed: &Outcome) -> bool {
+        let log = failed.compile.as_ref().and_then(|it| it.stderr.text.as_ref());
+        let is_named = |name: &String| log.is_some_and(|it| it.contains(split_folder(name).1));
+        self.large.links.is_some() && self.large.names().any(is_named)
+    }
+
+    /// The result leaves out the large files, which each case brings itself.
     pub(super) fn run_build(
         &self,
         job: &Job,
@@ -58,8 +73,10 @@ impl Recipe {
         connection: &mut Connection,
     ) -> Result<Files, PrepareError> {
         let mut request = Request { files, ..Request::new(job.clone()) };
+        request.files.extend(self.large.cheapest())?;
+        let large = BTreeSet::from_iter(self.large.names().cloned());
         let mut run = |request: &Request| {
-            let mut output = RunOutput::new(MAX_BUILT);
+            let mut output = RunOutput::new(MAX_BUILT).ignoring(large.clone());
             let outcome =
                 run_command(connection, request, &mut output, Reader::Student).and_then(started);
             Ok::<_, PrepareError>((
@@ -68,6 +85,13 @@ impl Recipe {
             ))
         };
         let (mut outcome, mut output) = run(&request)?;
+        if self.large.links.is_some() {
+            let has_kept_links = BTreeSet::from_iter(take(&mut outcome.not_collected)) == large;
+            if outcome.verdict != Verdict::Ok || !has_kept_links {
+                request.files.extend(&self.large.copies)?;
+                (outcome, output) = run(&request)?;
+            }
+        }
         if outcome.verdict == Verdict::Ok && !outcome.not_collected.is_empty() {
             let pack = format!("find . -type l -print0 | tar --null -T - -cf {LINKS}");
             request.job.argv[2] = format!("({}\n) && {pack}", job.argv[2]);
@@ -112,15 +136,15 @@ impl Recipe {
         let mut built = BTreeMap::new();
         let (mut all, expected) = (self.overlay.clone(), self.expected());
         all.extend(self.data.clone());
-        let mut open = all.clone();
+        let (mut open, large) = (all.clone(), self.large.cheapest());
         open.retain(|name, _| !self.secrets.contains(name));
         for tests in &self.frameworks {
             let overlay = if tests.is_secret { &all } else { &open };
-            let result = match tests.build(&own.files, (overlay, &open), &expected, host)? {
+            let result = match tests.build(&own.files, (overlay, &open), large, &expected, host)? {
                 Ok(all) => {
                     // This fails where visible tests need a file of hidden ones, and `all` then serves.
                     let build = |part: &FrameworkTests| {
-                        part.build(&own.files, (&open, &open), &expected, host)
+                        part.build(&own.files, (&open, &open), large, &expected, host)
                     };
                     let open_part = tests.open_part.as_deref().map(build).transpose()?;
                     Ok(Built { all, open_part: open_part.and_then(Result::ok) })

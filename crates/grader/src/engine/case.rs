@@ -25,9 +25,11 @@ pub struct Case {
     pub job: Job,
     pub command: Option<String>,
     pub files: Files,
+    /// What may stand in for the large ones among `files`: see [`super::LargeFiles`].
+    pub links: Option<Files>,
     pub input: CaseData,
     pub answer: Option<CaseData>,
-    pub output_files: BTreeMap<String, Arc<[u8]>>,
+    pub output_files: BTreeMap<String, CaseData>,
     pub report: Option<Report>,
     pub singles: Vec<Single>,
     /// For a `results.json`.
@@ -77,6 +79,7 @@ impl Case {
             job,
             command: None,
             files: Files::default(),
+            links: None,
             input,
             answer,
             output_files: BTreeMap::new(),

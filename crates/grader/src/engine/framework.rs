@@ -108,6 +108,7 @@ impl FrameworkTests {
         &self,
         own: &Tree,
         (overlay, open): (&Tree, &Tree),
+        large: &Files,
         expected: &[String],
         host: &mut Host,
     ) -> Result<Result<Tests, NotBuilt>, Refusal> {
@@ -116,13 +117,15 @@ impl FrameworkTests {
         let tests = self.files.iter().map(|(name, file)| SourceFile::new(name, file.bytes.clone()));
         let (tests, nothing) = (Vec::from_iter(tests), Tree::new());
         let build = |own, overlay| Build {
+            files: large.clone(),
             flags: self.flags.clone(),
             limits: self.limits.clone(),
             ..Build::new(self.sources(own, overlay, expected))
         };
-        let files = self
+        let mut files = self
             .precompiled
             .get(id, || runner.precompile(connection, &tests, build(&nothing, overlay)))?;
+        files.extend(large)?;
         let (message, all) =
             match runner.build(connection, &tests, Build { files, ..build(own, overlay) }) {
                 Ok(Ok(built)) => return Ok(Ok(built)),

@@ -29,7 +29,7 @@ impl Age {
     }
 }
 
-fn of_instructors(bytes: &[u8]) -> f64 {
+pub fn of_instructors(bytes: &[u8]) -> f64 {
     if is_binary(bytes) { Age::InstructorsBinary } else { Age::InstructorsText }.mtime()
 }
 

@@ -23,6 +23,7 @@ pub struct RunOutput {
     limit: u64,
     /// If set, files that don't match it are ignored.
     pattern: Option<String>,
+    ignored: BTreeSet<String>,
     used: u64,
     arriving: Option<(String, CapturedFile)>,
 }
@@ -36,6 +37,11 @@ impl RunOutput {
     /// Keeps only the files that match.
     pub fn matching(self, pattern: &str) -> Self {
         Self { pattern: Some(pattern.into()), ..self }
+    }
+
+    /// Keeps none of these files.
+    pub fn ignoring(self, ignored: BTreeSet<String>) -> Self {
+        Self { ignored, ..self }
     }
 
     pub fn stderr_tail(&self) -> String {
@@ -71,7 +77,8 @@ impl Sink for RunOutput {
     }
 
     fn start_over(&mut self) -> bool {
-        *self = Self { pattern: self.pattern.take(), ..Self::new(self.limit) };
+        let (pattern, ignored) = (self.pattern.take(), std::mem::take(&mut self.ignored));
+        *self = Self { pattern, ignored, ..Self::new(self.limit) };
         true
     }
 
@@ -81,7 +88,8 @@ impl Sink for RunOutput {
     }
 
     fn begin_file(&mut self, file: &CollectedFile) -> Result<(), Refusal> {
-        if self.pattern.as_ref().is_some_and(|pattern| !matches_path(pattern, &file.name)) {
+        let is_other = |pattern: &String| !matches_path(pattern, &file.name);
+        if self.pattern.as_ref().is_some_and(is_other) || self.ignored.contains(&file.name) {
             return Ok(());
         }
         if file.size > self.limit - self.used {

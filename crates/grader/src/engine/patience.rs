@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Mutex;
 
 use jaild_protocol::client::Host;
-use jaild_protocol::{Limit, Limits, Status};
+use jaild_protocol::{Limit, Limits, RefusalKind, Status};
 
 use super::prepared::Prepared;
 use super::result::CaseResult;
@@ -39,15 +39,23 @@ impl Patience {
         status: &Status,
         host: &mut Host,
     ) -> Result<CaseResult> {
-        // A framework goes on after a time-out, and a checker's limits follow its partner's.
-        if case.framework().is_some() || checkers.is_interactive {
+        // The checker's limits follow its partner's.
+        if checkers.is_interactive {
             return Ok(case.evaluate(prepared, checkers, host)?);
         }
         let wait = self.wait(&step);
         // Close to the real limit, a cut would save less than the second try costs.
         let limits = prepared.limits(case, status).filter(|it| 2 * wait <= it.wall_ms);
         let found = match limits {
-            Some(limits) => cut_short(case, wait, &limits).evaluate(prepared, checkers, host)?,
+            Some(limits) => match cut_short(case, wait, &limits).evaluate(prepared, checkers, host)
+            {
+                // A framework refuses a limit within which it can't start.
+                Err(refusal) if refusal.kind == RefusalKind::Request => {
+                    self.note(step, wait);
+                    return Err(Ungradable::Interrupted);
+                }
+                found => found?,
+            },
             None => case.evaluate(prepared, checkers, host)?,
         };
         self.note(step, (found.mark.wall_ms - found.starved_ms) as u64);

@@ -1,6 +1,8 @@
 //! A submission that is ready to run, and its run of one case in a fresh jail.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use jaild_policy::Policy;
 use jaild_protocol::client::{Connection, Files, Request};
@@ -38,6 +40,8 @@ pub struct Prepared {
     pub deselections: String,
     /// The student's files that were excluded, since the harness would have loaded them.
     pub excluded: Vec<String>,
+    /// Set once a first run with links to the large files is likely to be wasted.
+    pub needs_copies: Arc<AtomicBool>,
 }
 
 /// Why a submission gets a zero without running any case.
@@ -69,7 +73,7 @@ impl Prepared {
         mut request: Request,
         connection: &mut Connection,
     ) -> Result<(Outcome, RunOutput), Refusal> {
-        let sizes = case.output_files.values().map(|bytes| size_allowance(bytes.len() as u64));
+        let sizes = case.output_files.values().map(|answer| size_allowance(answer.size()));
         let mut output =
             RunOutput::new(sizes.chain(case.report.as_ref().map(|_| MAX_REPORT)).sum());
         if let Some(Report::JUnit(pattern)) = &case.report {
@@ -107,6 +111,9 @@ impl Prepared {
 
     /// The limits of the case's run. None if the host would refuse them.
     pub(super) fn limits(&self, case: &Case, status: &Status) -> Option<Limits> {
+        if let Some(tests) = case.framework() {
+            return tests.framework.language().run_limits(&case.job).ok();
+        }
         if let (None, Some(program)) = (&case.command, &self.program) {
             return program.limits(&case.job).ok();
         }

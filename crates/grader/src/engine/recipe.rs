@@ -9,7 +9,7 @@ use jaild_toolchain::ImportRules;
 use super::compiles::Compiles;
 use super::harness::{Harness, Secrets};
 use super::prepared::{PrepareError, Prepared, invalid};
-use super::{Case, FrameworkTests, Includes, Report, add_tree};
+use super::{Case, FrameworkTests, Includes, LargeFiles, Report, add_tree};
 use crate::Submission;
 use crate::outcome::blame;
 use crate::python::Helpers;
@@ -30,6 +30,7 @@ pub struct Recipe {
     pub overlay: Tree,
     /// The files that every case gets.
     pub data: Tree,
+    pub large: LargeFiles,
     /// The names of files that cases supply or collect. A student's file can't have one.
     pub reserved: Vec<String>,
     /// The patterns for JUnit reports. A student's report can't match one.
@@ -65,6 +66,7 @@ impl Default for Recipe {
             includes: Includes::default(),
             overlay: Tree::new(),
             data: Tree::new(),
+            large: LargeFiles::default(),
             reserved: Vec::new(),
             reports: Vec::new(),
             frameworks: Vec::new(),
@@ -109,10 +111,16 @@ impl Recipe {
     }
 
     /// Runs `job` with the assignment's files alone, and a command that does nothing.
-    pub fn control(&self, job: &Job, connection: &mut Connection) -> Result<(), Refusal> {
+    pub fn control(
+        &self,
+        job: &Job,
+        large: &Files,
+        connection: &mut Connection,
+    ) -> Result<(), Refusal> {
         let mut request = Request::new(job.clone());
         (request.job.argv, request.job.collect) = (vec!["true".into()], Vec::new());
         request.files = self.instructors_files()?;
+        request.files.extend(large)?;
         connection.capture(&request).map(drop)
     }
 
@@ -138,6 +146,7 @@ impl Recipe {
         job: &Job,
         connection: &mut Connection,
     ) -> PrepareError {
-        blame(refusal, || self.control(job, connection)).map_or_else(PrepareError::from, invalid)
+        blame(refusal, || self.control(job, &self.large.copies, connection))
+            .map_or_else(PrepareError::from, invalid)
     }
 }

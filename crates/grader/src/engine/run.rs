@@ -1,10 +1,11 @@
 //! Runs one case, and judges its output.
 
 use std::fs::File;
+use std::sync::atomic::Ordering::Relaxed;
 
 use jaild_protocol::client::{Connection, Host, Input, Request};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{Outcome, Refusal, Verdict};
+use jaild_protocol::{Outcome, Refusal, RefusalKind, Verdict};
 
 use super::output::RunOutput;
 use super::prepared::Prepared;
@@ -18,7 +19,32 @@ use crate::validator::CaseData;
 use crate::{CaseMark, GradeVerdict};
 
 impl Case {
+    /// A run with links to the large files counts only if it passes.
     pub(super) fn evaluate(
+        &self,
+        prepared: &Prepared,
+        checkers: &Checkers,
+        host: &mut Host,
+    ) -> Result<CaseResult, Refusal> {
+        let Some(links) = self.links.as_ref().filter(|_| !prepared.needs_copies.load(Relaxed))
+        else {
+            return self.evaluate_once(prepared, checkers, host);
+        };
+        let mut linked = self.clone();
+        linked.files.extend(links)?;
+        let passes = |it: &CaseResult| self.is_full_pass(it) || self.has_full_score(it);
+        let runs_nothing = self.runs_program() && prepared.program.is_none();
+        match linked.evaluate_once(prepared, checkers, host) {
+            Ok(found) if passes(&found) || runs_nothing => return Ok(found),
+            Err(refusal) if refusal.kind != RefusalKind::Request => return Err(refusal),
+            _ => {}
+        }
+        let found = self.evaluate_once(prepared, checkers, host)?;
+        prepared.needs_copies.fetch_or(passes(&found) || found.has_timed_out(), Relaxed);
+        Ok(found)
+    }
+
+    fn evaluate_once(
         &self,
         prepared: &Prepared,
         checkers: &Checkers,
@@ -151,8 +177,9 @@ impl Case {
             }
             None => self.weight.mark(GradeVerdict::Accepted, "").into(),
         };
-        let mut files =
-            self.output_files.iter().map(|(name, expected)| match output.files.get(name) {
+        for (name, expected) in self.output_files.iter().filter(|_| result.mark.is_accepted()) {
+            let expected = &expected.read()?;
+            let mark = match output.files.get(name) {
                 Some(file) => self.compare(Some(name), expected, &file.bytes),
                 None => {
                     let message =
@@ -162,8 +189,11 @@ impl Case {
                     let outputs = (!output.too_large.contains(name)).then(|| outputs.into());
                     CaseMark { outputs, ..self.weight.mark(GradeVerdict::WrongAnswer, message) }
                 }
-            });
-        let is_failed = |mark: &CaseMark| !mark.is_accepted();
-        Ok(files.find(is_failed).filter(|_| !is_failed(&result.mark)).map_or(result, Into::into))
+            };
+            if !mark.is_accepted() {
+                return Ok(mark.into());
+            }
+        }
+        Ok(result)
     }
 }

@@ -99,8 +99,10 @@ impl Files {
         Ok(walk.skipped)
     }
 
-    /// Adds the entries of `other`, but not the folders that it shares.
+    /// Adds the entries and mounts of `other`, but not its workspace.
     pub fn extend(&mut self, other: &Self) -> Result<(), Refusal> {
+        self.shared.mounts.retain(|own| other.mount_places().all(|place| place != own.place));
+        self.shared.mounts.extend_from_slice(&other.shared.mounts);
         other
             .entries
             .values()

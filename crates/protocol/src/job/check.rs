@@ -25,12 +25,18 @@ impl Job {
     fn check_destination(&self, file: &FileSpec) -> Result<(), String> {
         let is_unfit =
             |target: &String| target.is_empty() || target.len() > 4095 || target.contains('\0');
+        let has_place = |target: &String| {
+            file.into.is_some() || !file.program && self.mounts.iter().any(|it| it.holds(target))
+        };
         let problem =
             if file.into.as_ref().is_some_and(|path| file.program || !self.is_copied(path)) {
                 "has an `into` that names no copied folder: give the path of one, without `program`"
-            } else if file.link.is_some() && (file.into.is_none() || file.folder || file.size != 0)
+            } else if file
+                .link
+                .as_ref()
+                .is_some_and(|it| !has_place(it) || file.folder || file.size != 0)
             {
-                "is a link: give it an `into`, and no size or `folder`"
+                "is a link: give it an `into` or a target in a mount, and no size or `folder`"
             } else if file.link.as_ref().is_some_and(is_unfit) {
                 "links to no path: give 1 to 4095 bytes, without NUL"
             } else {
