@@ -223,7 +223,10 @@ impl Task {
             scoring.mark(&attempt.map(|attempt| attempt.with_patience(patience)))
         };
         let once = || self.twins.mark(&suite.recipe, &solution, grade);
-        let mut mark = earlier.zip(known.as_ref()).and_then(|(file, key)| file.find(key)).map_or_else(once, Ok)?;
+        let mut mark = earlier
+            .zip(known.as_ref())
+            .and_then(|(file, key)| file.find(key))
+            .map_or_else(once, Ok)?;
         let key = known.map_or_else(key, Ok)?;
         if mark.verdict == Some(GradeVerdict::Invalid) && is_about_rivals(&mark.message) {
             return Ok((Mark::needs_review(self.max_score(), mark.message), Vec::new()));

@@ -32,7 +32,6 @@ impl Recipe {
     ) -> Result<Program, PrepareError> {
         if language.is_compiled() {
             (build.flags, build.limits) = (self.flags.clone(), self.compile_limits.clone());
-            build.flags.extend(crate::sources::layout::include_flags(&build.sources));
             add_tree(&mut build.files, &self.data)?;
             build.files.extend(self.large.cheapest())?;
         }

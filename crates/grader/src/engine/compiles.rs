@@ -2,6 +2,7 @@
 //! that the toolchain works.
 
 use std::collections::BTreeSet;
+use std::iter::once;
 use std::sync::{Arc, Mutex};
 
 use jaild_protocol::Refusal;
@@ -11,6 +12,7 @@ use jaild_toolchain::{Build, Compiled, Language, SourceFile};
 
 use super::mtime::add_tree;
 use crate::memo::{Memo, lock};
+use crate::sources::layout::include_flags;
 use crate::submission::Tree;
 
 /// A language's name, and a host's id.
@@ -40,11 +42,19 @@ impl Compiles {
             let precompile = || {
                 let mut alone = Build { sources: vec![source.clone()], ..build.clone() };
                 alone.objects.clear();
+                let ours = overlay.iter().map(|(name, it)| SourceFile::new(name, it.bytes.clone()));
+                let ours = ours.filter(|it| it.name != source.name);
+                alone
+                    .flags
+                    .extend(include_flags(&Vec::from_iter(once(source.clone()).chain(ours))));
                 add_tree(&mut alone.files, overlay)?;
                 language.precompile(host.connection(), alone)
             };
             let object = self.objects.get((toolchain.clone(), source.name.clone()), precompile)?;
             build.objects.extend(object.map(|object| (source.name, object)));
+        }
+        if language.is_compiled() {
+            build.flags.extend(include_flags(&build.sources));
         }
         // A failure comes back only if the language's hello compiles.
         let compiled = language.compile(host.connection(), &build)?;

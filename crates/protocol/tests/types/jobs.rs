@@ -1,4 +1,4 @@
-use jaild_protocol::{FileSpec, Job, RefusalKind};
+use jaild_protocol::{FileSpec, FolderSource, Job, MountSpec, RefusalKind};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -82,6 +82,21 @@ fn implied_folders_count_as_files() {
     assert_eq!(job.check(), Ok(()));
     job.files.push(FileSpec::file("last", 0));
     assert_says(job.check().unwrap_err(), "more than 10000");
+}
+
+#[test]
+fn a_link_in_work_must_lead_into_a_mount() {
+    let check = |target: &str, program| {
+        let (mut job, mut link) = (Job::new(["true"]), FileSpec::file("link", 0));
+        (link.link, link.program) = (Some(target.into()), program);
+        (job.files, job.mounts) = (vec![link], vec![MountSpec::new("/data", FolderSource::Passed)]);
+        job.check()
+    };
+    assert_eq!(check("/data/a/b", false), Ok(()));
+    assert_says(check("/data/a/b", true).unwrap_err(), "a target in a mount");
+    for target in ["/usr/a", "/data", "/data2/a", "/data/../usr", "/data//a", "data/a"] {
+        assert_says(check(target, false).unwrap_err(), "a target in a mount");
+    }
 }
 
 #[test]
