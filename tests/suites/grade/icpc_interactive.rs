@@ -29,6 +29,9 @@ fn the_example_passes_its_check() {
     let package = Package::new("");
     package.0.sh(&format!("cp -r '{example}' guess")).exits(0);
     package.jailctl("--check guess").exits(0);
+    package.0.write("one.py", "print(1)");
+    let shown = package.jailctl("guess one.py --for-students --format table").out();
+    assert_eq!(shown.matches("Input of the checker").count(), 1, "{shown}");
 }
 
 #[test]

@@ -26,7 +26,8 @@ pub fn write(out: &mut dyn Write, marks: Marks) -> io::Result<()> {
     write!(out, "\u{feff}{}\r\n", headings.join(","))?;
     for mark in marks.iter() {
         let mark = mark?;
-        let names = [Some(&mark.submission), mark.student_name.as_ref(), mark.student_id.as_ref()];
+        let name = mark.student_name.as_ref().or(mark.group_name.as_ref());
+        let names = [Some(&mark.submission), name, mark.student_id.as_ref()];
         let mut row = names.map(|name| cell(&text::name(name.map_or("", |n| n)))).to_vec();
         row.extend([
             mark.score.map(points).unwrap_or_default(),

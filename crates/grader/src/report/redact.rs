@@ -7,8 +7,9 @@ use crate::{CaseMark, GradeStatus, GradeVerdict, Mark};
 
 const UNGRADABLE: &str = "This submission could not be graded, because of a fault in the assignment \
                           or the grading host. It has no mark yet. Please tell the course staff.";
-const NEEDS_REVIEW: &str = "It is not clear which of these files are your program, so there is no \
-                            mark yet. Hand in one copy of your own files, or ask the course staff.";
+const NEEDS_REVIEW: &str = "It is not clear which of these files are your program, or they can't be \
+                            opened, so there is no mark yet. Hand in one copy of your own files, \
+                            loose or in a zip, or ask the course staff.";
 
 /// Copies only the fields that are known to be safe, so a new field stays out until it is added
 /// here.
