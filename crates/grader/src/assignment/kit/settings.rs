@@ -122,7 +122,7 @@ fn name_of(table: &Table) -> &str {
 /// The tables of an array, in either of TOML's two spellings.
 fn tables_in(item: Option<&Item>) -> Vec<Table> {
     let items = (0..).map_while(|at| item?.get(at)?.as_table_like());
-    items.map(|table| bare_table(table)).collect()
+    items.map(bare_table).collect()
 }
 
 fn bare_table(table: &dyn TableLike) -> Table {
