@@ -105,7 +105,7 @@ cases = ["big"]
             "{file}"
         );
     }
-    class.write("slow.py", &format!("import time\ntime.sleep(9)\n{program}"));
+    class.write("slow.py", format!("import time\ntime.sleep(9)\n{program}"));
     let slow = jailctl(folder, "grade --format json kit slow.py");
     let cases = mark_of(&slow, "slow.py").result["cases"].clone();
     assert!(cases[0]["verdict"] == "wall_time" && cases[2]["score"] == 0, "{cases}");

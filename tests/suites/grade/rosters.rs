@@ -154,7 +154,7 @@ fn a_worksheet_in_a_code_page_matches_and_keeps_its_bytes() {
             "iconv -t {encoding} -f utf-8 sheet.csv > saved.csv
             $GRADE in --roster saved.csv | iconv -f {encoding} -t utf-8"
         );
-        run(&course, &convert).complains("keeps its encoding").prints(&with(&sheet, &["3", "1"]));
+        run(&course, &convert).complains("keeps its encoding").prints(with(&sheet, &["3", "1"]));
     }
 }
 
