@@ -2,6 +2,8 @@
 #
 # No frame of this file may be on the stack while the program runs. So the file ends by raising an
 # exception, with sys.excepthook set to the interpreter's own C function for running a file.
+#
+# Where the daemon wants a snapshot, this first imports some modules, and then goes on in each fork.
 
 import sys
 
@@ -23,10 +25,14 @@ import os
 import time
 
 CHANNEL = 3
+SNAPSHOT = 63
 MAX_MESSAGE = 64 * 1024
 MAX_SCANNED = 64 * 1024
 # The earliest that this process can have started: the daemon allows a runtime 5 s.
 BEGAN = time.time() - 5
+# In a fork: the top-level names that its imports looked for, and the files that they read.
+SOUGHT: set[str] = set()
+LOADED: list[str] = []
 
 
 class Function(_ctypes.CFuncPtr):
@@ -53,17 +59,62 @@ def c_function(name: str, returns: object) -> Function:
     return function
 
 
-def receive() -> list[str]:
+class Spy:
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if path is None:
+            SOUGHT.add(name)
+
+
+def import_ahead(names: list[str]) -> None:
+    sys.meta_path.insert(0, Spy)
+    for name in names:
+        __import__(name)
+    sys.meta_path.remove(Spy)
+    # OpenBLAS ends its threads at a fork, and starts them again when it needs them.
+    if len(os.listdir("/proc/self/task")) > 1:
+        os.waitpid(os.fork() or os._exit(0), 0)
+    # Not `getattr`, which would load a lazy module.
+    modules = [it for name, it in sys.modules.items() if name not in COLD_MODULES]
+    files = {vars(it).get("__file__") for it in modules if type(it) is type(sys)}
+    LOADED.extend(file for file in files if isinstance(file, str))
+    for folder in filter(os.path.isdir, sys.path):
+        LOADED.extend(f"{folder}/{name}" for name in os.listdir(folder) if name.endswith(".pth"))
+
+
+def fork() -> None:
+    """Saves this process, and returns in each job that is restored from it."""
+    import_ahead(os.read(CHANNEL, MAX_MESSAGE).decode().split("\0")[:-1])
+    kinds = tuple(filter(None, [getattr(sys.modules.get("random"), "Random", None)]))
+    generators = [it for it in gc.get_objects() if issubclass(type(it), kinds)]
+    os.write(CHANNEL, "\0".join(sys.modules).encode()[:MAX_MESSAGE])
+    gc.freeze()
+    c_function("jaild_snapshot", None)()
+    for generator in generators:
+        generator.seed()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()
+    if process := sys.modules.get("multiprocessing.process"):
+        process.current_process().authkey = os.urandom(32)
+    if logging := sys.modules.get("logging"):
+        vars(logging)["_startTime"] = time.time_ns() if sys.version_info >= (3, 13) else time.time()
+
+
+def receive(greeting: bytes) -> list[str]:
     channel = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET, 0, CHANNEL)
-    os.write(CHANNEL, b"r")
+    os.write(CHANNEL, greeting)
     message, rights, _, _ = channel.recvmsg(MAX_MESSAGE, _socket.CMSG_SPACE(4))
     if not message:
         os._exit(0)
     for _, _, data in rights:
         replace_stdin(int.from_bytes(data, sys.byteorder))
-    os.write(CHANNEL, b"s")
-    channel.close()
+    channel.detach()
     return [os.fsdecode(word) for word in message.split(b"\0")[:-1]]
+
+
+def answer(byte: bytes) -> None:
+    os.write(CHANNEL, byte)
+    os.close(CHANNEL)
 
 
 def replace_stdin(descriptor: int) -> None:
@@ -94,37 +145,52 @@ def may_import(path: str) -> bool:
 
 
 def is_outdated() -> bool:
-    # Every job pays for this, so it checks only the folders in which an installer replaces files.
+    # Of Python itself, only the folders in which an installer replaces files: every job pays for this.
     for path in sys.executable, *sys.path, *os.environ["PATH"].split(":"):
         is_jobs_own = f"{path}/".startswith(("/work/", "/tmp/", "/program/")) or path[:1] != "/"
         if not is_jobs_own and os.access(path, os.F_OK) and os.stat(path).st_ctime > BEGAN:
             return True
-    return False
+    try:
+        return any(os.stat(path).st_ctime > BEGAN for path in LOADED)
+    except OSError:
+        return True
 
 
-def start_cold(words: list[str]) -> None:
+def would_import_otherwise(folder: str) -> bool:
+    """Whether the job has its own `random.py` or `matplotlibrc`, which the imports would have met."""
+    return bool(SOUGHT) and (
+        any(name.partition(".")[0] in SOUGHT for name in os.listdir(folder))
+        or any(name.endswith("rc") or name == ".config" for name in os.listdir())
+    )
+
+
+def start_cold(words: list[str], why: bytes) -> None:
+    answer(why)
     with open("/proc/self/cmdline", "rb") as file:
         command = file.read().split(b"\0")[:-3]
     os.execvp(command[0], command + [os.fsencode(word) for word in words])
 
 
 def prepare(words: list[str]) -> None:
+    if is_outdated():
+        start_cold(words, b"o")
     path = os.path.join(os.getcwd(), words[0])
-    name = os.fsencode(path)
-    is_plain = os.path.isfile(path) and not is_importable(path) and not is_outdated()
-    script = Pointer(fopen(name, b"rb") if is_plain else None)
+    name, folder = os.fsencode(path), os.path.dirname(os.path.realpath(path))
+    is_plain = os.path.isfile(path) and not is_importable(path)
+    if not is_plain or not os.access(path, os.R_OK) or would_import_otherwise(folder):
+        start_cold(words, b"c")
+    answer(b"s")
+    script = Pointer(fopen(name, b"rb"))
     if not script:
-        start_cold(words)
+        raise OSError(f"can't open {path}")
     if may_import(path):
         gc.unfreeze()
     sys.path_importer_cache[path] = None
     if SEARCHES_BESIDE_SCRIPT:
-        sys.path.insert(0, os.path.dirname(os.path.realpath(path)))
+        sys.path.insert(0, folder)
     sys.argv[:] = words
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[-2:] = words
-    main = sys.modules["__main__"] = type(sys)("__main__")
-    vars(main).update(MAIN_GLOBALS)
     # These turn the hook's three arguments into a FILE *, its name, and "close it".
     converters = lambda _: script, lambda _: name, remove_loader
     run_file.argtypes = [namespace(from_param=each) for each in converters]  # type: ignore[misc]
@@ -147,11 +213,16 @@ c_function("Py_LeaveRecursiveCall", None)()
 for module in sys.modules.keys() - COLD_MODULES:
     del sys.modules[module]
 sys.path_importer_cache.pop(os.getcwd(), None)
+sys.modules["__main__"] = type(sys)("__main__")
+vars(sys.modules["__main__"]).update(MAIN_GLOBALS)
+is_forked = os.access(f"/proc/self/fd/{SNAPSHOT}", os.F_OK)
+if is_forked:
+    fork()
 # Freezing the existing objects halves the time to exit. It would also skip the finalizers of
 # whatever a program attaches to these modules, so `prepare` undoes it if the program may import.
 gc.freeze()
 
-prepare(receive())
+prepare(receive(b"f" if is_forked else b"r"))
 sys.excepthook = run_file
 # The exception keeps the hook alive.
 raise RuntimeError(run_file)

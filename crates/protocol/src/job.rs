@@ -25,6 +25,10 @@ pub struct Job {
     pub limits: LimitSet,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "environment")]
     pub env: BTreeMap<String, String>,
+    /// The modules that the program imports before it does anything else, in order. A warm runtime
+    /// may have imported them already.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub imports: Vec<String>,
     /// Their bytes follow in `F` frames. A later one replaces an earlier one of the same name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<FileSpec>,
@@ -215,6 +219,8 @@ impl Job {
     pub const MAX_ARGUMENT: usize = 128 * 1024 - 1;
     /// The longest `queue_key`, in bytes.
     pub const MAX_QUEUE_KEY: usize = 256;
+    /// The most names in `imports`.
+    pub const MAX_IMPORTS: usize = 256;
     /// The most names in `allow`, and in `deny`.
     pub const MAX_CAPABILITIES: usize = 64;
 
@@ -226,6 +232,7 @@ impl Job {
             profile: None,
             limits: LimitSet::default(),
             env: BTreeMap::new(),
+            imports: Vec::new(),
             files: Vec::new(),
             collect: Vec::new(),
             stdin: false,

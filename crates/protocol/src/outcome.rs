@@ -95,6 +95,9 @@ pub struct Outcome {
     /// The job's runtime had started before the job came.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub warm: bool,
+    /// That runtime was a copy of a saved one, which had made the job's first imports.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forked: bool,
     /// Set by a client that had to send copies of the job's folders.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub copied: Option<Copied>,

@@ -28,6 +28,9 @@ pub struct Status {
     /// Whether jobs may have a workspace, and mounts.
     pub workspaces: bool,
     pub mounts: bool,
+    /// Whether a job's `imports` can make it start sooner. An older daemon refuses that key.
+    #[serde(default)]
+    pub forks: bool,
     /// The host's folder of toolchain caches, which jobs see as [`crate::CACHES_PATH`].
     pub cache_dir: Option<String>,
     /// Why there is none, unless they are turned off.

@@ -14,6 +14,7 @@ mod catalog;
 mod compile;
 mod definition;
 mod diagnosis;
+mod first_imports;
 mod framework;
 mod hello;
 mod host_paths;

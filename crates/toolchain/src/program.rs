@@ -3,9 +3,9 @@
 use jaild_protocol::client::Request;
 use jaild_protocol::{FileSpec, Job, Limits, Outcome, Refusal};
 
-use crate::Language;
 use crate::stage::File;
 use crate::template::{self, Values};
+use crate::{ImportRules, Language, first_imports};
 
 /// Cheap to clone, and shared between threads.
 #[derive(Debug, Clone)]
@@ -59,6 +59,11 @@ impl Program {
         self.files.push((spec, bytes.into()));
     }
 
+    fn starts_at_python_source(&self) -> bool {
+        ImportRules::apply_to(&self.language)
+            && self.values.sources.first() == Some(&self.values.entry)
+    }
+
     /// Adds the run command and the program's files to the caller's request.
     pub(crate) fn request<'a>(&self, asked: &Request<'a>) -> Result<Request<'a>, Refusal> {
         let (mut request, definition) = (asked.clone(), self.language.definition());
@@ -72,6 +77,12 @@ impl Program {
         if let Some(at) = request.job.argv.iter().position(|it| Some(it) == values.omitted.as_ref())
         {
             request.job.argv.remove(at);
+        }
+        if request.job.imports.is_empty()
+            && self.language.0.host.forks
+            && self.starts_at_python_source()
+        {
+            request.job.imports = first_imports::of(&self.files);
         }
         if self.is_at_terminal {
             let prefix = template::expand(&definition.at_terminal, &self.values);

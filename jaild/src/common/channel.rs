@@ -122,7 +122,7 @@ pub fn from_memfd<T: DeserializeOwned>(memfd: OwnedFd) -> io::Result<T> {
 }
 
 /// Sealed, so that one reader can't change what the next one gets.
-fn sealed_memfd(bytes: &[u8]) -> io::Result<OwnedFd> {
+pub fn sealed_memfd(bytes: &[u8]) -> io::Result<OwnedFd> {
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut memfd = File::from(memfd_create("message", flags)?);
     memfd.write_all(bytes)?;

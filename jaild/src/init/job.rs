@@ -9,6 +9,7 @@ use jaild_protocol::text::quoted;
 use jaild_protocol::{EXIT_REFUSED, WORKSPACE_PATH};
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::personality::{self, Persona};
 use nix::sys::signal::SigSet;
 use rustix::fs::{Access, CWD, FileType};
 use rustix::io::FdFlags;
@@ -26,7 +27,7 @@ use jaild::common::handover::Handover;
 use jaild::common::layer::Layer;
 use jaild::common::{fsutil, sys};
 use jaild::unprivileged::confine::{connect_stdio, keep_only};
-use jaild::unprivileged::message::{FromJob, Launch, LaunchFd, now};
+use jaild::unprivileged::message::{FromJob, LIBRARY_FD, Launch, LaunchFd, SNAPSHOT_FD, now};
 use jaild::unprivileged::sandbox::{NAMESPACES, SandboxConfig, own_namespaces};
 use jaild::unprivileged::sys::install_filter_with_listener;
 
@@ -244,11 +245,20 @@ fn park(channel: &Channel<FromJob, Launch>) -> Result<Infallible> {
     if launch.fd != LaunchFd::Terminal {
         rustix::process::setpgid(None, None).context("start a process group")?;
     }
-    let _loader_socket = match launch.fd {
-        LaunchFd::Terminal => connect_terminal(descriptors.take()?).map(|()| None)?,
-        LaunchFd::Nothing => None,
-        LaunchFd::Input => connect_input(descriptors.take()?).map(|()| None)?,
-        LaunchFd::LoaderSocket => Some(keep_for_loader(descriptors.take()?)?),
+    let _kept = match launch.fd {
+        LaunchFd::Terminal => connect_terminal(descriptors.take()?).map(|()| Vec::new())?,
+        LaunchFd::Nothing => Vec::new(),
+        LaunchFd::Input => connect_input(descriptors.take()?).map(|()| Vec::new())?,
+        LaunchFd::LoaderSocket => vec![keep_for_loader(descriptors.take()?)?],
+        LaunchFd::Snapshot => {
+            personality::set(Persona::ADDR_NO_RANDOMIZE).context("fix the runtime's addresses")?;
+            let socket = keep_for_loader(descriptors.take()?)?;
+            vec![
+                socket,
+                keep_file(descriptors.take()?, LIBRARY_FD)?,
+                keep_file(descriptors.take()?, SNAPSHOT_FD)?,
+            ]
+        }
     };
     let c_strings = |words: &[String]| {
         words
@@ -310,6 +320,16 @@ fn keep_for_loader(socket: OwnedFd) -> Result<OwnedFd> {
     confirm("the loader's descriptor", 3, socket.as_raw_fd())?;
     rustix::io::fcntl_setfd(&socket, FdFlags::empty()).context("pass on the loader's socket")?;
     Ok(socket)
+}
+
+/// Takes only a memfd, for the same reason as [`connect_input`].
+fn keep_file(file: OwnedFd, number: RawFd) -> Result<OwnedFd> {
+    const STEP: &str = "pass on a snapshot";
+    rustix::fs::fcntl_get_seals(&file).context(STEP)?;
+    let kept = rustix::io::fcntl_dupfd_cloexec(file, number).context(STEP)?;
+    confirm("a snapshot's descriptor", number, kept.as_raw_fd())?;
+    rustix::io::fcntl_setfd(&kept, FdFlags::empty()).context(STEP)?;
+    Ok(kept)
 }
 
 /// Where the command may be, by the job's own `PATH`.

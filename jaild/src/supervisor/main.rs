@@ -55,6 +55,8 @@ mod server {
     mod run;
     mod self_test;
     mod session;
+    mod snapshot;
+    mod snapshots;
     mod spool;
     mod stats;
     mod sys;

@@ -20,6 +20,8 @@ use crate::network::config::BridgeConfig;
 pub const SPARE_CONNECTIONS: usize = 64;
 const DESCRIPTORS_PER_CONNECTION: usize = 4;
 const DESCRIPTORS_PER_JAIL: usize = 26;
+/// The jail in which a snapshot is made, and the descriptors of those that are kept.
+const SNAPSHOT_JAILS: usize = 3;
 
 /// What the policy process sends the supervisor, by way of the builder, at each load.
 #[derive(Serialize, Deserialize)]
@@ -69,6 +71,8 @@ pub struct Settings {
     pub parked: usize,
     /// How many jails may wait with a runtime already started.
     pub warm: usize,
+    /// Whether runtimes start warm at all. A private engine keeps none waiting, but forks them.
+    pub forks: bool,
     pub connections: usize,
     pub idle_timeout: Duration,
     pub spool: u64,
@@ -104,7 +108,8 @@ impl Settings {
             queue: config.queue,
             parked,
             warm,
-            connections: connections(&config, slots + parked + warm, host)?,
+            forks: config.warm != Some(0),
+            connections: connections(&config, slots + parked + warm + SNAPSHOT_JAILS, host)?,
             idle_timeout: config.idle_timeout,
             spool,
             max_upload: config.max_upload.min(spool),

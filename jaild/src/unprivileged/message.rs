@@ -164,7 +164,13 @@ pub enum LaunchFd {
     Terminal,
     /// What a warm runtime waits on for its program.
     LoaderSocket,
+    /// The same, and then the library that saves or restores it, and its snapshot.
+    Snapshot,
 }
+
+/// Where that library and the snapshot are kept across `execve`. `snapshot/lib.rs` has these too.
+pub const LIBRARY_FD: i32 = 62;
+pub const SNAPSHOT_FD: i32 = 63;
 
 /// The job process to the supervisor. `execve` closes this channel, so the program never has it.
 #[derive(Debug, Serialize, Deserialize)]

@@ -57,6 +57,12 @@ impl Job {
                 quoted(key)
             ));
         }
+        if self.imports.len() > Self::MAX_IMPORTS {
+            return Err(format!(
+                "`imports` may name {} modules: give the first ones",
+                Self::MAX_IMPORTS
+            ));
+        }
         let variables = self.env.iter().map(|(key, value)| format!("{key}={value}"));
         for word in self.argv.iter().cloned().chain(variables) {
             if word.contains('\0') {

@@ -65,6 +65,8 @@ pub struct Clocks {
     pub launched: Duration,
     /// At first the same, and then when the job process says that it execs.
     pub start: Duration,
+    /// What a fork's start and imports would have taken. `wall` is what remains of its limit.
+    pub head_start: Duration,
     wall: Duration,
     cpu: Duration,
     cpus: f64,
@@ -89,6 +91,7 @@ impl Clocks {
         Self {
             launched,
             start: launched,
+            head_start: Duration::ZERO,
             wall: Duration::from_millis(limits.wall_ms),
             cpu: Duration::from_millis(limits.cpu_ms),
             cpus: limits.cpus,
@@ -98,6 +101,12 @@ impl Clocks {
             pair,
             late: None,
         }
+    }
+
+    /// Puts the wall clock forward by the time that `cpu` would have taken.
+    pub fn charge(&mut self, cpu: Duration) {
+        self.head_start = cpu.div_f64(self.cpus.min(1.0));
+        self.wall = self.wall.saturating_sub(self.head_start);
     }
 
     /// The earliest that the CPU clock can run out. The kernel has no timer for a cgroup's CPU
@@ -136,7 +145,8 @@ impl Clocks {
         let is_overstarved =
             self.starved() > (self.wall * STARVATION_FACTOR).max(LEAST_STARVATION_LIMIT);
         // With this much CPU time it has had its time, however busy the host is.
-        let enough = if is_overstarved { self.wall } else { self.wall.mul_f64(self.cpus.max(1.0)) };
+        let whole = self.wall + self.head_start;
+        let enough = if is_overstarved { whole } else { whole.mul_f64(self.cpus.max(1.0)) };
         if self.is_past_wall() || cpu_used >= enough && now >= self.start + self.wall {
             Some(Clock::Wall)
         } else if cpu_used >= self.cpu {

@@ -62,7 +62,7 @@ impl Daemon {
             [("supervisor".into(), refused_calls), ("policy".into(), policy_refused_calls)];
         Ok(Self {
             host,
-            pool: Pool::new(host, watch),
+            pool: Pool::new(host, watch)?,
             cores: Cores::new()?,
             queue: Queue::new(loaded.settings.capacity()),
             pairs: Default::default(),
@@ -143,6 +143,7 @@ impl Daemon {
             images,
             workspaces: loaded.settings.workspaces,
             mounts: loaded.settings.mounts,
+            forks: loaded.settings.forks,
             cache_dir: loaded.settings.cache_dir.clone(),
             cache_error: loaded.settings.cache_error.clone(),
             load: Load {

@@ -15,6 +15,7 @@ use tokio::io::unix::AsyncFd;
 use super::builder::{BuilderClient, Loaded};
 use super::ipc::{self, AsyncChannel, in_time};
 use super::plan::Plan;
+use super::snapshot::Snapshot;
 use super::sys;
 use super::terminal::Terminal;
 use super::warm::Runtime;
@@ -154,13 +155,32 @@ impl Jail {
     }
 
     /// Makes a parked jail a warm one.
-    pub async fn start_runtime(&mut self, fds: &JobFds, launch: &Launch) -> Result<()> {
+    pub async fn start_runtime(
+        &mut self,
+        fds: &JobFds,
+        launch: &Launch,
+        snapshot: Option<Rc<Snapshot>>,
+    ) -> Result<()> {
+        let snapshot = snapshot.filter(|snapshot| {
+            snapshot.is_outdated.set(snapshot.is_outdated.get() || snapshot.stamp != self.stamp);
+            !snapshot.is_outdated.get()
+        });
         let outputs = [fds.stdout.as_fd(), fds.stderr.as_fd()];
-        self.runtime = Some(Runtime::start(&self.job, &self.cgroup, outputs, launch).await?);
+        self.runtime =
+            Some(Runtime::start(&self.job, &self.cgroup, outputs, launch, snapshot).await?);
         match self.init.ask("start a warm runtime", ToInit::NoteRuntime, None).await?.message {
             FromInit::Noted => Ok(()),
             _ => Err(died("init")),
         }
+    }
+
+    /// What the job is charged for its warm start.
+    pub fn start_up_cpu(&self) -> Duration {
+        self.runtime.as_ref().map_or(Duration::ZERO, |runtime| runtime.start_up_cpu)
+    }
+
+    pub fn is_forked(&self) -> bool {
+        self.runtime.as_ref().is_some_and(|runtime| runtime.snapshot.is_some())
     }
 
     /// Puts a new terminal in the place of the job's pipes. Returns its slave, for the launch.
@@ -217,7 +237,7 @@ impl Jail {
         Ok(Limits { memory, pids, cpus: millicores as f64 / 1000.0, disk, ..*limits })
     }
 
-    fn limit_cgroup(&mut self, limits: &Limits) -> Result<Quota> {
+    pub fn limit_cgroup(&mut self, limits: &Limits) -> Result<Quota> {
         self.cgroup.limit(Quota {
             memory: limits.memory,
             pids: limits.pids,

@@ -68,11 +68,11 @@ impl Daemon {
 
     /// Destroys a used jail, and orders its successor. Where another is ready, that work waits a
     /// moment, or it would compete with the client that is just reading its result.
-    fn retire(self: &Rc<Self>, jail: Jail, loaded: Rc<Loaded>, plan: Plan) {
+    fn retire(self: &Rc<Self>, jail: Jail, loaded: Rc<Loaded>, plan: Plan, cpu: Duration) {
         let (daemon, can_wait) = (self.clone(), self.pool.has_ready(&plan));
         let retire = move || {
             drop(jail);
-            daemon.pool.replace(&loaded, &plan, daemon.queue.load().running);
+            daemon.pool.replace(&loaded, &plan, cpu, daemon.queue.load().running);
         };
         if !can_wait {
             return retire();
@@ -117,7 +117,11 @@ impl Session<'_> {
                 let why = Error::explained("a warm runtime did not take its program");
                 daemon.pool.pause_warm(&plan, &why);
             }
-            daemon.retire(jail, loaded.clone(), plan);
+            let cpu = Duration::from_secs_f64(
+                finished.as_ref().map_or(0.0, |it| it.outcome.cpu_ms) / 1000.0,
+            );
+            let cpu = cpu.saturating_sub(jail.start_up_cpu());
+            daemon.retire(jail, loaded.clone(), plan, cpu);
         }
 
         let finished = finished.inspect_err(|abort| {
@@ -261,6 +265,7 @@ impl Session<'_> {
         let pair_end = member.map(PairMember::end).transpose()?;
         outcome.ended_first = pair_end.as_ref().map(|(is_first, _slot)| *is_first);
         (outcome.queue_ms, outcome.warm) = (queue_ms, jail.runtime.is_some());
+        outcome.forked = jail.is_forked();
         if plan.collect.is_empty() {
             return Ok(Finished { outcome, collected: None });
         }

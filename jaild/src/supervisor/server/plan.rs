@@ -113,10 +113,10 @@ impl Plan {
         };
         settings.allow_folders(&spec.folders).map_err(Refusal::request)?;
         settings.allow_bridge(&spec).map_err(Refusal::request)?;
-        let warm = spec
-            .is_plain()
-            .then(|| WarmPlan::of(&job, &launch, &limits, grant, settings))
-            .flatten();
+        // A runtime has seen the host's files, and /work as its folder.
+        let is_like_plain = spec.image.is_none() && !spec.has_bridge && job.workspace.is_none();
+        let warm =
+            is_like_plain.then(|| WarmPlan::of(&job, &launch, &limits, grant, settings)).flatten();
         let files = job.files.into_iter().map(|file| InputFile {
             name: file.name,
             size: file.size,
@@ -158,12 +158,17 @@ impl Plan {
     }
 }
 
+/// Places in a profile's `preload`.
+pub type Modules = BTreeSet<usize>;
+
 /// How a job can start warm.
 pub struct WarmPlan {
     /// Starts the runtime. Only a jail that was started by an equal one will do.
     pub launch: Launch,
     /// The rest of the job's command, each word ended by a NUL.
     pub arguments: Vec<u8>,
+    /// Which of the profile's `preload` it starts by importing. None where the runtime can't fork.
+    pub imports: Option<Modules>,
 }
 
 impl WarmPlan {
@@ -177,21 +182,21 @@ impl WarmPlan {
         settings: &Settings,
     ) -> Option<Self> {
         let profile = &settings.policy.profiles[grant.profile];
-        let warm = profile.warm.as_ref().filter(|_| settings.warm > 0 && !settings.pin_cores)?;
-        let rest = cold.argv.strip_prefix(warm.command.as_slice())?;
+        let warm = profile.warm.as_ref().filter(|_| settings.forks && !settings.pin_cores)?;
+        let (command, rest) = warm.split(&cold.argv)?;
         let is_usual = grant.capabilities == profile.capabilities
             && !job.tty
-            && rest.first().is_some_and(|word| !word.starts_with('-'))
             && job.env.keys().all(|name| warm.env.contains(name))
             && rest.iter().map(|word| word.len() + 1).sum::<usize>() <= MAX_WARM_ARGUMENT_BYTES
             && limits.memory >= MIN_WARM_MEMORY;
         is_usual.then(|| Self {
             launch: Launch {
-                argv: [warm.command.as_slice(), &warm.loader].concat(),
+                argv: [command, &warm.loader].concat(),
                 fd: LaunchFd::LoaderSocket,
                 ..cold.clone()
             },
             arguments: rest.iter().flat_map(|word| word.bytes().chain([0])).collect(),
+            imports: warm.can_fork().then(|| warm.preloadable(&job.imports)),
         })
     }
 }

@@ -13,7 +13,8 @@ use tokio::time::Instant;
 use super::builder::Loaded;
 use super::ipc::{ask_in_time, in_time};
 use super::jail::{Jail, JobFds};
-use super::plan::Plan;
+use super::plan::{Modules, Plan};
+use super::snapshots::{self, Snapshots};
 use crate::settings::Host;
 use crate::stamp::HostWatch;
 use jaild::common::error::{Error, Result};
@@ -21,7 +22,7 @@ use jaild::common::request::{Generation, JailSpec};
 use jaild::unprivileged::message::Launch;
 
 /// A warm jail holds memory.
-const WARM_LIFETIME: Duration = Duration::from_secs(600);
+const WARM_LIFETIME: Duration = snapshots::LIFETIME;
 /// How long jobs start cold after a runtime of their kind has failed.
 const WARM_PAUSE: Duration = Duration::from_secs(60);
 const MAX_PAUSED_KINDS: usize = 16;
@@ -31,6 +32,7 @@ pub struct Pool {
     watch: HostWatch,
     cold: IdleQueue,
     warm: IdleQueue,
+    snapshots: Snapshots,
     /// The latest first. By kind, since a caller's own limits can be what makes a runtime fail.
     warm_failures: RefCell<VecDeque<(Kind, Instant)>>,
     /// Only jails of this generation are kept. None while the daemon drains.
@@ -42,6 +44,8 @@ pub struct Pool {
 struct Kind {
     spec: JailSpec,
     runtime: Option<Launch>,
+    /// What the runtime has imported ahead.
+    modules: Modules,
 }
 
 /// The oldest first.
@@ -58,25 +62,27 @@ struct Parked {
 
 impl Kind {
     fn cold(plan: &Plan) -> Self {
-        Self { spec: plan.spec.clone(), runtime: None }
-    }
-
-    fn warm(plan: &Plan) -> Option<Self> {
-        let runtime = Some(plan.warm.as_ref()?.launch.clone());
-        Some(Self { spec: plan.spec.clone(), runtime })
+        Self { spec: plan.spec.clone(), runtime: None, modules: Modules::new() }
     }
 }
 
 impl Pool {
-    pub fn new(host: Host, watch: HostWatch) -> Self {
-        Self {
+    pub fn new(host: Host, watch: HostWatch) -> Result<Self> {
+        Ok(Self {
             host,
             watch,
             cold: IdleQueue::default(),
             warm: IdleQueue::default(),
+            snapshots: Snapshots::new(host)?,
             warm_failures: RefCell::default(),
             wanted: Cell::new(Some(0)),
-        }
+        })
+    }
+
+    fn warm_kind(&self, plan: &Plan) -> Option<Kind> {
+        let runtime = Some(plan.warm.as_ref()?.launch.clone());
+        let modules = self.snapshots.best_for(plan).map(|(modules, _)| modules).unwrap_or_default();
+        Some(Kind { spec: plan.spec.clone(), runtime, modules })
     }
 
     /// How many cold jails are ready, and how many warm ones.
@@ -112,23 +118,49 @@ impl Pool {
     fn empty(&self) {
         self.cold.take();
         self.warm.take();
+        self.snapshots.clear();
     }
 
     /// When [`Self::expire`] next has work to do, at the earliest.
     pub fn next_expiry(&self) -> Instant {
-        self.warm.borrow().front().map_or_else(Instant::now, |oldest| oldest.started)
+        let jail = self.warm.borrow().front().map(|oldest| oldest.started);
+        jail.into_iter().chain(self.snapshots.oldest()).min().unwrap_or_else(Instant::now)
             + WARM_LIFETIME
     }
 
     pub fn expire(&self) {
         self.warm.borrow_mut().retain(|parked| parked.started.elapsed() < WARM_LIFETIME);
+        self.snapshots.expire();
     }
 
-    /// A warm jail that fits, or else a parked one, or else one built now by the same code.
+    /// A warm jail that fits. Or else a cold one, in which a runtime is forked now if one can be.
     pub async fn take(&self, loaded: &Rc<Loaded>, plan: &Plan) -> Result<(Jail, JobFds)> {
         if let Some(warm) = self.take_warm(loaded, plan).await? {
             return Ok(warm);
         }
+        let (mut jail, fds) = self.take_cold(loaded, plan).await?;
+        let snapshot = self.snapshots.best_for(plan).filter(|_| self.is_wanted(loaded));
+        let Some((warm, (_, snapshot))) = plan.warm.as_ref().zip(snapshot) else {
+            return Ok((jail, fds));
+        };
+        jail.limit_cgroup(&Limits { cpus: plan.limits.cpus.max(1.0), ..plan.limits })?;
+        match jail.start_runtime(&fds, &warm.launch, Some(snapshot)).await {
+            Ok(()) => Ok((jail, fds)),
+            // The job's folders went with that jail.
+            Err(error) if plan.passed.is_some() => Err(error.hint("Run the job again")),
+            Err(error) => {
+                tracing::warn!("a job starts cold: {error}");
+                self.take_cold(loaded, plan).await
+            }
+        }
+    }
+
+    fn is_wanted(&self, loaded: &Loaded) -> bool {
+        self.wanted.get() == Some(loaded.generation)
+    }
+
+    /// A parked jail, or else one built now by the same code.
+    async fn take_cold(&self, loaded: &Rc<Loaded>, plan: &Plan) -> Result<(Jail, JobFds)> {
         let kind = Kind::cold(plan);
         while let Some(parked) = self.remove(&self.cold, loaded, &kind) {
             // Should its error be more than a passing one, the fresh build below meets it too.
@@ -146,7 +178,7 @@ impl Pool {
 
     /// One that is still starting is waited for, since a cold start would repeat its work.
     async fn take_warm(&self, loaded: &Loaded, plan: &Plan) -> Result<Option<(Jail, JobFds)>> {
-        let Some(kind) = Kind::warm(plan) else { return Ok(None) };
+        let Some(kind) = self.warm_kind(plan) else { return Ok(None) };
         while let Some(parked) = self.remove(&self.warm, loaded, &kind) {
             match parked.unless_killed().await {
                 Ok(Some(built)) if self.is_current(&built.0, loaded, plan).await? => {
@@ -179,7 +211,7 @@ impl Pool {
 
     /// Has jobs like this one start cold for a while.
     pub fn pause_warm(&self, plan: &Plan, why: &Error) {
-        let Some(kind) = Kind::warm(plan) else { return };
+        let Some(kind) = self.warm_kind(plan) else { return };
         tracing::warn!("jobs of one kind start cold for a while: {why}");
         self.warm.borrow_mut().retain(|parked| parked.kind != kind);
         let mut failures = self.warm_failures.borrow_mut();
@@ -189,7 +221,7 @@ impl Pool {
 
     /// Where the jail for another job like this one is kept.
     fn place_for(&self, plan: &Plan) -> (&IdleQueue, Kind) {
-        match Kind::warm(plan) {
+        match self.warm_kind(plan) {
             Some(kind) if !self.is_paused(&kind) => (&self.warm, kind),
             _ => (&self.cold, Kind::cold(plan)),
         }
@@ -202,11 +234,16 @@ impl Pool {
 
     /// Parks a jail like the one that a job has just used, since the next job is likely to be
     /// alike. In a full queue the oldest makes way, so the mix follows the demand.
-    pub fn replace(&self, loaded: &Rc<Loaded>, plan: &Plan, running: usize) {
+    /// `cpu` is what the job took, but for a warm start.
+    pub fn replace(&self, loaded: &Rc<Loaded>, plan: &Plan, cpu: Duration, running: usize) {
+        if !self.is_wanted(loaded) {
+            return;
+        }
+        self.snapshots.note(loaded, plan, cpu);
         let (idle, kind) = self.place_for(plan);
         let room =
             if kind.runtime.is_some() { loaded.settings.warm } else { loaded.settings.parked };
-        if self.wanted.get() != Some(loaded.generation) || room == 0 || !plan.spec.is_plain() {
+        if room == 0 || !plan.spec.is_plain() {
             return;
         }
         let mut idle = idle.borrow_mut();
@@ -224,7 +261,7 @@ impl Pool {
     fn remove(&self, idle: &IdleQueue, loaded: &Loaded, kind: &Kind) -> Option<Parked> {
         let mut idle = idle.borrow_mut();
         let index = idle.iter().position(|parked| parked.kind == *kind);
-        idle.remove(index.filter(|_| self.wanted.get() == Some(loaded.generation))?)
+        idle.remove(index.filter(|_| self.is_wanted(loaded))?)
     }
 
     /// In a task of its own, which finishes even where nobody waits for it any more.
@@ -239,6 +276,7 @@ impl Pool {
             plan.passed.as_ref().map(|passed| passed.id),
             Limits { cpus, ..limits },
         );
+        let snapshot = self.snapshots.best_for(plan).map(|(_, snapshot)| snapshot);
         let (_is_wanted, given_up) = oneshot::channel();
         let jail = spawn_local(async move {
             let (mut jail, fds) = built.await?;
@@ -246,7 +284,7 @@ impl Pool {
                 tokio::select! {
                     biased;
                     _ = given_up => return Err(Error::explained("the jail was given up")),
-                    started = jail.start_runtime(&fds, &launch) => started?,
+                    started = jail.start_runtime(&fds, &launch, snapshot) => started?,
                 }
             }
             Ok((jail, fds))

@@ -54,8 +54,6 @@ struct Run<'a> {
     clocks: Clocks,
     /// The cgroup's CPU time at the launch.
     cpu_at_launch: Duration,
-    /// The part of that which started a warm runtime, and is charged to the job.
-    start_up_cpu: Duration,
     /// When init was asked for a measurement that has not come yet.
     measuring_since: Option<Duration>,
     /// When the job process was last listened to.
@@ -101,7 +99,6 @@ pub async fn run(
     let cpu_at_launch = jail.launch(plan, own_input)?;
     let mut run = Run {
         oom_alarm: fds.oom_alarm,
-        start_up_cpu: jail.runtime.as_ref().map_or(Duration::ZERO, |runtime| runtime.start_up_cpu),
         jail,
         plan,
         limits,
@@ -214,6 +211,9 @@ impl Run<'_> {
         match message {
             Some(FromJob::Starting { at, stack, address_space }) => {
                 (self.has_started, self.clocks.start) = (true, at);
+                if self.jail.is_forked() {
+                    self.clocks.charge(self.jail.start_up_cpu());
+                }
                 self.limits = Limits { stack, address_space, ..self.limits };
             }
             Some(FromJob::ExecFailed { errno, found }) => self.exec_failure = Some((errno, found)),
@@ -263,7 +263,9 @@ impl Run<'_> {
     }
 
     fn check_clocks(&mut self, used: Duration, io: &ClientIo) -> HostResult<()> {
-        let Some(clock) = self.clocks.read(now(), used + self.start_up_cpu) else { return Ok(()) };
+        let Some(clock) = self.clocks.read(now(), used + self.jail.start_up_cpu()) else {
+            return Ok(());
+        };
         if clock == Clock::Wall && self.clocks.was_idle() {
             self.activity =
                 if io.input.is_dry() { Activity::AwaitingInput } else { Activity::Idle };
@@ -320,7 +322,7 @@ impl Run<'_> {
         let mut usage = self.jail.cgroup.usage()?;
         usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);
         self.clocks.note(ending.demand, usage.cpu);
-        usage.cpu += self.start_up_cpu;
+        usage.cpu += self.jail.start_up_cpu();
         let was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
         if (!self.has_started || was_killed_by_another) && !io.is_cancelled {
             let is_own_limit = usage.out_of_memory == Some(LimitOwner::Job);
@@ -341,7 +343,7 @@ impl Run<'_> {
         let command = &self.plan.launch.argv[0];
         Ok(Observed {
             ending,
-            wall: ending.demand.at.saturating_sub(self.clocks.start),
+            wall: ending.demand.at.saturating_sub(self.clocks.start) + self.clocks.head_start,
             starved: self.clocks.starved(),
             is_past_wall: self.clocks.is_past_wall(),
             usage,

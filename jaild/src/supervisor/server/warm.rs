@@ -3,28 +3,93 @@
 //! The profile's loader has a socket as descriptor 3. It sends a byte when it is ready, gets the
 //! rest of the command, and sends another byte before it runs anything of the job's.
 
+use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
 use std::time::Duration;
 
 use jaild::common::channel::{self, Channel, Received};
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::cgroup::JobCgroup;
-use jaild::unprivileged::message::{FromJob, Launch, now};
+use jaild::unprivileged::message::{FromJob, LIBRARY_FD, Launch, LaunchFd, now};
 use rustix::net::RecvFlags;
 
 use super::ipc;
+use super::snapshot::{Files, Snapshot};
 
-const STEP: &str = "start a warm runtime";
+pub const STEP: &str = "start a warm runtime";
 const START_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_MESSAGE: usize = 64 << 10;
+/// The shipped loader's bytes. Ready: restored. Then: it runs the program itself, or execs the
+/// whole command since the host has changed. Any other answer is an exec for the job's own sake.
+const RESTORED: u8 = b'f';
+const RUNS_IT: u8 = b's';
+const OUTDATED: u8 = b'o';
+
+/// A job process that has exec'd a profile's loader.
+pub struct Loader {
+    socket: OwnedFd,
+    /// The rlimits, as read back before `execve`.
+    rlimits: (u64, Option<u64>),
+}
+
+impl Loader {
+    /// With `files`, the snapshot library is loaded first.
+    pub async fn exec(
+        job: &Channel<Launch, FromJob>,
+        launch: &Launch,
+        files: Option<&Files>,
+    ) -> Result<Self> {
+        let (socket, theirs) = channel::socket_pair()?;
+        match files {
+            None => ipc::send(job, launch, &[theirs.as_fd()])?,
+            Some(Files { library, memory }) => {
+                let mut launch = Launch { fd: LaunchFd::Snapshot, ..launch.clone() };
+                launch.env.push(format!("LD_PRELOAD=/proc/self/fd/{LIBRARY_FD}"));
+                ipc::send(job, &launch, &[theirs.as_fd(), library.as_fd(), memory.as_fd()])?;
+            }
+        }
+        drop(theirs);
+        match ipc::once_readable(job.as_fd(), || job.try_recv()).await.context(STEP)? {
+            Some(Received { message: FromJob::Starting { stack, address_space, .. }, .. }) => {
+                Ok(Self { socket, rlimits: (stack, address_space) })
+            }
+            Some(Received { message: FromJob::Failed(error), .. }) => Err(error),
+            _ => Err(Error::new(STEP, "its process died")),
+        }
+    }
+
+    pub fn send(&self, bytes: &[u8], descriptor: Option<BorrowedFd>) -> io::Result<()> {
+        channel::send_packet(self.socket.as_fd(), &[IoSlice::new(bytes)], descriptor.as_slice())
+    }
+
+    /// Waits for a message, which is never empty.
+    pub async fn recv(&self) -> Result<Vec<u8>> {
+        let message = ipc::once_readable(self.socket.as_fd(), || self.try_recv());
+        let message = Some(message.await.context(STEP)?).filter(|message| !message.is_empty());
+        message.ok_or_else(|| Error::new(STEP, "it is missing, or ended before it was ready"))
+    }
+
+    /// Empty where the other end has closed.
+    /// It leaves no room for ancillary data, so no descriptor from inside a jail is ever received.
+    fn try_recv(&self) -> io::Result<Vec<u8>> {
+        let mut message = Vec::with_capacity(MAX_MESSAGE);
+        let room = rustix::buffer::spare_capacity(&mut message);
+        match rustix::net::recv(&self.socket, room, RecvFlags::DONTWAIT) {
+            Ok(_) | Err(rustix::io::Errno::CONNRESET) => Ok(message),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+}
 
 /// A runtime that has said that it is ready.
 pub struct Runtime {
-    socket: OwnedFd,
-    /// The cgroup's CPU time once it had started, and how much of that its start took.
+    loader: Loader,
+    /// The cgroup's CPU time once it had started, and what a fresh start to that point takes.
     pub cpu_when_ready: Duration,
     pub start_up_cpu: Duration,
-    /// The rlimits, as read back before `execve`.
-    rlimits: (u64, Option<u64>),
+    /// What it was restored from, unless it has given that up for a cold start.
+    pub snapshot: Option<Rc<Snapshot>>,
     /// When it was given its program.
     handed_at: Duration,
     pub has_answered: bool,
@@ -37,39 +102,26 @@ impl Runtime {
         cgroup: &JobCgroup,
         outputs: [BorrowedFd<'_>; 2],
         launch: &Launch,
+        snapshot: Option<Rc<Snapshot>>,
     ) -> Result<Self> {
-        let (socket, theirs) = channel::socket_pair()?;
         let cpu_before = cgroup.cpu_time()?;
-        ipc::send(job, launch, &[theirs.as_fd()])?;
-        drop(theirs);
         let ready = async {
-            let rlimits =
-                match ipc::once_readable(job.as_fd(), || job.try_recv()).await.context(STEP)? {
-                    Some(Received {
-                        message: FromJob::Starting { stack, address_space, .. },
-                        ..
-                    }) => (stack, address_space),
-                    Some(Received { message: FromJob::Failed(error), .. }) => return Err(error),
-                    _ => return Err(Error::new(STEP, "its process died")),
-                };
-            match ipc::once_readable(socket.as_fd(), || take_byte(&socket)).await.context(STEP)? {
-                true => Ok(rlimits),
-                false => Err(Error::new(STEP, "it is missing, or ended before it was ready")),
-            }
+            let loader = Loader::exec(job, launch, snapshot.as_ref().map(|it| &it.files)).await?;
+            let greeting = loader.recv().await?;
+            confirm_silent(outputs).map(|()| (loader, greeting))
         };
-        let too_slow = |_| Error::new(STEP, format_args!("it took over {START_TIMEOUT:?}"));
-        let rlimits = tokio::time::timeout(START_TIMEOUT, ready).await.map_err(too_slow)??;
-        for pipe in outputs {
-            if rustix::io::ioctl_fionread(pipe).context(STEP)? > 0 {
-                return Err(Error::new(STEP, "it wrote output before it had a program"));
-            }
-        }
+        let too_slow = |_| Err(Error::new(STEP, format_args!("it took over {START_TIMEOUT:?}")));
+        let ready = tokio::time::timeout(START_TIMEOUT, ready).await.unwrap_or_else(too_slow);
+        let is_restored = ready.as_ref().is_ok_and(|(_, greeting)| greeting[0] == RESTORED);
+        snapshot.iter().for_each(|snapshot| snapshot.note_restore(is_restored));
+        let (loader, snapshot) = (ready?.0, snapshot.filter(|_| is_restored));
         let cpu_when_ready = cgroup.cpu_time()?;
+        let own_start = cpu_when_ready.saturating_sub(cpu_before);
         Ok(Self {
-            socket,
+            loader,
             cpu_when_ready,
-            start_up_cpu: cpu_when_ready.saturating_sub(cpu_before),
-            rlimits,
+            start_up_cpu: snapshot.as_ref().map_or(own_start, |snapshot| snapshot.cpu),
+            snapshot,
             handed_at: now(),
             has_answered: false,
         })
@@ -77,30 +129,39 @@ impl Runtime {
 
     pub fn hand_over(&mut self, arguments: &[u8], input: Option<BorrowedFd>) -> Result<()> {
         self.handed_at = now();
-        channel::send_packet(
-            self.socket.as_fd(),
-            &[std::io::IoSlice::new(arguments)],
-            input.as_slice(),
-        )
-        .context("hand a program to a warm runtime")
+        self.loader.send(arguments, input).context("hand a program to a warm runtime")
     }
 
     /// Its answer, as a cold job process would have put it. Nothing is read after the first.
-    pub fn try_recv(&mut self) -> std::io::Result<Option<FromJob>> {
-        if self.has_answered || !take_byte(&self.socket)? {
+    pub fn try_recv(&mut self) -> io::Result<Option<FromJob>> {
+        if self.has_answered {
             return Ok(None);
         }
+        let Some(&answer) = self.loader.try_recv()?.first() else { return Ok(None) };
         self.has_answered = true;
-        let (stack, address_space) = self.rlimits;
+        if let Some(snapshot) = self.snapshot.take_if(|_| answer != RUNS_IT) {
+            // The cold start is charged as it happens.
+            self.start_up_cpu = Duration::ZERO;
+            snapshot.is_outdated.set(snapshot.is_outdated.get() || answer == OUTDATED);
+        }
+        let (stack, address_space) = self.loader.rlimits;
         Ok(Some(FromJob::Starting { at: self.handed_at, stack, address_space }))
     }
 }
 
-/// False where the other end has closed.
-/// It leaves no room for ancillary data, so no descriptor from inside a jail is ever received.
-fn take_byte(socket: &OwnedFd) -> std::io::Result<bool> {
-    match rustix::net::recv(socket, &mut [0], RecvFlags::DONTWAIT) {
-        Err(rustix::io::Errno::CONNRESET) => Ok(false),
-        other => Ok(other?.0 > 0),
+/// The error has the end of what it wrote, for the log.
+pub fn confirm_silent(outputs: [BorrowedFd; 2]) -> Result<()> {
+    for pipe in outputs {
+        let mut text = vec![0; rustix::io::ioctl_fionread(pipe).context(STEP)? as usize];
+        if !text.is_empty() {
+            rustix::io::read(pipe, &mut text).context(STEP)?;
+            let text = String::from_utf8_lossy(&text);
+            let last = jaild_protocol::text::quoted(text.lines().next_back().unwrap_or_default());
+            return Err(Error::new(
+                STEP,
+                format_args!("it wrote output before it had a program: {last}"),
+            ));
+        }
     }
+    Ok(())
 }
