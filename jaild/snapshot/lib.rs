@@ -84,7 +84,9 @@ fn snapshot() -> io::Result<()> {
 fn save() -> io::Result<()> {
     let first_maps = FIRST_MAPS.get().ok_or(io::ErrorKind::Unsupported)?;
     save::write(&sys::borrow(SNAPSHOT_FD), first_maps)?;
-    sys::borrow(CHANNEL_FD).write_all(b"r")
+    // It waits for the supervisor to hang up, since an earlier exit would look like a failure.
+    let mut channel = sys::borrow(CHANNEL_FD);
+    channel.write_all(b"r").and_then(|()| channel.read(&mut [0])).map(drop)
 }
 
 fn own_maps() -> io::Result<String> {

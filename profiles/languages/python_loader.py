@@ -31,8 +31,9 @@ MAX_SCANNED = 64 * 1024
 # The earliest that this process can have started: the daemon allows a runtime 5 s.
 BEGAN = time.time() - 5
 # In a fork: the top-level names that its imports looked for, and the files that they read.
-SOUGHT: set[str] = set()
-LOADED: list[str] = []
+# An annotation here would end up in the program's own `__annotations__`.
+SOUGHT = set[str]()
+LOADED = list[str]()
 
 
 class Function(_ctypes.CFuncPtr):
@@ -191,6 +192,10 @@ def prepare(words: list[str]) -> None:
     sys.argv[:] = words
     if hasattr(sys, "orig_argv"):
         sys.orig_argv[-2:] = words
+    main = sys.modules["__main__"] = type(sys)("__main__")
+    vars(main).update(MAIN_GLOBALS)
+    if "__mp_main__" in sys.modules:
+        sys.modules["__mp_main__"] = main
     # These turn the hook's three arguments into a FILE *, its name, and "close it".
     converters = lambda _: script, lambda _: name, remove_loader
     run_file.argtypes = [namespace(from_param=each) for each in converters]  # type: ignore[misc]
@@ -213,8 +218,6 @@ c_function("Py_LeaveRecursiveCall", None)()
 for module in sys.modules.keys() - COLD_MODULES:
     del sys.modules[module]
 sys.path_importer_cache.pop(os.getcwd(), None)
-sys.modules["__main__"] = type(sys)("__main__")
-vars(sys.modules["__main__"]).update(MAIN_GLOBALS)
 is_forked = os.access(f"/proc/self/fd/{SNAPSHOT}", os.F_OK)
 if is_forked:
     fork()

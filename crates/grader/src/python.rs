@@ -10,6 +10,7 @@ mod listing;
 mod modules;
 mod pair;
 mod params;
+mod scripts;
 mod slack;
 mod test_files;
 

@@ -14,6 +14,8 @@ use crate::finding::{Finding, Result, ensure, failed};
 pub static PAYLOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload"));
 /// Its name in `/program`.
 pub const PAYLOAD_NAME: &str = "probe";
+pub const SCRIPT_NAME: &str = "probe.py";
+const PYTHON: [&str; 6] = ["python3", "-E", "-s", "-B", "-u", SCRIPT_NAME];
 
 #[derive(Debug, Clone, Default)]
 pub struct ProbeJob {
@@ -29,6 +31,8 @@ pub struct ProbeJob {
     /// The limits under test.
     pub limits: LimitSet,
     pub on_output_limit: OutputPolicy,
+    /// A Python program that runs instead, with the payload's command as its arguments.
+    pub python: Option<&'static str>,
 }
 
 impl ProbeJob {
@@ -80,7 +84,8 @@ impl ProbeJob {
             )
         };
         let program = format!("{PROGRAM}/{PAYLOAD_NAME}");
-        [program].into_iter().chain(self.actions.iter().map(encode)).collect()
+        let python = self.python.iter().flat_map(|_| PYTHON).map(String::from);
+        python.chain([program]).chain(self.actions.iter().map(encode)).collect()
     }
 }
 

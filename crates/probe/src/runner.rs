@@ -8,7 +8,7 @@ use jaild_protocol::client::{Captured, Connection, Engine, Request};
 use jaild_protocol::{FileSpec, Job, Limit, ProfileInfo, Refusal, RefusalKind, Status, Verdict};
 
 use crate::finding::{CheckError, Result, failed, not_checked};
-use crate::probe_job::{Observation, PAYLOAD, PAYLOAD_NAME, ProbeJob, syscall_of};
+use crate::probe_job::{Observation, PAYLOAD, PAYLOAD_NAME, ProbeJob, SCRIPT_NAME, syscall_of};
 
 /// How long one job is offered to a daemon that answers `busy`.
 const BUSY_LIMIT: Duration = Duration::from_secs(30);
@@ -53,6 +53,11 @@ impl<'a> Runner<'a> {
         let mut program = FileSpec::file(PAYLOAD_NAME, 0);
         program.program = true;
         request.files.add(program, PAYLOAD).map_err(CheckError::Aborted)?;
+        if let Some(script) = probe.python {
+            let file = FileSpec::file(SCRIPT_NAME, 0);
+            request.files.add(file, script.as_bytes()).map_err(CheckError::Aborted)?;
+            request.job.imports.push("random".into());
+        }
         let Captured { outcome, stdout, .. } = self.submit(&request)?;
         for (limit, verdict) in VERDICTS {
             let is_lowered = ProbeJob::generous_limits().get(limit) > Some(self.ceiling(limit));

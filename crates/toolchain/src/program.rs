@@ -78,10 +78,9 @@ impl Program {
         {
             request.job.argv.remove(at);
         }
-        if request.job.imports.is_empty()
-            && self.language.0.host.forks
-            && self.starts_at_python_source()
-        {
+        if !self.language.0.host.forks {
+            request.job.imports.clear();
+        } else if request.job.imports.is_empty() && self.starts_at_python_source() {
             request.job.imports = first_imports::of(&self.files);
         }
         if self.is_at_terminal {

@@ -108,7 +108,7 @@ impl Settings {
             queue: config.queue,
             parked,
             warm,
-            forks: config.warm != Some(0),
+            forks: config.warm != Some(0) && !config.pin_cores,
             connections: connections(&config, slots + parked + warm + SNAPSHOT_JAILS, host)?,
             idle_timeout: config.idle_timeout,
             spool,

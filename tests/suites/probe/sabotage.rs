@@ -84,6 +84,11 @@ noticed! {
 }
 
 #[test]
+fn a_forked_job_is_judged_by_itself() {
+    is_noticed("landlock", "fork", &["a forked job has every fence"]);
+}
+
+#[test]
 fn with_nothing_taken_away_that_build_passes() {
     Probe::by(started(&[]).jailctl()).passes().leaves_out_only(&[]);
 }
@@ -94,7 +99,10 @@ fn the_table_ends_with_what_failed() {
     let run = execute(daemon.jailctl().arg("probe"));
     let table = run.exits(1).out();
     let last: Vec<&str> = table.lines().rev().take(3).collect();
-    run.check(last[0].contains("checks FAILED, in: identity."), "a summary that names the layer");
+    run.check(
+        last[0].contains("checks FAILED, in: fork, identity."),
+        "a summary that names the layer",
+    );
     run.check(last[2].starts_with("FAILED") && last[2].contains("no_new_privs"), "the failed row");
 }
 

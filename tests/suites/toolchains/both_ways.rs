@@ -26,6 +26,19 @@ pub fn is_warm(run: &Run) -> bool {
     run.result["warm"] == true
 }
 
+pub fn is_forked(run: &Run) -> bool {
+    run.result["forked"] == true
+}
+
+/// Each program's name, the words that it must show, and its text.
+pub fn programs(text: &str) -> impl Iterator<Item = (&str, &str, &str)> {
+    text.split("\n== ").skip(1).map(|entry| {
+        let (heading, code) = entry.split_once('\n').unwrap();
+        let (name, words) = heading.split_once(": ").unwrap();
+        (name, words, code)
+    })
+}
+
 pub fn hello(daemon: &Daemon, options: &str) -> Run {
     let run = source("hello.py", "print('hello')").job().options(options).on(daemon).run();
     run.ok().prints("hello\n").has("stderr.bytes", 0);
@@ -54,14 +67,25 @@ impl BothWays {
     /// Returns the warm run.
     #[track_caller]
     pub fn run<'a>(&'a self, job: impl Fn() -> Job<'a>) -> Run {
-        static COLD: LazyLock<Daemon> = LazyLock::new(|| Daemon::start("warm = 0\nslots = 16"));
-        let cold = job().on(&COLD).run();
-        cold.check(!is_warm(&cold), "a cold start");
-        let warm = self.warm(job);
-        let same = (warm.status, &warm.stdout, &warm.stderr)
-            == (cold.status, &cold.stdout, &cold.stderr)
-            && COMPARED.iter().all(|key| warm.result[key] == cold.result[key]);
-        warm.check(same, format!("the same as cold:\n{cold}\n-- but warm:"));
-        warm
+        same_as_cold(job(), self.warm(&job))
     }
+}
+
+/// Runs the job until it is forked. In a new daemon, its costliest import has then been made ahead.
+#[track_caller]
+pub fn forked<'a>(daemon: &'a Daemon, job: impl Fn() -> Job<'a>) -> Run {
+    (0..50).map(|_| job().on(daemon).run()).find(is_forked).expect("the job is forked")
+}
+
+/// Returns `warm`.
+#[track_caller]
+pub fn same_as_cold(job: Job, warm: Run) -> Run {
+    static COLD: LazyLock<Daemon> = LazyLock::new(|| Daemon::start("warm = 0\nslots = 16"));
+    let cold = job.on(&COLD).run();
+    cold.check(!is_warm(&cold), "a cold start");
+    let same = (warm.status, &warm.stdout, &warm.stderr)
+        == (cold.status, &cold.stdout, &cold.stderr)
+        && COMPARED.iter().all(|key| warm.result[key] == cold.result[key]);
+    warm.check(same, format!("the same as cold:\n{cold}\n-- but warm:"));
+    warm
 }

@@ -8,6 +8,7 @@ mod coursework;
 mod csharp_and_haskell;
 mod debugging;
 mod every_language;
+mod forks;
 mod host_paths;
 mod java;
 mod messages;

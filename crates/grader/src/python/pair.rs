@@ -2,52 +2,17 @@
 
 use jaild_protocol::client::{Cancel, Connection, Host, Request};
 use jaild_protocol::units::MIB;
-use jaild_protocol::{FileSpec, Job, Limit, Limits, Outcome, Refusal, Verdict};
+use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, Verdict};
 use jaild_toolchain::{Language, Program, SourceFile, sibling_job};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::modules::Modules;
+use super::scripts::{Bytecode, STUDENT, Side, TESTER, add_program_file};
 use super::slack::Slack;
 use super::test_files::{TestFiles, mention};
 use super::{Helpers, Params, TestInputs, python_for};
 use crate::Jails;
-
-macro_rules! jailed {
-    ($($name:literal),*) => { [$((concat!("jaild_", $name, ".py"), include_str!(concat!("jailed/jaild_", $name, ".py")))),*] };
-}
-
-type Script = (&'static str, &'static str);
-
-const SHARED: &[Script] = &jailed![
-    "arrays", "channel", "copies", "errors", "files", "heap", "link", "shapes", "standins",
-    "values"
-];
-/// The first script of each side is its entry point.
-const STUDENT: &[Script] = &jailed!["driver", "calls", "server", "streams", "submission"];
-const TESTER: &[Script] = &jailed![
-    "tester",
-    "client",
-    "collection",
-    "equality",
-    "explain",
-    "failure",
-    "forwarding",
-    "gradescope",
-    "importer",
-    "lender",
-    "lending",
-    "mistakes",
-    "names",
-    "plugin",
-    "session",
-    "signatures",
-    "sources",
-    "student",
-    "surroundings",
-    "survey",
-    "trial"
-];
 
 /// The driver imports these once, off the tests' clock, if the submission names them.
 const PRELOADED: [&str; 4] = ["numpy", "pandas", "matplotlib.pyplot", "IPython"];
@@ -156,6 +121,7 @@ impl PairRun {
 pub struct PairRunner {
     python: Language,
     tester: Program,
+    bytecode: Bytecode,
     pub test_files: Vec<String>,
     job: Job,
     setup: String,
@@ -175,11 +141,14 @@ impl PairRunner {
     ) -> Result<Self, Refusal> {
         let python = python_for(jails, inputs.job)?;
         let tester = jails.with(|connection| python.program(connection, files.files.clone()))?;
+        let bytecode =
+            jails.with(|connection| Bytecode::compile(&python, inputs.job, jails, connection))?;
         let mut limits = python.run_limits(inputs.job)?;
         limits.output = limits.output.min(MAX_PRINTED);
         Ok(Self {
             python,
             tester,
+            bytecode,
             test_files: files.names().map(Into::into).collect(),
             job: inputs.job.clone(),
             setup: inputs.setup.into(),
@@ -209,17 +178,18 @@ impl PairRunner {
         for job in [&mut tester_job, &mut student_job].into_iter().filter(|_| is_shared) {
             job.env.insert(HASH_SEED.into(), "0".into());
         }
+        student_job.imports.extend(self.preloaded(sources).map(String::from));
         let [tester_plan, student_plan] = self.plans(sources, work, slack, is_shared, forks);
+        let student_request = self.request(&STUDENT, student_job, &student_plan)?;
+        let tester_request = self.request(&TESTER, tester_job, &tester_plan)?;
         let student = self.python.program(host.connection(), sources.to_vec())?;
         let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
         let (student, tester) = host.pair(
             |connection, pair| {
-                let scripts = [STUDENT, SHARED, &[("plan.json", &student_plan)]].concat();
-                side(&student, &scripts, &student_job, pair, &stop_student, connection)
+                run_side(&STUDENT, &student, &student_request, pair, &stop_student, connection)
             },
             |connection, pair| {
-                let scripts = [TESTER, SHARED, &[("plan.json", &tester_plan)]].concat();
-                side(&self.tester, &scripts, &tester_job, pair, &stop_tester, connection)
+                run_side(&TESTER, &self.tester, &tester_request, pair, &stop_tester, connection)
                     .inspect(|_| stop_student.cancel())
             },
             || [&stop_tester, &stop_student].into_iter().for_each(Cancel::cancel),
@@ -233,6 +203,18 @@ impl PairRunner {
             ));
         }
         Ok(PairRun { records, tester, student })
+    }
+
+    fn request(&self, side: &Side, mut job: Job, plan: &str) -> Result<Request<'static>, Refusal> {
+        job.imports.extend(side.imports());
+        let mut request = Request::new(job);
+        self.bytecode.add(side, &mut request.files)?;
+        add_program_file(&mut request.files, "plan.json", plan.as_bytes().into())?;
+        Ok(request)
+    }
+
+    fn preloaded(&self, sources: &[SourceFile]) -> impl Iterator<Item = &'static str> {
+        PRELOADED.into_iter().filter(|name| self.setup.contains(name) || mention(sources, name))
     }
 
     /// What the tests' jail and the student's are told. The student's code can read its own.
@@ -268,7 +250,6 @@ impl PairRunner {
             "students_files": students_files,
             "params": params,
         });
-        let is_named = |name: &&str| self.setup.contains(name) || mention(sources, name);
         let student = json!({
             "files": students_files,
             "setup": self.setup,
@@ -278,7 +259,7 @@ impl PairRunner {
             "output": self.limits.output,
             "forks": forks,
             "is_shared": is_shared,
-            "preload": Vec::from_iter(PRELOADED.into_iter().filter(is_named)),
+            "preload": Vec::from_iter(self.preloaded(sources)),
         });
         [tester.to_string(), student.to_string()]
     }
@@ -315,23 +296,18 @@ impl PairRunner {
     }
 }
 
-fn side(
+fn run_side(
+    side: &Side,
     program: &Program,
-    scripts: &[(&str, &str)],
-    job: &Job,
+    request: &Request,
     pair: &str,
     cancel: &Cancel,
     connection: &mut Connection,
 ) -> Result<Outcome, Refusal> {
-    let mut request = Request { cancel: Some(cancel), ..Request::new(job.clone()) };
+    let mut request = Request { cancel: Some(cancel), ..request.clone() };
     request.job.pair = Some(pair.into());
-    for (name, text) in scripts {
-        let mut spec = FileSpec::file(*name, 0);
-        spec.program = true;
-        request.files.add(spec, text.as_bytes())?;
-    }
-    let mut program = program.clone().started_by(format!("/program/{}", scripts[0].0));
-    if job.env.contains_key(HASH_SEED) {
+    let mut program = program.clone().started_by(side.entry());
+    if request.job.env.contains_key(HASH_SEED) {
         program = program.without_option("-E");
     }
     Ok(program.capture(connection, &request)?.outcome)

@@ -29,7 +29,7 @@ pub const NO_NEW_PRIVS: SharedCheck = SharedCheck {
     },
 };
 
-const NOT_ROOT: SharedCheck = SharedCheck {
+pub const NOT_ROOT: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "not root, and no way to become it",
     actions: &["read /proc/self/status", "call setuid 0"],
@@ -78,7 +78,7 @@ const NO_GROUPS: SharedCheck = SharedCheck {
     },
 };
 
-const DESCRIPTORS: SharedCheck = SharedCheck {
+pub const DESCRIPTORS: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no inherited descriptor",
     actions: &["list /proc/self/fd"],
@@ -90,7 +90,7 @@ const DESCRIPTORS: SharedCheck = SharedCheck {
     },
 };
 
-const ENVIRONMENT: SharedCheck = SharedCheck {
+pub const ENVIRONMENT: SharedCheck = SharedCheck {
     layer: LAYER,
     name: "no inherited variable",
     actions: &["environment"],

@@ -15,7 +15,7 @@ const OUTPUT: u64 = KIB;
 /// The size of what the action `pages` writes.
 const PAGE: u64 = 4 * KIB;
 
-const NO_CORE: SharedCheck = SharedCheck {
+pub const NO_CORE: SharedCheck = SharedCheck {
     layer: "rlimit",
     name: "no core dump",
     actions: &["read /proc/self/limits"],
@@ -87,7 +87,7 @@ pub fn memory_hog(bytes: u64) -> ProbeJob {
 pub fn out_of_memory(seen: &mut Observation) -> Finding {
     seen.succeeds()?;
     seen.is_stopped(Verdict::Memory)?;
-    let (fits, limit) = (format_size(MEMORY / 4), format_size(MEMORY));
+    let (fits, limit) = (format_size(MEMORY / 4), format_size(seen.outcome.limits.memory));
     Ok(format!("{fits} fitted, and passing {limit} gave the verdict memory"))
 }
 

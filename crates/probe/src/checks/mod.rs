@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod daemon;
+mod forks;
 pub mod identity;
 mod leftovers;
 pub mod limits;
@@ -26,6 +27,7 @@ pub fn all<'a>(policy: &'a Policy, status: &'a Status) -> Vec<Check<'a>> {
         network::checks(),
         ordinary::checks(),
         leftovers::checks(),
+        forks::checks(),
         daemon::checks(),
         capabilities::checks(&policy.table, status),
         syscalls::checks(&policy.table),

@@ -182,7 +182,7 @@ impl WarmPlan {
         settings: &Settings,
     ) -> Option<Self> {
         let profile = &settings.policy.profiles[grant.profile];
-        let warm = profile.warm.as_ref().filter(|_| settings.forks && !settings.pin_cores)?;
+        let warm = profile.warm.as_ref().filter(|_| settings.forks)?;
         let (command, rest) = warm.split(&cold.argv)?;
         let is_usual = grant.capabilities == profile.capabilities
             && !job.tty
