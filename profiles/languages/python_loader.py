@@ -18,16 +18,20 @@ if SEARCHES_BESIDE_SCRIPT:
     del sys.path[0]
 
 import _ctypes
+import _io
 import _socket
+import _thread
+import _weakref
+import atexit
 import gc
-import io
 import os
 import time
 
 CHANNEL = 3
 SNAPSHOT = 63
 MAX_MESSAGE = 64 * 1024
-MAX_SCANNED = 64 * 1024
+# With more new objects than this, a look at them all would cost the job memory.
+MAX_EXAMINED = 50_000
 # The earliest that this process can have started: the daemon allows a runtime 5 s.
 BEGAN = time.time() - 5
 # In a fork: the top-level names that its imports looked for, and the files that they read.
@@ -60,6 +64,63 @@ def c_function(name: str, returns: object) -> Function:
     return function
 
 
+class QuickExit:
+    """Spares the exit the teardown of the modules that the program found loaded, which would take
+    longer than most programs do. That is safe only where no finalizer has anything to do.
+
+    It runs after the program's own exit handlers, when this file's globals are gone.
+    """
+
+    def __init__(self) -> None:
+        self.modules: dict[str, object] = {}
+        self.most_blocks = 0
+        self.sys, self.os, self.gc, self.atexit, self.thread = sys, os, gc, atexit, _thread
+        self.file, self.reference = _io._IOBase, _weakref.ReferenceType
+        self.leak = c_function("Py_IncRef", None)
+        self.address = Pointer(id(self.modules))
+        atexit.register(gc.unfreeze)
+        # Calls `run` only where no tracer or profiler would see it. That test takes no Python frame.
+        watchers = zip(iter(sys.gettrace, 0), iter(sys.getprofile, 0), [None])
+        atexit.register(any, map(self.run, filter((None, None, None).__eq__, watchers)))
+
+    def has_finalizer(self, it: object) -> bool:
+        if issubclass(type(it), self.file) and type(it).__module__ == "_io":
+            return not (it.closed or it.fileno() == 0)  # type: ignore[attr-defined]
+        if issubclass(type(it), self.reference):
+            maker = getattr(it.__callback__, "__module__", None)  # type: ignore[attr-defined]
+            return maker not in (None, "weakref", "_weakrefset")
+        return True
+
+    def is_safe(self) -> bool:
+        if self.thread._count() or self.sys.getallocatedblocks() > self.most_blocks:
+            return False
+        new = self.gc.get_objects()
+        kinds = {self.reference, *(it for it in set(map(type, new)) if hasattr(it, "__del__"))}
+        # What else has an effect when it is freed holds a descriptor, as a database does.
+        is_closed = self.os.listdir("/proc/self/fd") == ["0", "1", "2", "3"]
+        return is_closed and not any(self.has_finalizer(it) for it in new if type(it) in kinds)
+
+    def run(self, _: object) -> None:
+        try:
+            if self.sys._getframe().f_back or not self.is_safe():
+                return
+        except Exception:
+            return
+        self.atexit.unregister(self.gc.unfreeze)
+        self.leak(self.address)
+        for name in self.modules:
+            self.sys.modules.pop(name, None)
+
+
+def freeze() -> None:
+    # Before 3.10, the program's own `import atexit` would drop the handler that undoes this.
+    if sys.version_info >= (3, 10):
+        kept = ("sys", "builtins", "__main__", "__mp_main__")
+        quick_exit.modules.update(it for it in sys.modules.items() if it[0] not in kept)
+        quick_exit.most_blocks = sys.getallocatedblocks() + MAX_EXAMINED
+        gc.freeze()
+
+
 class Spy:
     @staticmethod
     def find_spec(name: str, path: object, target: object = None) -> None:
@@ -89,7 +150,7 @@ def fork() -> None:
     kinds = tuple(filter(None, [getattr(sys.modules.get("random"), "Random", None)]))
     generators = [it for it in gc.get_objects() if issubclass(type(it), kinds)]
     os.write(CHANNEL, "\0".join(sys.modules).encode()[:MAX_MESSAGE])
-    gc.freeze()
+    freeze()
     c_function("jaild_snapshot", None)()
     for generator in generators:
         generator.seed()
@@ -139,12 +200,6 @@ def is_importable(path: str) -> bool:
     return False
 
 
-def may_import(path: str) -> bool:
-    with io.FileIO(path) as file:
-        text = file.read(MAX_SCANNED)
-    return b"import" in text or len(text) == MAX_SCANNED
-
-
 def is_outdated() -> bool:
     # Of Python itself, only the folders in which an installer replaces files: every job pays for this.
     for path in sys.executable, *sys.path, *os.environ["PATH"].split(":"):
@@ -184,8 +239,6 @@ def prepare(words: list[str]) -> None:
     script = Pointer(fopen(name, b"rb"))
     if not script:
         raise OSError(f"can't open {path}")
-    if may_import(path):
-        gc.unfreeze()
     sys.path_importer_cache[path] = None
     if SEARCHES_BESIDE_SCRIPT:
         sys.path.insert(0, folder)
@@ -218,12 +271,12 @@ c_function("Py_LeaveRecursiveCall", None)()
 for module in sys.modules.keys() - COLD_MODULES:
     del sys.modules[module]
 sys.path_importer_cache.pop(os.getcwd(), None)
+quick_exit = QuickExit()
 is_forked = os.access(f"/proc/self/fd/{SNAPSHOT}", os.F_OK)
 if is_forked:
     fork()
-# Freezing the existing objects halves the time to exit. It would also skip the finalizers of
-# whatever a program attaches to these modules, so `prepare` undoes it if the program may import.
-gc.freeze()
+else:
+    freeze()
 
 prepare(receive(b"f" if is_forked else b"r"))
 sys.excepthook = run_file

@@ -89,8 +89,12 @@ impl JobCgroup {
     /// Whether what has run so far would have had room under `limits`. A limit that is set later
     /// takes no process away, and may be met by reclaiming pages alone.
     pub fn has_stayed_well_within(&self, limits: &Limits) -> Result<bool> {
-        Ok(self.files.number(PIDS_PEAK)? <= limits.pids
+        Ok(self.pids_peak()? <= limits.pids
             && self.backend.memory_peak(&self.files)? * 2 <= limits.memory)
+    }
+
+    pub fn pids_peak(&self) -> Result<u64> {
+        self.files.number(PIDS_PEAK)
     }
 
     /// For a job that has been killed: a throttled process needs CPU time even to die.

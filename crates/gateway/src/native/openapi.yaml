@@ -574,6 +574,7 @@ components:
         diagnosed: {description: "With the verdict `exit`: `message` names a likely cause.", type: boolean}
         not_started: {description: The command itself never started., enum: [not_found, not_executable]}
         warm: {description: The runtime had started before the job came., type: boolean}
+        forked: {description: That runtime was a copy of a saved one., type: boolean}
         compile: &compiler {$ref: "#/components/schemas/Result", description: The compiler's result.}
       examples:
         - verdict: ok

@@ -35,6 +35,8 @@ pub struct Snapshot {
     pub size: u64,
     /// What the runtime's start and imports took. Each fork is charged for it.
     pub cpu: Duration,
+    /// The most tasks that it had at once.
+    pub pids: u64,
     /// What the host was like.
     pub stamp: Stamp,
     pub restores: Cell<u32>,
@@ -43,11 +45,11 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// From here on nothing can change it.
-    pub fn seal(files: Files, cpu: Duration, stamp: Stamp) -> Result<Self> {
+    pub fn seal(files: Files, cpu: Duration, pids: u64, stamp: Stamp) -> Result<Self> {
         let seals = SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL;
         let sealed = fcntl_add_seals(&files.memory, seals).and_then(|()| fstat(&files.memory));
         let size = sealed.context("seal a snapshot")?.st_size as u64;
-        Ok(Self { files, size, cpu, stamp, restores: Cell::new(0), is_outdated: Cell::new(false) })
+        Ok(Self { files, size, cpu, pids, stamp, restores: Cell::new(0), is_outdated: Cell::new(false) })
     }
 
     pub fn note_restore(&self, has_worked: bool) {

@@ -116,10 +116,10 @@ impl Snapshots {
     pub fn best_for(&self, plan: &Plan) -> Option<(Modules, Rc<Snapshot>)> {
         let state = self.state.borrow();
         let Kept { key, snapshot, .. } = state.best_for(&Key::of(plan)?)?;
-        let Limits { memory, cpu_ms, wall_ms, cpus, .. } = plan.limits;
+        let Limits { memory, cpu_ms, wall_ms, cpus, pids, .. } = plan.limits;
         let time = Duration::from_millis(cpu_ms)
             .min(Duration::from_millis(wall_ms).mul_f64(cpus.min(1.0)));
-        let has_room = (snapshot.size + OVERHEAD) * 2 <= memory && snapshot.cpu * 2 <= time;
+        let has_room = (snapshot.size + OVERHEAD) * 2 <= memory && snapshot.cpu * 2 <= time && snapshot.pids <= pids;
         has_room.then(|| (key.modules.clone(), snapshot.clone()))
     }
 
@@ -137,9 +137,11 @@ impl Snapshots {
         };
         let budget = MAX_BYTES.min(self.host.memory / MEMORY_SHARE);
         // The runtime's memory and its snapshot are both charged to the jail that makes it.
+        // No limit is the job's own, since other callers' jobs will use the result.
         let limits = Limits {
             memory: budget,
-            pids: plan.limits.pids.max(key.cores + 2),
+            pids: 64 + key.cores,
+disk: 64 * MIB,
             cpus: key.cores as f64,
             ..plan.limits
         };
@@ -299,6 +301,6 @@ impl Maker {
             |name: &String| names.split(|byte| *byte == 0).any(|it| it == name.as_bytes());
         let loaded = self.listed(key).iter().enumerate().filter(|(_, name)| is_loaded(name));
         let loaded = loaded.map(|(place, _)| place).chain(key.modules.clone()).collect();
-        Ok(Some((Snapshot::seal(files, cpu, jail.stamp)?, loaded)))
+        Ok(Some((Snapshot::seal(files, cpu, jail.cgroup.pids_peak()?, jail.stamp)?, loaded)))
     }
 }
