@@ -49,7 +49,15 @@ impl Snapshot {
         let seals = SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL;
         let sealed = fcntl_add_seals(&files.memory, seals).and_then(|()| fstat(&files.memory));
         let size = sealed.context("seal a snapshot")?.st_size as u64;
-        Ok(Self { files, size, cpu, pids, stamp, restores: Cell::new(0), is_outdated: Cell::new(false) })
+        Ok(Self {
+            files,
+            size,
+            cpu,
+            pids,
+            stamp,
+            restores: Cell::new(0),
+            is_outdated: Cell::new(false),
+        })
     }
 
     pub fn note_restore(&self, has_worked: bool) {

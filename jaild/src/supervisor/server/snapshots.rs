@@ -119,7 +119,9 @@ impl Snapshots {
         let Limits { memory, cpu_ms, wall_ms, cpus, pids, .. } = plan.limits;
         let time = Duration::from_millis(cpu_ms)
             .min(Duration::from_millis(wall_ms).mul_f64(cpus.min(1.0)));
-        let has_room = (snapshot.size + OVERHEAD) * 2 <= memory && snapshot.cpu * 2 <= time && snapshot.pids <= pids;
+        let has_room = (snapshot.size + OVERHEAD) * 2 <= memory
+            && snapshot.cpu * 2 <= time
+            && snapshot.pids <= pids;
         has_room.then(|| (key.modules.clone(), snapshot.clone()))
     }
 
@@ -141,7 +143,7 @@ impl Snapshots {
         let limits = Limits {
             memory: budget,
             pids: 64 + key.cores,
-disk: 64 * MIB,
+            disk: 64 * MIB,
             cpus: key.cores as f64,
             ..plan.limits
         };
