@@ -67,7 +67,6 @@ pub fn load(root: &Path, params: Option<&Params>, jails: &Jails) -> Result<Loade
         case_files,
         checkers,
         jails,
-        holds_data: tests.as_deref().is_some_and(function_tests::may_be_in),
         names_autograder: BTreeMap::new(),
         runners: Arc::default(),
         has_autograder: false,

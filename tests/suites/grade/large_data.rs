@@ -144,3 +144,17 @@ fn data_that_changes_during_the_grading_counts_only_for_the_next_run() {
     assert_eq!(fs::read_dir(class.0.path("tmp")).unwrap().count(), 1);
     mark_of(&class.run(words), "ben.sh").has("score", 0);
 }
+
+#[test]
+fn function_tests_and_the_student_each_get_the_data_from_disk() {
+    let tests = "from work import first\n\
+        def test_first():\n    assert first() == open('big.bin', 'rb').readline() == b'first\\n'\n";
+    let class = Class::new("files = ['big.bin']")
+        .large("a/big.bin", "first", 70 << 20)
+        .with("a/tests/test_it.py", tests)
+        .with("ada/work.py", "def first(): return open('big.bin', 'r+b').readline()")
+        .with("ada/big.bin", "own\n");
+    let (run, peak) = measured(&class, Daemon::shared(), "ada");
+    mark_of(&run, "ada").has("score", 1);
+    assert!(peak < 100, "{peak} MB");
+}

@@ -152,3 +152,17 @@ fn slow_submissions_are_graded_last_and_under_their_full_limits() {
     // Each of the two had a short try and a full one.
     assert_eq!(jobs, counted(&class, &daemon, "a.sh b.sh c.sh d.sh").1 + 4);
 }
+
+#[test]
+fn a_hung_function_test_is_cut_short_and_counts_for_nothing() {
+    let daemon = Daemon::start("slots = 1");
+    let class = Class::new("limits = { wall = '60s' }")
+        .with("a/tests/test_it.py", "from work import two\ndef test_two(): assert two() == 2\n")
+        .with("slow.py", "import time\ndef two(): time.sleep(2); return 2\n")
+        .with("loads.py", "import time\ntime.sleep(2)\ndef two(): return 2\n")
+        .with("quick.py", "def two(): return 2\n");
+    let run = counted(&class, &daemon, "-j1 slow.py quick.py").0;
+    assert_eq!(lines(&run.stdout)[0]["submission"], "quick.py");
+    mark_of(&run, "slow.py").verdict("accepted");
+    mark_of(&counted(&class, &daemon, "-j1 loads.py quick.py").0, "loads.py").verdict("accepted");
+}

@@ -45,8 +45,6 @@ pub struct Reader<'a> {
     /// By the names that the manifest gives them.
     pub checkers: BTreeMap<String, Arc<Validator>>,
     pub jails: &'a Jails<'a>,
-    /// Whether all `files` stay in memory, as function tests need them.
-    pub holds_data: bool,
     pub names_autograder: BTreeMap<PathBuf, bool>,
     pub runners: Arc<Memo<(String, String), Arc<Runner>>>,
     /// Whether a file or a command has named Gradescope's `/autograder`.
@@ -93,12 +91,11 @@ impl Reader<'_> {
         Ok((self.tree(small, keep_bytes)?, self.folder.store.set(large, job, self.jails)?))
     }
 
-    /// Whether a file is needed in memory: code, a text to relocate, or data for function tests.
+    /// Whether a file is needed in memory: code, or a text to relocate.
     fn must_hold(&mut self, name: &str, path: &Path) -> bool {
         let is_header = ["h", "hh", "hpp", "hxx", "tpp"].contains(&&*extension(name));
         let has_results = self.manifest.raw.case.iter().any(|it| it.get_ref().results.is_some());
-        self.holds_data
-            || is_header
+        is_header
             || self.jails.languages.for_file(name).is_ok()
             || has_results
                 && *self

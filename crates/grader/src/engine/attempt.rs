@@ -127,7 +127,10 @@ impl<'a> Attempt<'a> {
         let Some(tests) = &self.suite.function_tests else { return Ok(Vec::new()) };
         let all: Vec<_> = (0..tests.weights.len()).collect();
         self.jails.on_one_host(Concurrency::Pair, |host| {
-            let judged = tests.judge(&self.prepared.sources, &all, self.jails, host)?;
+            let judged = match self.patience {
+                Some(patience) => patience.judge(tests, &self.prepared, self.jails, host)?,
+                None => tests.judge(&self.prepared.sources, &all, self.jails, host)?,
+            };
             let failed =
                 Vec::from_iter(all.iter().copied().filter(|it| !judged[*it].mark.is_accepted()));
             let mut results = Vec::new();
@@ -167,7 +170,7 @@ impl<'a> Attempt<'a> {
         let (case, harness) = (&cases[index], &recipe.harness);
         let evaluate = |case: &Case, host: &mut Host| match self.patience {
             Some(patience) => {
-                let (step, status) = ((index, self.language.clone()), &self.jails.status);
+                let (step, status) = ((Some(index), self.language.clone()), &self.jails.status);
                 patience.evaluate(step, case, (&self.prepared, checkers), status, host)
             }
             None => Ok(case.evaluate(&self.prepared, checkers, host)?),

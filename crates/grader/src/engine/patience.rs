@@ -13,7 +13,8 @@ use super::prepared::Prepared;
 use super::result::CaseResult;
 use super::{Case, Checkers};
 use crate::memo::lock;
-use crate::{Result, Ungradable};
+use crate::python::{FunctionTests, TestResult};
+use crate::{Jails, Result, Ungradable};
 
 /// The wait is this many times the median of a case's latest runs.
 const FACTOR: u64 = 4;
@@ -22,8 +23,8 @@ const LEAST_MS: u64 = 100;
 /// The wait before any run of the case has ended.
 const FIRST_MS: u64 = 1000;
 
-/// A case's index, and a language.
-type Step = (usize, Option<String>);
+/// A case's index, or None for the function tests, and a language.
+type Step = (Option<usize>, Option<String>);
 
 /// The times of the class's latest runs, in milliseconds.
 #[derive(Default)]
@@ -63,6 +64,21 @@ impl Patience {
             return Err(Ungradable::Interrupted);
         }
         Ok(found)
+    }
+
+    /// Like [`FunctionTests::judge`] for all tests, and likewise cut.
+    pub(super) fn judge(
+        &self,
+        tests: &FunctionTests,
+        prepared: &Prepared,
+        jails: &Jails,
+        host: &mut Host,
+    ) -> Result<Vec<TestResult>> {
+        let (all, step, mut took_ms) = (Vec::from_iter(0..tests.weights.len()), (None, None), 0);
+        let wait = Some(self.wait(&step)).filter(|wait| 2 * wait <= tests.wall_ms());
+        let judged = tests.judge_within(&prepared.sources, &all, wait, &mut took_ms, jails, host);
+        self.note(step, took_ms);
+        judged
     }
 
     fn wait(&self, step: &Step) -> u64 {

@@ -96,7 +96,7 @@ impl Recipe {
                 _ => self.reserved.extend(case.job.collect.iter().cloned()),
             }
         }
-        self.reserved.extend(self.data.keys().cloned());
+        self.reserved.extend(self.data.keys().chain(self.large.names()).cloned());
         self.reserved.sort();
         self.reserved.dedup();
     }

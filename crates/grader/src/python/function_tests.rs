@@ -123,6 +123,11 @@ impl FunctionTests {
         (count > 0).then(|| format!("Tests that pytest skips count for nobody, and are left out of the full marks. It skips {count}: {names}"))
     }
 
+    /// The limit of each test.
+    pub fn wall_ms(&self) -> u64 {
+        self.runner.limits.wall_ms
+    }
+
     /// Runs the tests with these indices. `sources` has the entry point first, and includes the
     /// helpers.
     pub fn judge(
@@ -132,7 +137,22 @@ impl FunctionTests {
         jails: &Jails,
         host: &mut Host,
     ) -> Result<Vec<TestResult>> {
-        let mut slack = Slack::new(self.runner.limits.wall_ms);
+        self.judge_within(sources, places, None, &mut 0, jails, host)
+    }
+
+    /// Gives [`Ungradable::Interrupted`] if a pair of jails lasts `wait_ms`, which cuts a hung test
+    /// short. `longest_ms` gets the time of the longest pair.
+    pub fn judge_within(
+        &self,
+        sources: &[SourceFile],
+        places: &[usize],
+        wait_ms: Option<u64>,
+        longest_ms: &mut u64,
+        jails: &Jails,
+        host: &mut Host,
+    ) -> Result<Vec<TestResult>> {
+        let slack = Slack::new(self.wall_ms());
+        let mut slack = wait_ms.map_or(slack, |wait_ms| slack.cut_at(wait_ms));
         let (mut batches, mut done) = (self.batches(places), BTreeMap::new());
         while let Some(mut batch) = batches.pop() {
             let tests: Vec<_> = batch.iter().map(|place| &self.tests[*place]).collect();
@@ -148,6 +168,11 @@ impl FunctionTests {
                     continue;
                 }
             };
+            *longest_ms = (ran.tester.wall_ms as u64).max(*longest_ms);
+            // In a shorter run, no timer can have fired.
+            if wait_ms.is_some_and(|wait_ms| *longest_ms >= wait_ms) {
+                return Err(Ungradable::Interrupted);
+            }
             let starved_ms = ran.tester.starved_ms;
             let results = self.results(&batch, ran, slack)?;
             batch.retain(|place| results.iter().all(|(it, _)| it != place));

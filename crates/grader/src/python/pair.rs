@@ -1,6 +1,6 @@
 //! One run of pytest and the submission, each in its own jail.
 
-use jaild_protocol::client::{Cancel, Connection, Host, Request};
+use jaild_protocol::client::{Cancel, Connection, Files, Host, Request};
 use jaild_protocol::units::MIB;
 use jaild_protocol::{Job, Limit, Limits, Outcome, Refusal, Verdict};
 use jaild_toolchain::{Language, Program, SourceFile, sibling_job};
@@ -122,6 +122,8 @@ pub struct PairRunner {
     python: Language,
     tester: Program,
     bytecode: Bytecode,
+    /// The data on disk, for the tests' jail and the student's.
+    large: [Files; 2],
     pub test_files: Vec<String>,
     job: Job,
     setup: String,
@@ -149,6 +151,7 @@ impl PairRunner {
             python,
             tester,
             bytecode,
+            large: [files.large.clone(), inputs.large.clone()],
             test_files: files.names().map(Into::into).collect(),
             job: inputs.job.clone(),
             setup: inputs.setup.into(),
@@ -180,8 +183,8 @@ impl PairRunner {
         }
         student_job.imports.extend(self.preloaded(sources).map(String::from));
         let [tester_plan, student_plan] = self.plans(sources, work, slack, is_shared, forks);
-        let student_request = self.request(&STUDENT, student_job, &student_plan)?;
-        let tester_request = self.request(&TESTER, tester_job, &tester_plan)?;
+        let student_request = self.request(&STUDENT, &self.large[1], student_job, &student_plan)?;
+        let tester_request = self.request(&TESTER, &self.large[0], tester_job, &tester_plan)?;
         let student = self.python.program(host.connection(), sources.to_vec())?;
         let (stop_tester, stop_student) = (Cancel::new()?, Cancel::new()?);
         let (student, tester) = host.pair(
@@ -205,9 +208,15 @@ impl PairRunner {
         Ok(PairRun { records, tester, student })
     }
 
-    fn request(&self, side: &Side, mut job: Job, plan: &str) -> Result<Request<'static>, Refusal> {
+    fn request(
+        &self,
+        side: &Side,
+        large: &Files,
+        mut job: Job,
+        plan: &str,
+    ) -> Result<Request<'static>, Refusal> {
         job.imports.extend(side.imports());
-        let mut request = Request::new(job);
+        let mut request = Request { files: large.clone(), ..Request::new(job) };
         self.bytecode.add(side, &mut request.files)?;
         add_program_file(&mut request.files, "plan.json", plan.as_bytes().into())?;
         Ok(request)
@@ -237,7 +246,8 @@ impl PairRunner {
                 )
             }
         };
-        let students_files = Vec::from_iter(sources.iter().map(|file| &file.name));
+        let large = self.large[1].specs().map(|spec| &spec.name);
+        let students_files = Vec::from_iter(sources.iter().map(|file| &file.name).chain(large));
         let params = self.params.as_ref().map(Params::as_str);
         let tester = json!({
             "files": files,

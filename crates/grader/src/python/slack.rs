@@ -29,6 +29,11 @@ impl Slack {
         Self { ms: wall_ms as f64 / 4.0, wall_ms: wall_ms as f64 }
     }
 
+    /// A negative slack, with which the timers end a test after `wait_ms`.
+    pub fn cut_at(self, wait_ms: u64) -> Self {
+        Self { ms: wait_ms as f64 - self.wall_ms, ..self }
+    }
+
     /// `starved_ms` covers the whole run, so it is the test's own only if the test ran alone.
     pub fn timing(
         self,

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use jaild_protocol::Job;
+use jaild_protocol::client::Files;
 use jaild_toolchain::SourceFile;
 use jaild_toolchain::source::{extension, split_extension, split_folder};
 
@@ -23,6 +24,8 @@ pub struct TestInputs<'a> {
     pub expected: Vec<String>,
     pub overlay: &'a Tree,
     pub data: &'a Tree,
+    /// The rest of the data, which is on disk.
+    pub large: &'a Files,
 }
 
 #[derive(Debug)]
@@ -30,6 +33,7 @@ pub struct TestFiles {
     /// The files of tests come first.
     pub files: Vec<SourceFile>,
     pub count: usize,
+    pub large: Files,
 }
 
 impl TestFiles {
@@ -52,7 +56,7 @@ impl TestFiles {
         }
         files.sort_by_key(|file| (!inputs.is_test(&file.name), file.name.clone()));
         let count = files.iter().filter(|file| inputs.is_test(&file.name)).count();
-        let mut this = Self { files, count };
+        let mut this = Self { files, count, large: inputs.large.clone() };
         // The tests get their own copy of the data that they name, which no student can change.
         for (name, file) in inputs.data.iter().chain(inputs.overlay) {
             let is_new = this.files.iter().all(|it| it.name != *name);
@@ -60,6 +64,10 @@ impl TestFiles {
                 this.files.push(SourceFile::new(name, file.bytes.clone()));
             }
         }
+        this.large.retain(|spec| {
+            this.files.iter().all(|it| it.name != spec.name)
+                && mention(&this.files, split_folder(&spec.name).1)
+        });
         Ok(Some(this))
     }
 
