@@ -30,6 +30,10 @@ static FIRST_MAPS: OnceLock<String> = OnceLock::new();
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
 extern "C" fn before_main() {
+    // Without the scratch area, not even an error's text can be made.
+    if sys::map_scratch().is_err() {
+        sys::exit(EXIT_FAILED);
+    }
     or_exit(start());
 }
 
@@ -44,7 +48,6 @@ extern "C" fn jaild_snapshot() {
 fn start() -> io::Result<()> {
     sys::close(LIBRARY_FD);
     sys::hide_from_children()?;
-    sys::map_scratch()?;
     if sys::borrow(SNAPSHOT_FD).metadata()?.len() == 0 {
         let maps = own_maps()?;
         FIRST_MAPS.get_or_init(|| maps);

@@ -85,8 +85,8 @@ fn checked(result: impl Into<i64>) -> io::Result<usize> {
 /// Takes from the scratch area, and never gives back.
 struct Bump;
 
-// SAFETY: the library runs on one thread, and allocates only while the scratch area is mapped, or on
-// its way to report an error and exit. Each block lies inside that area, past all earlier ones.
+// SAFETY: the library runs on one thread, and allocates only while the scratch area is mapped.
+// Each block lies inside that area, past all earlier ones.
 unsafe impl GlobalAlloc for Bump {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let heap = HEAP_USED as usize + size_of::<usize>();

@@ -150,6 +150,7 @@ def fork() -> None:
     kinds = tuple(filter(None, [getattr(sys.modules.get("random"), "Random", None)]))
     generators = [it for it in gc.get_objects() if issubclass(type(it), kinds)]
     os.write(CHANNEL, "\0".join(sys.modules).encode()[:MAX_MESSAGE])
+    os.read(CHANNEL, 1)
     freeze()
     c_function("jaild_snapshot", None)()
     for generator in generators:
@@ -216,8 +217,16 @@ def would_import_otherwise(folder: str) -> bool:
     """Whether the job has its own `random.py` or `matplotlibrc`, which the imports would have met."""
     return bool(SOUGHT) and (
         any(name.partition(".")[0] in SOUGHT for name in os.listdir(folder))
-        or any(name.endswith("rc") or name == ".config" for name in os.listdir())
+        or any(name.endswith("rc") and os.path.isfile(name) for name in os.listdir())
+        or os.path.exists(".config")
     )
+
+
+def uses_the_collector(path: str) -> bool:
+    """Such a program can count objects, or see those that are frozen."""
+    with _io.FileIO(path) as file:
+        text = file.read(MAX_MESSAGE)
+    return b"gc." in text or b"from gc " in text
 
 
 def start_cold(words: list[str], why: bytes) -> None:
@@ -232,8 +241,8 @@ def prepare(words: list[str]) -> None:
         start_cold(words, b"o")
     path = os.path.join(os.getcwd(), words[0])
     name, folder = os.fsencode(path), os.path.dirname(os.path.realpath(path))
-    is_plain = os.path.isfile(path) and not is_importable(path)
-    if not is_plain or not os.access(path, os.R_OK) or would_import_otherwise(folder):
+    is_plain = os.path.isfile(path) and os.access(path, os.R_OK) and not is_importable(path)
+    if not is_plain or uses_the_collector(path) or would_import_otherwise(folder):
         start_cold(words, b"c")
     answer(b"s")
     script = Pointer(fopen(name, b"rb"))

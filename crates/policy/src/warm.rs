@@ -13,6 +13,9 @@ const DEFAULT: &str = include_str!("../../../profiles/languages/python.toml");
 const LOADERS: [(&str, &str); 1] =
     [("{python_loader}", include_str!("../../../profiles/languages/python_loader.py"))];
 
+/// A job that sets PYTHONHASHSEED must do without this option.
+const OPTIONAL: &str = "-E";
+
 /// A runtime that a parked jail may already have started.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Warm {
@@ -32,14 +35,14 @@ impl Warm {
         self.loader.iter().any(|word| LOADERS.iter().any(|(_, loader)| word == loader))
     }
 
-    /// Splits a job's command into the runtime's words and the program's. A shipped loader needs
-    /// none of the options in `command`, so a job may leave those out.
+    /// Splits a job's command into the runtime's words and the program's. With the shipped
+    /// loader a job may leave out [`OPTIONAL`].
     pub fn split<'a>(&self, argv: &'a [String]) -> Option<(&'a [String], &'a [String])> {
         let mut length = 0;
         for word in &self.command {
             if argv.get(length) == Some(word) {
                 length += 1;
-            } else if !(word.starts_with('-') && self.can_fork()) {
+            } else if !(word == OPTIONAL && self.can_fork()) {
                 return None;
             }
         }

@@ -56,6 +56,7 @@ mod server {
     mod self_test;
     mod session;
     mod snapshot;
+    mod snapshot_maker;
     mod snapshots;
     mod spool;
     mod stats;

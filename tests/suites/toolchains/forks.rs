@@ -163,6 +163,10 @@ fn a_job_with_a_mount_is_forked_too() {
     let main = source("main.py", "import json\nprint(json.load(open('/data/a.json')))")
         .beside("data/a.json", "[1]");
     forked(&daemon, || main.job().options("--mount data:/data")).prints("[1]\n");
+    // Here it could replace the runtime.
+    let over_path =
+        main.job().options("--mount data:/data --mount data:/usr/local/bin").on(&daemon).run();
+    over_path.prints("[1]\n").check(!is_forked(&over_path), "a cold start");
 }
 
 #[test]

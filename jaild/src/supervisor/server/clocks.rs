@@ -103,9 +103,9 @@ impl Clocks {
         }
     }
 
-    /// Puts the wall clock forward by the time that `cpu` would have taken.
-    pub fn charge(&mut self, cpu: Duration) {
-        self.head_start = cpu.div_f64(self.cpus.min(1.0));
+    /// Puts the wall clock forward by work that took this long, or longer on the job's share of the cores.
+    pub fn charge(&mut self, wall: Duration, cpu: Duration) {
+        self.head_start = wall.max(cpu.div_f64(self.cpus));
         self.wall = self.wall.saturating_sub(self.head_start);
     }
 

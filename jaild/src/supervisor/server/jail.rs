@@ -179,8 +179,9 @@ impl Jail {
         self.runtime.as_ref().map_or(Duration::ZERO, |runtime| runtime.start_up_cpu)
     }
 
-    pub fn is_forked(&self) -> bool {
-        self.runtime.as_ref().is_some_and(|runtime| runtime.snapshot.is_some())
+    /// For a forked job: the wall time that it is charged.
+    pub fn head_start(&self) -> Option<Duration> {
+        Some(self.runtime.as_ref()?.fork.as_ref()?.1)
     }
 
     /// Puts a new terminal in the place of the job's pipes. Returns its slave, for the launch.

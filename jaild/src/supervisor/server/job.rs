@@ -265,7 +265,7 @@ impl Session<'_> {
         let pair_end = member.map(PairMember::end).transpose()?;
         outcome.ended_first = pair_end.as_ref().map(|(is_first, _slot)| *is_first);
         (outcome.queue_ms, outcome.warm) = (queue_ms, jail.runtime.is_some());
-        outcome.forked = jail.is_forked();
+        outcome.forked = jail.head_start().is_some();
         if plan.collect.is_empty() {
             return Ok(Finished { outcome, collected: None });
         }

@@ -1,13 +1,14 @@
 //! From a client's job to a checked plan. A request never gets more than its profile offers.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use jaild_policy::paths::WORK;
 use jaild_policy::{Grant, Policy};
 use jaild_protocol::units::format_size;
 use jaild_protocol::{
     FolderSource, InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal, RefusalCode,
-    TypedInput,
+    TypedInput, WORKSPACE_PATH,
 };
 
 use super::passed::Passed;
@@ -113,8 +114,7 @@ impl Plan {
         };
         settings.allow_folders(&spec.folders).map_err(Refusal::request)?;
         settings.allow_bridge(&spec).map_err(Refusal::request)?;
-        // A runtime has seen the host's files, and /work as its folder.
-        let is_like_plain = spec.image.is_none() && !spec.has_bridge && job.workspace.is_none();
+        let is_like_plain = shows_the_hosts_runtime(&spec, settings);
         let warm =
             is_like_plain.then(|| WarmPlan::of(&job, &launch, &limits, grant, settings)).flatten();
         let files = job.files.into_iter().map(|file| InputFile {
@@ -199,6 +199,17 @@ impl WarmPlan {
             imports: warm.can_fork().then(|| warm.preloadable(&job.imports)),
         })
     }
+}
+
+/// A warm runtime is trusted until it has its program, so no file of the caller's may be part of it.
+/// It also starts in `/work`.
+fn shows_the_hosts_runtime(spec: &JailSpec, settings: &Settings) -> bool {
+    let is_apart = |folder: &Folder| {
+        let (own, shown) = (Path::new(&folder.path), settings.policy.paths(spec.grant));
+        let mut shown = shown.keys().map(String::as_str).chain(["/etc", WORKSPACE_PATH]);
+        !shown.any(|path| own.starts_with(path) || Path::new(path).starts_with(own))
+    };
+    spec.image.is_none() && !spec.has_bridge && spec.folders.iter().all(is_apart)
 }
 
 /// Of two variables with one name, the later counts.

@@ -139,7 +139,10 @@ impl Pool {
             return Ok(warm);
         }
         let (mut jail, fds) = self.take_cold(loaded, plan).await?;
-        let snapshot = self.snapshots.best_for(plan).filter(|_| self.is_wanted(loaded));
+        let snapshot = self
+            .snapshots
+            .best_for(plan)
+            .filter(|_| self.is_wanted(loaded) && self.place_for(plan).1.runtime.is_some());
         let Some((warm, (_, snapshot))) = plan.warm.as_ref().zip(snapshot) else {
             return Ok((jail, fds));
         };

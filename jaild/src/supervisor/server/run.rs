@@ -211,8 +211,8 @@ impl Run<'_> {
         match message {
             Some(FromJob::Starting { at, stack, address_space }) => {
                 (self.has_started, self.clocks.start) = (true, at);
-                if self.jail.is_forked() {
-                    self.clocks.charge(self.jail.start_up_cpu());
+                if let Some(wall) = self.jail.head_start() {
+                    self.clocks.charge(wall, self.jail.start_up_cpu());
                 }
                 self.limits = Limits { stack, address_space, ..self.limits };
             }

@@ -28,43 +28,26 @@ impl Files {
         let memory = memfd_create("snapshot", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING);
         Ok(Self { library, memory: memory.context("make room for a snapshot")? })
     }
+
+    /// From here on nothing can change the snapshot. Returns its size.
+    pub fn seal(&self) -> Result<u64> {
+        let seals = SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL;
+        let sealed = fcntl_add_seals(&self.memory, seals).and_then(|()| fstat(&self.memory));
+        Ok(sealed.context("seal a snapshot")?.st_size as u64)
+    }
 }
 
 pub struct Snapshot {
     pub files: Files,
     pub size: u64,
-    /// What the runtime's start and imports took. Each fork is charged for it.
+    /// What the runtime's start and imports took. Each fork is charged for both.
     pub cpu: Duration,
+    pub wall: Duration,
     /// The most tasks that it had at once.
     pub pids: u64,
     /// What the host was like.
     pub stamp: Stamp,
-    pub restores: Cell<u32>,
+    /// How many jobs it has served.
+    pub forks: Cell<u32>,
     pub is_outdated: Cell<bool>,
-}
-
-impl Snapshot {
-    /// From here on nothing can change it.
-    pub fn seal(files: Files, cpu: Duration, pids: u64, stamp: Stamp) -> Result<Self> {
-        let seals = SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK | SealFlags::SEAL;
-        let sealed = fcntl_add_seals(&files.memory, seals).and_then(|()| fstat(&files.memory));
-        let size = sealed.context("seal a snapshot")?.st_size as u64;
-        Ok(Self {
-            files,
-            size,
-            cpu,
-            pids,
-            stamp,
-            restores: Cell::new(0),
-            is_outdated: Cell::new(false),
-        })
-    }
-
-    pub fn note_restore(&self, has_worked: bool) {
-        if has_worked {
-            self.restores.set(self.restores.get() + 1);
-        } else {
-            self.is_outdated.set(true);
-        }
-    }
 }

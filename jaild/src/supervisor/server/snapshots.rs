@@ -5,37 +5,34 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::rc::Rc;
 use std::time::Duration;
 
-use jaild::common::error::{Context, Error, Result};
-use jaild::common::request::JailSpec;
-use jaild::unprivileged::message::Launch;
-use jaild_policy::Grant;
+use jaild::common::error::Result;
 use jaild_protocol::Limits;
 use jaild_protocol::units::MIB;
 use tokio::sync::oneshot;
 use tokio::task::{JoinHandle, spawn_local};
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use super::builder::Loaded;
-use super::jail::Jail;
 use super::plan::{Modules, Plan};
 use super::snapshot::{Files, Snapshot};
-use super::warm::{Loader, STEP, confirm_silent};
+use super::snapshot_maker::{Key, Maker};
 use crate::settings::Host;
 
-/// Forks share a hash seed, so a snapshot is replaced after this many, or at half its lifetime.
-const MAX_RESTORES: u32 = 200;
+/// Forks share a hash seed, so a successor is made after this many, or at half the lifetime.
+const MAX_FORKS: u32 = 200;
 pub const LIFETIME: Duration = Duration::from_secs(600);
+/// Soon, since the cause may be an upgrade that was still going on.
+const OUTDATED_PAUSE: Duration = Duration::from_secs(30);
 const MAX_KEPT: usize = 32;
 /// All snapshots together, and at most this share of the host's memory.
 const MAX_BYTES: u64 = 512 * MIB;
 const MEMORY_SHARE: u64 = 8;
 /// What a restored runtime needs beside its snapshot, in page tables and the like.
 const OVERHEAD: u64 = 8 * MIB;
-const MAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A snapshot is extended once the jobs that lacked a module have taken this many times its own CPU time.
 const PAYBACK: u32 = 4;
 /// A private engine often serves only one program, which takes up to this many jobs.
@@ -53,19 +50,10 @@ pub struct Snapshots {
 
 #[derive(Default)]
 struct State {
-    /// The oldest first.
+    /// The longest unused first.
     kept: Vec<Kept>,
     /// The latest first.
     wishes: VecDeque<Wish>,
-}
-
-/// All that a runtime's state depends on.
-#[derive(Clone, PartialEq)]
-struct Key {
-    grant: Grant,
-    launch: Launch,
-    cores: u64,
-    modules: Modules,
 }
 
 struct Kept {
@@ -81,24 +69,8 @@ struct Wish {
     key: Key,
     jobs: u32,
     cpu: Duration,
-    failed: Option<Instant>,
-}
-
-impl Key {
-    fn of(plan: &Plan) -> Option<Self> {
-        let warm = plan.warm.as_ref()?;
-        Some(Self {
-            grant: plan.spec.grant,
-            launch: warm.launch.clone(),
-            cores: plan.limits.cpus.ceil() as u64,
-            modules: warm.imports.clone()?,
-        })
-    }
-
-    fn serves(&self, job: &Self) -> bool {
-        self.modules.is_subset(&job.modules)
-            && (self.grant, self.cores, &self.launch) == (job.grant, job.cores, &job.launch)
-    }
+    /// Set where making it has failed.
+    not_before: Option<Instant>,
 }
 
 impl Snapshots {
@@ -130,6 +102,8 @@ impl Snapshots {
         let Some(job) = Key::of(plan) else { return };
         self.expire();
         let mut state = self.state.borrow_mut();
+        let used = state.best_for(&job).map(|kept| kept.key.clone());
+        state.kept.sort_by_key(|kept| Some(&kept.key) == used.as_ref());
         let few = if self.host.private { FEW_JOBS } else { 0 };
         let due = state.wish_for(&job, cpu, few).or_else(|| state.worn_for(&job));
         let mut making = self.making.borrow_mut();
@@ -170,7 +144,7 @@ impl Snapshots {
     }
 
     pub fn oldest(&self) -> Option<Instant> {
-        self.state.borrow().kept.first().map(|kept| kept.made)
+        self.state.borrow().kept.iter().map(|kept| kept.made).min()
     }
 
     pub fn expire(&self) {
@@ -179,9 +153,9 @@ impl Snapshots {
             |kept: &Kept| kept.snapshot.is_outdated.get() || kept.made.elapsed() >= LIFETIME;
         while let Some(index) = state.kept.iter().position(is_over) {
             let Kept { key, snapshot, .. } = state.kept.remove(index);
-            if snapshot.is_outdated.get() && snapshot.restores.get() == 0 {
-                tracing::info!("a runtime's snapshot could not be restored");
-                state.wish(key).failed = Some(Instant::now());
+            if snapshot.is_outdated.get() && snapshot.forks.get() == 0 {
+                tracing::info!("a runtime's snapshot was out of date before its first job");
+                state.wish(key).not_before = Some(Instant::now() + OUTDATED_PAUSE);
             }
         }
     }
@@ -196,7 +170,7 @@ impl State {
 
     fn has_failed(&self, key: &Key) -> bool {
         let wish = self.wishes.iter().find(|wish| wish.key == *key);
-        wish.and_then(|wish| wish.failed).is_some_and(|at| at.elapsed() < LIFETIME)
+        wish.and_then(|wish| wish.not_before).is_some_and(|at| Instant::now() < at)
     }
 
     fn wish(&mut self, key: Key) -> &mut Wish {
@@ -207,7 +181,7 @@ impl State {
             key,
             jobs: 0,
             cpu: Duration::ZERO,
-            failed: None,
+            not_before: None,
         }));
         &mut self.wishes[0]
     }
@@ -230,15 +204,14 @@ impl State {
 
     fn worn_for(&self, job: &Key) -> Option<Key> {
         let Kept { key, snapshot, made, .. } = self.best_for(job)?;
-        (snapshot.restores.get() >= MAX_RESTORES || made.elapsed() > LIFETIME / 2)
-            .then(|| key.clone())
+        (snapshot.forks.get() >= MAX_FORKS || made.elapsed() > LIFETIME / 2).then(|| key.clone())
     }
 
     fn add(&mut self, key: Key, made: Option<(Snapshot, Modules)>, budget: u64) {
         self.kept.retain(|kept| kept.key != key);
         self.wishes.retain(|wish| wish.key != key);
         let Some((snapshot, loaded)) = made else {
-            self.wish(key).failed = Some(Instant::now());
+            self.wish(key).not_before = Some(Instant::now() + LIFETIME);
             return;
         };
         self.kept.push(Kept { key, loaded, snapshot: snapshot.into(), made: Instant::now() });
@@ -247,62 +220,5 @@ impl State {
         {
             self.kept.remove(0);
         }
-    }
-}
-
-/// Makes a snapshot, in an ordinary jail that gets no file, no input and no program.
-struct Maker {
-    loaded: Rc<Loaded>,
-    host: Host,
-    library: Rc<OwnedFd>,
-    limits: Limits,
-}
-
-impl Maker {
-    fn listed(&self, key: &Key) -> &[String] {
-        let profile = &self.loaded.settings.policy.profiles[key.grant.profile];
-        profile.warm.as_ref().map_or(&[], |warm| &warm.preload)
-    }
-
-    fn names(&self, key: &Key) -> Vec<&str> {
-        key.modules.iter().map(|place| self.listed(key)[*place].as_str()).collect()
-    }
-
-    /// Also returns which of the profile's modules it holds. None where it was given up.
-    async fn make(
-        &self,
-        key: &Key,
-        given_up: oneshot::Receiver<()>,
-    ) -> Result<Option<(Snapshot, Modules)>> {
-        let spec = JailSpec::plain(key.grant);
-        let (mut jail, fds) =
-            Jail::build(self.loaded.clone(), self.host, spec, None, self.limits).await?;
-        let (files, cpu_before) = (Files::new(self.library.clone())?, jail.cgroup.cpu_time()?);
-        jail.init.is_idle = false;
-        let save = async {
-            let loader = Loader::exec(&jail.job, &key.launch, Some(&files)).await?;
-            // With the last word, so that the message is never empty.
-            loader
-                .send([self.names(key), vec!["."]].concat().join("\0").as_bytes(), None)
-                .context(STEP)?;
-            let names = loader.recv().await?;
-            let cpu = jail.cgroup.cpu_time()?.saturating_sub(cpu_before);
-            loader.recv().await.map(|_| (names, cpu))
-        };
-        let saved = tokio::select! {
-            biased;
-            _ = given_up => return Ok(None),
-            saved = timeout(MAKE_TIMEOUT, save) => saved,
-            // A job must get its own record of a refused call.
-            _ = jail.init.recv() => Ok(Err(Error::new(STEP, "it ended, or made a call that is refused"))),
-        };
-        confirm_silent([fds.stdout.as_fd(), fds.stderr.as_fd()])?;
-        let (names, cpu) = saved
-            .map_err(|_| Error::new(STEP, format_args!("it took over {MAKE_TIMEOUT:?}")))??;
-        let is_loaded =
-            |name: &String| names.split(|byte| *byte == 0).any(|it| it == name.as_bytes());
-        let loaded = self.listed(key).iter().enumerate().filter(|(_, name)| is_loaded(name));
-        let loaded = loaded.map(|(place, _)| place).chain(key.modules.clone()).collect();
-        Ok(Some((Snapshot::seal(files, cpu, jail.cgroup.pids_peak()?, jail.stamp)?, loaded)))
     }
 }

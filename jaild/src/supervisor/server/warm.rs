@@ -5,7 +5,7 @@
 
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use jaild::common::channel::{self, Channel, Received};
@@ -88,8 +88,9 @@ pub struct Runtime {
     /// The cgroup's CPU time once it had started, and what a fresh start to that point takes.
     pub cpu_when_ready: Duration,
     pub start_up_cpu: Duration,
-    /// What it was restored from, unless it has given that up for a cold start.
-    pub snapshot: Option<Rc<Snapshot>>,
+    /// What it was restored from, and the wall time that this stands for. None once it has given
+    /// that up for a cold start.
+    pub fork: Option<(Weak<Snapshot>, Duration)>,
     /// When it was given its program.
     handed_at: Duration,
     pub has_answered: bool,
@@ -110,10 +111,15 @@ impl Runtime {
             let greeting = loader.recv().await?;
             confirm_silent(outputs).map(|()| (loader, greeting))
         };
-        let too_slow = |_| Err(Error::new(STEP, format_args!("it took over {START_TIMEOUT:?}")));
-        let ready = tokio::time::timeout(START_TIMEOUT, ready).await.unwrap_or_else(too_slow);
+        // Only a busy host makes a restore slow, and its job may have no other jail to go to.
+        let limit = if snapshot.is_some() { ipc::STEP_TIMEOUT } else { START_TIMEOUT };
+        let too_slow = |_| Err(Error::new(STEP, format_args!("it took over {limit:?}")));
+        let ready = tokio::time::timeout(limit, ready).await.unwrap_or_else(too_slow);
         let is_restored = ready.as_ref().is_ok_and(|(_, greeting)| greeting[0] == RESTORED);
-        snapshot.iter().for_each(|snapshot| snapshot.note_restore(is_restored));
+        snapshot
+            .iter()
+            .filter(|_| !is_restored)
+            .for_each(|snapshot| snapshot.is_outdated.set(true));
         let (loader, snapshot) = (ready?.0, snapshot.filter(|_| is_restored));
         let cpu_when_ready = cgroup.cpu_time()?;
         let own_start = cpu_when_ready.saturating_sub(cpu_before);
@@ -121,7 +127,7 @@ impl Runtime {
             loader,
             cpu_when_ready,
             start_up_cpu: snapshot.as_ref().map_or(own_start, |snapshot| snapshot.cpu),
-            snapshot,
+            fork: snapshot.map(|snapshot| (Rc::downgrade(&snapshot), snapshot.wall)),
             handed_at: now(),
             has_answered: false,
         })
@@ -139,10 +145,14 @@ impl Runtime {
         }
         let Some(&answer) = self.loader.try_recv()?.first() else { return Ok(None) };
         self.has_answered = true;
-        if let Some(snapshot) = self.snapshot.take_if(|_| answer != RUNS_IT) {
+        match (self.fork.as_ref().and_then(|(snapshot, _)| snapshot.upgrade()), answer) {
+            (Some(snapshot), RUNS_IT) => snapshot.forks.set(snapshot.forks.get() + 1),
+            (Some(snapshot), OUTDATED) => snapshot.is_outdated.set(true),
+            _ => {}
+        }
+        if self.fork.take_if(|_| answer != RUNS_IT).is_some() {
             // The cold start is charged as it happens.
             self.start_up_cpu = Duration::ZERO;
-            snapshot.is_outdated.set(snapshot.is_outdated.get() || answer == OUTDATED);
         }
         let (stack, address_space) = self.loader.rlimits;
         Ok(Some(FromJob::Starting { at: self.handed_at, stack, address_space }))
