@@ -152,7 +152,7 @@ fn tracing_and_anonymous_files_need_their_capabilities() {
     let inspecting =
         |jail: &Jail| if jail.has("inspect") { Runs } else { only_with("debug")(jail) };
     expect("ptrace", &[PTRACE_ATTACH as i32], inspecting);
-    expect("personality", &[ADDR_NO_RANDOMIZE], inspecting);
+    expect("personality", &[ADDR_NO_RANDOMIZE], |_| Runs);
     expect("personality", &[READ_IMPLIES_EXEC], |_| Fails(EPERM));
     expect("memfd_create", &[], only_with("memfd"));
     expect("shmget semget msgget mq_open", &[], only_with("shared-memory"));
