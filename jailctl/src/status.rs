@@ -76,6 +76,7 @@ fn rows(status: &Status, engine: &Engine, hosts: Option<usize>) -> Vec<(&'static
         ("jaild", format!("{} {daemon}", status.version)),
         ("host", format!("{cores} cores, cgroup v{cgroup}, Landlock ABI {landlock}{rootless}")),
         ("slots", format!("{} of {} running", load.running, load.slots)),
+        ("terminals", format!("{} idle, of at most {}", load.idle, load.terminals)),
         ("queue", format!("{} of {} waiting", load.waiting, load.queue)),
         ("parked jails", load.parked.to_string()),
         ("connections", load.connections.to_string()),

@@ -38,6 +38,7 @@ mod route;
 mod server;
 mod shared;
 mod sink;
+mod updates;
 mod upload;
 mod window;
 mod wire;
@@ -64,6 +65,7 @@ pub use request::Request;
 #[cfg(feature = "remote")]
 pub use server::Server;
 pub use sink::{Captured, CapturedFile, Channel, Sink};
+pub use updates::Updates;
 pub use upload::UploadLimit;
 pub use window::Window;
 

@@ -17,6 +17,8 @@ pub const FILE_BYTES: u8 = b'F';
 pub const INPUT: u8 = b'I';
 /// Client: the size of the terminal, for the running job and for later ones.
 pub const WINDOW_SIZE: u8 = b'T';
+/// Both: files to add to the running job, whose bytes follow; and the answer.
+pub const UPDATE: u8 = b'A';
 /// Client: cancel the job.
 pub const CANCEL: u8 = b'K';
 /// Both: ask for the daemon's status, and the answer.
@@ -25,6 +27,8 @@ pub const QUERY: u8 = b'Q';
 pub const WAITING: u8 = b'W';
 /// Daemon: the job left the queue and is about to run. Sent only where the job asks for it.
 pub const STARTED: u8 = b'S';
+/// Daemon: the job gave up its slot, or has one again. Sent only where the job asks for it.
+pub const IDLE: u8 = b'Z';
 /// Daemon: the job's stdout.
 pub const STDOUT: u8 = b'O';
 /// Daemon: the job's stderr.

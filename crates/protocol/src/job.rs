@@ -77,6 +77,46 @@ pub struct Job {
     /// Asks for an `S` frame when the job leaves the queue.
     #[serde(default, skip_serializing_if = "is_default")]
     pub announce_start: bool,
+    /// Asks for a `Z` frame whenever a job with `tty` gives up its slot, or regains one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub announce_idle: bool,
+}
+
+/// The payload of a `Z` frame.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Idle {
+    pub idle: bool,
+}
+
+/// The payload of a client's `A` frame: files for the `/work` of a running job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Update {
+    /// Their bytes follow in `F` frames.
+    pub files: Vec<FileSpec>,
+}
+
+impl Update {
+    /// These keep short the time for which a jail's init does nothing else.
+    pub const MAX_FILES: usize = 1000;
+    pub const MAX_BYTES: u64 = 64 << 20;
+
+    /// Reads the payload, which is yet to be checked.
+    pub fn parse(payload: &[u8]) -> Result<Self, Refusal> {
+        serde_json::from_slice(payload).map_err(|error| {
+            let cause = excerpt(&error.to_string(), 200);
+            let hint = r#"send {"files": [{"name": "main.py", "size": 12}]}"#;
+            Refusal::new(
+                RefusalCode::Malformed,
+                format!("an A frame is not valid ({cause}): {hint}"),
+            )
+        })
+    }
+
+    /// How many bytes follow in `F` frames.
+    pub fn size(&self) -> u64 {
+        self.files.iter().map(|file| file.size).fold(0, u64::saturating_add)
+    }
 }
 
 /// One file or folder that a job starts with.
@@ -251,6 +291,7 @@ impl Job {
             priority: 0,
             pair: None,
             announce_start: false,
+            announce_idle: false,
         }
     }
 

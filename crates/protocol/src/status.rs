@@ -92,6 +92,9 @@ pub struct Load {
     /// Jobs that may run at once.
     pub slots: usize,
     pub running: usize,
+    /// Jobs with `tty` that may exist at once, and those of them that hold no slot.
+    pub terminals: usize,
+    pub idle: usize,
     /// Jobs that may wait.
     pub queue: usize,
     pub waiting: usize,

@@ -9,7 +9,7 @@ pub fn add(mut all: Status, one: Status) -> Status {
             $(all.$part.$field = all.$part.$field.saturating_add(one.$part.$field);)*
         };
     }
-    sum!(load: slots, running, queue, waiting, parked, warm, connections);
+    sum!(load: slots, running, terminals, idle, queue, waiting, parked, warm, connections);
     sum!(load: memory, memory_reserved, spool, spool_used);
     sum!(host: cores);
     let (totals, own) = (&mut all.totals, one.totals);

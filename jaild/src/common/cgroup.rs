@@ -24,6 +24,8 @@ pub mod v1 {
     /// v1 counts TCP buffers apart from all other memory, and only once this is set.
     pub const TCP_MEMORY: &str = "memory.kmem.tcp.limit_in_bytes";
     pub const MEMORY_PEAK: &str = "memory.max_usage_in_bytes";
+    pub const MEMORY_NOW: &str = "memory.usage_in_bytes";
+    pub const CPU_PERIOD: &str = "cpu.cfs_period_us";
     pub const OOM_CONTROL: &str = "memory.oom_control";
     pub const CPU_QUOTA: &str = "cpu.cfs_quota_us";
     pub const CPU_USAGE: &str = "cpuacct.usage";
@@ -34,6 +36,9 @@ pub mod v2 {
     pub const MEMORY: &str = "memory.max";
     pub const SWAP: &str = "memory.swap.max";
     pub const MEMORY_PEAK: &str = "memory.peak";
+    pub const MEMORY_NOW: &str = "memory.current";
+    pub const MEMORY_BRAKE: &str = "memory.high";
+    pub const FREEZE: &str = "cgroup.freeze";
     pub const MEMORY_EVENTS: &str = "memory.events";
     pub const CPU_QUOTA: &str = "cpu.max";
     pub const CPU_USAGE: &str = "cpu.stat";

@@ -78,6 +78,12 @@ impl DemandWatch {
         (self.sampled_at, self.first_sample) = (Some(launched), Some(launched + FIRST_SAMPLE));
     }
 
+    /// Leaves out the time since the last sample.
+    pub fn skip(&mut self) {
+        self.runnable = None;
+        self.extend_to(now());
+    }
+
     /// Samples a job that is old enough. Returns whether that found it runnable.
     pub fn look(&mut self) -> bool {
         self.first_sample.is_some_and(|due| now() >= due) && self.sample()

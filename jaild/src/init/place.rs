@@ -1,4 +1,4 @@
-//! Puts a job's input files into its jail, before the job has run a single instruction.
+//! Puts a job's input files into its jail: before it has run a single instruction, or while it runs.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -7,13 +7,19 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use jaild_protocol::name;
 use jaild_protocol::text::quoted;
-use rustix::fs::{AtFlags, Gid, OFlags, Timespec, Timestamps, Uid, chownat, futimens, symlinkat};
+use rustix::fs::{
+    AtFlags, Gid, OFlags, Timespec, Timestamps, Uid, chownat, futimens, renameat, symlinkat,
+    unlinkat,
+};
 
 use crate::scratch::Scratch;
 use crate::tree::{give_to_job, make_folder, open_beneath};
 use jaild::common::credentials::JOB_ID;
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::message::InputFile;
+
+/// Where an update's file is written: in the tmpfs's root, which the job can't reach.
+const DRAFT: &str = "draft";
 
 /// `bytes` holds the files' contents, in order.
 pub fn files(scratch: &Scratch, files: &[InputFile], bytes: OwnedFd) -> Result<()> {
@@ -37,7 +43,7 @@ pub fn files(scratch: &Scratch, files: &[InputFile], bytes: OwnedFd) -> Result<(
         let placed = match &file.link {
             Some(target) => make_link(home, &file.name, target),
             None if file.folder => Ok(()),
-            None => write_file(home, file, &bytes),
+            None => write_file(home, &file.name, file, &bytes),
         };
         placed.map_err(|error| match error.raw_os_error() {
             Some(libc::EEXIST | libc::EISDIR | libc::ELOOP) => Error::request(format!(
@@ -57,18 +63,68 @@ pub fn files(scratch: &Scratch, files: &[InputFile], bytes: OwnedFd) -> Result<(
     Ok(())
 }
 
+/// Writes into the `/work` of a job that is running, within its disk limit. Each file is finished
+/// out of the job's reach and then renamed into place, so nothing that the job made is opened but folders.
+pub fn update(scratch: &Scratch, files: &[InputFile], bytes: OwnedFd) -> Result<()> {
+    let mut bytes = File::from(bytes);
+    bytes.rewind().context("read the job's files")?;
+    for file in files {
+        name::check(&file.name).map_err(Error::explained)?;
+        // Asked first, so that a file which can't fit never fills the disk under the job.
+        let placed = match file.size <= scratch.free_bytes()? {
+            true => replace(scratch, scratch.folder("work")?, file, &bytes),
+            false => Err(io::Error::from_raw_os_error(libc::ENOSPC)),
+        };
+        let Err(error) = placed else { continue };
+        match unlinkat(&scratch.root, DRAFT, AtFlags::empty()) {
+            Err(rustix::io::Errno::NOENT) => {}
+            other => other.context("remove an unfinished file")?,
+        }
+        let why = match error.raw_os_error() {
+            Some(libc::ENOSPC) => {
+                "the job's disk is full: have it delete files, or raise its `disk`"
+            }
+            Some(libc::EISDIR | libc::EBUSY) => "a folder or a mount has that name: use another",
+            Some(libc::ENOTDIR | libc::ELOOP) => {
+                "a link or a file is in the place of a folder: use another name"
+            }
+            Some(libc::ENOENT | libc::EAGAIN) => {
+                "the job removed its folder meanwhile: send it again"
+            }
+            _ => return Err(Error::new(format_args!("write {}", quoted(&file.name)), error)),
+        };
+        return Err(Error::request(format!("can't write {}, since {why}", quoted(&file.name))));
+    }
+    Ok(())
+}
+
+/// Goes down one part at a time, since the job may swap any folder for a link.
+fn replace(scratch: &Scratch, work: OwnedFd, file: &InputFile, bytes: &File) -> io::Result<()> {
+    let mut parts = file.name.split('/');
+    let last = if file.folder { None } else { parts.next_back() };
+    let folder = parts.try_fold(work, |parent, part| {
+        match open_beneath(&parent, part, OFlags::DIRECTORY) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                make_folder(parent.as_fd(), part)?
+            }
+            other => return other,
+        }
+        open_beneath(&parent, part, OFlags::DIRECTORY)
+    })?;
+    let Some(last) = last else { return set_time(folder, file.mtime) };
+    write_file(scratch.root.as_fd(), DRAFT, file, bytes)?;
+    Ok(renameat(&scratch.root, DRAFT, folder, last)?)
+}
+
 fn make_link(home: BorrowedFd, name: &str, target: &str) -> io::Result<()> {
     symlinkat(target, home, name)?;
     let (uid, gid) = (Uid::from_raw(JOB_ID), Gid::from_raw(JOB_ID));
     Ok(chownat(home, name, Some(uid), Some(gid), AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
-fn write_file(home: BorrowedFd, spec: &InputFile, bytes: &File) -> io::Result<()> {
-    let mut file = File::from(open_beneath(
-        home,
-        &spec.name,
-        OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC,
-    )?);
+fn write_file(home: BorrowedFd, name: &str, spec: &InputFile, bytes: &File) -> io::Result<()> {
+    let mut file =
+        File::from(open_beneath(home, name, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?);
     if io::copy(&mut bytes.take(spec.size), &mut file)? != spec.size {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }

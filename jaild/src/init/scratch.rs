@@ -83,6 +83,10 @@ impl Scratch {
         Ok((now.f_bfree == 0 || now.f_ffree == 0, written))
     }
 
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.statistics().map(|now| now.f_bfree * now.f_frsize)
+    }
+
     pub fn capacity(&self) -> Result<u64> {
         self.statistics().map(|now| now.f_blocks * now.f_frsize)
     }

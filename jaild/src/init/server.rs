@@ -63,6 +63,8 @@ struct Init<'a> {
     terminal: Option<Terminal>,
     typist: Option<Typist>,
     is_watching_input: bool,
+    /// The job has no slot.
+    is_resting: bool,
     /// What had been written when the disk was seen full. A compiler deletes that before it fails.
     written_when_full: Option<u64>,
     workspace_overflow: Option<WorkspaceOverflow>,
@@ -81,6 +83,7 @@ pub fn serve(channel: &Channel<FromInit, ToInit>, jail: Jail) -> Result<()> {
         terminal: None,
         typist: None,
         is_watching_input: false,
+        is_resting: false,
         written_when_full: None,
         workspace_overflow: None,
         stack: StackWatch::new(),
@@ -144,6 +147,9 @@ impl Init<'_> {
 
     fn sample(&mut self) -> Result<()> {
         let started = Instant::now();
+        if self.is_resting {
+            return self.guard_workspace();
+        }
         if self.jail.job.is_some() {
             let is_runnable = self.demand.look();
             self.stack.sample();
@@ -172,6 +178,16 @@ impl Init<'_> {
         getrandom(&mut chance, GetRandomFlags::INSECURE).context("time the next sample")?;
         let pause = pause / 2 + pause * chance[0].into() / u8::MAX.into();
         self.next_sample = self.jail.job.map(|_| Instant::now() + pause);
+        Ok(())
+    }
+
+    /// All that is watched of a job without a slot.
+    fn guard_workspace(&mut self) -> Result<()> {
+        let is_needed = self.jail.job.is_some() && self.jail.workspace.is_some();
+        if is_needed && self.check_workspace()? {
+            self.kill_job()?;
+        }
+        self.next_sample = is_needed.then(|| Instant::now() + SAMPLE_INTERVAL * PAUSE_PER_SAMPLE);
         Ok(())
     }
 
@@ -213,8 +229,33 @@ impl Init<'_> {
                 self.demand.start(launched);
                 self.sample()
             }
-            ToInit::Measure if self.jail.job.is_none() => Ok(()),
+            ToInit::Measure | ToInit::FindReader | ToInit::Update(_) if self.jail.job.is_none() => {
+                Ok(())
+            }
+            ToInit::FindReader => {
+                let before = input_watch::cpu_time();
+                let is_found =
+                    matches!(input_watch::find_reader(self.jail.input, true), InputState::Waiting);
+                self.send(
+                    FromInit::Reader { is_found, cost: input_watch::cpu_time() - before },
+                    &[],
+                )
+            }
+            ToInit::Rest(is_resting) => {
+                if std::mem::replace(&mut self.is_resting, is_resting) {
+                    self.demand.skip();
+                }
+                self.next_sample = Some(Instant::now() + SAMPLE_INTERVAL / 2);
+                Ok(())
+            }
+            ToInit::Update(files) => {
+                let placed = place::update(&self.jail.scratch, &files, descriptors.take()?);
+                self.send(FromInit::Updated(placed), &[])
+            }
             ToInit::Measure => {
+                if self.is_resting {
+                    self.demand.skip();
+                }
                 let demand = self.demand.measure();
                 self.send(FromInit::Measured(self.with_waits_for_typing(demand)), &[])
             }

@@ -40,6 +40,7 @@ mod server {
     mod cores;
     mod daemon;
     mod denials;
+    mod idling;
     mod input;
     mod ipc;
     mod jail;
@@ -53,6 +54,7 @@ mod server {
     pub mod process;
     mod queue;
     mod run;
+    mod seats;
     mod self_test;
     mod session;
     mod snapshot;
@@ -64,6 +66,7 @@ mod server {
     mod terminal;
     #[cfg(test)]
     mod tests;
+    mod updates;
     mod verdict;
     mod warm;
 }

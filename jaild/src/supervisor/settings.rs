@@ -19,7 +19,10 @@ use crate::network::config::BridgeConfig;
 /// Connections beyond the limit, kept for callers that have hardly any.
 pub const SPARE_CONNECTIONS: usize = 64;
 const DESCRIPTORS_PER_CONNECTION: usize = 4;
-const DESCRIPTORS_PER_JAIL: usize = 26;
+const DESCRIPTORS_PER_JAIL: usize = 30;
+/// A daemon's 4096 uids serve 2015 jails, and some are always being cleared away.
+const MAX_JAILS: usize = 1950;
+const DEFAULT_TERMINALS: usize = 256;
 /// The jail in which a snapshot is made, and the descriptors of those that are kept.
 const SNAPSHOT_JAILS: usize = 3;
 
@@ -78,6 +81,9 @@ pub struct Settings {
     pub spool: u64,
     pub max_upload: u64,
     pub memory: u64,
+    /// How many jobs with `tty` may exist at once. With 0, each keeps its slot.
+    pub terminals: usize,
+    pub idle_memory: u64,
     pub ceilings: LimitSet,
     pub pin_cores: bool,
     pub workspaces: bool,
@@ -102,6 +108,9 @@ impl Settings {
         let parked = config.parked.unwrap_or(if host.private { 0 } else { (slots + 1).min(16) });
         let warm = config.warm.unwrap_or(if host.private { 0 } else { (slots + 1).min(8) });
         let spool = config.spool.unwrap_or((host.memory / 4).min(4 * GIB));
+        let memory = config.memory.unwrap_or(host.memory / 10 * 9);
+        let jails = slots + parked + warm + SNAPSHOT_JAILS;
+        let terminals = terminals(&config, slots, jails, host)?;
         Ok(Self {
             policy: Policy::load(&sources.profiles, check_path).map_err(Error::explained)?,
             slots,
@@ -109,11 +118,13 @@ impl Settings {
             parked,
             warm,
             forks: config.warm != Some(0) && !config.pin_cores,
-            connections: connections(&config, slots + parked + warm + SNAPSHOT_JAILS, host)?,
+            connections: connections(&config, jails + terminals, host)?,
             idle_timeout: config.idle_timeout,
             spool,
             max_upload: config.max_upload.min(spool),
-            memory: config.memory.unwrap_or(host.memory / 10 * 9),
+            memory,
+            terminals,
+            idle_memory: config.idle_memory.unwrap_or(memory / 2),
             ceilings: ceilings(&config, host)?,
             pin_cores: config.pin_cores,
             workspaces: config.workspaces,
@@ -160,10 +171,30 @@ impl Settings {
     }
 }
 
+/// The default takes at most half of the descriptors that the other `jails` and the config leave.
+fn terminals(config: &Config, slots: usize, jails: usize, host: &Host) -> Result<usize> {
+    let most = MAX_JAILS.saturating_sub(jails);
+    let taken = set_aside(jails) + config.connections.unwrap_or(0) * DESCRIPTORS_PER_CONNECTION;
+    let room = host.max_descriptors.saturating_sub(taken) / 2 / DESCRIPTORS_PER_JAIL;
+    let default = DEFAULT_TERMINALS.max(slots).min(most).min(room);
+    match config.terminals {
+        Some(wanted) if wanted > most => Err(Error::new(
+            format_args!("hold {wanted} terminals"),
+            format_args!("the daemon's uids leave room for {most}"),
+        )
+        .hint("Lower `terminals`, `slots`, `parked` or `warm`")),
+        Some(wanted) => Ok(wanted),
+        None => Ok(if host.private || default < slots { 0 } else { default }),
+    }
+}
+
+fn set_aside(jails: usize) -> usize {
+    64 + jails * DESCRIPTORS_PER_JAIL + SPARE_CONNECTIONS * DESCRIPTORS_PER_CONNECTION
+}
+
 /// Clients must not be able to use up the descriptors that jails need.
 fn connections(config: &Config, jails: usize, host: &Host) -> Result<usize> {
-    let set_aside =
-        64 + jails * DESCRIPTORS_PER_JAIL + SPARE_CONNECTIONS * DESCRIPTORS_PER_CONNECTION;
+    let set_aside = set_aside(jails);
     let room = host.max_descriptors.saturating_sub(set_aside) / DESCRIPTORS_PER_CONNECTION;
     let wanted = config.connections.unwrap_or(room.clamp(1, 2048));
     if wanted > room {
@@ -173,7 +204,7 @@ fn connections(config: &Config, jails: usize, host: &Host) -> Result<usize> {
             host.max_descriptors
         );
         return Err(Error::new(format_args!("hold {jails} jails and {wanted} connections"), cause)
-            .hint("Raise it (ulimit -Hn, or LimitNOFILE=), or lower `slots` or `connections`"));
+            .hint("Raise it (ulimit -Hn, or LimitNOFILE=), or lower `slots`, `terminals` or `connections`"));
     }
     Ok(wanted)
 }

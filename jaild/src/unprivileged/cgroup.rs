@@ -18,6 +18,11 @@ use crate::common::error::{Hint, Result};
 use crate::common::fsutil;
 use crate::common::layer::Layer;
 
+/// The least that the kernel takes: a hundredth of a core.
+const LEAST_QUOTA_US: u64 = 1000;
+/// A job whose memory is held may grow by this much freely, and is charged twice that.
+const HEADROOM: u64 = 4 << 20;
+
 /// The limits that a cgroup enforces.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Quota {
@@ -42,6 +47,10 @@ pub struct JobCgroup {
     written: Option<Quota>,
     /// [`Self::ancestors_refusals`] when the limits were last set.
     refusals_before: u64,
+    /// While its memory is held below its limit: the use at which it is short of room.
+    hold: Option<u64>,
+    was_killed_in_hold: bool,
+    is_paused: bool,
 }
 
 impl JobCgroup {
@@ -50,7 +59,15 @@ impl JobCgroup {
             Version::V1 => &v1::V1,
             Version::V2 => &v2::V2,
         };
-        Self { backend, files: Files { open, own_ooms: 0 }, written: None, refusals_before: 0 }
+        Self {
+            backend,
+            files: Files { open, own_ooms: 0 },
+            written: None,
+            refusals_before: 0,
+            hold: None,
+            was_killed_in_hold: false,
+            is_paused: false,
+        }
     }
 
     /// Writes the limits that differ from the last ones, and returns all as read back.
@@ -98,8 +115,58 @@ impl JobCgroup {
     }
 
     /// For a job that has been killed: a throttled process needs CPU time even to die.
-    pub fn lift_cpu_quota(&self) -> Result<()> {
-        self.backend.set_cpu(&self.files, None)
+    pub fn lift_cpu_quota(&mut self) -> Result<()> {
+        self.backend.set_cpu(&self.files, None)?;
+        self.pause(false)
+    }
+
+    /// Leaves the job a hundredth of a core.
+    pub fn throttle(&self) -> Result<()> {
+        self.backend.set_cpu(&self.files, Some(LEAST_QUOTA_US))?;
+        self.backend.confirm_cpu(&self.files, LEAST_QUOTA_US).map(drop)
+    }
+
+    /// Freezes a throttled job, or on v1 leaves it a thousandth of a core.
+    pub fn pause(&mut self, is_paused: bool) -> Result<()> {
+        if std::mem::replace(&mut self.is_paused, is_paused) == is_paused {
+            return Ok(());
+        }
+        self.backend.pause(&self.files, is_paused)
+    }
+
+    /// What [`Self::hold_memory`] could hold the job to now, in whole MB.
+    pub fn memory_needed(&self) -> Result<u64> {
+        Ok((self.backend.memory_now(&self.files)? + 2 * HEADROOM).next_multiple_of(1 << 20))
+    }
+
+    /// Holds the job to less memory than its limit. False where it has outgrown `bytes` already.
+    pub fn hold_memory(&mut self, bytes: u64) -> Result<bool> {
+        let roomy = *self.hold.insert(bytes - HEADROOM);
+        match self.backend.hold_memory(&self.files, roomy, bytes) {
+            Err(error) if error.is(rustix::io::Errno::BUSY) => Ok(false),
+            held => {
+                held.and_then(|()| self.backend.confirm_memory(&self.files, bytes)).map(|_| true)
+            }
+        }
+    }
+
+    pub fn is_outgrowing_hold(&self) -> Result<bool> {
+        self.hold.map_or(Ok(false), |roomy| Ok(self.backend.memory_now(&self.files)? >= roomy))
+    }
+
+    /// Gives a job that was throttled, paused or held its own limits again.
+    pub fn restore(&mut self) -> Result<()> {
+        let Some(Quota { memory, millicores, .. }) = self.written else { return Ok(()) };
+        if self.hold.take().is_some() {
+            let page = rustix::param::page_size() as u64;
+            self.backend.release_memory(&mut self.files, memory / page * page)?;
+            self.backend.confirm_memory(&self.files, memory / page * page)?;
+            self.was_killed_in_hold |= self.backend.oom_kills(&self.files)? > 0;
+        }
+        self.pause(false)?;
+        let quota_us = millicores.saturating_mul(CPU_PERIOD_US / 1000);
+        self.backend.set_cpu(&self.files, Some(quota_us))?;
+        self.backend.confirm_cpu(&self.files, quota_us).map(drop)
     }
 
     pub fn cpu_time(&self) -> Result<Duration> {
@@ -112,6 +179,9 @@ impl JobCgroup {
     }
 
     pub fn out_of_memory(&mut self) -> Result<Option<LimitOwner>> {
+        if self.hold.is_some() || self.was_killed_in_hold {
+            return Ok((self.backend.oom_kills(&self.files)? > 0).then_some(LimitOwner::Host));
+        }
         self.backend.out_of_memory(&mut self.files)
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jaild_policy::Call;
-use jaild_protocol::TypedInput;
+use jaild_protocol::{FileSpec, TypedInput};
 use serde::{Deserialize, Serialize};
 
 use crate::common::error::Error;
@@ -30,6 +30,13 @@ pub enum ToInit {
     OpenTerminal,
     /// All the input is in the terminal. Each further read is to get Ctrl-D.
     EndInput,
+    /// Answered with [`FromInit::Reader`], unless the job has ended.
+    FindReader,
+    /// Whether the job is without a slot. Meanwhile it is not sampled.
+    Rest(bool),
+    /// Files for the running job, and a memfd with their bytes. Answered with [`FromInit::Updated`],
+    /// unless the job has ended.
+    Update(Vec<InputFile>),
     /// Answers [`FromInit::Call`]: the call fails with EPERM.
     Refuse,
     Kill,
@@ -58,6 +65,13 @@ pub struct InputFile {
     pub link: Option<String>,
 }
 
+impl From<FileSpec> for InputFile {
+    fn from(file: FileSpec) -> Self {
+        let FileSpec { name, size, folder, executable, program, mtime, into, link, .. } = file;
+        Self { name, size, folder, executable, program, mtime, into, link }
+    }
+}
+
 /// Init to supervisor.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum FromInit {
@@ -75,6 +89,12 @@ pub enum FromInit {
     Measured(Demand),
     /// Nothing of the job is running, and one of its threads is reading its empty input pipe.
     WaitingForInput,
+    /// Whether a thread waits for the terminal, and the CPU time that it took to find out.
+    Reader {
+        is_found: bool,
+        cost: Duration,
+    },
+    Updated(Result<(), Error>),
     /// Every process of the job is gone.
     Ended(JobEnd),
     /// Comes with a memfd that holds the files' bytes, in order.

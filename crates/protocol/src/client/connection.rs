@@ -17,7 +17,7 @@ use super::route::{Pin, Route};
 use super::sink::Capture;
 use super::upload::UploadLimit;
 use super::wire::{SILENCE_TIMEOUT, Wire, garbled, parse};
-use super::{Cancel, Captured, Request, Sink, Window};
+use super::{Cancel, Captured, Request, Sink, Updates, Window};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
 use crate::{Limit, Outcome, Refusal, RefusalCode, Status};
@@ -33,6 +33,7 @@ pub struct Connection {
     status_cancel: Option<Cancel>,
     upload_limit: Option<Box<dyn UploadLimit>>,
     window: Option<Window>,
+    updates: Option<Updates>,
 }
 
 impl From<UnixStream> for Connection {
@@ -61,6 +62,7 @@ impl Connection {
             status_cancel: None,
             upload_limit: None,
             window: None,
+            updates: None,
         }
     }
 
@@ -82,6 +84,11 @@ impl Connection {
     /// Has the terminals of its jobs with `tty` follow `window`. With none, they are 24 by 80.
     pub fn set_window(&mut self, window: Option<Window>) {
         self.window = window;
+    }
+
+    /// Has its running job take the files that are sent through `updates`. A remote job takes none.
+    pub fn set_updates(&mut self, updates: Option<Updates>) {
+        self.updates = updates;
     }
 
     /// Whether its jobs run on other hosts.
@@ -178,8 +185,16 @@ impl Connection {
         };
         loop {
             let window = self.window.clone();
-            let mut exchange =
-                Exchange::prepare(request, sink, retries, is_remote, replay.take(), window)?;
+            let updates = self.updates.clone().filter(|_| !is_remote);
+            let mut exchange = Exchange::prepare(
+                request,
+                sink,
+                retries,
+                is_remote,
+                replay.take(),
+                window,
+                updates,
+            )?;
             if let Some(limit) = &self.upload_limit {
                 limit.reserve(exchange.upload_size)?;
             }

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::input::{InputSender, Replay};
 use super::reply::{Reply, ReplyLimit};
+use super::updates::UpdateSender;
 use super::upload::Upload;
 use super::window::SizeSender;
 use super::wire::{Wire, queue_empty};
-use super::{Cancel, Request, Sink, Window};
+use super::{Cancel, Request, Sink, Updates, Window};
 use crate::frame::{self, FrameError};
 use crate::{LimitSet, Outcome, Refusal, RefusalCode, Verdict};
 
@@ -27,6 +28,7 @@ pub(super) struct Exchange<'a> {
     input: InputSender<'a>,
     /// None without `tty`.
     size: Option<SizeSender>,
+    updates: Option<UpdateSender>,
     pub reply: Reply<'a>,
     cancel: Option<&'a Cancel>,
     cancelled: Option<Instant>,
@@ -45,6 +47,7 @@ impl<'a> Exchange<'a> {
         is_remote: bool,
         replay: Option<Replay>,
         window: Option<Window>,
+        updates: Option<Updates>,
     ) -> Result<Self, Refusal> {
         let mut job = request.job.clone();
         let (seekable, mut input) = request.input.plan(&job)?;
@@ -54,7 +57,7 @@ impl<'a> Exchange<'a> {
         let descriptors = request.files.shared.announce(&mut job)?;
         // A job with folders may have to be sent again with copies.
         let may_resubmit = may_resubmit || !descriptors.is_empty();
-        job.announce_start |= may_resubmit;
+        job.announce_start |= may_resubmit || updates.is_some();
         job.check()?;
         let mut job_frame = Vec::new();
         frame::encode_json(frame::JOB, &job, &mut job_frame).map_err(|error| match error {
@@ -78,6 +81,7 @@ impl<'a> Exchange<'a> {
             upload: Upload::new(request.files.parts().chain(seekable)),
             input,
             size: job.tty.then(|| SizeSender::new(window)),
+            updates: updates.map(UpdateSender::new),
             reply: Reply::new(&request.job, ReplyLimit::new(&job, &ceilings), sink),
             cancel: request.cancel,
             cancelled: None,
@@ -121,10 +125,15 @@ impl<'a> Exchange<'a> {
             let cancel = self.cancel.filter(|_| self.cancelled.is_none()).map(AsFd::as_fd);
             let resized =
                 self.size.as_ref().filter(|_| may_send_input).and_then(SizeSender::changed);
-            let [has_input, is_cancelled, _] = wire.wait([stream, cancel, resized])?;
+            let updated = (self.updates.as_ref())
+                .filter(|_| may_send_input && self.reply.has_started)
+                .map(UpdateSender::added);
+            let [has_input, is_cancelled, ..] = wire.wait([stream, cancel, resized, updated])?;
 
             while let Some(frame) = wire.next_frame()? {
-                if let Some(outcome) = self.reply.take(frame)? {
+                if let (frame::UPDATE, Some(updates)) = (frame.kind, &mut self.updates) {
+                    updates.answer(&frame)?;
+                } else if let Some(outcome) = self.reply.take(frame)? {
                     self.leaves_wire_usable = self.upload.is_done();
                     return Ok(outcome);
                 }
@@ -132,6 +141,11 @@ impl<'a> Exchange<'a> {
             // Before the input, so that keys which follow a change find the new size.
             if let Some(size) = self.size.as_mut().filter(|_| may_send_input) {
                 size.fill(&mut wire.outbox);
+            }
+            if let Some(updates) =
+                self.updates.as_mut().filter(|_| may_send_input && self.reply.has_started)
+            {
+                updates.fill(&mut wire.outbox);
             }
             if is_cancelled {
                 if uploading {

@@ -9,7 +9,7 @@ use crate::frame::{self, Frame};
 use crate::text::quoted;
 use crate::units::{KIB, format_size};
 use crate::{
-    CollectedFile, CollectedFolder, CollectedLink, Job, Limit, LimitSet, Outcome, Refusal,
+    CollectedFile, CollectedFolder, CollectedLink, Idle, Job, Limit, LimitSet, Outcome, Refusal,
     RefusalCode, Unmappable, Verdict, WORKSPACE_PATH, name,
 };
 
@@ -97,6 +97,7 @@ impl<'a> Reply<'a> {
             frame::STDOUT => self.output(Channel::Stdout, &frame.payload)?,
             frame::STDERR => self.output(Channel::Stderr, &frame.payload)?,
             frame::STARTED if self.announces_start => self.sink.started()?,
+            frame::IDLE => self.sink.idle(parse::<Idle>(&frame)?.idle)?,
             frame::COLLECTED_FILE | frame::COLLECTED_FOLDER if self.remaining > 0 => {
                 return Err(cut_short());
             }

@@ -23,6 +23,11 @@ pub trait Sink {
         Ok(())
     }
 
+    /// The job gave up its slot to wait for keys, or has one again. Called only under `announce_idle`.
+    fn idle(&mut self, _is_idle: bool) -> Result<(), Refusal> {
+        Ok(())
+    }
+
     /// A remote host was lost. True if all that it sent has been forgotten, so that the job can
     /// run on another.
     fn start_over(&mut self) -> bool {

@@ -1,10 +1,41 @@
 //! The checks of a job that need no knowledge of the host.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use super::{FileSpec, InputEnd, Job, TypedInput, wrong_version};
+use super::{FileSpec, InputEnd, Job, TypedInput, Update, wrong_version};
 use crate::text::quoted;
-use crate::{FolderSource, MountSpec, Refusal, VERSION, WORKSPACE_PATH, image, name};
+use crate::{FolderSource, MountSpec, Refusal, RefusalCode, VERSION, WORKSPACE_PATH, image, name};
+
+impl Update {
+    /// Checks all that does not depend on the host or the job.
+    pub fn check(&self) -> Result<(), Refusal> {
+        let too_large = || {
+            let message = "an update holds at most 1000 files and folders, and 64 MB: send several";
+            Err(Refusal::new(RefusalCode::TooLarge, message))
+        };
+        if self.files.len() > Self::MAX_FILES || self.size() > Self::MAX_BYTES {
+            return too_large();
+        }
+        let is_special =
+            |file: &&FileSpec| file.program || file.into.is_some() || file.link.is_some();
+        if let Some(file) = self.files.iter().find(is_special) {
+            return Err(Refusal::request(format!(
+                "an update writes only files and folders in /work: send {} without `program`, `into` or `link`",
+                quoted(&file.name)
+            )));
+        }
+        Job { files: self.files.clone(), ..Job::new([""; 0]) }
+            .check_files()
+            .map_err(Refusal::request)?;
+        if self.entries() > Self::MAX_FILES { too_large() } else { Ok(()) }
+    }
+
+    /// How many files and folders it names, with those that lead to them.
+    pub fn entries(&self) -> usize {
+        let names = self.files.iter().map(|file| file.name.as_str());
+        names.flat_map(|name| name::parents(name).chain([name])).collect::<HashSet<_>>().len()
+    }
+}
 
 impl Job {
     /// Checks all that does not depend on the host.

@@ -23,14 +23,15 @@ pub struct Folders<'a> {
 pub fn open_v1(folders: &Folders, accounts_swap: bool, has_network: bool) -> Result<Files> {
     let &Folders { memory, cpu, .. } = folders;
     set(memory, "memory.swappiness", "0")?;
-    set(cpu, "cpu.cfs_period_us", &CPU_PERIOD_US.to_string())?;
+    set(cpu, v1::CPU_PERIOD, &CPU_PERIOD_US.to_string())?;
     // A new cgroup inherits a disabled OOM killer, and its job would hang at the limit.
     fsutil::write(memory, v1::OOM_CONTROL, "0")?;
     let mut limits = vec![(memory, v1::MEMORY), (cpu, v1::CPU_QUOTA)];
+    limits.extend([(memory, v1::OOM_CONTROL), (cpu, v1::CPU_PERIOD)]);
     limits.extend(accounts_swap.then_some((memory, v1::MEMORY_AND_SWAP)));
     limits.extend(has_network.then_some((memory, v1::TCP_MEMORY)));
     let counters =
-        [(memory, v1::MEMORY_PEAK), (memory, v1::OOM_CONTROL), (folders.cpuacct, v1::CPU_USAGE)];
+        [(memory, v1::MEMORY_PEAK), (memory, v1::MEMORY_NOW), (folders.cpuacct, v1::CPU_USAGE)];
     let mut files = open_all(folders.pids, &limits, &counters)?;
     files.push((v1::PARENT_OOMS.into(), oom_events(folders.memory_parent)?));
     files.push((v1::JOB_OOMS.into(), oom_events(memory)?));
@@ -43,9 +44,10 @@ pub fn open_v2(folder: BorrowedFd, accounts_swap: bool) -> Result<Files> {
     if accounts_swap {
         set(folder, v2::SWAP, "0")?;
     }
-    let limits = [v2::MEMORY, v2::CPU_QUOTA].map(|name| (folder, name));
-    let counters = [v2::MEMORY_PEAK, v2::MEMORY_EVENTS, v2::CPU_USAGE].map(|name| (folder, name));
-    open_all(folder, &limits, &counters)
+    let limits =
+        [v2::MEMORY, v2::MEMORY_BRAKE, v2::CPU_QUOTA, v2::FREEZE].map(|name| (folder, name));
+    let counters = [v2::MEMORY_PEAK, v2::MEMORY_NOW, v2::MEMORY_EVENTS, v2::CPU_USAGE];
+    open_all(folder, &limits, &counters.map(|name| (folder, name)))
 }
 
 /// Gives all jobs together the weight of one process for each core. On v1 they compete with single

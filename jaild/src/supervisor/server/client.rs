@@ -85,6 +85,8 @@ pub struct Client {
     taking: Option<(Vec<u8>, TakeTask)>,
     /// From the last `T` frame.
     pub window: WindowSize,
+    /// An `A` frame has come since the last request, so `F` frames may outlast the job.
+    pub has_updated: bool,
     has_ended: bool,
     outbox: Vec<u8>,
     sent: usize,
@@ -104,6 +106,7 @@ impl Client {
             passed: None,
             taking: None,
             window: WindowSize::default(),
+            has_updated: false,
             has_ended: false,
             outbox: Vec::new(),
             sent: 0,
@@ -205,7 +208,10 @@ impl Client {
                     self.window = WindowSize::parse(&payload).map_err(Abort::Protocol)?;
                     return Ok(None);
                 }
-                Some(frame) => return Ok(Some(frame)),
+                Some(frame) => {
+                    self.has_updated |= frame.kind == frame::UPDATE;
+                    return Ok(Some(frame));
+                }
                 None => {}
             }
         }

@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use jaild_protocol::frame::{self, Frame};
 use jaild_protocol::{Refusal, RefusalCode};
-use rustix::fs::{MemfdFlags, memfd_create};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::client::{Abort, Client, time_for};
 use super::input::Input;
-use super::spool::Lease;
+use super::spool::{Lease, new_file};
+use super::updates::Updates;
 use crate::settings::Settings;
 use jaild::common::error::Context;
 
@@ -22,6 +22,7 @@ const HEARTBEAT: Duration = Duration::from_secs(10);
 pub struct ClientIo<'a> {
     pub client: &'a mut Client,
     pub input: Input,
+    pub updates: Option<Updates<'a>>,
     pub is_cancelled: bool,
 }
 
@@ -33,9 +34,9 @@ pub fn unexpected(frame: &Frame, wanted: &str) -> Abort {
 }
 
 impl<'a> ClientIo<'a> {
-    pub fn new(client: &'a mut Client, input: Input) -> Self {
+    pub fn new(client: &'a mut Client, input: Input, updates: Option<Updates<'a>>) -> Self {
         client.last_sent = Instant::now();
-        Self { client, input, is_cancelled: false }
+        Self { client, input, updates, is_cancelled: false }
     }
 
     /// Takes `F` frames into one memfd for each of `sizes`. None where the client cancelled.
@@ -45,14 +46,7 @@ impl<'a> ClientIo<'a> {
         lease: &mut Lease<'_>,
         settings: &Settings,
     ) -> Result<Option<Vec<File>>, Abort> {
-        let create = |_| {
-            memfd_create("upload", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map(File::from)
-        };
-        let mut files: Vec<File> = sizes
-            .iter()
-            .map(create)
-            .collect::<Result<_, _>>()
-            .context("make room for the job's files")?;
+        let mut files = sizes.iter().map(|_| new_file()).collect::<Result<Vec<_>, _>>()?;
         let (mut left, total) = (sizes.to_vec(), sizes.iter().sum::<u64>());
         let (started, mut last_arrival, mut received) = (Instant::now(), Instant::now(), 0);
         while received < total {
@@ -130,7 +124,9 @@ impl<'a> ClientIo<'a> {
         if self.client.has_ended() || self.client.is_holding() {
             self.input.accept(&[]);
         }
-        let listening = self.input.wants_more() && !self.client.is_holding();
+        // What follows an update waits for it, so that keys find the files that were sent before them.
+        let is_updating = self.updates.as_ref().is_some_and(Updates::is_whole);
+        let listening = self.input.wants_more() && !self.client.is_holding() && !is_updating;
         let heartbeat = (self.client.unsent() == 0).then_some(self.client.last_sent + HEARTBEAT);
         tokio::select! {
             frame = self.client.step(listening) => frame?.map_or(Ok(()), |frame| self.handle(frame)),
@@ -140,13 +136,21 @@ impl<'a> ClientIo<'a> {
     }
 
     fn handle(&mut self, frame: Frame) -> Result<(), Abort> {
+        match (frame.kind, &mut self.updates) {
+            (frame::UPDATE, Some(updates)) => return updates.begin(&frame.payload),
+            (frame::FILE_BYTES, Some(updates)) if updates.expects(frame.payload.len()) => {
+                updates.store(&frame.payload);
+                return Ok(());
+            }
+            _ => {}
+        }
         match frame.kind {
             frame::INPUT => self.input.accept(&frame.payload),
             frame::CANCEL => self.is_cancelled = true,
             frame::JOB | frame::QUERY => self.client.hold(frame),
             frame::FILE_BYTES if frame.payload.is_empty() => {}
             frame::FILE_BYTES => return Err(too_many_bytes()),
-            _ => return Err(unexpected(&frame, "while a job runs, send only I, T and K")),
+            _ => return Err(unexpected(&frame, "while a job runs, send only I, T, A and K")),
         }
         Ok(())
     }

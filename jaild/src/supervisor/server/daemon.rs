@@ -106,7 +106,8 @@ impl Daemon {
         self.pool.close();
         let mut deadline = Instant::now() + DRAIN_GRACE;
         while Rc::strong_count(&self.unanswered) > 1 && Instant::now() < deadline {
-            if self.queue.load().running > 0 {
+            let Load { running, idle, .. } = self.queue.load();
+            if running + idle > 0 {
                 deadline = Instant::now() + DRAIN_GRACE;
             }
             sleep(Duration::from_millis(5)).await;
@@ -182,6 +183,7 @@ fn load(
 
 impl Settings {
     fn capacity(&self) -> queue::Capacity {
-        queue::Capacity { slots: self.slots, waiting: self.queue, memory: self.memory }
+        let Self { slots, queue, memory, terminals, idle_memory, .. } = *self;
+        queue::Capacity { slots, waiting: queue, memory, terminals, idle_memory }
     }
 }

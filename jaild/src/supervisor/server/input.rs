@@ -25,6 +25,10 @@ pub struct Input {
     pipe: Pipe,
     newlines: u64,
     ends_inside_line: bool,
+    /// Keys wait here while their job has no slot.
+    pub is_held: bool,
+    /// Set when input or its end arrives.
+    pub has_news: bool,
 }
 
 enum Pipe {
@@ -42,6 +46,8 @@ impl Input {
             pipe: Pipe::NotYet,
             newlines: 0,
             ends_inside_line: false,
+            is_held: false,
+            has_news: false,
         }
     }
 
@@ -55,6 +61,7 @@ impl Input {
 
     /// An empty payload ends the input.
     pub fn accept(&mut self, payload: &[u8]) {
+        self.has_news |= !self.has_ended;
         if payload.is_empty() {
             self.has_ended = true;
         } else if !self.has_ended && !matches!(self.pipe, Pipe::Closed) {
@@ -76,6 +83,11 @@ impl Input {
         self.pipe =
             Pipe::Open(sys::watch(pipe, Interest::WRITABLE).context("watch the job's input")?);
         Ok(())
+    }
+
+    /// The job has been given all that has come, and more may follow.
+    pub fn awaits_client(&self) -> bool {
+        !self.has_ended && self.pending.is_empty()
     }
 
     pub fn is_closed(&self) -> bool {
@@ -101,7 +113,8 @@ impl Input {
 
     /// Writes some of what is pending, and waits for ever where nothing is. May be cancelled.
     pub async fn feed(&mut self) -> Result<()> {
-        let (Pipe::Open(pipe), false) = (&self.pipe, self.pending.is_empty()) else {
+        let (Pipe::Open(pipe), false) = (&self.pipe, self.pending.is_empty() || self.is_held)
+        else {
             return std::future::pending().await;
         };
         let mut ready = pipe.writable().await.context("watch the job's input")?;

@@ -279,6 +279,10 @@ impl Init {
         self.channel.send(&ToInit::TypeInput(typed.clone()), &[file, pipe])
     }
 
+    pub fn update(&self, files: Vec<InputFile>, bytes: BorrowedFd) -> Result<()> {
+        self.channel.send(&ToInit::Update(files), &[bytes])
+    }
+
     pub async fn recv(&self) -> Result<Received<FromInit>> {
         match self.channel.recv().await? {
             Some(Received { message: FromInit::Failed(error), .. }) => Err(error),

@@ -24,6 +24,7 @@ use super::passed::Passed;
 use super::plan::Plan;
 use super::queue::{Claim, Ticket};
 use super::run::{self, RunConfig};
+use super::updates::Updates;
 use super::verdict;
 use jaild::common::error::{Blame, Context, Error, Result as HostResult};
 use jaild::unprivileged::message::{Collected, Collection, LaunchFd};
@@ -179,9 +180,11 @@ impl Session<'_> {
             key: plan.queue_key.clone(),
             priority: plan.priority,
             memory: plan.limits.memory,
+            has_terminal: plan.launch.fd == LaunchFd::Terminal,
         };
         daemon.queue.check(&claim)?;
-        let mut io = ClientIo::new(&mut self.client, Input::new(plan.input));
+        let updates = Updates::new(&daemon.spool, self.uid, settings, plan.limits.disk);
+        let mut io = ClientIo::new(&mut self.client, Input::new(plan.input), Some(updates));
         let limits = plan.limits;
         let cancelled = || Ok(Finished { outcome: verdict::cancelled(limits), collected: None });
 
@@ -209,7 +212,7 @@ impl Session<'_> {
         else {
             return cancelled();
         };
-        let (_slot, mut member) = admitted?;
+        let (ticket, mut member) = admitted?;
         daemon.spool.check_overdraft(self.uid, settings.spool)?;
         // The slot is held until the jail is there, or cancelled jobs could pile up builds.
         let (taken, served) = io.run_to_end(daemon.take_jail(loaded, plan)).await;
@@ -255,6 +258,7 @@ impl Session<'_> {
             null: daemon.null.as_fd(),
             cores: daemon.host.machine_cores,
             pair: member.as_mut().and_then(|member| member.tallies.take()),
+            seat: ticket.as_ref().and_then(Ticket::seat),
         };
         let observed = tokio::select! {
             biased;
@@ -322,7 +326,8 @@ impl Session<'_> {
                 .await
                 .map_err(|_| Abort::Gone)??;
             if let Some(frame) = frame.filter(|frame| {
-                ![frame::INPUT, frame::CANCEL, frame::FILE_BYTES].contains(&frame.kind)
+                ![frame::INPUT, frame::CANCEL, frame::FILE_BYTES, frame::UPDATE]
+                    .contains(&frame.kind)
             }) {
                 self.client.hold(frame);
             }

@@ -40,6 +40,7 @@ pub struct Plan {
     pub priority: i32,
     pub pair: Option<String>,
     pub announce_start: bool,
+    pub announce_idle: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -117,16 +118,6 @@ impl Plan {
         let is_like_plain = shows_the_hosts_runtime(&spec, settings);
         let warm =
             is_like_plain.then(|| WarmPlan::of(&job, &launch, &limits, grant, settings)).flatten();
-        let files = job.files.into_iter().map(|file| InputFile {
-            name: file.name,
-            size: file.size,
-            folder: file.folder,
-            executable: file.executable,
-            program: file.program,
-            mtime: file.mtime,
-            into: file.into,
-            link: file.link,
-        });
         Ok(Self {
             spec,
             passed: None,
@@ -134,7 +125,7 @@ impl Plan {
             limits,
             launch,
             warm,
-            files: files.collect(),
+            files: job.files.into_iter().map(Into::into).collect(),
             file_bytes: upload - job.stdin_size.unwrap_or(0),
             input: InputPlan { streamed: job.stdin, seekable: job.stdin_size, end: job.stdin_end },
             typed_input: job.typed_input,
@@ -144,6 +135,7 @@ impl Plan {
             priority: job.priority,
             pair: job.pair,
             announce_start: job.announce_start,
+            announce_idle: job.announce_idle,
         })
     }
 

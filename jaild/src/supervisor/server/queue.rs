@@ -1,5 +1,9 @@
 //! The queue in front of the slots. Callers take turns by uid, then by key; priority orders only
 //! the jobs of one key. A job starts when a slot is free and its memory limit fits.
+//!
+//! A job with a terminal gives its slot back for good when it first waits for keys. From then on it
+//! runs in short turns, in the slots that are free and in a few spare ones. So terminals and the
+//! queue never wait for each other's slots. Where memory is short, they go alternately.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -10,11 +14,20 @@ use jaild_protocol::units::format_size;
 use jaild_protocol::{Load, Refusal, RefusalCode};
 use tokio::sync::oneshot;
 
+use super::seats::{Place, Seats, Stage};
+
+/// Woken terminals have one spare slot for each this many.
+const SLOTS_PER_SPARE: usize = 4;
+/// A job with a terminal starts only while this much of `idle_memory` is left.
+const LEAST_IDLE_ROOM: u64 = 16 << 20;
+
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
     pub slots: usize,
     pub waiting: usize,
     pub memory: u64,
+    pub terminals: usize,
+    pub idle_memory: u64,
 }
 
 /// Who asks, and for how much.
@@ -24,6 +37,7 @@ pub struct Claim {
     pub key: String,
     pub priority: i32,
     pub memory: u64,
+    pub has_terminal: bool,
 }
 
 #[derive(Clone)]
@@ -38,6 +52,10 @@ struct State {
     is_closed: bool,
     turns: Rotation<u32>,
     callers: HashMap<u32, Caller>,
+    /// By the number of their arrival.
+    seats: Seats,
+    /// The last to be given memory was a terminal that woke.
+    has_woken_last: bool,
 }
 
 #[derive(Default)]
@@ -50,7 +68,8 @@ type Rank = (Reverse<i32>, u64);
 
 struct Waiter {
     memory: u64,
-    admit: oneshot::Sender<()>,
+    has_terminal: bool,
+    admit: oneshot::Sender<Result<(), Refusal>>,
 }
 
 /// Those with work waiting, the next to be served first.
@@ -82,8 +101,14 @@ pub struct Ticket {
     queue: Queue,
     claim: Claim,
     rank: Rank,
-    admitted: oneshot::Receiver<()>,
+    admitted: oneshot::Receiver<Result<(), Refusal>>,
     has_slot: bool,
+}
+
+/// A terminal's means to give up its slot, and to get turns. Its [`Ticket`] must outlive it.
+pub struct Seat {
+    queue: Queue,
+    place: Rc<Place>,
 }
 
 fn stopping() -> Refusal {
@@ -103,6 +128,8 @@ impl Queue {
             is_closed: false,
             turns,
             callers,
+            seats: Seats::default(),
+            has_woken_last: false,
         })))
     }
 
@@ -110,7 +137,9 @@ impl Queue {
         let state = self.0.borrow();
         Load {
             slots: state.capacity.slots,
-            running: state.running,
+            running: state.running + state.on_turn(),
+            terminals: state.capacity.terminals,
+            idle: state.seats.count(|stage| matches!(stage, Stage::Idle | Stage::InLine(_))),
             queue: state.capacity.waiting,
             waiting: state.waiting,
             memory: state.capacity.memory,
@@ -152,7 +181,7 @@ impl Queue {
         if lane.is_empty() {
             caller.turns.join(claim.key.clone());
         }
-        lane.insert(rank, Waiter { memory: claim.memory, admit });
+        lane.insert(rank, Waiter { memory: claim.memory, has_terminal: claim.has_terminal, admit });
         state.waiting += 1;
         state.admit();
         Ok(Ticket { queue: self.clone(), claim, rank, admitted, has_slot: false })
@@ -161,9 +190,49 @@ impl Queue {
 
 impl State {
     fn has_room_for(&self, memory: u64) -> bool {
+        self.running < self.capacity.slots && self.fits(memory)
+    }
+
+    fn fits(&self, memory: u64) -> bool {
         // With nothing running, even a job that a reload has left too large goes, or all would wait on it.
-        self.running < self.capacity.slots
-            && (self.memory_reserved + memory <= self.capacity.memory || self.running == 0)
+        self.memory_reserved + memory <= self.capacity.memory
+            || memory == 0
+            || self.memory_reserved == self.seats.dormant_memory()
+    }
+
+    fn on_turn(&self) -> usize {
+        self.seats.count(|stage| stage == Stage::OnTurn)
+    }
+
+    /// How many terminals may have a turn at once.
+    fn turns_allowed(&self) -> usize {
+        let slots = self.capacity.slots;
+        slots.div_ceil(SLOTS_PER_SPARE) + slots.saturating_sub(self.running)
+    }
+
+    /// Idle terminals may stay for minutes, so no job waits for them to end.
+    fn check_beside_terminals(&self, memory: u64, has_terminal: bool) -> Result<(), Refusal> {
+        let Capacity { terminals, idle_memory, .. } = self.capacity;
+        let (held, needs_seat) = (self.seats.dormant_memory(), has_terminal && terminals > 0);
+        let (cause, key) = if needs_seat && self.seats.0.len() >= terminals {
+            (format!("the host has its limit of {terminals} jobs with a terminal"), "terminals")
+        } else if needs_seat && held > 0 && held + LEAST_IDLE_ROOM > idle_memory {
+            let (held, all) = (format_size(held), format_size(idle_memory));
+            (format!("idle terminals hold {held} of the {all} that they may"), "idle_memory")
+        } else if held > 0 && held + memory > self.capacity.memory {
+            let (held, limit) = (format_size(held), format_size(memory));
+            (
+                format!(
+                    "a memory limit of {limit} does not fit beside the {held} that idle terminals hold"
+                ),
+                "memory",
+            )
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::busy(format!(
+            "{cause}: try again later, or have the administrator raise `{key}`"
+        )))
     }
 
     fn check(&self, claim: &Claim) -> Result<(), Refusal> {
@@ -181,6 +250,7 @@ impl State {
                 ),
             ));
         }
+        self.check_beside_terminals(claim.memory, claim.has_terminal)?;
         // A full queue still takes one job from a caller that has none in it, so that nobody can
         // shut the others out. Keys are free to make up, so they share an eighth more. A key's own
         // jobs count twice against that, which leaves half of it to the next key.
@@ -205,30 +275,70 @@ impl State {
         ))
     }
 
-    /// Starts jobs in turn. One that does not fit yet holds back the rest, or it might never start.
-    fn admit(&mut self) -> Option<()> {
-        loop {
-            let uid = *self.turns.ring.front()?;
-            let key = self.callers.get(&uid)?.turns.ring.front()?.clone();
-            if !self
-                .has_room_for(self.callers.get(&uid)?.lanes.get(&key)?.first_key_value()?.1.memory)
-            {
-                return None;
-            }
-            let caller = self.callers.get_mut(&uid)?;
-            let lane = caller.lanes.get_mut(&key)?;
-            let (_, waiter) = lane.pop_first()?;
-            caller.turns.serve(!lane.is_empty());
-            if lane.is_empty() {
-                caller.lanes.remove(&key);
-            }
-            self.turns.serve(!caller.lanes.is_empty());
-            self.waiting -= 1;
-            if waiter.admit.send(()).is_ok() {
-                self.running += 1;
-                self.memory_reserved += waiter.memory;
+    fn admit(&mut self) {
+        while self.start_next().or_else(|| self.give_turn()).is_some() {}
+    }
+
+    fn next_waiter(&self) -> Option<(u32, &String, &Waiter)> {
+        let uid = *self.turns.ring.front()?;
+        let caller = self.callers.get(&uid)?;
+        let key = caller.turns.ring.front()?;
+        Some((uid, key, caller.lanes.get(key)?.first_key_value()?.1))
+    }
+
+    /// Starts or refuses the next job. One that does not fit yet holds back the rest, or it might never start.
+    fn start_next(&mut self) -> Option<()> {
+        let (uid, key, waiter) = self.next_waiter()?;
+        let answer = self.check_beside_terminals(waiter.memory, waiter.has_terminal);
+        let gives_way = || {
+            let needs_room =
+                |it: &Place| it.growth() > 0 && !self.fits(it.growth() + waiter.memory);
+            !self.has_woken_last && self.seats.next(needs_room).is_some()
+        };
+        if answer.is_ok() && (!self.has_room_for(waiter.memory) || gives_way()) {
+            return None;
+        }
+        let (key, starts) = (key.clone(), answer.is_ok());
+        let caller = self.callers.get_mut(&uid)?;
+        let lane = caller.lanes.get_mut(&key)?;
+        let ((_, arrival), waiter) = lane.pop_first()?;
+        caller.turns.serve(!lane.is_empty());
+        if lane.is_empty() {
+            caller.lanes.remove(&key);
+        }
+        self.turns.serve(!caller.lanes.is_empty());
+        self.waiting -= 1;
+        if waiter.admit.send(answer).is_ok() && starts {
+            self.running += 1;
+            self.memory_reserved += waiter.memory;
+            self.has_woken_last = false;
+            if waiter.has_terminal && self.capacity.terminals > 0 {
+                self.seats.0.insert(arrival, Place::new(waiter.memory).into());
             }
         }
+        Some(())
+    }
+
+    /// The terminal that would get the next turn.
+    fn next_in_line(&self) -> Option<Rc<Place>> {
+        // The queue's next job lacks nothing but the memory that woken terminals have.
+        let gives_way = self.has_woken_last
+            && self.running < self.capacity.slots
+            && self.next_waiter().is_some_and(|(.., waiter)| {
+                self.memory_reserved - self.seats.woken_memory() + waiter.memory
+                    <= self.capacity.memory
+            });
+        self.seats.next(|place| place.growth() == 0 || !gives_way && self.fits(place.growth()))
+    }
+
+    fn give_turn(&mut self) -> Option<()> {
+        let place = (self.on_turn() < self.turns_allowed()).then(|| self.next_in_line())??;
+        self.has_woken_last |= place.growth() > 0;
+        self.memory_reserved += place.growth();
+        place.charge.set(place.limit);
+        place.stage.set(Stage::OnTurn);
+        place.called.notify_one();
+        Some(())
     }
 
     fn withdraw(&mut self, claim: &Claim, rank: Rank) -> Option<()> {
@@ -247,20 +357,73 @@ impl State {
 impl Ticket {
     /// Waits for the slot. May be cancelled, but not called again once it has returned.
     pub async fn admitted(&mut self) -> Result<(), Refusal> {
-        self.has_slot = (&mut self.admitted).await.is_ok();
-        self.has_slot.then_some(()).ok_or_else(stopping)
+        (&mut self.admitted).await.unwrap_or_else(|_| Err(stopping()))?;
+        self.has_slot = true;
+        Ok(())
+    }
+
+    /// None unless the job has a terminal, and may go idle.
+    pub fn seat(&self) -> Option<Seat> {
+        let place = self.queue.0.borrow().seats.0.get(&self.rank.1)?.clone();
+        Some(Seat { queue: self.queue.clone(), place })
     }
 }
 
 impl Drop for Ticket {
     fn drop(&mut self) {
         let mut state = self.queue.0.borrow_mut();
-        if self.has_slot || self.admitted.try_recv().is_ok() {
+        if let Some(place) = state.seats.0.remove(&self.rank.1) {
+            state.running -= usize::from(place.stage.get() == Stage::First);
+            state.memory_reserved -= place.charge.get();
+        } else if self.has_slot || matches!(self.admitted.try_recv(), Ok(Ok(()))) {
             state.running -= 1;
             state.memory_reserved -= self.claim.memory;
         } else {
             state.withdraw(&self.claim, self.rank);
         }
         state.admit();
+    }
+}
+
+impl Seat {
+    pub fn stage(&self) -> Stage {
+        self.place.stage.get()
+    }
+
+    pub fn limit(&self) -> u64 {
+        self.place.limit
+    }
+
+    /// Whether `charge` fits in the budget, and leaves every idle job the room to wake.
+    pub fn may_idle(&self, charge: u64) -> bool {
+        let state = self.queue.0.borrow();
+        let held = state.seats.dormant_memory() + charge;
+        let growth = state.seats.largest_growth().max(self.place.limit - charge);
+        held <= state.capacity.idle_memory && held + growth <= state.capacity.memory
+    }
+
+    /// For a job that is throttled, and held to `charge`.
+    pub fn idle(&self, charge: u64) {
+        let mut state = self.queue.0.borrow_mut();
+        state.running -= usize::from(self.place.stage.replace(Stage::Idle) == Stage::First);
+        state.memory_reserved -= self.place.charge.replace(charge) - charge;
+        state.admit();
+    }
+
+    /// Asks for a turn, and ends the one that it has. Keys move it up.
+    pub fn line_up(&self, has_keys: bool) {
+        self.place.line_up(has_keys);
+        self.queue.0.borrow_mut().admit();
+    }
+
+    /// Whether another terminal, or a job from the queue, needs the slot that it has a turn in.
+    pub fn is_wanted(&self) -> bool {
+        let state = self.queue.0.borrow();
+        state.on_turn() > state.turns_allowed() || state.next_in_line().is_some()
+    }
+
+    /// Returns when it may have been given a turn.
+    pub async fn called(&self) {
+        self.place.called.notified().await;
     }
 }

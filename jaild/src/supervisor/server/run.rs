@@ -14,10 +14,12 @@ use super::client::Abort;
 use super::client_io::ClientIo;
 use super::clocks::{Clock, Clocks, PairTallies};
 use super::denials::Denials;
+use super::idling::Idling;
 use super::ipc::{STEP_TIMEOUT, too_slow, when_some};
 use super::jail::{Jail, JobFds, died};
 use super::output::Output;
 use super::plan::Plan;
+use super::queue::Seat;
 use super::terminal::Terminal;
 use super::verdict::{ExecFailure, Observed, Stop};
 
@@ -38,6 +40,7 @@ pub struct RunConfig<'a> {
     pub null: BorrowedFd<'a>,
     pub cores: usize,
     pub pair: Option<PairTallies>,
+    pub seat: Option<Seat>,
 }
 
 struct Run<'a> {
@@ -47,6 +50,7 @@ struct Run<'a> {
     outputs: [Output<'a>; 2],
     denials: Denials<'a>,
     terminal: Option<Terminal>,
+    idling: Option<Idling>,
     /// The terminal's input, until the program has started.
     unconnected_input: Option<OwnedFd>,
     has_ended_input: bool,
@@ -77,7 +81,7 @@ pub async fn run(
     io: &mut ClientIo<'_>,
     config: RunConfig<'_>,
 ) -> Result<Observed, Abort> {
-    let RunConfig { plan, policy, limits, mut own_input, null, cores, pair } = config;
+    let RunConfig { plan, policy, limits, mut own_input, null, cores, pair, seat } = config;
 
     if let Some(typed) = &plan.typed_input {
         if let Some(file) = own_input.take() {
@@ -108,6 +112,7 @@ pub async fn run(
         ],
         denials: Denials::new(policy, plan.spec.grant),
         terminal,
+        idling: seat.map(|seat| Idling::new(seat, plan.announce_idle)),
         unconnected_input,
         has_ended_input: false,
         clocks: Clocks::new(launched, &limits, cores, pair),
@@ -123,7 +128,12 @@ pub async fn run(
         stopped: None,
         activity: Activity::Busy,
     };
-    let ending = run.watch(io).await?;
+    let ending = run.watch(io).await;
+    if ending.is_err() && run.idling.is_some() {
+        // Its jail is about to be destroyed. The first error says more than this one would.
+        drop(run.stop(Stop::Cancel));
+    }
+    let ending = ending?;
     run.jail.init.is_idle = true;
     Ok(run.observe(ending, io, policy)?)
 }
@@ -136,6 +146,7 @@ impl Run<'_> {
         loop {
             tokio::task::coop::consume_budget().await;
             self.tend_terminal(io)?;
+            let next_look = self.tend_slot_and_files(io)?;
             if self.has_left && !self.is_watching_input && io.input.is_final() {
                 self.is_watching_input = true;
                 self.jail.init.send(&ToInit::WatchInput)?;
@@ -158,13 +169,26 @@ impl Run<'_> {
                     FromInit::Call(call) => self.answer(&call)?,
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
                     FromInit::Measured(demand) => self.take_measurement(demand, io)?,
+                    FromInit::Reader { is_found, cost } => {
+                        if let (Some(idling), None) = (&mut self.idling, self.stopped) {
+                            idling.note_reader(is_found, cost, self.jail)?;
+                        }
+                    }
+                    FromInit::Updated(done) => {
+                        if let Some(updates) = &mut io.updates {
+                            updates.answer(done.map_err(Into::into), io.client)?;
+                        }
+                    }
                     _ => {}
                 },
-                () = tokio::time::sleep(wake.saturating_sub(now())) => {}
+                () = tokio::time::sleep(wake.min(next_look).saturating_sub(now())) => {}
+                () = when_some(self.idling.as_ref().map(|idling| idling.seat.called())) => {}
                 alarm = when_some(self.oom_alarm.as_ref().map(wait_for_alarm)) => {
                     alarm?;
                     if self.jail.cgroup.out_of_memory()?.is_some() {
                         self.stop(Stop::Memory)?;
+                    } else if let (Some(idling), None) = (&mut self.idling, self.stopped) {
+                        idling.note_short_of_memory(self.jail)?;
                     }
                 }
                 arrived = stdout.arrival() => self.forward(arrived.map(|()| 0)?, io).await?,
@@ -187,6 +211,29 @@ impl Run<'_> {
             self.jail.init.send(&ToInit::EndInput)?;
         }
         Ok(())
+    }
+
+    /// Returns when it is next due.
+    fn tend_slot_and_files(&mut self, io: &mut ClientIo) -> Result<Duration, Abort> {
+        if !self.has_left || self.stopped.is_some() {
+            return Ok(Duration::MAX);
+        }
+        if let Some(idling) = &mut self.idling {
+            idling.tend(self.jail, io)?;
+        }
+        // A throttled job might hold a folder's lock for long, and init would wait for it.
+        if let Some(updates) =
+            io.updates.as_mut().filter(|_| self.idling.as_ref().is_none_or(Idling::is_running))
+        {
+            updates.forward(&self.jail.init, io.client)?;
+        }
+        Ok(self.idling.as_ref().map_or(Duration::MAX, Idling::next_look))
+    }
+
+    /// A job that waits for a slot is as good as starved.
+    fn note_demand(&mut self, demand: Demand, used: Duration) {
+        let waited = self.idling.as_ref().map_or(Duration::ZERO, Idling::waited);
+        self.clocks.note(Demand { runnable: demand.runnable + waited, ..demand }, used);
     }
 
     fn answer(&mut self, call: &Call) -> HostResult<()> {
@@ -258,7 +305,7 @@ impl Run<'_> {
     fn take_measurement(&mut self, demand: Demand, io: &ClientIo) -> HostResult<()> {
         let used = self.cpu_since_launch()?;
         self.measuring_since = None;
-        self.clocks.note(demand, used);
+        self.note_demand(demand, used);
         self.check_clocks(used, io)
     }
 
@@ -321,7 +368,7 @@ impl Run<'_> {
         }
         let mut usage = self.jail.cgroup.usage()?;
         usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);
-        self.clocks.note(ending.demand, usage.cpu);
+        self.note_demand(ending.demand, usage.cpu);
         usage.cpu += self.jail.start_up_cpu();
         let was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
         if (!self.has_started || was_killed_by_another) && !io.is_cancelled {

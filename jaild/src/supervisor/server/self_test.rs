@@ -65,13 +65,14 @@ async fn execute(
         null: daemon.null.as_fd(),
         cores: daemon.host.machine_cores,
         pair: None,
+        seat: None,
     };
     let socket =
         CallerSocket::new(socket.into(), &daemon.closer).context("connect the self-test")?;
     let mut client = Client::new(socket).context("connect the self-test")?;
-    let mut io = ClientIo::new(&mut client, Input::new(plan.input));
+    let mut io = ClientIo::new(&mut client, Input::new(plan.input), None);
     let observed = run::run(&mut jail, fds, &mut io, config).await?;
-    client.flush_now()?;
+    io.client.flush_now()?;
     Ok(verdict::judge(observed)?)
 }
 
@@ -105,6 +106,7 @@ fn plan(test: &Test) -> Result<Plan> {
         priority: 0,
         pair: None,
         announce_start: false,
+        announce_idle: false,
     })
 }
 

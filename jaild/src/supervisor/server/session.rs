@@ -69,6 +69,7 @@ impl Session<'_> {
         while let Some(frame) = self.next_request(may_get_files).await? {
             self.loaded = self.daemon.loaded();
             self.client.restart_pace();
+            self.client.has_updated = false;
             if frame.kind == frame::QUERY {
                 self.client.send_json(frame::QUERY, &self.daemon.status().await)?;
             } else {
@@ -99,6 +100,9 @@ impl Session<'_> {
                 Some(frame) => match frame.kind {
                     frame::JOB | frame::QUERY => return Ok(Some(frame)),
                     frame::INPUT | frame::CANCEL => {}
+                    // It was meant for a job that has ended.
+                    frame::UPDATE => {}
+                    frame::FILE_BYTES if self.client.has_updated => {}
                     frame::FILE_BYTES if may_get_files || frame.payload.is_empty() => {}
                     _ => return Err(unexpected(&frame, "start with a J frame, or ask with Q")),
                 },

@@ -3,11 +3,20 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fs::File;
 
+use jaild::common::error::{Context, Error};
 use jaild_protocol::units::format_size;
 use jaild_protocol::{Refusal, RefusalCode};
+use rustix::fs::{MemfdFlags, memfd_create};
 
 const SMALL_UPLOAD: u64 = 256 << 10;
+
+/// A file in memory, for an upload.
+pub fn new_file() -> Result<File, Error> {
+    let file = memfd_create("upload", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING);
+    file.map(File::from).context("make room for the job's files")
+}
 
 #[derive(Default)]
 pub struct Spool {

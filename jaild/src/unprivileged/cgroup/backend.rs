@@ -24,6 +24,14 @@ pub trait Backend {
     fn confirm_cpu(&self, files: &Files, quota_us: u64) -> Result<u64>;
     fn cpu_time(&self, files: &Files) -> Result<Duration>;
     fn memory_peak(&self, files: &Files) -> Result<u64>;
+    fn memory_now(&self, files: &Files) -> Result<u64>;
+    /// Lowers the limit to `bytes`, so that a job which outgrows `roomy` waits and is not killed.
+    fn hold_memory(&self, files: &Files, roomy: u64, bytes: u64) -> Result<()>;
+    /// Undoes that, back to a limit of `bytes`.
+    fn release_memory(&self, files: &mut Files, bytes: u64) -> Result<()>;
+    /// Stops a job that has the least CPU quota, as nearly as can be, or undoes that.
+    fn pause(&self, files: &Files, is_paused: bool) -> Result<()>;
+    fn oom_kills(&self, files: &Files) -> Result<u64>;
     fn out_of_memory(&self, files: &mut Files) -> Result<Option<LimitOwner>>;
 }
 

@@ -6,11 +6,14 @@ use std::time::Duration;
 use rustix::io::Errno;
 
 use super::backend::{Backend, Files, LimitOwner};
+use crate::common::cgroup::CPU_PERIOD_US;
 use crate::common::cgroup::v1::{
-    CPU_QUOTA, CPU_USAGE, JOB_OOMS, MEMORY, MEMORY_AND_SWAP, MEMORY_PEAK, OOM_CONTROL, PARENT_OOMS,
-    TCP_MEMORY,
+    CPU_PERIOD, CPU_QUOTA, CPU_USAGE, JOB_OOMS, MEMORY, MEMORY_AND_SWAP, MEMORY_NOW, MEMORY_PEAK,
+    OOM_CONTROL, PARENT_OOMS, TCP_MEMORY,
 };
 use crate::common::error::{Context, Result};
+
+const LONGEST_PERIOD_US: u64 = 1_000_000;
 
 pub struct V1;
 
@@ -52,6 +55,33 @@ impl Backend for V1 {
         files.number(MEMORY_PEAK)
     }
 
+    fn memory_now(&self, files: &Files) -> Result<u64> {
+        files.number(MEMORY_NOW)
+    }
+
+    /// With the OOM killer off, a page fault at the limit sleeps, and raises the OOM event.
+    fn hold_memory(&self, files: &Files, _roomy: u64, bytes: u64) -> Result<()> {
+        files.write(OOM_CONTROL, 1)?;
+        self.set_memory(files, bytes)
+    }
+
+    fn release_memory(&self, files: &mut Files, bytes: u64) -> Result<()> {
+        self.set_memory(files, bytes)?;
+        // The events so far were not at the job's own limit.
+        self.out_of_memory(files)?;
+        files.own_ooms = 0;
+        files.write(OOM_CONTROL, 0)
+    }
+
+    /// The freezer is another hierarchy here, and what it holds can't be killed.
+    fn pause(&self, files: &Files, is_paused: bool) -> Result<()> {
+        files.write(CPU_PERIOD, if is_paused { LONGEST_PERIOD_US } else { CPU_PERIOD_US })
+    }
+
+    fn oom_kills(&self, files: &Files) -> Result<u64> {
+        files.field(OOM_CONTROL, "oom_kill")
+    }
+
     /// An ancestor's OOM is announced to the parent first and then to the job; the job's own, to
     /// the job alone. Reading in the other order therefore never takes one for the other.
     fn out_of_memory(&self, files: &mut Files) -> Result<Option<LimitOwner>> {
@@ -60,7 +90,7 @@ impl Backend for V1 {
         if files.own_ooms > 0 {
             return Ok(Some(LimitOwner::Job));
         }
-        Ok((files.field(OOM_CONTROL, "oom_kill")? > 0).then_some(LimitOwner::Host))
+        Ok((self.oom_kills(files)? > 0).then_some(LimitOwner::Host))
     }
 }
 

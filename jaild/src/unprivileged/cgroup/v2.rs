@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use super::backend::{Backend, Files, LimitOwner};
 use crate::common::cgroup::CPU_PERIOD_US;
-use crate::common::cgroup::v2::{CPU_QUOTA, CPU_USAGE, MEMORY, MEMORY_EVENTS, MEMORY_PEAK};
+use crate::common::cgroup::v2::{
+    CPU_QUOTA, CPU_USAGE, FREEZE, MEMORY, MEMORY_BRAKE, MEMORY_EVENTS, MEMORY_NOW, MEMORY_PEAK,
+};
 use crate::common::error::Result;
 
 pub struct V2;
@@ -37,9 +39,32 @@ impl Backend for V2 {
         files.number(MEMORY_PEAK)
     }
 
+    fn memory_now(&self, files: &Files) -> Result<u64> {
+        files.number(MEMORY_NOW)
+    }
+
+    /// Above `memory.high` the kernel puts whoever allocates to sleep, for up to 2 s at a time.
+    fn hold_memory(&self, files: &Files, roomy: u64, bytes: u64) -> Result<()> {
+        files.write(MEMORY_BRAKE, roomy)?;
+        self.set_memory(files, bytes)
+    }
+
+    fn release_memory(&self, files: &mut Files, bytes: u64) -> Result<()> {
+        self.set_memory(files, bytes)?;
+        files.write(MEMORY_BRAKE, "max")
+    }
+
+    fn pause(&self, files: &Files, is_paused: bool) -> Result<()> {
+        files.write(FREEZE, u8::from(is_paused))
+    }
+
+    fn oom_kills(&self, files: &Files) -> Result<u64> {
+        files.field(MEMORY_EVENTS, "oom_kill")
+    }
+
     /// `oom_kill` counts victims, whoever ran short; `oom` counts the job's own limit alone.
     fn out_of_memory(&self, files: &mut Files) -> Result<Option<LimitOwner>> {
-        if files.field(MEMORY_EVENTS, "oom_kill")? == 0 {
+        if self.oom_kills(files)? == 0 {
             return Ok(None);
         }
         Ok(Some(if files.field(MEMORY_EVENTS, "oom")? > 0 {

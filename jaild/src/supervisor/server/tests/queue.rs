@@ -6,11 +6,11 @@ use jaild_protocol::RefusalKind;
 use crate::server::queue::{Capacity, Claim, Queue, Ticket};
 
 fn queue(slots: usize, waiting: usize) -> Queue {
-    Queue::new(Capacity { slots, waiting, memory: 100 })
+    Queue::new(Capacity { slots, waiting, memory: 100, terminals: 4, idle_memory: 50 })
 }
 
 fn claim(uid: u32, key: &str, priority: i32, memory: u64) -> Claim {
-    Claim { uid, key: key.into(), priority, memory }
+    Claim { uid, key: key.into(), priority, memory, has_terminal: false }
 }
 
 fn is_admitted(ticket: &mut Ticket) -> bool {
