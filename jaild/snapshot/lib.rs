@@ -78,6 +78,7 @@ fn snapshot() -> io::Result<()> {
     }
     let actions = sys::SignalActions::save()?;
     sys::find_rseq_area();
+    sys::trim_heap();
     sys::on_scratch_stack(work)?;
     sys::close(SNAPSHOT_FD);
     actions.restore()?;

@@ -72,6 +72,7 @@ mod c {
         pub fn makecontext(context: *mut Context, entry: extern "C" fn(), arguments: c_int, ...);
         pub fn swapcontext(save: *mut Context, next: *const Context) -> c_int;
         pub fn setcontext(next: *const Context) -> c_int;
+        pub safe fn malloc_trim(spare: usize) -> c_int;
         pub safe fn personality(persona: c_ulong) -> c_int;
         pub safe fn getpagesize() -> c_int;
         pub safe fn _exit(status: c_int) -> !;
@@ -201,6 +202,11 @@ pub fn read_memory(snapshot: &File, at: usize, range: Range<usize>) -> io::Resul
     let done =
         unsafe { c::syscall(number::PREAD, snapshot.as_raw_fd(), range.start, range.len(), at) };
     if checked(done)? == range.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}
+
+/// Gives back the free pages of the runtime's heap, so that no fork has to copy them.
+pub fn trim_heap() {
+    c::malloc_trim(0);
 }
 
 pub fn heap_end() -> usize {

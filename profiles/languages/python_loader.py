@@ -1,6 +1,6 @@
 # Waits in a warm jail for a program, and runs it as `python3 FILE ARGS` would: see docs/languages.md.
 #
-# No frame of this file may be on the stack while the program runs. So the file ends by raising an
+# No frame of this file may be on the stack while the program runs. So `main` ends by raising an
 # exception, with sys.excepthook set to the interpreter's own C function for running a file.
 #
 # Where the daemon wants a snapshot, this first imports some modules, and then goes on in each fork.
@@ -48,10 +48,16 @@ class Pointer(_ctypes._SimpleCData):  # type: ignore[type-arg]
     _type_ = "P"
 
 
+# Gives up its one item when the program has run to its end.
+SUCCESS = iter([0])
+# `types.MethodType`, which binds a first argument.
+METHOD = type(os.environ.get)
+
+
 class ExitOnSuccess(dict[int, None]):
     # Handles the run's status without a Python frame, which a tracer left on would see. Status 0
     # is no key, so it exits. On -1 the hook returns, and Python exits with 1 or dies of the SIGINT.
-    __missing__ = sys.exit
+    __missing__ = staticmethod(METHOD(next, map(sys.exit, SUCCESS)))
 
 
 def namespace(**attributes: object) -> object:
@@ -66,7 +72,8 @@ def c_function(name: str, returns: object) -> Function:
 
 class QuickExit:
     """Spares the exit the teardown of the modules that the program found loaded, which would take
-    longer than most programs do. That is safe only where no finalizer has anything to do.
+    longer than most programs do. Where the status is known to be 0, it spares it all teardown.
+    Both are safe only where no finalizer has anything to do.
 
     It runs after the program's own exit handlers, when this file's globals are gone.
     """
@@ -78,6 +85,7 @@ class QuickExit:
         self.file, self.reference = _io._IOBase, _weakref.ReferenceType
         self.leak = c_function("Py_IncRef", None)
         self.address = Pointer(id(self.modules))
+        self.success, self.exit = SUCCESS, c_function("exit", None)
         atexit.register(gc.unfreeze)
         # Calls `run` only where no tracer or profiler would see it. That test takes no Python frame.
         watchers = zip(iter(sys.gettrace, 0), iter(sys.getprofile, 0), [None])
@@ -104,6 +112,11 @@ class QuickExit:
         try:
             if self.sys._getframe().f_back or not self.is_safe():
                 return
+            streams = self.sys.stdout, self.sys.stderr
+            if next(self.success, 1) and streams == (self.sys.__stdout__, self.sys.__stderr__):
+                for stream in streams:
+                    stream.flush()
+                self.exit(0)
         except Exception:
             return
         self.atexit.unregister(self.gc.unfreeze)
@@ -281,13 +294,16 @@ for module in sys.modules.keys() - COLD_MODULES:
     del sys.modules[module]
 sys.path_importer_cache.pop(os.getcwd(), None)
 quick_exit = QuickExit()
-is_forked = os.access(f"/proc/self/fd/{SNAPSHOT}", os.F_OK)
-if is_forked:
-    fork()
-else:
-    freeze()
 
-prepare(receive(b"f" if is_forked else b"r"))
-sys.excepthook = run_file
-# The exception keeps the hook alive.
-raise RuntimeError(run_file)
+
+def main() -> None:
+    """Called once this file has run. Python keeps a file's syntax tree, of about 1 MB, until then."""
+    is_forked = os.access(f"/proc/self/fd/{SNAPSHOT}", os.F_OK)
+    if is_forked:
+        fork()
+    else:
+        freeze()
+    prepare(receive(b"f" if is_forked else b"r"))
+    sys.excepthook = run_file
+    # The exception keeps the hook alive.
+    raise RuntimeError(run_file)

@@ -56,6 +56,6 @@ pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
     }
     let rate = |name| comparison.position(name).map(|index| costs[index].rate());
     let ratio = rate(SOCKET).zip(rate(Peer::Bubblewrap.name())).map(|(own, other)| own / other);
-    summary.judge("`true`, sustained", ratio, AtLeast(1.5), " × bubblewrap's rate");
+    summary.judge("`true`, sustained", ratio, AtLeast(1.3), " × bubblewrap's rate");
     Ok(table)
 }

@@ -10,8 +10,14 @@ use crate::{Source, SourceError};
 /// The language file whose `[warm]` table every profile starts from.
 const DEFAULT: &str = include_str!("../../../profiles/languages/python.toml");
 /// The shipped loaders, by the word of `loader` that stands for each.
-const LOADERS: [(&str, &str); 1] =
-    [("{python_loader}", include_str!("../../../profiles/languages/python_loader.py"))];
+const LOADERS: [(&str, &str); 1] = [(
+    "{python_loader}",
+    concat!(
+        "exec(r'''",
+        include_str!("../../../profiles/languages/python_loader.py"),
+        "''')\nmain()"
+    ),
+)];
 
 /// A job that sets PYTHONHASHSEED must do without this option.
 const OPTIONAL: &str = "-E";

@@ -56,10 +56,20 @@ pub struct Side {
 
 pub const STUDENT: Side = Side {
     scripts: STUDENT_SCRIPTS,
-    imports: &["typing", "shutil", "json", "traceback", "signal", "__future__"],
+    imports: &[
+        "typing",
+        "shutil",
+        "json",
+        "traceback",
+        "signal",
+        "struct",
+        "array",
+        "math",
+        "__future__",
+    ],
 };
 pub const TESTER: Side =
-    Side { scripts: TESTER_SCRIPTS, imports: &["pytest", "json", "pickle", "random"] };
+    Side { scripts: TESTER_SCRIPTS, imports: &["pytest", "json", "pdb", "pickle", "random"] };
 
 impl Side {
     pub fn entry(&self) -> String {

@@ -1,9 +1,10 @@
 //! Which snapshots are kept, which one a job is forked from, and when another is worth making.
 //!
-//! A job gets only a snapshot whose modules it would have imported anyway. Each new snapshot adds
-//! one module to an old one, the costliest first, so that programs with different imports share it.
+//! A job gets only a snapshot whose modules it would have imported anyway. The first snapshots add
+//! one module at a time, the costliest first, so that programs with different imports share them.
 
 use std::cell::RefCell;
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
@@ -35,6 +36,8 @@ const MEMORY_SHARE: u64 = 8;
 const OVERHEAD: u64 = 8 * MIB;
 /// A snapshot is extended once the jobs that lacked a module have taken this many times its own CPU time.
 const PAYBACK: u32 = 4;
+/// After this many single modules, the next snapshot takes all that a job imports.
+const SHARED_STEPS: usize = 2;
 /// A private engine often serves only one program, which takes up to this many jobs.
 const FEW_JOBS: u32 = 3;
 const MAX_REMEMBERED: usize = 64;
@@ -165,7 +168,10 @@ impl State {
     fn best_for(&self, job: &Key) -> Option<&Kept> {
         let usable =
             self.kept.iter().filter(|it| it.key.serves(job) && !it.snapshot.is_outdated.get());
-        usable.max_by_key(|kept| kept.snapshot.size)
+        // By the costliest module in which they differ.
+        usable.max_by(|one, other| {
+            one.loaded.iter().map(Reverse).cmp(other.loaded.iter().map(Reverse))
+        })
     }
 
     fn has_failed(&self, key: &Key) -> bool {
@@ -192,7 +198,10 @@ impl State {
         let has = base.map(|base| base.key.modules.clone()).unwrap_or_default();
         let lacked =
             job.modules.iter().filter(|it| base.is_none_or(|base| !base.loaded.contains(it)));
-        let next = (lacked.map(|module| has.iter().chain([module]).copied().collect()))
+        let all = (has.len() >= SHARED_STEPS && lacked.clone().next().is_some())
+            .then(|| job.modules.clone());
+        let next = (all.into_iter())
+            .chain(lacked.map(|module| has.iter().chain([module]).copied().collect()))
             .chain(base.is_none().then(Modules::new))
             .map(|modules| Key { modules, ..job.clone() })
             .find(|key| !self.has_failed(key))?;

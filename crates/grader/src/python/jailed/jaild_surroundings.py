@@ -143,7 +143,9 @@ class Surroundings:
         def watch(_: Any, target: Any, name: Any = None, *__: Any, **options: Any) -> None:
             if isinstance(target, str):
                 name, target = module.derive_importpath(target, False)
-            self.watch(target, name)
+            # pytest patches its own classes too, which would make the student's jail import it.
+            if not (name_of(target) or "").startswith("_pytest."):
+                self.watch(target, name)
 
         _before(module.MonkeyPatch, "setattr", watch)
         _before(
