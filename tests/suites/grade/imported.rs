@@ -315,3 +315,16 @@ class Tests(unittest.TestCase):
     says(&mark["cases"][2], "wrong_answer", "partial credit");
     assert_eq!(mark["cases"][4]["message"], "Look again.");
 }
+
+#[test]
+fn the_students_jail_does_not_load_pytest() {
+    let files = [
+        ("a/assignment.toml", "entry = 'main.py'"),
+        (
+            "a/tests/test_it.py",
+            "from main import loaded\ndef test_it(): assert 'sys' in loaded() and '_pytest' not in loaded()",
+        ),
+        ("s/main.py", "import sys\ndef loaded(): return list(sys.modules)"),
+    ];
+    assert_eq!(scores(&marks_on(Daemon::shared(), &files, &["main.py"])), [1.0]);
+}
