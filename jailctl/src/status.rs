@@ -72,11 +72,15 @@ fn rows(status: &Status, engine: &Engine, hosts: Option<usize>) -> Vec<(&'static
         .collect();
     let (cores, cgroup, landlock) = (host.cores, host.cgroup_version, host.landlock_abi);
     let rootless = if host.rootless { ", without root" } else { "" };
+    let terminals = match (load.idle, load.terminals) {
+        (0, 0) => "each keeps its slot".into(),
+        (idle, most) => format!("{idle} idle, of at most {most}"),
+    };
     vec![
         ("jaild", format!("{} {daemon}", status.version)),
         ("host", format!("{cores} cores, cgroup v{cgroup}, Landlock ABI {landlock}{rootless}")),
         ("slots", format!("{} of {} running", load.running, load.slots)),
-        ("terminals", format!("{} idle, of at most {}", load.idle, load.terminals)),
+        ("terminals", terminals),
         ("queue", format!("{} of {} waiting", load.waiting, load.queue)),
         ("parked jails", load.parked.to_string()),
         ("connections", load.connections.to_string()),

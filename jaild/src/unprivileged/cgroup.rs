@@ -39,6 +39,8 @@ pub struct Usage {
     pub memory_peak: u64,
     pub out_of_memory: Option<LimitOwner>,
     pub out_of_pids: Option<LimitOwner>,
+    /// It was short of memory while it was idle. On v1, a syscall may then have failed.
+    pub has_met_hold: bool,
 }
 
 pub struct JobCgroup {
@@ -47,8 +49,9 @@ pub struct JobCgroup {
     written: Option<Quota>,
     /// [`Self::ancestors_refusals`] when the limits were last set.
     refusals_before: u64,
-    /// While its memory is held below its limit: the use at which it is short of room.
-    hold: Option<u64>,
+    /// While its memory is held below its limit: the use at which it is short of room, and its peak before.
+    hold: Option<(u64, u64)>,
+    has_met_hold: bool,
     was_killed_in_hold: bool,
     is_paused: bool,
 }
@@ -65,6 +68,7 @@ impl JobCgroup {
             written: None,
             refusals_before: 0,
             hold: None,
+            has_met_hold: false,
             was_killed_in_hold: false,
             is_paused: false,
         }
@@ -141,7 +145,8 @@ impl JobCgroup {
 
     /// Holds the job to less memory than its limit. False where it has outgrown `bytes` already.
     pub fn hold_memory(&mut self, bytes: u64) -> Result<bool> {
-        let roomy = *self.hold.insert(bytes - HEADROOM);
+        let roomy = bytes - HEADROOM;
+        self.hold = Some((roomy, self.backend.memory_peak(&self.files)?));
         match self.backend.hold_memory(&self.files, roomy, bytes) {
             Err(error) if error.is(rustix::io::Errno::BUSY) => Ok(false),
             held => {
@@ -151,12 +156,20 @@ impl JobCgroup {
     }
 
     pub fn is_outgrowing_hold(&self) -> Result<bool> {
-        self.hold.map_or(Ok(false), |roomy| Ok(self.backend.memory_now(&self.files)? >= roomy))
+        let Some((roomy, _)) = self.hold else { return Ok(false) };
+        Ok(self.backend.memory_now(&self.files)? >= roomy)
+    }
+
+    fn has_met_hold(&self) -> Result<bool> {
+        let Some((roomy, peak_before)) = self.hold else { return Ok(self.has_met_hold) };
+        let has_peaked = self.backend.memory_peak(&self.files)? > roomy.max(peak_before);
+        Ok(self.has_met_hold || has_peaked || self.is_outgrowing_hold()?)
     }
 
     /// Gives a job that was throttled, paused or held its own limits again.
     pub fn restore(&mut self) -> Result<()> {
         let Some(Quota { memory, millicores, .. }) = self.written else { return Ok(()) };
+        self.has_met_hold = self.has_met_hold()?;
         if self.hold.take().is_some() {
             let page = rustix::param::page_size() as u64;
             self.backend.release_memory(&mut self.files, memory / page * page)?;
@@ -191,6 +204,7 @@ impl JobCgroup {
             memory_peak: self.backend.memory_peak(&self.files)?,
             out_of_memory: self.out_of_memory()?,
             out_of_pids: self.out_of_pids()?,
+            has_met_hold: self.has_met_hold()?,
         })
     }
 

@@ -88,12 +88,9 @@ fn waiting_terminals_leave_the_slot_to_others_and_answer_while_it_is_taken() {
 fn a_job_keeps_its_slot_unless_it_waits_at_a_terminal_and_the_host_allows_it() {
     let sleeper = job(&["sh", "-c", "echo ready; sleep 0.3"], json!({}));
     let reader = job(&["sh", "-c", "echo ready; timeout --foreground 0.3 cat; true"], json!({}));
-    for (config, job, idles) in [
-        ("", &reader, true),
-        ("", &sleeper, false),
-        ("terminals = 0", &reader, false),
-        ("idle_memory = '1M'", &reader, false),
-    ] {
+    for (config, job, idles) in
+        [("", &reader, true), ("", &sleeper, false), ("terminals = 0", &reader, false)]
+    {
         let daemon = Daemon::start(config);
         let mut client = daemon.connect();
         client.submit(job.clone());
@@ -130,7 +127,7 @@ fn shells_prompts_and_debuggers_count_as_waiting() {
 /// It waits for a line, while a thread does `work` once the job has been idle for a while.
 fn with_timer(work: &str) -> Value {
     script(&format!(
-        "import threading, time
+        "import os, threading, time
 def work():
     time.sleep({})
     {work}
@@ -142,12 +139,36 @@ input()",
 
 #[test]
 fn a_job_that_wakes_by_itself_gets_its_whole_memory_limit_and_no_more() {
-    let daemon = Daemon::start("slots = 1");
+    let daemon = Daemon::start("slots = 1\nidle_memory = '100M'");
     let mut fits = Terminal::open(&daemon, with_timer("print(len(b'x' * (90 << 20)) >> 20, 'MB')"));
     let mut greedy = Terminal::open(&daemon, with_timer("b'x' * (200 << 20)"));
     greedy.idle();
     fits.idle().shows("90 MB").types("\r").client.reply().ok();
     greedy.client.reply().verdict("memory");
+}
+
+#[test]
+fn a_job_that_fails_after_outgrowing_its_hold_gets_no_verdict() {
+    let fails = with_timer("print(len(b'x' * (40 << 20)), flush=True); os._exit(1)");
+    let (tight, roomy) =
+        (Daemon::start("idle_memory = '100M'"), Daemon::start("idle_memory = '1G'"));
+    let [mut held, mut unheld] =
+        [&tight, &roomy].map(|daemon| Terminal::open(daemon, fails.clone()));
+    held.idle().client.reply().refused("host").says("idle_memory");
+    unheld.idle().client.reply().verdict("exit");
+}
+
+#[test]
+fn a_woken_terminal_waits_for_its_reader_and_loses_nothing() {
+    let daemon = Daemon::start("");
+    let flood = "read _; head -c 4000000 /dev/zero; read _";
+    let mut terminal =
+        Terminal::open(&daemon, job(&["sh", "-c", flood], json!({"output": 8 * MIB})));
+    terminal.idle().types("\r");
+    let writer = wait_for("it writes", || daemon.builder().tree_named("head").pop());
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert!(Process::find(writer.pid).is_some(), "its output has piled up in the daemon");
+    terminal.types("\r").client.reply().ok().has("stdout.bytes", 4_000_004);
 }
 
 #[test]
@@ -206,7 +227,7 @@ fn each_bound_has_its_refusal() {
     let batch = |memory| json!({"argv": ["true"], "limits": {"memory": memory * MIB}});
     for (config, next, cause) in [
         ("terminals = 1", cat(64), "raise `terminals`"),
-        ("idle_memory = '20M'", cat(64), "raise `idle_memory`"),
+        ("idle_memory = '8M'", cat(64), "raise `idle_memory`"),
         ("memory = '200M'", batch(200), "does not fit beside"),
     ] {
         let daemon = Daemon::start(config);

@@ -74,6 +74,10 @@ impl Idling {
         matches!(self.state, State::Running(_))
     }
 
+    pub fn has_first_slot(&self) -> bool {
+        matches!(self.state, State::Running(None))
+    }
+
     /// For how long it has had work and no slot.
     pub fn waited(&self) -> Duration {
         match self.state {
@@ -148,8 +152,10 @@ impl Idling {
 
     fn look_at_running(&mut self, jail: &Jail, io: &ClientIo) -> HostResult<()> {
         self.watch = (self.watch * 5 / 4).min(LONGEST_WATCH);
-        let may_ask =
-            self.search.is_none() && now() >= self.next_search && io.input.awaits_client();
+        let may_ask = self.search.is_none()
+            && now() >= self.next_search
+            && io.input.awaits_client()
+            && io.client.has_room();
         if self.was_quiet(jail)? && may_ask {
             self.search = Some(true);
             jail.init.send(&ToInit::FindReader)?;
@@ -165,13 +171,14 @@ impl Idling {
         jail: &mut Jail,
     ) -> HostResult<()> {
         self.next_search = now() + cost * PAUSE_PER_SEARCH;
-        if self.search.take() != Some(true) || !is_found || !self.is_running() {
+        let (Some(true), State::Running(turn_end)) = (self.search.take(), self.state) else {
             return Ok(());
-        }
-        let charge = jail.cgroup.memory_needed()?.min(self.seat.limit());
-        if !self.seat.may_idle(charge) {
-            return Ok(());
-        }
+        };
+        let charge = self.seat.idle_charge(jail.cgroup.memory_needed()?).filter(|_| is_found);
+        let Some(charge) = charge else {
+            // One that only sleeps has no use for the rest of its turn.
+            return if turn_end.is_some() { self.end_turn(jail) } else { Ok(()) };
+        };
         jail.cgroup.throttle()?;
         if charge < self.seat.limit() && !jail.cgroup.hold_memory(charge)? {
             return jail.cgroup.restore();

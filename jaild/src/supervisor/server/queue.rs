@@ -18,8 +18,8 @@ use super::seats::{Place, Seats, Stage};
 
 /// Woken terminals have one spare slot for each this many.
 const SLOTS_PER_SPARE: usize = 4;
-/// A job with a terminal starts only while this much of `idle_memory` is left.
-const LEAST_IDLE_ROOM: u64 = 16 << 20;
+/// Idle jobs keep their whole limits while those fit in one part in this many of `idle_memory`.
+const UNHELD_SHARE: u64 = 4;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Capacity {
@@ -216,9 +216,12 @@ impl State {
         let (held, needs_seat) = (self.seats.dormant_memory(), has_terminal && terminals > 0);
         let (cause, key) = if needs_seat && self.seats.0.len() >= terminals {
             (format!("the host has its limit of {terminals} jobs with a terminal"), "terminals")
-        } else if needs_seat && held > 0 && held + LEAST_IDLE_ROOM > idle_memory {
+        } else if needs_seat && held >= idle_memory {
             let (held, all) = (format_size(held), format_size(idle_memory));
-            (format!("idle terminals hold {held} of the {all} that they may"), "idle_memory")
+            (
+                format!("idle terminals hold {held} of memory, and their budget is {all}"),
+                "idle_memory",
+            )
         } else if held > 0 && held + memory > self.capacity.memory {
             let (held, limit) = (format_size(held), format_size(memory));
             (
@@ -394,12 +397,15 @@ impl Seat {
         self.place.limit
     }
 
-    /// Whether `charge` fits in the budget, and leaves every idle job the room to wake.
-    pub fn may_idle(&self, charge: u64) -> bool {
-        let state = self.queue.0.borrow();
-        let held = state.seats.dormant_memory() + charge;
-        let growth = state.seats.largest_growth().max(self.place.limit - charge);
-        held <= state.capacity.idle_memory && held + growth <= state.capacity.memory
+    /// What a job that `needs` this much would be charged while idle. None where that would leave
+    /// an idle job no room to wake, even with nothing else running.
+    pub fn idle_charge(&self, needs: u64) -> Option<u64> {
+        let (state, limit) = (self.queue.0.borrow(), self.place.limit);
+        let held = state.seats.dormant_memory();
+        let is_roomy = held + limit <= state.capacity.idle_memory / UNHELD_SHARE;
+        let charge = if is_roomy { limit } else { needs.min(limit) };
+        let growth = state.seats.largest_growth().max(limit - charge);
+        (held + charge + growth <= state.capacity.memory).then_some(charge)
     }
 
     /// For a job that is throttled, and held to `charge`.

@@ -163,6 +163,9 @@ impl Run<'_> {
                 continue;
             }
             let [stdout, stderr] = &self.outputs;
+            // Slots bound how many jobs' unread output piles up, so the others wait for their readers.
+            let takes_output =
+                io.client.has_room() || self.idling.as_ref().is_none_or(Idling::has_first_slot);
             tokio::select! {
                 heard = self.jail.init.recv() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
@@ -191,7 +194,7 @@ impl Run<'_> {
                         idling.note_short_of_memory(self.jail)?;
                     }
                 }
-                arrived = stdout.arrival() => self.forward(arrived.map(|()| 0)?, io).await?,
+                arrived = stdout.arrival(), if takes_output => self.forward(arrived.map(|()| 0)?, io).await?,
                 arrived = stderr.arrival() => self.forward(arrived.map(|()| 1)?, io).await?,
                 served = io.step() => served?,
             }

@@ -59,6 +59,13 @@ pub fn judge(seen: Observed) -> Result<Outcome, Refusal> {
     seen.check_host()?;
     let limits_hit = seen.limits_hit();
     let (verdict, message) = seen.decide(&limits_hit);
+    if seen.usage.has_met_hold && matches!(verdict, Verdict::Exit | Verdict::Signal) {
+        return Err(Refusal::new(
+            RefusalCode::OutOfResources,
+            "the job failed after it had run short of memory as an idle terminal, so there is no \
+             verdict: run it again, or have the administrator raise `idle_memory`",
+        ));
+    }
     let mut outcome = Outcome::default();
     (outcome.verdict, outcome.message) = (verdict, seen.with_refusals(verdict, message));
     match seen.ending.status {

@@ -47,3 +47,11 @@ fn a_bad_size_is_refused() {
     let mut socket = Socket::open(Gateway::shared());
     socket.send('T', r#"{"rows": 70000, "columns": 1}"#).reply().refused("request").says("T frame");
 }
+
+#[test]
+fn a_client_that_asks_is_told_when_its_job_is_idle() {
+    let job = with(with(at_terminal("read _"), "stdin", true), "announce_idle", true);
+    let mut socket = Socket::open(Gateway::shared());
+    socket.submit(job).expect('Z', r#"{"idle":true}"#);
+    socket.send('I', "\r").expect('Z', r#"{"idle":false}"#).reply().ok();
+}

@@ -3,7 +3,8 @@ use std::task::{Context, Poll, Waker};
 
 use jaild_protocol::RefusalKind;
 
-use crate::server::queue::{Capacity, Claim, Queue, Ticket};
+use crate::server::queue::{Capacity, Claim, Queue, Seat, Ticket};
+use crate::server::seats::Stage;
 
 fn queue(slots: usize, waiting: usize) -> Queue {
     Queue::new(Capacity { slots, waiting, memory: 100, terminals: 4, idle_memory: 50 })
@@ -76,4 +77,57 @@ fn small_jobs_do_not_starve_a_large_one() {
     drop(large);
     assert!(is_admitted(&mut small));
     assert!(queue.check(&claim(1, "", 0, 101)).unwrap_err().message.contains("never fit"));
+}
+
+/// Seeded runs of jobs and terminals that come, go idle, wake and leave in any order.
+#[test]
+fn memory_is_never_overbooked_and_every_terminal_can_wake() {
+    for mut seed in 0..200u64 {
+        let mut below = |bound: u64| {
+            seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (seed >> 33) % bound
+        };
+        let queue = queue(2, 100);
+        let (mut waiting, mut started) = (Vec::new(), Vec::<(Option<Seat>, Ticket)>::new());
+        for _ in 0..200 {
+            let chosen = below(started.len().max(1) as u64) as usize;
+            match (below(5), started.get(chosen)) {
+                (0, _) => {
+                    let claim =
+                        Claim { has_terminal: below(3) > 0, ..claim(1, "", 0, 1 + below(80)) };
+                    waiting.extend(queue.enter(claim));
+                }
+                (1, Some(_)) => drop(started.remove(chosen)),
+                (2 | 3, Some((Some(seat), _)))
+                    if matches!(seat.stage(), Stage::First | Stage::OnTurn) =>
+                {
+                    seat.idle_charge(1 + below(40))
+                        .into_iter()
+                        .for_each(|charge| seat.idle(charge));
+                }
+                (4, Some((Some(seat), _))) if seat.stage() != Stage::First => {
+                    seat.line_up(below(2) == 0)
+                }
+                _ => {}
+            }
+            for mut ticket in std::mem::take(&mut waiting) {
+                let answer = pin!(ticket.admitted()).poll(&mut Context::from_waker(Waker::noop()));
+                match answer {
+                    Poll::Ready(Ok(())) => started.push((ticket.seat(), ticket)),
+                    Poll::Ready(Err(refusal)) => assert_eq!(refusal.kind, RefusalKind::Busy),
+                    Poll::Pending => waiting.push(ticket),
+                }
+            }
+            let load = queue.load();
+            assert!(load.memory_reserved <= load.memory, "{load:?}");
+            let is_in_line = |seat: &Seat| matches!(seat.stage(), Stage::InLine(_));
+            let has_work = load.waiting > 0 || started.iter().flat_map(|it| &it.0).any(is_in_line);
+            assert!(!has_work || load.running > 0, "all wait for each other: {load:?}");
+        }
+        drop((waiting, started));
+        assert_eq!(
+            (queue.load().running, queue.load().idle, queue.load().memory_reserved),
+            (0, 0, 0)
+        );
+    }
 }
