@@ -5,7 +5,7 @@ use jaild_protocol::{FileSpec, Job, Limits, Outcome, Refusal};
 
 use crate::stage::File;
 use crate::template::{self, Values};
-use crate::{ImportRules, Language, first_imports};
+use crate::{Language, first_imports};
 
 /// Cheap to clone, and shared between threads.
 #[derive(Debug, Clone)]
@@ -60,7 +60,7 @@ impl Program {
     }
 
     fn starts_at_python_source(&self) -> bool {
-        ImportRules::apply_to(&self.language)
+        self.language.is_source("main.py")
             && self.values.sources.first() == Some(&self.values.entry)
     }
 

@@ -110,7 +110,7 @@ impl Kind {
                 compile: &["javac", "Main.java"],
                 run: &["java", "-cp", ".", "Main"],
                 cache: Some("java"),
-                ..like("Java", 0.8, 16, JAVA)
+                ..like("Java", 0.9, 16, JAVA)
             },
             Self::Endless => Course {
                 has_endless: true,
