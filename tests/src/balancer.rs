@@ -70,6 +70,10 @@ impl Balancer {
         self.folder.path("cert")
     }
 
+    pub fn log(&self) -> String {
+        self.child().so_far().err()
+    }
+
     /// Its answer to a command on the admin socket.
     pub fn admin(&self, command: &str) -> String {
         let mut socket = UnixStream::connect(self.folder.path("admin.sock")).unwrap();

@@ -130,6 +130,15 @@ impl Access {
         self.holder(key_hash)
     }
 
+    /// For a protocol that has the key in its URL. Without keys, there must be none.
+    pub fn identify_key(&self, key: &[u8]) -> Result<Caller, ApiError> {
+        match (self.has_keys(), key.is_empty()) {
+            (true, false) => self.holder(keys::hash(key)),
+            (false, true) => self.holder([0; 32]),
+            _ => Err(unknown_key()),
+        }
+    }
+
     /// Refuses a caller whose key has been removed or replaced since it was identified.
     pub fn recheck(&self, caller: &Caller) -> Result<(), ApiError> {
         let is_same = self.holder(caller.key_hash)?.name == caller.name;
@@ -176,6 +185,15 @@ impl Access {
             return Err(Refusal::request(message).into());
         }
         Err(ApiError::rate_limited(wait))
+    }
+
+    /// Whether the caller's rate allows one more run. Nothing is counted.
+    pub fn may_run(&self, caller: &Caller) -> bool {
+        let keys = self.keys.lock();
+        keys.iter().find(|state| state.name == caller.name).is_none_or(|state| {
+            let mut bucket = state.bucket;
+            bucket.take(1, state.key.runs_per_hour, Instant::now()).is_ok()
+        })
     }
 
     /// How many of the caller's requests were over its rate.

@@ -15,12 +15,13 @@ use tokio::time::timeout;
 
 use crate::access::Caller;
 use crate::blocking::blocking;
-use crate::fair_queue::{Capacity, FairQueue};
+use crate::fair_queue::{Capacity, FairQueue, Turn};
 use crate::quota::Quota;
 use crate::spool::SpoolShare;
 
-/// Two for each of the most slots that a daemon can have, and some for files and status requests.
-pub const MAX_THREADS: usize = 2 * 1024 + 64;
+/// Two for each of the most slots that a daemon can have, as many for idle terminals, and some for
+/// files and status requests.
+pub const MAX_THREADS: usize = 4 * 1024 + 64;
 /// How soon a reload of the daemon's config is noticed.
 const INFO_LIFETIME: Duration = Duration::from_secs(1);
 /// A daemon that takes longer to give its status counts as broken.
@@ -60,6 +61,7 @@ pub struct Work<'a> {
     pub caller: &'a Caller,
     /// Set this once a job has a slot. It ends the `slot_timeout` of [`Daemon::work`].
     pub has_started: &'a AtomicBool,
+    pub turn: &'a Turn,
 }
 
 struct CancelOnDrop(Cancel);
@@ -164,10 +166,17 @@ impl Daemon {
                 // The thread holds the turn, as it may outlive this future.
                 (answer, step, turn) = blocking(move || {
                     let (info, caller) = (&*info, &owner);
-                    let (cancel, has_started) = (&cancel, &*started);
+                    let (cancel, has_started, own_turn) = (&cancel, &*started, &turn);
                     let answer = daemon.lend(|connection| {
                         connection.limit_uploads(spool);
-                        step(&mut Work { connection, info, cancel, caller, has_started })
+                        step(&mut Work {
+                            connection,
+                            info,
+                            cancel,
+                            caller,
+                            has_started,
+                            turn: own_turn,
+                        })
                     })?;
                     Ok((answer, step, turn))
                 })

@@ -21,6 +21,10 @@ pub fn restarting(server: &str) -> Refusal {
     Refusal::new(RefusalCode::Restarting, message)
 }
 
+pub fn no_pipe(error: std::io::Error) -> Refusal {
+    Refusal::host(format!("the gateway can't use a pipe: {error}: check its limit on open files"))
+}
+
 impl ApiError {
     /// `message` gives the cause, then what to do.
     pub fn new(code: RefusalCode, message: impl Into<String>) -> Self {

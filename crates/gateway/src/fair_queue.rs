@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use jaild_protocol::{Load, Refusal, RefusalCode};
 use parking_lot::Mutex;
@@ -38,6 +39,7 @@ struct KeyQueue {
 pub struct Turn {
     queue: FairQueue,
     ticket: u64,
+    is_over: AtomicBool,
 }
 
 impl Capacity {
@@ -84,7 +86,7 @@ impl FairQueue {
         state.last_ticket += 1;
         let ticket = state.last_ticket;
         let woken = state.enqueue(caller, ticket);
-        Ok((Turn { queue: self.clone(), ticket }, woken))
+        Ok((Turn { queue: self.clone(), ticket, is_over: false.into() }, woken))
     }
 }
 
@@ -93,6 +95,21 @@ impl Turn {
     /// so that few are half done at once, and a full queue does not refuse it.
     pub async fn again(&self, caller: &Arc<str>) {
         self.rejoin(caller).await.expect(WAKES);
+    }
+
+    /// Lets the next request in, while this one's last job may still run.
+    pub fn end(&self) {
+        if self.is_over.swap(true, Relaxed) {
+            return;
+        }
+        let mut state = self.queue.0.lock();
+        if state.by_key.iter_mut().any(|waiters| waiters.tickets.remove(&self.ticket).is_some()) {
+            state.waiting -= 1;
+            state.by_key.retain(|waiters| !waiters.tickets.is_empty());
+        } else {
+            state.admitted -= 1;
+            state.admit();
+        }
     }
 
     fn rejoin(&self, caller: &Arc<str>) -> oneshot::Receiver<()> {
@@ -134,14 +151,7 @@ impl State {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        let mut state = self.queue.0.lock();
-        if state.by_key.iter_mut().any(|waiters| waiters.tickets.remove(&self.ticket).is_some()) {
-            state.waiting -= 1;
-            state.by_key.retain(|waiters| !waiters.tickets.is_empty());
-        } else {
-            state.admitted -= 1;
-            state.admit();
-        }
+        self.end();
     }
 }
 

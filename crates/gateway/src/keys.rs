@@ -210,18 +210,23 @@ pub fn parse_name(name: &str) -> Result<String, String> {
 
 /// A new key of 128 random bits, within the 40 characters that CodeRunner's setting takes.
 pub fn generate() -> Result<String, Refusal> {
+    Ok(format!("jaild{}", random_hex()?))
+}
+
+/// 128 random bits.
+pub(crate) fn random_hex() -> Result<String, Refusal> {
     let mut bytes = [0; 16];
     // The kernel fills a request of up to 256 bytes whole.
     rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
         .map_err(|error| Refusal::host(format!("can't get random bytes: {error}")))?;
-    Ok(format!("jaild{}", hex(&bytes)))
+    Ok(hex(&bytes))
 }
 
 pub(crate) fn hash(secret: &[u8]) -> [u8; 32] {
     Sha256::digest(secret).into()
 }
 
-fn hex(bytes: &[u8]) -> String {
+pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 

@@ -18,6 +18,7 @@ mod daemon;
 mod error;
 mod fair_queue;
 mod health;
+mod javac;
 mod jobe;
 mod json;
 pub mod keys;
@@ -34,6 +35,7 @@ mod request_stats;
 mod spool;
 mod state;
 mod unsent;
+mod vpl;
 mod websocket;
 
 use std::path::Path;
@@ -53,6 +55,7 @@ pub fn serve(socket: Option<&Path>, options: Options) -> Result<(), Refusal> {
     let routes = Router::new()
         .merge(jobe::routes(&gateway)?)
         .merge(native::routes())
+        .merge(vpl::routes(&gateway))
         .merge(websocket::routes())
         .merge(health::routes(gateway.health.clone()))
         .merge(metrics::routes())

@@ -21,7 +21,7 @@ use tokio::time::sleep;
 use crate::blocking::panicked;
 use crate::error::ApiError;
 use crate::listen::ConnectionState;
-use crate::{Gateway, Shared, browser, health, jobe, metrics};
+use crate::{Gateway, Shared, browser, health, jobe, metrics, vpl};
 
 /// A host with this many slots can spare one to delay a wrong key.
 const SLOTS_TO_SPARE_ONE: usize = 4;
@@ -35,7 +35,10 @@ pub async fn handle(
     let mut timer = gateway.requests.start(&request);
     let is_native = request.uri().path().starts_with("/v1/");
     let origin = gateway.access.cors_origin(request.headers()).filter(|_| is_native);
-    let caller = gateway.access.identify(request.headers());
+    let caller = match vpl::key_in(request.uri().path()) {
+        Some(key) => gateway.access.identify_key(&key),
+        None => gateway.access.identify(request.headers()),
+    };
     let share = connection.permit.begin_request(caller.as_ref().ok());
     let has_wrong_key = caller.is_err_and(|error| error.refusal.code == RefusalCode::UnknownKey);
     let must_close = has_wrong_key || share.is_err();
@@ -69,7 +72,8 @@ pub async fn handle(
 /// The answer to a request that does not reach its route.
 fn refusal(gateway: &Gateway, request: &Request, share: Result<(), Refusal>) -> Option<Response> {
     let path = request.uri().path();
-    if path == health::PATH {
+    // Moodle's pages are of another origin, and their tickets are their credentials.
+    if path == health::PATH || vpl::is_for_browsers(path) {
         return None;
     }
     if let Err(error) = browser::guard(gateway, request) {
@@ -79,6 +83,10 @@ fn refusal(gateway: &Gateway, request: &Request, share: Result<(), Refusal>) -> 
         // Jobe's routes check `takes_work` themselves, to refuse in their own form.
         return share.err().map(|refusal| jobe::busy(request.method(), refusal));
     }
+    if vpl::key_in(path).is_some() {
+        // A stopping gateway still answers for the tasks that it has.
+        return share.err().map(|refusal| ApiError::from(refusal).into_response());
+    }
     let refusal = share.and(gateway.takes_work()).err().filter(|_| path != metrics::PATH)?;
     Some(ApiError::from(refusal).into_response())
 }
@@ -86,7 +94,8 @@ fn refusal(gateway: &Gateway, request: &Request, share: Result<(), Refusal>) -> 
 /// Whether the shipped balancer gives the request one of this host's slots.
 fn is_job(request: &Request) -> bool {
     let is_socket = ["/v1/socket", "/v1/pair"].contains(&request.uri().path());
-    request.method() == Method::POST || (is_socket && request.uri().query() != Some("status"))
+    let is_post = request.method() == Method::POST && vpl::key_in(request.uri().path()).is_none();
+    is_post || (is_socket && request.uri().query() != Some("status"))
 }
 
 async fn delay_wrong_key(gateway: &Gateway, is_job: bool) {

@@ -70,7 +70,10 @@ pub struct Options {
     /// The most memory that a Jobe run may really use [default: what its memorylimit allows]
     #[arg(long, value_name = "SIZE", value_parser = |text: &str| Limit::Memory.parse(text))]
     pub(crate) jobe_memory: Option<u64>,
-    /// The most WebSockets that one key may have open. One to /v1/pair counts twice
+    /// The port of a TLS proxy for browsers, where Moodle's VPL itself calls over plain HTTP
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub(crate) vpl_tls_port: Option<u16>,
+    /// The most WebSockets, and the most VPL tasks, that one key may have. A pair counts twice
     #[arg(long, value_name = "N", default_value = "1024", value_parser = parse_count)]
     pub(crate) max_sockets: u64,
     /// How long a WebSocket may go without a job or a question

@@ -60,6 +60,12 @@ impl Reservation {
         })
     }
 
+    /// For what one key may have `most` of, while all keys together have less than twice that.
+    #[must_use]
+    pub fn resize_up_to(&self, amount: u64, most: u64) -> bool {
+        self.resize_within(amount, |others| most.saturating_sub(others / 2))
+    }
+
     /// `limit` is given what the other keys hold, and says what this key may hold in all.
     pub fn resize_within(&self, amount: u64, limit: impl FnOnce(u64) -> u64) -> bool {
         let mut used = self.quota.0.lock();

@@ -15,11 +15,12 @@ use crate::{
     Capability, CapabilitySet, Rule, Source, SourceError, SyscallPolicy, Table, filter, paths,
 };
 
-const BUILT_IN: [(&str, &str); 4] = [
+const BUILT_IN: [(&str, &str); 5] = [
     ("default.toml", include_str!("../../../profiles/default.toml")),
     ("strict.toml", include_str!("../../../profiles/strict.toml")),
     ("debug.toml", include_str!("../../../profiles/debug.toml")),
     ("jobe.toml", include_str!("../../../profiles/jobe.toml")),
+    ("vpl.toml", include_str!("../../../profiles/vpl.toml")),
 ];
 
 /// What a job may see and do, with all that it extends folded in.

@@ -6,7 +6,7 @@ use jaild_policy::{Capability, Guard, Policy, Rule, Table};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../SECURITY.md");
 const COMMAND: &str = "UPDATE_SECURITY_MD=1 cargo test -p jaild-policy --test security_page";
-const GENERAL_PROFILES: [&str; 4] = ["default", "strict", "debug", "jobe"];
+const GENERAL_PROFILES: [&str; 5] = ["default", "strict", "debug", "jobe", "vpl"];
 
 fn row<T: AsRef<str>>(cells: impl IntoIterator<Item = T>) -> String {
     cells.into_iter().fold("|".to_owned(), |row, cell| row + " " + cell.as_ref() + " |") + "\n"

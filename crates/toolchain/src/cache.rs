@@ -31,6 +31,12 @@ pub struct Cache {
     job: Job,
 }
 
+/// A number that changes when the host's `tool` does. None if a jail would not find it.
+pub fn tool_stamp(tool: &str) -> Option<u64> {
+    let mut hasher = DefaultHasher::new();
+    stamp::hash(tool, &[], &mut hasher).map(|()| hasher.finish())
+}
+
 impl Language {
     /// Whether its definition has a recipe for a cache.
     pub fn has_cache_recipe(&self) -> bool {

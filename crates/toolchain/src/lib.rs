@@ -32,7 +32,7 @@ mod submission;
 mod survey;
 mod template;
 
-pub use cache::{Cache, CacheState};
+pub use cache::{Cache, CacheState, tool_stamp};
 pub use catalog::Languages;
 pub use compile::{Build, Compiled};
 pub use definition::Definition;

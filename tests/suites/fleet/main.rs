@@ -5,9 +5,13 @@ mod fleet;
 mod grading;
 #[path = "../gateway/jobe/mod.rs"]
 mod jobe;
+#[allow(dead_code)]
+#[path = "../gateway/moodle/mod.rs"]
+mod moodle;
 mod one_host;
 mod queue;
 mod stickiness;
+mod vpl;
 
 /// The server for Jobe's tests.
 fn server() -> jaild_tests::Http {

@@ -11,6 +11,8 @@ mod native;
 fn server() -> jaild_tests::Http {
     jaild_tests::Gateway::shared().http()
 }
+mod moodle;
 mod page;
 mod remote;
+mod vpl;
 mod websocket;

@@ -45,6 +45,7 @@ fn a_capability_that_no_profile_offers_is_only_shown_shut() {
         ("default", own),
         ("debug", "extends = \"default\""),
         ("jobe", ""),
+        ("vpl", ""),
         ("watcher", watcher),
     ]);
     let probe = Probe::by(daemon.jailctl());

@@ -41,6 +41,6 @@ fn it_passes_whatever_the_profiles_hold() {
     daemon_with_profiles(&[("default", generous)]);
     // With no threads on offer, the memory limit stands for the cgroup.
     let daemon =
-        daemon_with_profiles(&["default", "strict", "debug", "jobe"].map(|name| (name, "")));
+        daemon_with_profiles(&["default", "strict", "debug", "jobe", "vpl"].map(|name| (name, "")));
     command(&["true"]).on(&daemon).run().ok();
 }

@@ -9,6 +9,7 @@ use super::language::{Command, JAVA, Language, OCTAVE};
 use super::parameters::Allowance;
 use super::spec::Spec;
 use crate::daemon::DaemonInfo;
+use crate::javac;
 
 pub const PROFILE: &str = "jobe";
 /// The working folder, in `/work`. No program prints its path by chance, so that can be stripped.
@@ -22,7 +23,6 @@ const PYLINTRC: &str = "/work/.pylintrc";
 
 /// A short run ends before a better garbage collector or the second JIT would pay.
 const JAVA_TUNING: &str = "-XX:+UseSerialGC -XX:-UsePerfData";
-const JAVAC_TUNING: &str = "-J-XX:+UseSerialGC -J-XX:-UsePerfData -J-XX:TieredStopAtLevel=1";
 
 const MIN_MEMORY_SHARE: u64 = 512 * MIB;
 /// The shell itself must fit.
@@ -53,13 +53,11 @@ impl<'a> Host<'a> {
     pub fn new(info: &'a DaemonInfo, memory_cap: Option<u64>, language: Language) -> Self {
         let load = &info.status.load;
         let share = (load.memory / load.slots.max(1) as u64).max(MIN_MEMORY_SHARE);
-        let java_cache = || info.languages.named("java").ok()?.cache_folder();
-        let java_cache = (language == JAVA).then(java_cache).flatten();
         Self {
             status: &info.status,
             memory_cap: memory_cap.unwrap_or(u64::MAX),
             memory_share: memory_cap.unwrap_or(share),
-            javac_archive: java_cache.map(|folder| format!("{folder}/javac.jsa")),
+            javac_archive: (language == JAVA).then(|| javac::archive(info)).flatten(),
         }
     }
 
@@ -151,12 +149,7 @@ fn command_line((line, default): Command, flags: Option<&str>, spec: &Spec, host
         "{java_tuning}" if flags.contains("-XX") || flags.contains('@') => String::new(),
         "{javac_tuning}" if flags.contains("-J") => String::new(),
         "{java_tuning}" => JAVA_TUNING.into(),
-        "{javac_tuning}" => match &host.javac_archive {
-            Some(path) => {
-                format!("{JAVAC_TUNING} -J-XX:SharedArchiveFile={path} '-J-Xlog:cds*=off'")
-            }
-            None => JAVAC_TUNING.into(),
-        },
+        "{javac_tuning}" => javac::options(host.javac_archive.as_deref()),
         _ => word.replace("{file}", &spec.file_name),
     };
     line.split(' ').map(fill).collect::<Vec<String>>().join(" ")

@@ -53,9 +53,7 @@ impl Client {
     pub fn reserve_sides(&self) -> Result<Reservation, ApiError> {
         let most = self.gateway.options.max_sockets;
         let sides = self.quotas.open_sides.reservation(&self.caller);
-        if sides
-            .resize_within(1 + u64::from(self.is_pair), |others| most.saturating_sub(others / 2))
-        {
+        if sides.resize_up_to(1 + u64::from(self.is_pair), most) {
             return Ok(sides);
         }
         let message = format!(

@@ -1,7 +1,6 @@
 //! A `P` frame: one run of the native API, with live input and output.
 
 use std::future::pending;
-use std::io;
 use std::os::fd::AsFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -17,6 +16,7 @@ use tokio::time::timeout;
 
 use super::client::Client;
 use super::frame_io::{CloseReason, Inbox, Outbox, PIECE, RequestError, fits, json_frame};
+use crate::error::no_pipe;
 use crate::native::Run;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
@@ -106,10 +106,6 @@ fn result_frame(mut outcome: Outcome) -> Frame {
         stream.truncated = true;
     }
     json_frame(frame::RESULT, &outcome)
-}
-
-fn no_pipe(error: io::Error) -> Refusal {
-    Refusal::host(format!("the gateway can't use a pipe: {error}: check its limit on open files"))
 }
 
 impl FrameSink {

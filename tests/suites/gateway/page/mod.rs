@@ -1,6 +1,6 @@
 //! The page at `/`, in a real browser. One browser does it all, since each takes seconds to start.
 
-mod browser;
+pub mod browser;
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
