@@ -80,6 +80,9 @@ pub struct Job {
     /// Asks for a `Z` frame whenever a job with `tty` gives up its slot, or regains one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub announce_idle: bool,
+    /// A job with `tty` never goes idle, so the limits on idle terminals can't refuse it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keep_slot: bool,
 }
 
 /// The payload of a `Z` frame.
@@ -292,6 +295,7 @@ impl Job {
             pair: None,
             announce_start: false,
             announce_idle: false,
+            keep_slot: false,
         }
     }
 

@@ -95,6 +95,7 @@ pub fn execute(settings: &Settings, home_size: u64, keeps_only_end: bool, status
     job.env.insert("VPL_BLOCKS".into(), file_size.div_ceil(KIB).to_string());
     job.on_output_limit = OutputPolicy::Kill;
     if settings.is_interactive {
+        job.keep_slot = false;
         job.env.insert("TERM".into(), "xterm".into());
         let profile = status.profiles.iter().find(|profile| profile.name == PROFILE);
         let optional = profile.into_iter().flat_map(|profile| &profile.optional);
@@ -128,7 +129,8 @@ fn phase(script: &str, arguments: &[&str], settings: &Settings, status: &Status)
     let script = [SETUP, script].concat();
     let argv = ["bash", "-c", &script, "vpl"].into_iter().chain(arguments.iter().copied());
     let mut job = compiler(argv.map(String::from).collect(), status);
-    (job.tty, job.announce_start) = (true, true);
+    // Only a student's terminal may go idle, so that a full lab refuses no evaluation.
+    (job.tty, job.keep_slot, job.announce_start) = (true, true, true);
     job.env.insert("TERM".into(), "dumb".into());
     job.env.insert("VPL_LANG".into(), settings.locale.clone());
     job

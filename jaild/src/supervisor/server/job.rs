@@ -180,7 +180,7 @@ impl Session<'_> {
             key: plan.queue_key.clone(),
             priority: plan.priority,
             memory: plan.limits.memory,
-            has_terminal: plan.launch.fd == LaunchFd::Terminal,
+            has_terminal: plan.launch.fd == LaunchFd::Terminal && !plan.keep_slot,
         };
         daemon.queue.check(&claim)?;
         let updates = Updates::new(&daemon.spool, self.uid, settings, plan.limits.disk);

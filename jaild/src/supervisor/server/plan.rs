@@ -41,6 +41,7 @@ pub struct Plan {
     pub pair: Option<String>,
     pub announce_start: bool,
     pub announce_idle: bool,
+    pub keep_slot: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -136,6 +137,7 @@ impl Plan {
             pair: job.pair,
             announce_start: job.announce_start,
             announce_idle: job.announce_idle,
+            keep_slot: job.keep_slot,
         })
     }
 

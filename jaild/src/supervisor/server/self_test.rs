@@ -107,6 +107,7 @@ fn plan(test: &Test) -> Result<Plan> {
         pair: None,
         announce_start: false,
         announce_idle: false,
+        keep_slot: false,
     })
 }
 

@@ -24,8 +24,8 @@ fn a_rush_beyond_the_daemons_queue_gets_every_mark() {
 }
 
 #[test]
-fn idle_terminals_leave_the_only_slot_to_an_evaluation() {
-    let (moodle, _gateway, _daemon) = host("slots = 1", &[]);
+fn a_full_lab_of_idle_terminals_leaves_the_only_slot_to_an_evaluation() {
+    let (moodle, _gateway, _daemon) = host("slots = 1\nterminals = 8", &[]);
     let wait = |_| {
         let (monitor, mut terminal) =
             moodle.start(running("echo name?; read a; echo hi $a", true)).terminal();
