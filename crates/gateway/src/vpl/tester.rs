@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jaild_protocol::client::{Files, Request};
-use jaild_protocol::{Refusal, Status, Verdict};
+use jaild_protocol::{Limit, Refusal, Status, Verdict};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -21,6 +21,7 @@ use crate::state::Gateway;
 
 const COMPILER: &str = "g++";
 const OUTPUT: &str = ".vpl_tester";
+const WHOLE_READ: &[u8] = include_bytes!("whole_read.cpp");
 const MAX_TESTERS: usize = 32;
 const MAX_SIZE: usize = 4 << 20;
 /// Only the compiler itself is stamped, so this bounds how long an older library stays in use.
@@ -105,11 +106,15 @@ impl Recipe {
     }
 
     fn build(self, work: &mut Work) -> Result<Files, Refusal> {
-        let argv = [COMPILER.into()].into_iter().chain(self.arguments.clone()).collect();
+        let mut argv =
+            [COMPILER, "/program/whole_read.cpp", "-Wl,--wrap=read"].map(String::from).to_vec();
+        argv.extend_from_slice(&self.arguments);
+        let mut files = spec::files(&self.sources, "")?;
+        plan::add_read_only(&mut files, "whole_read.cpp", WHOLE_READ)?;
         let mut job = plan::compiler(argv, &work.info.status);
         job.collect.push(OUTPUT.into());
-        job.limits.set(jaild_protocol::Limit::Output, 1);
-        let request = Request { files: spec::files(&self.sources, "")?, ..work.request(job) };
+        job.limits.set(Limit::Output, 1);
+        let request = Request { files, ..work.request(job) };
         let mut built = work.connection.capture(&request)?;
         let tester = built.files.remove(OUTPUT).filter(|tester| tester.bytes.len() <= MAX_SIZE);
         let mut files = Files::default();

@@ -147,3 +147,22 @@ fn a_result_outlives_the_monitor_and_is_fetched_once() {
     assert_eq!(moodle.call("getresult", task.admin())["execution"], "done\n");
     assert_eq!(moodle.send("getresult", task.admin()).status, 500);
 }
+
+#[test]
+fn the_testers_last_read_gets_all_that_its_program_printed() {
+    // A terminal hands over 4095 bytes at a time, as it hands over too few on a busy host.
+    let tester = r#"#include <pty.h>
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main() {
+            char text[9000] = "";
+            int terminal;
+            if (forkpty(&terminal, 0, 0, 0) == 0) return write(1, text, 6000) < 0;
+            wait(0);
+            printf("%zd", read(terminal, text, sizeof text));
+        }"#;
+    let mut request = marked(0);
+    request["files"]["vpl_evaluate.cpp"] = tester.into();
+    assert_eq!(moodle().evaluate(request)["execution"], "6000");
+}
