@@ -65,7 +65,7 @@ enum Command {
     Unpack(handout::UnpackOptions),
     /// Copy an assignment for students, without solutions or hidden tests
     Kit(handout::KitOptions),
-    /// Offer jails over HTTP: Jobe's API for Moodle, and a native one
+    /// Offer jails over HTTP: Jobe's and VPL's APIs for Moodle, and a native one
     #[command(after_help = serve::EXAMPLES)]
     Serve(Box<jaild_gateway::Options>),
     /// Add, list or remove the keys of the gateway's callers

@@ -48,10 +48,18 @@ impl Saves {
         matches!(timeout(PATIENCE, add).await, Ok(Ok(true)))
     }
 
-    /// The files so far, and the way for later ones. It blocks.
-    pub fn start(&self) -> Result<(Files, Updates), Refusal> {
+    /// Calls `run` with the files so far, and with the way that later ones take meanwhile. It blocks.
+    pub fn during<T>(
+        &self,
+        run: impl FnOnce(Files, Updates) -> Result<T, Refusal>,
+    ) -> Result<T, Refusal> {
+        let updates = Updates::new()?;
         let mut state = self.0.blocking_lock();
-        let updates = state.running.insert(Updates::new()?).clone();
-        Ok((state.early.0.clone(), updates))
+        state.running = Some(updates.clone());
+        let files = state.early.0.clone();
+        drop(state);
+        let result = run(files, updates);
+        self.0.blocking_lock().running = None;
+        result
     }
 }

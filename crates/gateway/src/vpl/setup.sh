@@ -3,6 +3,7 @@
 USER=$(id -un)
 export USER USERNAME=$USER UID TMPDIR=/tmp
 
+# shellcheck disable=SC2030,SC2031
 choose_locale() {
     local name
     for name in "$VPL_LANG" en_US.UTF-8 C.utf8 POSIX; do

@@ -50,15 +50,18 @@ pub async fn run(
     let (pieces, mut printed) = mpsc::channel(1);
     let (own, settings, home, news) = (task.clone(), settings.clone(), home.clone(), news.clone());
     let program = gateway.daemon.work(&task.caller, None, move |work: &mut Work| {
-        let (mut files, updates) = own.saves.start()?;
-        let size = files.specs().map(|file| file.size).sum::<u64>() + home.len() as u64;
-        files.add_bytes(plan::ARCHIVE, home)?;
-        let job = plan::execute(&settings, size, false, &work.info.status);
-        let request = Request { files, input: Input::Stream(input.as_fd()), ..work.request(job) };
-        work.connection.set_updates(Some(updates));
-        let outcome = work.connection.run(&request, &mut Screen { pieces, news, turn: work.turn });
-        work.connection.set_updates(None);
-        outcome
+        own.saves.during(|mut files, updates| {
+            let size = files.specs().map(|file| file.size).sum::<u64>() + home.len() as u64;
+            files.add_bytes(plan::ARCHIVE, home)?;
+            let job = plan::execute(&settings, size, false, &work.info.status);
+            let request =
+                Request { files, input: Input::Stream(input.as_fd()), ..work.request(job) };
+            work.connection.set_updates(Some(updates));
+            let outcome =
+                work.connection.run(&request, &mut Screen { pieces, news, turn: work.turn });
+            work.connection.set_updates(None);
+            outcome
+        })
     });
     let (mut browser, mut keys) = socket.split();
     let showing = async {

@@ -166,3 +166,16 @@ fn the_testers_last_read_gets_all_that_its_program_printed() {
     request["files"]["vpl_evaluate.cpp"] = tester.into();
     assert_eq!(moodle().evaluate(request)["execution"], "6000");
 }
+
+#[test]
+fn a_timeout_on_a_busy_host_is_no_mark() {
+    let host = BusyHost::start("", 2);
+    let gateway = Gateway::start(&host.daemon, &["--no-keys"]);
+    let moodle = Moodle::new(gateway.http(), "");
+    let after_a_second =
+        |text| running(&format!("timeout 1 sh -c 'while :; do :; done'; echo '{text}'"), false);
+    let tasks = ["Program timeout", "Grade :=>>3"].map(|text| moodle.start(after_a_second(text)));
+    let [late, passed] = tasks.each_ref().map(|task| task.monitor());
+    assert_eq!(tasks[1].result(passed)["execution"], "Grade :=>>3\n");
+    assert_no_mark(&tasks[0].result(late), "too busy");
+}
