@@ -23,10 +23,12 @@ pub enum Role {
     Terminal,
 }
 
+/// Hashed, so that the time of a look-up tells nothing about a ticket.
+type HashedTicket = (Role, [u8; 32]);
+
 #[derive(Default)]
 pub struct Tasks {
-    /// By a ticket's hash, so that the time of a look-up tells nothing about a ticket.
-    by_ticket: Mutex<HashMap<(Role, [u8; 32]), Arc<Task>>>,
+    by_ticket: Mutex<HashMap<HashedTicket, Arc<Task>>>,
     places: Quota,
 }
 
