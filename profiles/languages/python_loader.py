@@ -22,10 +22,14 @@ import _io
 import _socket
 import _thread
 import _weakref
-import atexit
 import gc
 import os
 import time
+
+# Before 3.10, atexit's handlers belong to one copy of the module, which must stay loaded.
+CAN_EXIT_QUICKLY = sys.version_info >= (3, 10)
+if CAN_EXIT_QUICKLY:
+    import atexit
 
 CHANNEL = 3
 SNAPSHOT = 63
@@ -57,7 +61,7 @@ METHOD = type(os.environ.get)
 class ExitOnSuccess(dict[int, None]):
     # Handles the run's status without a Python frame, which a tracer left on would see. Status 0
     # is no key, so it exits. On -1 the hook returns, and Python exits with 1 or dies of the SIGINT.
-    __missing__ = staticmethod(METHOD(next, map(sys.exit, SUCCESS)))
+    __missing__ = staticmethod(METHOD(next, map(sys.exit, SUCCESS)))  # type: ignore[misc]
 
 
 def namespace(**attributes: object) -> object:
@@ -115,9 +119,9 @@ class QuickExit:
             streams = self.sys.stdout, self.sys.stderr
             if next(self.success, 1) and streams == (self.sys.__stdout__, self.sys.__stderr__):
                 for stream in streams:
-                    stream.flush()
+                    stream.flush()  # type: ignore[union-attr]
                 self.exit(0)
-        except Exception:
+        except Exception:  # noqa: BLE001
             return
         self.atexit.unregister(self.gc.unfreeze)
         self.leak(self.address)
@@ -126,8 +130,7 @@ class QuickExit:
 
 
 def freeze() -> None:
-    # Before 3.10, the program's own `import atexit` would drop the handler that undoes this.
-    if sys.version_info >= (3, 10):
+    if quick_exit:
         kept = ("sys", "builtins", "__main__", "__mp_main__")
         quick_exit.modules.update(it for it in sys.modules.items() if it[0] not in kept)
         quick_exit.most_blocks = sys.getallocatedblocks() + MAX_EXAMINED
@@ -293,7 +296,7 @@ c_function("Py_LeaveRecursiveCall", None)()
 for module in sys.modules.keys() - COLD_MODULES:
     del sys.modules[module]
 sys.path_importer_cache.pop(os.getcwd(), None)
-quick_exit = QuickExit()
+quick_exit = QuickExit() if CAN_EXIT_QUICKLY else None
 
 
 def main() -> None:
