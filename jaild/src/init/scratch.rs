@@ -87,6 +87,13 @@ impl Scratch {
         self.statistics().map(|now| now.f_bfree * now.f_frsize)
     }
 
+    /// What the blocks beyond the job's first files take, and a page for each inode.
+    pub fn gained_bytes(&self) -> Result<u64> {
+        let now = self.statistics()?;
+        let blocks = (now.f_blocks - now.f_bfree).saturating_sub(self.blocks_given);
+        Ok((blocks + now.f_files - now.f_ffree) * now.f_frsize)
+    }
+
     pub fn capacity(&self) -> Result<u64> {
         self.statistics().map(|now| now.f_blocks * now.f_frsize)
     }

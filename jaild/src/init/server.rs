@@ -249,8 +249,8 @@ impl Init<'_> {
                 Ok(())
             }
             ToInit::Update(files) => {
-                let placed = place::update(&self.jail.scratch, &files, descriptors.take()?);
-                self.send(FromInit::Updated(placed), &[])
+                let done = place::update(&self.jail.scratch, &files, descriptors.take()?);
+                self.send(FromInit::Updated { done, used: self.jail.scratch.gained_bytes()? }, &[])
             }
             ToInit::Measure => {
                 if self.is_resting {

@@ -39,7 +39,7 @@ pub struct Usage {
     pub memory_peak: u64,
     pub out_of_memory: Option<LimitOwner>,
     pub out_of_pids: Option<LimitOwner>,
-    /// It was short of memory while it was idle. On v1, a syscall may then have failed.
+    /// It was short of memory while it was idle, so a syscall may have failed. Only on v1.
     pub has_met_hold: bool,
 }
 
@@ -49,10 +49,9 @@ pub struct JobCgroup {
     written: Option<Quota>,
     /// [`Self::ancestors_refusals`] when the limits were last set.
     refusals_before: u64,
-    /// While its memory is held below its limit: the use at which it is short of room, and its peak before.
-    hold: Option<(u64, u64)>,
+    /// What its memory is held to, while that is less than its limit.
+    hold: Option<u64>,
     has_met_hold: bool,
-    was_killed_in_hold: bool,
     is_paused: bool,
 }
 
@@ -69,7 +68,6 @@ impl JobCgroup {
             refusals_before: 0,
             hold: None,
             has_met_hold: false,
-            was_killed_in_hold: false,
             is_paused: false,
         }
     }
@@ -140,41 +138,43 @@ impl JobCgroup {
 
     /// What [`Self::hold_memory`] could hold the job to now, in whole MB.
     pub fn memory_needed(&self) -> Result<u64> {
-        Ok((self.backend.memory_now(&self.files)? + 2 * HEADROOM).next_multiple_of(1 << 20))
+        let roomy = self.backend.memory_now(&self.files)? + 2 * HEADROOM;
+        let harmless = self.backend.least_harmless_hold(&self.files)? + HEADROOM / 4;
+        Ok(roomy.max(harmless).next_multiple_of(1 << 20))
     }
 
     /// Holds the job to less memory than its limit. False where it has outgrown `bytes` already.
     pub fn hold_memory(&mut self, bytes: u64) -> Result<bool> {
-        let roomy = bytes - HEADROOM;
-        self.hold = Some((roomy, self.backend.memory_peak(&self.files)?));
-        match self.backend.hold_memory(&self.files, roomy, bytes) {
-            Err(error) if error.is(rustix::io::Errno::BUSY) => Ok(false),
-            held => {
-                held.and_then(|()| self.backend.confirm_memory(&self.files, bytes)).map(|_| true)
-            }
+        match self.backend.hold_memory(&self.files, bytes - HEADROOM, bytes) {
+            Err(error) if error.is(rustix::io::Errno::BUSY) => self.release_memory()?,
+            held => self.hold = held.map(|()| Some(bytes))?,
         }
+        Ok(self.hold.is_some())
+    }
+
+    fn release_memory(&mut self) -> Result<()> {
+        let Some(Quota { memory, .. }) = self.written else { return Ok(()) };
+        let page = rustix::param::page_size() as u64;
+        self.backend.release_memory(&mut self.files, memory / page * page)
     }
 
     pub fn is_outgrowing_hold(&self) -> Result<bool> {
-        let Some((roomy, _)) = self.hold else { return Ok(false) };
-        Ok(self.backend.memory_now(&self.files)? >= roomy)
+        let Some(bytes) = self.hold else { return Ok(false) };
+        Ok(self.backend.memory_now(&self.files)? >= bytes - HEADROOM)
     }
 
     fn has_met_hold(&self) -> Result<bool> {
-        let Some((roomy, peak_before)) = self.hold else { return Ok(self.has_met_hold) };
-        let has_peaked = self.backend.memory_peak(&self.files)? > roomy.max(peak_before);
-        Ok(self.has_met_hold || has_peaked || self.is_outgrowing_hold()?)
+        let Some(bytes) = self.hold else { return Ok(self.has_met_hold) };
+        Ok(self.has_met_hold || self.backend.least_harmless_hold(&self.files)? > bytes)
     }
 
     /// Gives a job that was throttled, paused or held its own limits again.
     pub fn restore(&mut self) -> Result<()> {
-        let Some(Quota { memory, millicores, .. }) = self.written else { return Ok(()) };
-        self.has_met_hold = self.has_met_hold()?;
-        if self.hold.take().is_some() {
-            let page = rustix::param::page_size() as u64;
-            self.backend.release_memory(&mut self.files, memory / page * page)?;
-            self.backend.confirm_memory(&self.files, memory / page * page)?;
-            self.was_killed_in_hold |= self.backend.oom_kills(&self.files)? > 0;
+        let Some(Quota { millicores, .. }) = self.written else { return Ok(()) };
+        if self.hold.is_some() {
+            self.has_met_hold = self.has_met_hold()?;
+            self.release_memory()?;
+            self.hold = None;
         }
         self.pause(false)?;
         let quota_us = millicores.saturating_mul(CPU_PERIOD_US / 1000);
@@ -191,10 +191,12 @@ impl JobCgroup {
         self.files.find(JOB_OOMS)
     }
 
+    /// Has a priority event when a held job meets its brake (v2), and at some other times.
+    pub fn brake_alarm(&self) -> Option<BorrowedFd<'_>> {
+        self.files.find(MEMORY_EVENTS)
+    }
+
     pub fn out_of_memory(&mut self) -> Result<Option<LimitOwner>> {
-        if self.hold.is_some() || self.was_killed_in_hold {
-            return Ok((self.backend.oom_kills(&self.files)? > 0).then_some(LimitOwner::Host));
-        }
         self.backend.out_of_memory(&mut self.files)
     }
 

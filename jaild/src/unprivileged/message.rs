@@ -94,7 +94,11 @@ pub enum FromInit {
         is_found: bool,
         cost: Duration,
     },
-    Updated(Result<(), Error>),
+    /// With the bytes that the jail's tmpfs has gained since the job's first files.
+    Updated {
+        done: Result<(), Error>,
+        used: u64,
+    },
     /// Every process of the job is gone.
     Ended(JobEnd),
     /// Comes with a memfd that holds the files' bytes, in order.

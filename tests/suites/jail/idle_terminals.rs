@@ -148,27 +148,58 @@ fn a_job_that_wakes_by_itself_gets_its_whole_memory_limit_and_no_more() {
 }
 
 #[test]
-fn a_job_that_fails_after_outgrowing_its_hold_gets_no_verdict() {
-    let fails = with_timer("print(len(b'x' * (40 << 20)), flush=True); os._exit(1)");
+fn a_job_gets_no_verdict_only_where_its_hold_may_have_failed_it() {
+    let allocates = with_timer(
+        "threading.excepthook = lambda _: os._exit(1)
+    os.posix_fallocate(os.open('large', os.O_RDWR | os.O_CREAT), 0, 40 << 20); os._exit(0)",
+    );
+    let fails = with_timer("kept = b'x' * (5 << 20); os._exit(1)");
     let (tight, roomy) =
         (Daemon::start("idle_memory = '100M'"), Daemon::start("idle_memory = '1G'"));
-    let [mut held, mut unheld] =
-        [&tight, &roomy].map(|daemon| Terminal::open(daemon, fails.clone()));
-    held.idle().client.reply().refused("host").says("idle_memory");
-    unheld.idle().client.reply().verdict("exit");
+    let mut jobs = [(&tight, &allocates), (&tight, &fails), (&roomy, &allocates)]
+        .map(|(daemon, job)| Terminal::open(daemon, job.clone()));
+    let [outgrown, grown, unheld] = jobs.each_mut().map(|job| job.idle().client.reply());
+    // On v1 the syscall fails, unless the job is woken before it gets that far.
+    if tight.status()["host"]["cgroup_version"] == 1 && outgrown.result["verdict"] != "ok" {
+        outgrown.refused("host").says("idle_memory");
+    } else {
+        outgrown.ok();
+    }
+    grown.verdict("exit");
+    unheld.ok();
 }
 
 #[test]
-fn a_woken_terminal_waits_for_its_reader_and_loses_nothing() {
-    let daemon = Daemon::start("");
+fn a_woken_terminal_waits_for_its_reader_only_past_a_quarter_of_the_spool() {
     let flood = "read _; head -c 4000000 /dev/zero; read _";
-    let mut terminal =
-        Terminal::open(&daemon, job(&["sh", "-c", flood], json!({"output": 8 * MIB})));
-    terminal.idle().types("\r");
-    let writer = wait_for("it writes", || daemon.builder().tree_named("head").pop());
-    std::thread::sleep(std::time::Duration::from_millis(500));
-    assert!(Process::find(writer.pid).is_some(), "its output has piled up in the daemon");
-    terminal.types("\r").client.reply().ok().has("stdout.bytes", 4_000_004);
+    for (spool, buffered) in [(64, 3 * MIB), (4, MIB)] {
+        let daemon = Daemon::start(&format!("spool = '{spool}M'"));
+        let mut terminal =
+            Terminal::open(&daemon, job(&["sh", "-c", flood], json!({"output": 8 * MIB})));
+        terminal.idle().types("\r");
+        let used = || daemon.status()["load"]["spool_used"].as_u64().unwrap();
+        eventually("its output is buffered", || used() >= buffered);
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        assert!(used() <= spool * MIB / 4 + 64 * KIB);
+        terminal.types("\r").client.reply().ok().has("stdout.bytes", 4_000_004);
+        daemon.wait_for_load("spool_used", 0);
+    }
+}
+
+#[test]
+fn terminals_that_woke_by_themselves_go_idle_again_while_they_take_turns() {
+    let daemon = Daemon::start("slots = 1");
+    let bursts = "import select, time
+for _ in range(2):
+    select.select([0], [], [], 1.2)
+    end = time.process_time() + 0.03
+    while time.process_time() < end: pass
+print('done'); input()";
+    let mut lab = [(); 4].map(|()| Terminal::open(&daemon, script(bursts)));
+    lab.iter_mut().for_each(|terminal| _ = terminal.idle());
+    let holder = held("").on(&daemon).start().ready();
+    lab.iter_mut().for_each(|terminal| _ = terminal.shows("done").idle());
+    holder.finish().ok();
 }
 
 #[test]

@@ -79,6 +79,19 @@ fn files_count_against_the_disk_limit_and_the_spool() {
 }
 
 #[test]
+fn saving_a_file_again_takes_no_more_of_the_spool() {
+    let daemon = Daemon::start("spool = '4M'");
+    let mut client = started(&daemon, "mkdir folder", "", 16 * MIB);
+    let bytes = vec![b'x'; MIB as usize];
+    for _ in 0..6 {
+        assert_eq!(update(&mut client, "a", &bytes), "");
+        assert!(update(&mut client, "folder", &bytes).contains("a folder"));
+    }
+    let used = daemon.status()["load"]["spool_used"].as_u64().unwrap();
+    assert!((MIB..2 * MIB).contains(&used), "{used}");
+}
+
+#[test]
 fn keys_find_the_files_that_were_sent_before_them_even_at_an_idle_terminal() {
     let daemon = Daemon::start("");
     let mut client = daemon.connect();

@@ -99,8 +99,10 @@ impl Idling {
         }
     }
 
+    /// Patience may outlast a turn, so with it, quiet jobs that take turns would never go idle.
     fn watch_end(&self) -> Duration {
-        self.since.0 + self.watch.max(self.patience)
+        let is_patient = self.patience > self.watch && !self.seat.is_wanted();
+        self.since.0 + if is_patient { self.patience } else { self.watch }
     }
 
     pub fn tend(&mut self, jail: &mut Jail, io: &mut ClientIo) -> Result<(), Abort> {
@@ -130,6 +132,7 @@ impl Idling {
             self.state = State::Running(Some(now() + TURN));
             self.watch_anew(jail)?;
         }
+        jail.cgroup.pause(matches!(self.state, State::InLine(_)))?;
         io.input.is_held = !self.is_running();
         // A client that reads slowly is told only the latest.
         if self.announced == Some(!self.is_idle) && io.client.has_room() {
@@ -189,26 +192,28 @@ impl Idling {
         jail.init.send(&ToInit::Rest(true))
     }
 
-    fn look_at_idle(&mut self, jail: &mut Jail) -> HostResult<()> {
+    fn look_at_idle(&mut self, jail: &Jail) -> HostResult<()> {
         let began = self.since.0;
         if !self.was_quiet(jail)? || jail.cgroup.is_outgrowing_hold()? {
-            return self.stir(began, jail);
+            self.stir(began);
+        } else {
+            self.patience = (self.patience / 2).max(SHORTEST_WATCH);
         }
-        self.patience = (self.patience / 2).max(SHORTEST_WATCH);
         Ok(())
     }
 
     /// For a job that has met the hold on its memory.
-    pub fn note_short_of_memory(&mut self, jail: &mut Jail) -> HostResult<()> {
-        if matches!(self.state, State::Idle) { self.stir(self.since.0, jail) } else { Ok(()) }
+    pub fn note_short_of_memory(&mut self) {
+        if matches!(self.state, State::Idle) {
+            self.stir(self.since.0);
+        }
     }
 
     /// An idle job has found work by itself, at some time after `began`.
-    fn stir(&mut self, began: Duration, jail: &mut Jail) -> HostResult<()> {
+    fn stir(&mut self, began: Duration) {
         self.patience = (self.patience * 8).min(MOST_PATIENCE);
         self.state = State::InLine(began);
         self.line_up(false);
-        jail.cgroup.pause(self.seat.stage() != Stage::OnTurn)
     }
 
     fn end_turn(&mut self, jail: &mut Jail) -> HostResult<()> {
@@ -221,7 +226,6 @@ impl Idling {
         }
         self.state = State::InLine(now());
         jail.cgroup.throttle()?;
-        jail.cgroup.pause(true)?;
         jail.init.send(&ToInit::Rest(true))
     }
 

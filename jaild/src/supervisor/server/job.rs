@@ -259,6 +259,7 @@ impl Session<'_> {
             cores: daemon.host.machine_cores,
             pair: member.as_mut().and_then(|member| member.tallies.take()),
             seat: ticket.as_ref().and_then(Ticket::seat),
+            unread: daemon.spool.unread(self.uid, settings.spool),
         };
         let observed = tokio::select! {
             biased;

@@ -3,7 +3,8 @@
 //!
 //! A job with a terminal gives its slot back for good when it first waits for keys. From then on it
 //! runs in short turns, in the slots that are free and in a few spare ones. So terminals and the
-//! queue never wait for each other's slots. Where memory is short, they go alternately.
+//! queue never wait for each other's slots. Where memory is short, they go alternately, and
+//! a quarter of it is the queue's alone.
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
@@ -28,6 +29,18 @@ pub struct Capacity {
     pub memory: u64,
     pub terminals: usize,
     pub idle_memory: u64,
+}
+
+impl Capacity {
+    /// The most that terminals have once they have given up their slots. The rest is the queue's.
+    fn terminal_memory(&self) -> u64 {
+        self.memory - self.memory / 4
+    }
+
+    /// Past this, no terminal starts and only one is awake, so that those in slots can still go idle.
+    fn waking_memory(&self) -> u64 {
+        self.terminal_memory() - self.memory / 8
+    }
 }
 
 /// Who asks, and for how much.
@@ -86,8 +99,9 @@ impl<K: Clone + PartialEq> Rotation<K> {
         self.ring.insert(self.ring.len() - usize::from(overtakes), member);
     }
 
-    fn serve(&mut self, has_more: bool) {
-        self.last_served = self.ring.pop_front();
+    fn serve(&mut self, member: &K, has_more: bool) {
+        let position = self.ring.iter().position(|other| other == member);
+        self.last_served = position.and_then(|position| self.ring.remove(position));
         self.ring.extend(self.last_served.clone().filter(|_| has_more));
     }
 
@@ -200,6 +214,15 @@ impl State {
             || self.memory_reserved == self.seats.dormant_memory()
     }
 
+    /// The most that a terminal may be given to wake.
+    fn room_to_wake(&self) -> u64 {
+        match self.seats.woken_memory() {
+            // No job went idle without leaving room for this.
+            0 => u64::MAX,
+            _ => self.capacity.waking_memory().saturating_sub(self.seats.memory()),
+        }
+    }
+
     fn on_turn(&self) -> usize {
         self.seats.count(|stage| stage == Stage::OnTurn)
     }
@@ -222,6 +245,9 @@ impl State {
                 format!("idle terminals hold {held} of memory, and their budget is {all}"),
                 "idle_memory",
             )
+        } else if needs_seat && self.seats.memory() > self.capacity.waking_memory() {
+            let held = format_size(self.seats.memory());
+            (format!("terminals hold {held} of memory, and the rest is for other jobs"), "memory")
         } else if held > 0 && held + memory > self.capacity.memory {
             let (held, limit) = (format_size(held), format_size(memory));
             (
@@ -282,39 +308,49 @@ impl State {
         while self.start_next().or_else(|| self.give_turn()).is_some() {}
     }
 
-    fn next_waiter(&self) -> Option<(u32, &String, &Waiter)> {
-        let uid = *self.turns.ring.front()?;
-        let caller = self.callers.get(&uid)?;
-        let key = caller.turns.ring.front()?;
-        Some((uid, key, caller.lanes.get(key)?.first_key_value()?.1))
+    /// Caller by caller and key by key, the next to be served first.
+    fn waiters(&self) -> impl Iterator<Item = (u32, &String, Rank, &Waiter)> {
+        let callers = self.turns.ring.iter().filter_map(|uid| self.callers.get_key_value(uid));
+        callers.flat_map(|(uid, caller)| {
+            let lanes = caller.turns.ring.iter().filter_map(|key| caller.lanes.get_key_value(key));
+            lanes.flat_map(move |(key, lane)| {
+                lane.iter().map(move |(rank, waiter)| (*uid, key, *rank, waiter))
+            })
+        })
     }
 
-    /// Starts or refuses the next job. One that does not fit yet holds back the rest, or it might never start.
+    /// Starts or refuses the next job. One that does not fit yet holds back the rest, or it might never
+    /// start. But one that waits for woken terminals is passed, since those may run for minutes.
     fn start_next(&mut self) -> Option<()> {
-        let (uid, key, waiter) = self.next_waiter()?;
+        let beside_idle = self.capacity.memory.saturating_sub(self.seats.dormant_memory());
+        let beside_all = beside_idle.saturating_sub(self.seats.woken_memory());
+        let (passed, (uid, key, rank, waiter)) = (self.waiters().enumerate())
+            .find(|(_, (.., it))| it.memory <= beside_all || it.memory > beside_idle)?;
         let answer = self.check_beside_terminals(waiter.memory, waiter.has_terminal);
         let gives_way = || {
-            let needs_room =
-                |it: &Place| it.growth() > 0 && !self.fits(it.growth() + waiter.memory);
+            let room = self.room_to_wake();
+            let needs_room = |it: &Place| {
+                (1..=room).contains(&it.growth()) && !self.fits(it.growth() + waiter.memory)
+            };
             !self.has_woken_last && self.seats.next(needs_room).is_some()
         };
         if answer.is_ok() && (!self.has_room_for(waiter.memory) || gives_way()) {
             return None;
         }
-        let (key, starts) = (key.clone(), answer.is_ok());
+        let (key, starts, is_first) = (key.clone(), answer.is_ok(), passed == 0);
         let caller = self.callers.get_mut(&uid)?;
         let lane = caller.lanes.get_mut(&key)?;
-        let ((_, arrival), waiter) = lane.pop_first()?;
-        caller.turns.serve(!lane.is_empty());
+        let ((_, arrival), waiter) = lane.remove_entry(&rank)?;
+        caller.turns.serve(&key, !lane.is_empty());
         if lane.is_empty() {
             caller.lanes.remove(&key);
         }
-        self.turns.serve(!caller.lanes.is_empty());
+        self.turns.serve(&uid, !caller.lanes.is_empty());
         self.waiting -= 1;
         if waiter.admit.send(answer).is_ok() && starts {
             self.running += 1;
             self.memory_reserved += waiter.memory;
-            self.has_woken_last = false;
+            self.has_woken_last &= !is_first;
             if waiter.has_terminal && self.capacity.terminals > 0 {
                 self.seats.0.insert(arrival, Place::new(waiter.memory).into());
             }
@@ -327,11 +363,12 @@ impl State {
         // The queue's next job lacks nothing but the memory that woken terminals have.
         let gives_way = self.has_woken_last
             && self.running < self.capacity.slots
-            && self.next_waiter().is_some_and(|(.., waiter)| {
+            && self.waiters().next().is_some_and(|(.., waiter)| {
                 self.memory_reserved - self.seats.woken_memory() + waiter.memory
                     <= self.capacity.memory
             });
-        self.seats.next(|place| place.growth() == 0 || !gives_way && self.fits(place.growth()))
+        let room = if gives_way { 0 } else { self.room_to_wake() };
+        self.seats.next(|place| place.growth() <= room && self.fits(place.growth()))
     }
 
     fn give_turn(&mut self) -> Option<()> {
@@ -398,14 +435,15 @@ impl Seat {
     }
 
     /// What a job that `needs` this much would be charged while idle. None where that would leave
-    /// an idle job no room to wake, even with nothing else running.
+    /// an idle job no room to wake, or take from the queue's own memory.
     pub fn idle_charge(&self, needs: u64) -> Option<u64> {
         let (state, limit) = (self.queue.0.borrow(), self.place.limit);
         let held = state.seats.dormant_memory();
         let is_roomy = held + limit <= state.capacity.idle_memory / UNHELD_SHARE;
         let charge = if is_roomy { limit } else { needs.min(limit) };
         let growth = state.seats.largest_growth().max(limit - charge);
-        (held + charge + growth <= state.capacity.memory).then_some(charge)
+        let woken = if self.stage() == Stage::First { state.seats.woken_memory() } else { 0 };
+        (held + charge + growth.max(woken) <= state.capacity.terminal_memory()).then_some(charge)
     }
 
     /// For a job that is throttled, and held to `charge`.

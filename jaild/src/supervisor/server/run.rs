@@ -8,6 +8,7 @@ use jaild_policy::{Call, Grant, Policy};
 use jaild_protocol::explain::Activity;
 use jaild_protocol::{Limits, OutputPolicy, frame};
 
+use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::client::Abort;
@@ -20,6 +21,8 @@ use super::jail::{Jail, JobFds, died};
 use super::output::Output;
 use super::plan::Plan;
 use super::queue::Seat;
+use super::spool::Unread;
+use super::sys;
 use super::terminal::Terminal;
 use super::verdict::{ExecFailure, Observed, Stop};
 
@@ -41,6 +44,7 @@ pub struct RunConfig<'a> {
     pub cores: usize,
     pub pair: Option<PairTallies>,
     pub seat: Option<Seat>,
+    pub unread: Unread<'a>,
 }
 
 struct Run<'a> {
@@ -55,6 +59,8 @@ struct Run<'a> {
     unconnected_input: Option<OwnedFd>,
     has_ended_input: bool,
     oom_alarm: Option<AsyncFd<OwnedFd>>,
+    brake_alarm: Option<AsyncFd<OwnedFd>>,
+    unread: Unread<'a>,
     clocks: Clocks,
     /// The cgroup's CPU time at the launch.
     cpu_at_launch: Duration,
@@ -81,7 +87,12 @@ pub async fn run(
     io: &mut ClientIo<'_>,
     config: RunConfig<'_>,
 ) -> Result<Observed, Abort> {
-    let RunConfig { plan, policy, limits, mut own_input, null, cores, pair, seat } = config;
+    let RunConfig { plan, policy, limits, mut own_input, null, cores, pair, seat, unread } = config;
+    let brake_alarm = jail.cgroup.brake_alarm().filter(|_| seat.is_some());
+    let brake_alarm = brake_alarm
+        .map(|alarm| sys::watch(alarm.try_clone_to_owned()?, Interest::PRIORITY))
+        .transpose()
+        .context("watch for memory events")?;
 
     if let Some(typed) = &plan.typed_input {
         if let Some(file) = own_input.take() {
@@ -103,6 +114,8 @@ pub async fn run(
     let cpu_at_launch = jail.launch(plan, own_input)?;
     let mut run = Run {
         oom_alarm: fds.oom_alarm,
+        brake_alarm,
+        unread,
         jail,
         plan,
         limits,
@@ -163,9 +176,10 @@ impl Run<'_> {
                 continue;
             }
             let [stdout, stderr] = &self.outputs;
-            // Slots bound how many jobs' unread output piles up, so the others wait for their readers.
-            let takes_output =
-                io.client.has_room() || self.idling.as_ref().is_none_or(Idling::has_first_slot);
+            // Slots bound how many jobs' unread output piles up, and the spool bounds that of the others.
+            let takes_output = self.idling.as_ref().is_none_or(Idling::has_first_slot)
+                || self.unread.note(io.client.unsent() as u64)
+                || io.client.has_room();
             tokio::select! {
                 heard = self.jail.init.recv() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
@@ -177,8 +191,9 @@ impl Run<'_> {
                             idling.note_reader(is_found, cost, self.jail)?;
                         }
                     }
-                    FromInit::Updated(done) => {
+                    FromInit::Updated { done, used } => {
                         if let Some(updates) = &mut io.updates {
+                            updates.note_disk_use(used);
                             updates.answer(done.map_err(Into::into), io.client)?;
                         }
                     }
@@ -186,12 +201,18 @@ impl Run<'_> {
                 },
                 () = tokio::time::sleep(wake.min(next_look).saturating_sub(now())) => {}
                 () = when_some(self.idling.as_ref().map(|idling| idling.seat.called())) => {}
-                alarm = when_some(self.oom_alarm.as_ref().map(wait_for_alarm)) => {
+                alarm = when_some(self.oom_alarm.as_ref().map(|it| wait_for_alarm(it, Interest::READABLE))) => {
                     alarm?;
                     if self.jail.cgroup.out_of_memory()?.is_some() {
                         self.stop(Stop::Memory)?;
                     } else if let (Some(idling), None) = (&mut self.idling, self.stopped) {
-                        idling.note_short_of_memory(self.jail)?;
+                        idling.note_short_of_memory();
+                    }
+                }
+                alarm = when_some(self.brake_alarm.as_ref().map(|it| wait_for_alarm(it, Interest::PRIORITY))) => {
+                    alarm?;
+                    if let (Some(idling), true) = (&mut self.idling, self.jail.cgroup.is_outgrowing_hold()?) {
+                        idling.note_short_of_memory();
                     }
                 }
                 arrived = stdout.arrival(), if takes_output => self.forward(arrived.map(|()| 0)?, io).await?,
@@ -415,8 +436,12 @@ impl Run<'_> {
     }
 }
 
-async fn wait_for_alarm(alarm: &AsyncFd<OwnedFd>) -> HostResult<()> {
-    alarm.readable().await.map(|mut ready| ready.clear_ready()).context("watch for OOM events")
+async fn wait_for_alarm(alarm: &AsyncFd<OwnedFd>, interest: Interest) -> HostResult<()> {
+    alarm
+        .ready(interest)
+        .await
+        .map(|mut ready| ready.clear_ready())
+        .context("watch for memory events")
 }
 
 /// The sentence of a capability that the job lacks, and that would let it run `command`.

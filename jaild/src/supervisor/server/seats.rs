@@ -77,6 +77,11 @@ impl Seats {
         woken.map(|place| place.limit).sum()
     }
 
+    /// The memory of all that have given up their first slot.
+    pub fn memory(&self) -> u64 {
+        self.dormant_memory() + self.woken_memory()
+    }
+
     /// The first in line of those that `may_go`.
     pub fn next(&self, may_go: impl Fn(&Place) -> bool) -> Option<Rc<Place>> {
         let line = self.0.values().filter_map(|place| match place.stage.get() {

@@ -66,6 +66,7 @@ async fn execute(
         cores: daemon.host.machine_cores,
         pair: None,
         seat: None,
+        unread: daemon.spool.unread(0, 0),
     };
     let socket =
         CallerSocket::new(socket.into(), &daemon.closer).context("connect the self-test")?;

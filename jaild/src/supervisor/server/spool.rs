@@ -1,7 +1,7 @@
 //! Counts the bytes that the daemon holds for clients: files on their way in, and output and
 //! files on their way out.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 
@@ -11,6 +11,8 @@ use jaild_protocol::{Refusal, RefusalCode};
 use rustix::fs::{MemfdFlags, memfd_create};
 
 const SMALL_UPLOAD: u64 = 256 << 10;
+/// The unread output of jobs without a slot may fill one part in this many of the spool.
+const UNREAD_SHARE: u64 = 4;
 
 /// A file in memory, for an upload.
 pub fn new_file() -> Result<File, Error> {
@@ -22,6 +24,14 @@ pub fn new_file() -> Result<File, Error> {
 pub struct Spool {
     /// By the caller's uid.
     held: RefCell<HashMap<u32, u64>>,
+    /// The part of that which is [`Unread`].
+    unread: Cell<u64>,
+}
+
+/// The output of a terminal that has given up its slot, which its client has yet to read.
+pub struct Unread<'a> {
+    lease: Lease<'a>,
+    capacity: u64,
 }
 
 /// Gives its bytes back when dropped.
@@ -74,6 +84,28 @@ impl Spool {
     pub fn charge(&self, uid: u32, bytes: u64) -> Lease<'_> {
         *self.held.borrow_mut().entry(uid).or_default() += bytes;
         Lease { spool: self, uid, bytes }
+    }
+
+    pub fn unread(&self, uid: u32, capacity: u64) -> Unread<'_> {
+        Unread { lease: self.charge(uid, 0), capacity }
+    }
+}
+
+impl Unread<'_> {
+    /// Takes its present size, and says whether it may grow.
+    pub fn note(&mut self, bytes: u64) -> bool {
+        let Lease { spool, uid, bytes: before } = self.lease;
+        if bytes != before {
+            spool.unread.set(spool.unread.get() - before + bytes);
+            self.lease = spool.charge(uid, bytes);
+        }
+        spool.unread.get() < self.capacity / UNREAD_SHARE && spool.used() < self.capacity
+    }
+}
+
+impl Drop for Unread<'_> {
+    fn drop(&mut self) {
+        self.note(0);
     }
 }
 

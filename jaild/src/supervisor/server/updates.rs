@@ -108,6 +108,12 @@ impl<'a> Updates<'a> {
         Ok(init.update(update.files.drain(..).map(Into::into).collect(), bytes.as_fd())?)
     }
 
+    /// What was overwritten, deleted or refused is no longer in the jail.
+    pub fn note_disk_use(&mut self, used: u64) {
+        let placed = self.placed.0.min(used);
+        self.placed = (placed, self.spool.charge(self.uid, placed));
+    }
+
     pub fn answer(&mut self, done: Result<(), Refusal>, client: &mut Client) -> Result<(), Abort> {
         self.current = None;
         match done {

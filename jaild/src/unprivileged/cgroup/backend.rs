@@ -25,13 +25,14 @@ pub trait Backend {
     fn cpu_time(&self, files: &Files) -> Result<Duration>;
     fn memory_peak(&self, files: &Files) -> Result<u64>;
     fn memory_now(&self, files: &Files) -> Result<u64>;
-    /// Lowers the limit to `bytes`, so that a job which outgrows `roomy` waits and is not killed.
+    /// The lowest hold that can't have failed any of the job's syscalls so far.
+    fn least_harmless_hold(&self, files: &Files) -> Result<u64>;
+    /// Makes a job wait once it is past `roomy`, at about `bytes`. It is not killed.
     fn hold_memory(&self, files: &Files, roomy: u64, bytes: u64) -> Result<()>;
     /// Undoes that, back to a limit of `bytes`.
     fn release_memory(&self, files: &mut Files, bytes: u64) -> Result<()>;
     /// Stops a job that has the least CPU quota, as nearly as can be, or undoes that.
     fn pause(&self, files: &Files, is_paused: bool) -> Result<()>;
-    fn oom_kills(&self, files: &Files) -> Result<u64>;
     fn out_of_memory(&self, files: &mut Files) -> Result<Option<LimitOwner>>;
 }
 

@@ -43,28 +43,27 @@ impl Backend for V2 {
         files.number(MEMORY_NOW)
     }
 
-    /// Above `memory.high` the kernel puts whoever allocates to sleep, for up to 2 s at a time.
-    fn hold_memory(&self, files: &Files, roomy: u64, bytes: u64) -> Result<()> {
-        files.write(MEMORY_BRAKE, roomy)?;
-        self.set_memory(files, bytes)
+    fn least_harmless_hold(&self, _files: &Files) -> Result<u64> {
+        Ok(0)
     }
 
-    fn release_memory(&self, files: &mut Files, bytes: u64) -> Result<()> {
-        self.set_memory(files, bytes)?;
-        files.write(MEMORY_BRAKE, "max")
+    /// Above `memory.high` the kernel puts whoever allocates to sleep, for 2 s at a time once the
+    /// job is a fifth over. `memory.max` stays, since meeting that would kill the job.
+    fn hold_memory(&self, files: &Files, roomy: u64, _bytes: u64) -> Result<()> {
+        set(files, MEMORY_BRAKE, &roomy.to_string())
+    }
+
+    fn release_memory(&self, files: &mut Files, _bytes: u64) -> Result<()> {
+        set(files, MEMORY_BRAKE, "max")
     }
 
     fn pause(&self, files: &Files, is_paused: bool) -> Result<()> {
-        files.write(FREEZE, u8::from(is_paused))
-    }
-
-    fn oom_kills(&self, files: &Files) -> Result<u64> {
-        files.field(MEMORY_EVENTS, "oom_kill")
+        set(files, FREEZE, if is_paused { "1" } else { "0" })
     }
 
     /// `oom_kill` counts victims, whoever ran short; `oom` counts the job's own limit alone.
     fn out_of_memory(&self, files: &mut Files) -> Result<Option<LimitOwner>> {
-        if self.oom_kills(files)? == 0 {
+        if files.field(MEMORY_EVENTS, "oom_kill")? == 0 {
             return Ok(None);
         }
         Ok(Some(if files.field(MEMORY_EVENTS, "oom")? > 0 {
@@ -73,4 +72,9 @@ impl Backend for V2 {
             LimitOwner::Host
         }))
     }
+}
+
+fn set(files: &Files, name: &str, value: &str) -> Result<()> {
+    files.write(name, value)?;
+    files.confirm(name, value)
 }

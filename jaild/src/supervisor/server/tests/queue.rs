@@ -79,6 +79,27 @@ fn small_jobs_do_not_starve_a_large_one() {
     assert!(queue.check(&claim(1, "", 0, 101)).unwrap_err().message.contains("never fit"));
 }
 
+fn idle_terminal(queue: &Queue, limit: u64) -> (Seat, Ticket) {
+    let mut ticket = queue.enter(Claim { has_terminal: true, ..claim(1, "", 0, limit) }).unwrap();
+    assert!(is_admitted(&mut ticket));
+    let seat = ticket.seat().unwrap();
+    seat.idle(seat.idle_charge(1).unwrap());
+    (seat, ticket)
+}
+
+#[test]
+fn woken_terminals_leave_memory_to_the_queue_and_a_job_that_waits_for_them_is_passed() {
+    let queue = queue(4, 10);
+    let lab = [30; 3].map(|limit| idle_terminal(&queue, limit));
+    lab.iter().for_each(|(seat, _)| seat.line_up(true));
+    assert_eq!(queue.load().memory_reserved, 61);
+    let mut large = queue.enter(claim(2, "", 0, 80)).unwrap();
+    let mut small = queue.enter(claim(2, "", 0, 25)).unwrap();
+    assert!(!is_admitted(&mut large) && is_admitted(&mut small));
+    drop((small, lab));
+    assert!(is_admitted(&mut large));
+}
+
 /// Seeded runs of jobs and terminals that come, go idle, wake and leave in any order.
 #[test]
 fn memory_is_never_overbooked_and_every_terminal_can_wake() {
@@ -120,6 +141,10 @@ fn memory_is_never_overbooked_and_every_terminal_can_wake() {
             }
             let load = queue.load();
             assert!(load.memory_reserved <= load.memory, "{load:?}");
+            let has_turn = |it: &&Seat| matches!(it.stage(), Stage::OnTurn);
+            let woken = started.iter().flat_map(|it| &it.0).filter(has_turn).map(Seat::limit);
+            assert!(woken.sum::<u64>() <= 75, "{load:?}");
+            assert!(queue.check(&claim(2, "", 0, 25)).is_ok(), "{load:?}");
             let is_in_line = |seat: &Seat| matches!(seat.stage(), Stage::InLine(_));
             let has_work = load.waiting > 0 || started.iter().flat_map(|it| &it.0).any(is_in_line);
             assert!(!has_work || load.running > 0, "all wait for each other: {load:?}");
