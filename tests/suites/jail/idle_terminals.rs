@@ -111,16 +111,13 @@ fn a_client_that_did_not_ask_hears_nothing_of_it() {
 }
 
 #[test]
-fn shells_prompts_and_debuggers_count_as_waiting() {
+fn shells_and_prompts_count_as_waiting() {
     let daemon = Daemon::start("slots = 1");
     for (argv, keys, answer) in [
         (&["bash", "--norc"][..], "echo $((6 * 7))\r", "42"),
         (&["python3", "-q"], "6 * 7\r", "42"),
-        (&["gdb", "-q", "-ex", "starti", "true"], "p 6 * 7\r", "= 42"),
     ] {
-        let mut job = job(argv, json!({}));
-        job["profile"] = json!("debug");
-        Terminal::open(&daemon, job).idle().types(keys).shows(answer).idle();
+        Terminal::open(&daemon, job(argv, json!({}))).idle().types(keys).shows(answer).idle();
     }
 }
 

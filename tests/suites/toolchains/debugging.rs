@@ -40,3 +40,13 @@ fn gdb_stops_at_a_breakpoint_and_reads_a_variable() {
     let run = debug("gdb -q -batch -ex 'break main' -ex 'run a b' -ex 'print argc' ./a.out");
     run.ok().check(run.out().ends_with("$1 = 3\n"), "the variable's value");
 }
+
+#[test]
+fn gdb_goes_idle_at_its_prompt_and_wakes_for_keys() {
+    let daemon = Daemon::start("");
+    let argv = ["gdb", "-q", "-ex", "starti", "-ex", "set confirm off", "true"];
+    let mut client = daemon.connect();
+    client.submit(json!({"argv": argv, "profile": "debug", "tty": true, "stdin": true}));
+    daemon.wait_for_load("idle", 1);
+    client.send('I', "quit 6 * 7\r").reply().has("exit_code", 42);
+}
