@@ -46,9 +46,23 @@ impl Bodies {
         caller: &Caller,
         body: Body,
     ) -> Result<(Vec<u8>, Reservation), ApiError> {
+        self.read_with_spare(caller, body, 0).await
+    }
+
+    /// A body of up to `spare` bytes is taken even where the memory is full.
+    pub async fn read_with_spare(
+        &self,
+        caller: &Caller,
+        body: Body,
+        spare: u64,
+    ) -> Result<(Vec<u8>, Reservation), ApiError> {
         let reservation = self.memory.reservation(caller);
         let announced = body.size_hint().lower();
-        self.resize(&reservation, announced)?;
+        let grow = |size| match size <= spare.min(self.max_body) {
+            true => Ok(()),
+            false => self.resize(&reservation, size),
+        };
+        grow(announced)?;
         let mut bytes = Vec::with_capacity(announced as usize);
         let mut chunks = body.into_data_stream();
         let mut deadline = Instant::now() + self.stall_timeout;
@@ -57,7 +71,7 @@ impl Bodies {
                 let message = "the request's body was cut off or badly chunked: send it again";
                 ApiError::new(RefusalCode::Malformed, message)
             })?;
-            self.resize(&reservation, announced.max((bytes.len() + chunk.len()) as u64))?;
+            grow(announced.max((bytes.len() + chunk.len()) as u64))?;
             bytes.extend_from_slice(&chunk);
             let earned = Duration::from_secs_f64(chunk.len() as f64 / SLOWEST_PACE as f64);
             deadline = (deadline + earned).min(Instant::now() + self.stall_timeout);

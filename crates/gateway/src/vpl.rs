@@ -39,6 +39,8 @@ use crate::listen::ConnectionState;
 
 /// A browser opens this to accept a certificate.
 const OK_PATHS: [&str; 4] = ["/OK", "/ok", "/Ok", "/oK"];
+/// `getresult` and `stop` fit in this. They free memory, so they must work when it is full.
+const SMALL_CALL: u64 = 4 << 10;
 const OK_PAGE: &str = "<!doctype html><html lang=en><title>OK</title><p>OK. Go back to Moodle.\n";
 const WRONG_URL: &str =
     "give Moodle's VPL the URL /vpl/KEY, with a key of this gateway, or /vpl if it has no keys\n";
@@ -81,7 +83,7 @@ async fn call(State(vpl): State<Arc<Vpl>>, request: Request) -> Result<Response,
     let Some(caller) = caller.filter(|_| head.method == Method::POST) else {
         return Ok((StatusCode::NOT_FOUND, WRONG_URL).into_response());
     };
-    let (body, held) = gateway.bodies.read(&caller, body).await?;
+    let (body, held) = gateway.bodies.read_with_spare(&caller, body, SMALL_CALL).await?;
     let parse = move || Ok((Call::parse(&body)?, held));
     let (Call { method, params, form }, held) = gateway.threads.run(&caller, parse).await?;
     let result = methods::answer(&vpl, &caller, &head.headers, &method, params, held).await?;

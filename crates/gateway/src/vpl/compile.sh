@@ -5,18 +5,18 @@ chmod -R go= . || exit
 choose_locale
 
 # Scripts that call these tools get the same results, sooner.
-if [ -f /program/tester ]; then
-    g++() {
-        if [ "$*" = "$(</program/tester.args)" ] &&
-            [ -z "${CPATH-}${CPLUS_INCLUDE_PATH-}${LIBRARY_PATH-}" ] &&
-            sha256sum --status -c /program/tester.sums 2>/dev/null; then
-            install -m 755 /program/tester .vpl_tester
-        else
-            command g++ "$@"
-        fi
-    }
-    export -f g++
-fi
+g++() {
+    if [ -f /program/tester ] && [ "$*" = "$(</program/tester.args)" ] &&
+        [ -z "${CPATH-}${CPLUS_INCLUDE_PATH-}${LIBRARY_PATH-}" ] &&
+        sha256sum --status -c /program/tester.sums 2>/dev/null; then
+        install -m 755 /program/tester .vpl_tester
+    elif [[ " $* " == *" -o .vpl_tester "* ]]; then
+        command g++ "$@" /program/whole_read.cpp -Wl,--wrap=read 2>/dev/null || command g++ "$@"
+    else
+        command g++ "$@"
+    fi
+}
+type -P g++ >/dev/null && export -f g++
 if [ -f /program/javac.sh ] && type -P javac >/dev/null; then
     # shellcheck source=/dev/null
     . /program/javac.sh

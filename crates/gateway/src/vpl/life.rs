@@ -157,10 +157,10 @@ impl Life {
         }
         let socket = socket.as_mut()?;
         self.tell(News::State("starting"));
-        let began = Instant::now();
+        let mut began = None;
         let ended = loop {
             match terminal::run(gateway, &self.task, &settings, &home, socket, &self.news).await {
-                Err(refusal) if is_worth_waiting(&refusal, began) => sleep(RETRY_PAUSE).await,
+                Err(refusal) if is_worth_waiting(&refusal, &mut began) => sleep(RETRY_PAUSE).await,
                 ended => break ended.transpose()?,
             }
         };
@@ -179,7 +179,10 @@ impl Life {
     ) -> Result<Result<Compiled, Exceeded>, Refusal> {
         let size =
             compiled.as_ref().ok().and_then(|it| it.home.as_ref()).map_or(0, |home| home.len());
-        let fits = self.task.memory.resize(size as u64, self.vpl.gateway.bodies.capacity);
+        // Students choose these sizes. Large homes leave room for small ones, and all for requests.
+        let capacity = self.vpl.gateway.bodies.capacity;
+        let quarters = if size as u64 > capacity / 64 { 1 } else { 3 };
+        let fits = self.task.memory.resize(size as u64, capacity / 4 * quarters);
         let full = "the files of running programs fill the gateway's --body-memory";
         fits.then_some(compiled).ok_or_else(|| Refusal::busy(full))
     }
@@ -188,7 +191,7 @@ impl Life {
     async fn in_turn<T: Send + 'static>(&self, spec: Spec, step: Step<T>) -> Result<T, Refusal> {
         let (gateway, caller) = (&self.vpl.gateway, &self.task.caller);
         let tester = self.vpl.testers.files(gateway, caller, &spec).await.unwrap_or_default();
-        let (inputs, began, mut faults) = (Arc::new((spec, tester)), Instant::now(), 0);
+        let (inputs, mut began, mut faults) = (Arc::new((spec, tester)), None, 0);
         loop {
             let (inputs, news, own) = (inputs.clone(), self.news.clone(), gateway.clone());
             let work = move |work: &mut Work| {
@@ -205,7 +208,7 @@ impl Life {
             let may_pass = refusal.kind == RefusalKind::Host
                 && refusal.code != RefusalCode::ToolchainMissing
                 && faults < TRIES_AFTER_FAULTS;
-            if !(may_pass || is_worth_waiting(&refusal, began)) {
+            if !(may_pass || is_worth_waiting(&refusal, &mut began)) {
                 return Err(refusal);
             }
             self.tell(News::State("starting"));
@@ -219,8 +222,10 @@ impl Life {
     }
 }
 
-fn is_worth_waiting(refusal: &Refusal, began: Instant) -> bool {
-    refusal.kind == RefusalKind::Busy && began.elapsed() < BUSY_PATIENCE
+/// `began` is the time of the first such refusal, so that the time in the queue does not count.
+fn is_worth_waiting(refusal: &Refusal, began: &mut Option<Instant>) -> bool {
+    refusal.kind == RefusalKind::Busy
+        && began.get_or_insert_with(Instant::now).elapsed() < BUSY_PATIENCE
 }
 
 fn apology(refusal: &Refusal) -> String {

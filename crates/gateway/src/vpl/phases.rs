@@ -14,6 +14,8 @@ use crate::daemon::Work;
 
 /// How VPL's scripts report a missing compiler. They go on to give the lowest mark.
 const MISSING_TOOL: &str = "The execution server needs to install";
+/// How the stock tester, GIOTES and test frameworks report a case that took too long.
+const TIMEOUT_WORDS: [&str; 4] = ["timeout", "time out", "timed out", "time limit"];
 
 pub struct Compiled {
     pub text: String,
@@ -126,7 +128,7 @@ fn execute(
     }
     // The tester times its cases by the clock, which runs on while other work has the cores.
     if outcome.starved_ms > (outcome.wall_ms / 4.0).max(500.0)
-        && text.to_lowercase().contains("timeout")
+        && TIMEOUT_WORDS.iter().any(|words| text.to_lowercase().contains(words))
     {
         let message = "the host is too busy to time the tests fairly";
         return Err(Refusal::new(RefusalCode::Starved, message));

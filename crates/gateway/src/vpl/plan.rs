@@ -69,6 +69,7 @@ pub fn compile(spec: &Spec, info: &DaemonInfo) -> Result<(Job, Files), Refusal> 
     let hidden = spec.hidden.iter().map(String::as_str).chain([ARCHIVE]);
     let hidden: String = hidden.flat_map(|name| ["./", name, "\n"]).collect();
     add_read_only(&mut files, "hidden", hidden.as_bytes())?;
+    add_whole_read(&mut files)?;
     if spec.contents.keys().any(|name| name.ends_with(".java")) {
         // A script's own options for the JVM might clash with these.
         let options = javac::options(javac::archive(info).as_deref());
@@ -112,6 +113,11 @@ pub fn execute(settings: &Settings, home_size: u64, keeps_only_end: bool, status
     ];
     limits.into_iter().for_each(|(limit, amount)| set(&mut job, limit, amount, status));
     job
+}
+
+/// Adds what every tester is linked with, shared or not.
+pub fn add_whole_read(files: &mut Files) -> Result<(), Refusal> {
+    add_read_only(files, "whole_read.cpp", include_bytes!("whole_read.cpp").as_slice())
 }
 
 /// Adds a file to `/program`.

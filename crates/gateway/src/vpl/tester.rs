@@ -21,7 +21,6 @@ use crate::state::Gateway;
 
 const COMPILER: &str = "g++";
 const OUTPUT: &str = ".vpl_tester";
-const WHOLE_READ: &[u8] = include_bytes!("whole_read.cpp");
 const MAX_TESTERS: usize = 32;
 const MAX_SIZE: usize = 4 << 20;
 /// Only the compiler itself is stamped, so this bounds how long an older library stays in use.
@@ -110,7 +109,7 @@ impl Recipe {
             [COMPILER, "/program/whole_read.cpp", "-Wl,--wrap=read"].map(String::from).to_vec();
         argv.extend_from_slice(&self.arguments);
         let mut files = spec::files(&self.sources, "")?;
-        plan::add_read_only(&mut files, "whole_read.cpp", WHOLE_READ)?;
+        plan::add_whole_read(&mut files)?;
         let mut job = plan::compiler(argv, &work.info.status);
         job.collect.push(OUTPUT.into());
         job.limits.set(Limit::Output, 1);

@@ -164,6 +164,10 @@ fn the_testers_last_read_gets_all_that_its_program_printed() {
         }"#;
     let mut request = marked(0);
     request["files"]["vpl_evaluate.cpp"] = tester.into();
+    assert_eq!(moodle().evaluate(request.clone())["execution"], "6000");
+    // With this flag it can't be shared.
+    let script = request["files"]["vpl_evaluate.sh"].as_str().unwrap();
+    request["files"]["vpl_evaluate.sh"] = script.replace("\tg++", "\tg++ -I.").into();
     assert_eq!(moodle().evaluate(request)["execution"], "6000");
 }
 

@@ -62,3 +62,19 @@ fn an_abandoned_task_is_killed_and_its_place_is_free_again() {
     daemon.wait_for_load("running", 0);
     assert_eq!(moodle.call("available", json!([]))["status"], "ready");
 }
+
+#[test]
+fn large_programs_on_terminals_leave_room_for_evaluations() {
+    let (moodle, _gateway, _daemon) = host("", &["--max-body", "1M", "--body-memory", "8M"]);
+    let large = || {
+        let mut request = running("echo up; read a", true);
+        request["files"]["vpl_run.sh"] =
+            "head -c 1500K /dev/urandom >big; cp program.sh vpl_execution".into();
+        moodle.start(request)
+    };
+    let (_monitor, mut terminal) = large().terminal();
+    terminal.until("up");
+    let said = large().monitor().rest();
+    assert!(said.contains("--body-memory"), "{said}");
+    assert_eq!(moodle.evaluate(marked(3))["execution"], "Grade :=>>3\n");
+}
