@@ -23,6 +23,7 @@ const CHANCE: &[&str] = &[
     "random", "rand(", "rand (", "rand_", "rand.", "rand::", "rand48", "rng", "shuf", "sample(",
     "runif", "rnorm", "uuid", "secrets", "hypothesis", "faker", "quickcheck", "proptest",
     "time(", "time (", "time.", "clock", "chrono", "now(", "today(", "millis(", "date(",
+    "timeout", "alarm(",
     "thread", "concurrent", "multiprocessing", "parallel", "fork(", "go func", "pragma omp",
 ];
 /// How much of a file is searched. A larger one is data.

@@ -120,9 +120,10 @@ fn a_build_reads_and_renames_large_data() {
         .with("reads/build.sh", "head -n1 big > made")
         .with("renames/build.sh", "mv big made")
         .with("writes/build.sh", "head -n1 <>big > made")
+        .with("finds/build.sh", "find big -type f | xargs -r head -n1 > made")
         .with("fails/build.sh", "false");
-    let scores = class.scores(["reads", "renames", "writes", "fails"]);
-    assert_eq!(scores, [1.0, 1.0, 1.0, 0.0].map(Some));
+    let scores = class.scores(["reads", "renames", "writes", "finds", "fails"]);
+    assert_eq!(scores, [1.0, 1.0, 1.0, 1.0, 0.0].map(Some));
 }
 
 #[test]

@@ -69,6 +69,7 @@ fn a_mark_that_may_depend_on_chance_or_load_is_not_spread() {
     for (class, source, verdict) in [
         (Class::new("checker = 'check.py'").with("a/check.py", checker), "echo 2", "accepted"),
         (Class::new(""), "echo 2 # $RANDOM", "accepted"),
+        (Class::new(""), "timeout 9 echo 2", "accepted"),
         (Class::new("limits = { wall = '50ms' }"), "sleep 9", "wall_time"),
         (Class::new(""), "echo 2; kill -SEGV $$", "signal"),
     ] {
@@ -165,4 +166,24 @@ fn a_hung_function_test_is_cut_short_and_counts_for_nothing() {
     assert_eq!(lines(&run.stdout)[0]["submission"], "quick.py");
     mark_of(&run, "slow.py").verdict("accepted");
     mark_of(&counted(&class, &daemon, "-j1 loads.py quick.py").0, "loads.py").verdict("accepted");
+}
+
+#[test]
+fn a_slow_run_among_several_for_one_case_is_never_cut() {
+    // Typed by the line it is quick and wrong. Typed by the word it is right, and far slower than the class.
+    let slow = r"import os, time
+words = []
+def ask():
+    os.write(1, b'n? ')
+    if not words:
+        words.extend(os.read(0, 99).split())
+        time.sleep(0.3 if len(words) == 1 else 0)
+    return int(words.pop(0))
+print(ask() + ask())";
+    let class = Class::new("prompts = 'ignore'")
+        .case("1", "1 2\n", "3\n")
+        .with("ada.py", "print(sum(map(int, input().split())))")
+        .with("ben.py", slow);
+    let (run, _) = counted(&class, &Daemon::start("slots = 1"), "-j1 ada.py ben.py");
+    mark_of(&run, "ben.py").has("score", 1);
 }

@@ -1,7 +1,6 @@
 //! The job that turns sources into a program: a language's compiler, or the course's own build.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::take;
 
 use jaild_protocol::client::{Connection, Files, Host, Request};
 use jaild_protocol::units::{MIB, format_size};
@@ -72,7 +71,8 @@ impl Recipe {
         connection: &mut Connection,
     ) -> Result<Files, PrepareError> {
         let mut request = Request { files, ..Request::new(job.clone()) };
-        request.files.extend(self.large.cheapest())?;
+        // A build could take links for files and still succeed, as `find -type f` does.
+        request.files.extend(&self.large.copies)?;
         let large = BTreeSet::from_iter(self.large.names().cloned());
         let mut run = |request: &Request| {
             let mut output = RunOutput::new(MAX_BUILT).ignoring(large.clone());
@@ -84,13 +84,6 @@ impl Recipe {
             ))
         };
         let (mut outcome, mut output) = run(&request)?;
-        if self.large.links.is_some() {
-            let has_kept_links = BTreeSet::from_iter(take(&mut outcome.not_collected)) == large;
-            if outcome.verdict != Verdict::Ok || !has_kept_links {
-                request.files.extend(&self.large.copies)?;
-                (outcome, output) = run(&request)?;
-            }
-        }
         if outcome.verdict == Verdict::Ok && !outcome.not_collected.is_empty() {
             let pack = format!("find . -type l -print0 | tar --null -T - -cf {LINKS}");
             request.job.argv[2] = format!("({}\n) && {pack}", job.argv[2]);

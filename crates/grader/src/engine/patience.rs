@@ -40,8 +40,8 @@ impl Patience {
         status: &Status,
         host: &mut Host,
     ) -> Result<CaseResult> {
-        // The checker's limits follow its partner's.
-        if checkers.is_interactive {
+        // These take several jobs, and a cut in one of them might not show in the result.
+        if checkers.is_interactive || case.framework().is_some() || case.ignores_prompts {
             return Ok(case.evaluate(prepared, checkers, host)?);
         }
         let wait = self.wait(&step);
