@@ -63,7 +63,7 @@ class Connection(Case):
         self.assertEqual((self.folder / "made").read_text(), "file input")
 
     def test_only_a_job_that_has_not_started_is_sent_again(self):
-        self.assertTrue(sh("true", socket=Impostor(b"", b"", frame(b"Z", b"new") + OK).socket).ok)
+        self.assertTrue(sh("true", socket=Impostor(b"", b"", frame(b"Y", b"new") + OK).socket).ok)
         for replies, connections in [([frame(b"S"), OK], 1), ([b""] * 6 + [OK], 6)]:
             impostor = Impostor(*replies)
             self.refused("host", "closed the connection", sh, "true", socket=impostor.socket)

@@ -109,7 +109,7 @@ fn output_and_files_are_captured_and_unknown_frames_ignored() {
     request.job.collect = vec!["out".into()];
     let peer = |mut peer: Peer| {
         peer.job();
-        peer.send(b'Z', "newer");
+        peer.send(b'Y', "newer");
         peer.send(frame::STDERR, b"\xff");
         peer.send(frame::COLLECTED_FOLDER, r#"{"name": "out"}"#);
         peer.send(frame::COLLECTED_FILE, r#"{"name": "out/0", "size": 0, "executable": false}"#);

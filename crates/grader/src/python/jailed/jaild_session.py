@@ -7,6 +7,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Callable
+from select import select
 from time import monotonic
 from typing import Any, NoReturn
 
@@ -71,8 +72,21 @@ class Session:
         self.process = os.getpid()
         # A forked child must come to `before_use`, since it would garble the parent's messages.
         os.register_at_fork(after_in_child=lambda: setattr(self.trial, "is_used", False))
-        refusal = Failure("unsendable", "A test's child process can't use the program.")
-        signal.signal(signal.SIGUSR2, lambda *_: self.trial.fail(refusal))
+        self.heard = os.pipe()
+        signal.signal(signal.SIGUSR2, self.refuse_child)
+
+    def refuse_child(self, *_: object) -> None:
+        os.write(self.heard[1], b".")
+        self.trial.fail(Failure("unsendable", "A test's child process can't use the program."))
+
+    def tell_parent(self) -> NoReturn:
+        """Repeats the signal, since Python misses one that comes just before it waits for a lock."""
+        for _ in range(OWN_SECONDS):
+            os.kill(self.process, signal.SIGUSR2)
+            if select(self.heard[:1], [], [], 1)[0]:
+                os.read(self.heard[0], 1)
+                break
+        os._exit(1)
 
     @property
     def is_lenient(self) -> bool:
@@ -103,8 +117,7 @@ class Session:
     def before_use(self, link: Client | None = None) -> None:
         trial = self.trial
         if os.getpid() != self.process:
-            os.kill(self.process, signal.SIGUSR2)
-            os._exit(1)
+            self.tell_parent()
         if link and link is not self.link:
             trial.fail(Failure("uncarriable", "The test uses an object from an earlier test."))
         if trial.is_dry:
