@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use jaild_policy::Policy;
 use jaild_protocol::client::{Captured, Connection, Engine, Request};
-use jaild_protocol::{FileSpec, Job, Limit, ProfileInfo, Refusal, RefusalKind, Status, Verdict};
+use jaild_protocol::{Job, Limit, ProfileInfo, Refusal, RefusalKind, Status, Verdict};
 
 use crate::finding::{CheckError, Result, failed, not_checked};
 use crate::probe_job::{Observation, PAYLOAD, PAYLOAD_NAME, ProbeJob, SCRIPT_NAME, syscall_of};
@@ -50,12 +50,9 @@ impl<'a> Runner<'a> {
 
     pub fn run(&mut self, probe: ProbeJob) -> Result<Observation> {
         let mut request = Request::new(self.job(&probe)?);
-        let mut program = FileSpec::file(PAYLOAD_NAME, 0);
-        program.program = true;
-        request.files.add(program, PAYLOAD).map_err(CheckError::Aborted)?;
+        request.files.add_program(PAYLOAD_NAME, PAYLOAD).map_err(CheckError::Aborted)?;
         if let Some(script) = probe.python {
-            let file = FileSpec::file(SCRIPT_NAME, 0);
-            request.files.add(file, script.as_bytes()).map_err(CheckError::Aborted)?;
+            request.files.add_bytes(SCRIPT_NAME, script.as_bytes()).map_err(CheckError::Aborted)?;
             request.job.imports.push("random".into());
         }
         let Captured { outcome, stdout, .. } = self.submit(&request)?;

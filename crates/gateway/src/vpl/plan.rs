@@ -1,10 +1,8 @@
 //! From a task to the jobs of its two phases.
 
-use std::sync::Arc;
-
 use jaild_protocol::client::Files;
 use jaild_protocol::units::{GIB, KIB, MIB};
-use jaild_protocol::{FileSpec, Job, Limit, OutputPolicy, Refusal, Status};
+use jaild_protocol::{Job, Limit, OutputPolicy, Refusal, Status};
 
 use super::spec::{Settings, Spec};
 use super::text::TAIL;
@@ -68,7 +66,7 @@ pub fn compile(spec: &Spec, info: &DaemonInfo) -> Result<(Job, Files), Refusal> 
     let mut files = spec.files.clone();
     let hidden = spec.hidden.iter().map(String::as_str).chain([ARCHIVE]);
     let hidden: String = hidden.flat_map(|name| ["./", name, "\n"]).collect();
-    add_read_only(&mut files, "hidden", hidden.as_bytes())?;
+    files.add_program("hidden", hidden.as_bytes())?;
     add_whole_read(&mut files)?;
     if spec.contents.keys().any(|name| name.ends_with(".java")) {
         // A script's own options for the JVM might clash with these.
@@ -77,7 +75,7 @@ pub fn compile(spec: &Spec, info: &DaemonInfo) -> Result<(Job, Files), Refusal> 
             r#"javac() {{ case $*${{JAVA_TOOL_OPTIONS-}}${{_JAVA_OPTIONS-}} in
                 *-J* | *-XX*) command javac "$@" ;; *) command javac {options} "$@" ;; esac; }}"#
         );
-        add_read_only(&mut files, "javac.sh", function.as_bytes())?;
+        files.add_program("javac.sh", function.as_bytes())?;
     }
     Ok((job, files))
 }
@@ -117,18 +115,7 @@ pub fn execute(settings: &Settings, home_size: u64, keeps_only_end: bool, status
 
 /// Adds what every tester is linked with, shared or not.
 pub fn add_whole_read(files: &mut Files) -> Result<(), Refusal> {
-    add_read_only(files, "whole_read.cpp", include_bytes!("whole_read.cpp").as_slice())
-}
-
-/// Adds a file to `/program`.
-pub fn add_read_only(
-    files: &mut Files,
-    name: &str,
-    bytes: impl Into<Arc<[u8]>>,
-) -> Result<(), Refusal> {
-    let mut file = FileSpec::file(name, 0);
-    file.program = true;
-    files.add(file, bytes)
+    files.add_program("whole_read.cpp", include_bytes!("whole_read.cpp").as_slice())
 }
 
 fn phase(script: &str, arguments: &[&str], settings: &Settings, status: &Status) -> Job {

@@ -118,9 +118,9 @@ impl Recipe {
         let tester = built.files.remove(OUTPUT).filter(|tester| tester.bytes.len() <= MAX_SIZE);
         let mut files = Files::default();
         if let Some(tester) = tester.filter(|_| built.outcome.verdict == Verdict::Ok) {
-            plan::add_read_only(&mut files, "tester", tester.bytes)?;
-            plan::add_read_only(&mut files, "tester.args", self.arguments.join(" ").as_bytes())?;
-            plan::add_read_only(&mut files, "tester.sums", self.sums.as_bytes())?;
+            files.add_program("tester", tester.bytes)?;
+            files.add_program("tester.args", self.arguments.join(" ").as_bytes())?;
+            files.add_program("tester.sums", self.sums.as_bytes())?;
         }
         Ok(files)
     }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::modules::Modules;
-use super::scripts::{Bytecode, STUDENT, Side, TESTER, add_program_file};
+use super::scripts::{Bytecode, STUDENT, Side, TESTER};
 use super::slack::Slack;
 use super::test_files::{TestFiles, mention};
 use super::{Helpers, Params, TestInputs, python_for};
@@ -218,7 +218,7 @@ impl PairRunner {
         job.imports.extend(side.imports());
         let mut request = Request { files: large.clone(), ..Request::new(job) };
         self.bytecode.add(side, &mut request.files)?;
-        add_program_file(&mut request.files, "plan.json", plan.as_bytes().into())?;
+        request.files.add_program("plan.json", plan.as_bytes())?;
         Ok(request)
     }
 

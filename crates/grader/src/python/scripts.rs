@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jaild_protocol::client::{Connection, Files, Request};
-use jaild_protocol::{FileSpec, Job, Limit, Refusal};
+use jaild_protocol::{Job, Limit, Refusal};
 use jaild_toolchain::{Language, SourceFile, sibling_job};
 
 use crate::Jails;
@@ -96,7 +96,7 @@ impl Bytecode {
         request.job.collect.push(CACHE.into());
         request.job.limits.set(Limit::Wall, jails.status.lowered(Limit::Wall, 60_000));
         for (name, text) in [SHARED, STUDENT_SCRIPTS, TESTER_SCRIPTS].concat() {
-            add_program_file(&mut request.files, name, text.as_bytes().into())?;
+            request.files.add_program(name, text.as_bytes())?;
         }
         let compiler = vec![SourceFile::new(COMPILER.0, COMPILER.1.as_bytes())];
         let made = python.program(connection, compiler)?.capture(connection, &request)?.files;
@@ -106,18 +106,12 @@ impl Bytecode {
     /// Adds one side's scripts and their bytecode to `/program`.
     pub fn add(&self, side: &Side, files: &mut Files) -> Result<(), Refusal> {
         for (name, text) in side.scripts.iter().chain(SHARED) {
-            add_program_file(files, name, text.as_bytes().into())?;
+            files.add_program(name, text.as_bytes())?;
             let prefix = format!("{CACHE}/{}", name.trim_end_matches("py"));
             for (name, bytes) in self.0.iter().filter(|(name, _)| name.starts_with(&prefix)) {
-                add_program_file(files, name, bytes.clone())?;
+                files.add_program(name, bytes.clone())?;
             }
         }
         Ok(())
     }
-}
-
-pub fn add_program_file(files: &mut Files, name: &str, bytes: Arc<[u8]>) -> Result<(), Refusal> {
-    let mut spec = FileSpec::file(name, 0);
-    spec.program = true;
-    files.add(spec, bytes)
 }

@@ -78,6 +78,11 @@ impl Files {
         self.add(FileSpec::file(name, 0), bytes)
     }
 
+    /// Adds a plain file to `/program`.
+    pub fn add_program(&mut self, name: &str, bytes: impl Into<Arc<[u8]>>) -> Result<(), Refusal> {
+        self.add(FileSpec { program: true, ..FileSpec::file(name, 0) }, bytes)
+    }
+
     /// Adds a file or an empty folder as `spec` describes it. The size is that of `bytes`.
     pub fn add(&mut self, mut spec: FileSpec, bytes: impl Into<Arc<[u8]>>) -> Result<(), Refusal> {
         let bytes = bytes.into();

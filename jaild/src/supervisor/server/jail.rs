@@ -161,10 +161,10 @@ impl Jail {
         launch: &Launch,
         snapshot: Option<Rc<Snapshot>>,
     ) -> Result<()> {
-        let snapshot = snapshot.filter(|snapshot| {
-            snapshot.is_outdated.set(snapshot.is_outdated.get() || snapshot.stamp != self.stamp);
-            !snapshot.is_outdated.get()
-        });
+        if let Some(stale) = snapshot.as_ref().filter(|snapshot| snapshot.stamp != self.stamp) {
+            stale.is_outdated.set(true);
+        }
+        let snapshot = snapshot.filter(|snapshot| !snapshot.is_outdated.get());
         let outputs = [fds.stdout.as_fd(), fds.stderr.as_fd()];
         self.runtime =
             Some(Runtime::start(&self.job, &self.cgroup, outputs, launch, snapshot).await?);

@@ -116,10 +116,9 @@ impl Runtime {
         let too_slow = |_| Err(Error::new(STEP, format_args!("it took over {limit:?}")));
         let ready = tokio::time::timeout(limit, ready).await.unwrap_or_else(too_slow);
         let is_restored = ready.as_ref().is_ok_and(|(_, greeting)| greeting[0] == RESTORED);
-        snapshot
-            .iter()
-            .filter(|_| !is_restored)
-            .for_each(|snapshot| snapshot.is_outdated.set(true));
+        if let Some(unfit) = snapshot.as_ref().filter(|_| !is_restored) {
+            unfit.is_outdated.set(true);
+        }
         let (loader, snapshot) = (ready?.0, snapshot.filter(|_| is_restored));
         let cpu_when_ready = cgroup.cpu_time()?;
         let own_start = cpu_when_ready.saturating_sub(cpu_before);
