@@ -87,6 +87,12 @@ build_bench() {
     done
 }
 
+# Builds one suite, and prints its path.
+test_program() {
+    cargo test --workspace --locked --test "$1" --no-run --message-format json |
+        sed -n 's|.*"executable":"\([^"]*/deps/'"$1"'-[^"]*\)".*|\1|p'
+}
+
 install_test_tools() {
     install_build_tools
     install_packages "${TEST_PACKAGES[@]}" "${TOOLCHAIN_PACKAGES[@]}" "${IMAGE_PACKAGES[@]}"
