@@ -3,6 +3,7 @@
 //! It needs no daemon and no root, and changes nothing. Features are tried or looked for, and
 //! never guessed from the kernel's version.
 
+mod apparmor;
 mod cgroups;
 mod check;
 mod fences;
@@ -37,6 +38,9 @@ pub struct Options {
     /// Print the checks as JSON
     #[arg(long)]
     json: bool,
+    /// Print the AppArmor profile that jaild needs on Ubuntu to run without root, and check nothing
+    #[arg(long, conflicts_with = "json")]
+    apparmor_profile: bool,
     /// Be the throw-away process that tries to enter new namespaces
     #[arg(long, hide = true)]
     try_namespaces: bool,
@@ -54,6 +58,9 @@ pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
         return namespaces::try_here();
     }
     reporting(options.json, |report| {
+        if options.apparmor_profile {
+            return report.print(&apparmor::profile()?).map(|()| 0);
+        }
         let diagnosis = examine(socket);
         let printed =
             if options.json { report.print_json(&diagnosis) } else { print(&diagnosis, report) };
@@ -63,9 +70,9 @@ pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
 
 fn examine(socket: Option<&Path>) -> Diagnosis {
     let (daemon, is_served) = daemon(socket);
-    let mut checks = vec![daemon, process::privileges()];
-    checks.extend([namespaces::kinds(), namespaces::trial(), namespaces::for_ordinary_users()]);
-    checks.extend([fences::landlock(), fences::seccomp()]);
+    let mut checks = vec![daemon, process::privileges(), namespaces::kinds()];
+    checks.extend(namespaces::trial());
+    checks.extend([namespaces::for_ordinary_users(), fences::landlock(), fences::seccomp()]);
     checks.extend(cgroups::checks());
     checks.extend([process::rlimits(), process::core_dumps()]);
     checks.extend(noise::checks());

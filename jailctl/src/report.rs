@@ -39,9 +39,14 @@ impl<'a> Report<'a> {
         let layout = textwrap::Options::new(PAGE_WIDTH)
             .initial_indent(&label)
             .subsequent_indent(&indent)
+            .word_separator(textwrap::WordSeparator::Custom(words))
             .word_splitter(textwrap::WordSplitter::NoHyphenation)
             .break_words(false);
         self.console.line(Channel::Stdout, textwrap::fill(&printable(text), layout).trim_end())
+    }
+
+    pub fn print(&mut self, text: &str) -> Result<(), Refusal> {
+        self.console.line(Channel::Stdout, text.trim_end())
     }
 
     /// Prints rows in left-aligned columns, with control characters escaped.
@@ -98,4 +103,14 @@ pub fn to_json(value: &impl Serialize) -> Result<String, Refusal> {
         }
     }
     Ok(safe)
+}
+
+/// A command in backticks counts as one word, so that it stays on one line and can be copied.
+fn words(line: &str) -> Box<dyn Iterator<Item = textwrap::core::Word<'_>> + '_> {
+    let mut is_quoted = false;
+    let ends_word = move |letter| {
+        is_quoted ^= letter == '`';
+        letter == ' ' && !is_quoted
+    };
+    Box::new(line.split_inclusive(ends_word).map(textwrap::core::Word::from))
 }

@@ -8,9 +8,10 @@ import subprocess
 import time
 import unittest
 from pathlib import Path
+from typing import Any
 
 MANUAL = Path(__file__).resolve().parents[2] / "docs"
-PATIENCE = 120
+PATIENCE = 120 * int(os.environ.get("JAILD_TEST_TIME_SCALE", "1"))
 LAYERS = {"namespace", "mount", "cgroup", "identity", "landlock", "seccomp"}
 
 if not Path("/run/guest/job").exists():
@@ -64,12 +65,17 @@ def unpacked():
     return "/opt/jaild/usr/bin"
 
 
+def doctor_checks(report: str) -> dict[str, Any]:
+    """The checks of `jailctl doctor --json`, by name."""
+    return {check["name"]: check for check in json.loads(report)["checks"]}
+
+
 class Case(unittest.TestCase):
     maxDiff = None
 
-    def documented(self, page):
-        """The commands of the blocks that a page of the manual marks as this test's."""
-        name = self.id().rpartition(".")[2]
+    def documented(self, page, name=None):
+        """The commands of the blocks that a page of the manual marks as this test's, or the named one's."""
+        name = name or self.id().rpartition(".")[2]
         text = (MANUAL / page).read_text()
         blocks = re.findall(rf"^```sh test=\S+::{name}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
         self.assertTrue(blocks, f"{page} marks no block for {name}")

@@ -12,6 +12,7 @@ mod profile;
 mod rule;
 mod source;
 mod table;
+pub mod uids;
 mod warm;
 
 pub use action::{Call, SeccompAction, SyscallPolicy};

@@ -4,6 +4,7 @@
 
 #[cfg(feature = "client")]
 pub mod client;
+pub mod cures;
 pub mod explain;
 mod folders;
 pub mod frame;
@@ -35,6 +36,9 @@ pub const DEFAULT_SOCKET: &str = "/run/jaild/jaild.sock";
 
 /// The config that the daemon reads, where it exists.
 pub const DEFAULT_CONFIG: &str = "/etc/jaild/jaild.toml";
+
+/// The cgroup to which a daemon moves a container's processes, below the container's own.
+pub const CONTAINER_LEAF: &str = "/container-processes";
 
 /// The exit status for whatever is not the job's fault.
 pub const EXIT_REFUSED: u8 = 71;

@@ -6,7 +6,7 @@ use cgroups_rs::fs::cgroup::get_cgroups_relative_paths;
 use cgroups_rs::fs::hierarchies::{V1, V2, is_cgroup2_unified_mode};
 use cgroups_rs::fs::{Controllers, Hierarchy};
 use jaild_protocol::units::format_size;
-use jaild_protocol::{Limit, LimitSet};
+use jaild_protocol::{CONTAINER_LEAF, Limit, LimitSet, cures};
 use rustix::fs::{Access, access};
 
 use super::check::Check;
@@ -45,7 +45,8 @@ pub fn checks() -> Vec<Check> {
 
 /// This process's cgroup for a v1 controller, or on v2 for the empty name.
 fn membership(controller: &str) -> Option<PathBuf> {
-    get_cgroups_relative_paths().ok()?.remove(controller).map(PathBuf::from)
+    let path = get_cgroups_relative_paths().ok()?.remove(controller)?;
+    Some(Path::new("/").join(path.trim_end_matches(CONTAINER_LEAF)))
 }
 
 /// The first controller that a v2 cgroup would need, and does not have.
@@ -154,16 +155,13 @@ impl Layout {
 
     fn delegation(&self) -> Check {
         let check = Check::named("delegation");
-        let Some(obstacle) = self.obstacle() else {
+        let Some((obstacle, cure)) = self.obstacle() else {
             return check
                 .ok(format!("jaild can make its cgroups in {}.", self.memory.own.display()));
         };
         let hint = match (self.is_v2, is_root()) {
             (true, _) if has_systemd() => return self.scope_from_systemd(),
-            (true, _) => {
-                "Start a daemon alone in a writable cgroup that has the memory, pids and cpu controllers."
-            }
-            (false, true) => "Mount the cgroup file system writable.",
+            (true, _) | (false, true) => &format!("{cure}."),
             (false, false) => {
                 "Use sudo, or a jaild that runs as root. Without root it needs cgroup v2 and systemd."
             }
@@ -171,26 +169,29 @@ impl Layout {
         check.problem(obstacle, hint)
     }
 
-    /// Why jaild could not stay in this process's cgroup.
-    fn obstacle(&self) -> Option<String> {
+    /// Why jaild could not stay in this process's cgroup, and the cure.
+    fn obstacle(&self) -> Option<(String, &'static str)> {
         let places = [&self.memory, &self.pids, &self.cpu, &self.cpu_accounting];
         if let Some(place) = places.iter().find(|place| !place.is_writable()) {
-            return Some(format!("This user can't write the cgroup {}.", place.own.display()));
+            let finding = format!("This user can't write the cgroup {}.", place.own.display());
+            return Some((finding, cures::CGROUP_READ_ONLY));
         }
         if !self.is_v2 {
             return None;
         }
         let own = &self.memory.own;
         if let Some(controller) = lacking_controller(own) {
-            return Some(format!(
-                "The {controller} controller is not delegated to {}.",
-                own.display()
-            ));
+            let finding =
+                format!("The {controller} controller is not delegated to {}.", own.display());
+            return Some((finding, cures::CGROUP_CONTROLLERS));
         }
-        let is_shared = read(own.join("cgroup.procs")).is_some_and(|pids| pids.contains('\n'));
+        let pids = read(own.join("cgroup.procs")).unwrap_or_default();
+        // jaild moves a container's own processes aside.
+        let is_container = !has_systemd() && pids.lines().any(|pid| pid == "1");
         // Only the root cgroup, which has no type, can both hold processes and hand controllers down.
-        (is_shared && own.join("cgroup.type").exists())
-            .then(|| format!("Other processes share the cgroup {}.", own.display()))
+        (pids.contains('\n') && !is_container && own.join("cgroup.type").exists()).then(|| {
+            (format!("Other processes share the cgroup {}.", own.display()), cures::CGROUP_SHARED)
+        })
     }
 
     fn scope_from_systemd(&self) -> Check {

@@ -1,11 +1,12 @@
 //! What a jaild started from here would inherit: rights, uids, rlimits and the core dump handler.
 
-use jaild_protocol::{Limit, LimitSet};
+use jaild_policy::uids;
+use jaild_protocol::{Limit, LimitSet, cures};
 use rustix::process::{Resource, geteuid, getrlimit};
 use rustix::thread::{CapabilitySet, capabilities};
 
 use super::check::Check;
-use super::kernel_files::{read, sysctl};
+use super::kernel_files::sysctl;
 
 const NEEDED: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::SYS_CHROOT)
@@ -15,10 +16,6 @@ const NEEDED: CapabilitySet = CapabilitySet::SYS_ADMIN
     .union(CapabilitySet::CHOWN)
     .union(CapabilitySet::DAC_OVERRIDE)
     .union(CapabilitySet::KILL);
-
-/// The default of `first_uid`, and how many uids a daemon takes from there.
-const FIRST_UID: u64 = 0x7000_0000;
-const UID_COUNT: u64 = 4096;
 
 pub fn is_root() -> bool {
     geteuid().is_root()
@@ -33,25 +30,23 @@ pub fn privileges() -> Check {
     if !is_root() {
         return check.ok("An ordinary user: a jaild started from here gives every job this uid.");
     }
-    let missing: Vec<_> =
-        NEEDED.difference(held()).iter_names().map(|(name, _)| format!("CAP_{name}")).collect();
+    let missing: Vec<_> = NEEDED.difference(held()).iter_names().map(|(name, _)| name).collect();
     if !missing.is_empty() {
         return check.problem(
-            format!("This root lacks {}.", missing.join(", ")),
-            "Give the container or the systemd unit these capabilities, or run jaild on the host.",
+            format!("This root lacks CAP_{}.", missing.join(", CAP_")),
+            format!(
+                "Give the systemd unit these capabilities. In Docker or Podman, add `--cap-add {}`.",
+                missing.join(" --cap-add ")
+            ),
         );
     }
-    let has_range = |line: &str| {
-        let numbers: Vec<u64> = line.split_whitespace().flat_map(str::parse).collect();
-        matches!(numbers[..], [first, _, count] if first <= FIRST_UID && FIRST_UID + UID_COUNT <= first + count)
-    };
-    if read("/proc/self/uid_map").is_some_and(|map| !map.lines().any(has_range)) {
+    if let (first, false) = uids::default_first() {
         return check.problem(
-            format!("This container has no uids from {FIRST_UID} on, which jobs get by default."),
             format!(
-                "Run a daemon, with `first_uid` in jaild.toml at the start of {UID_COUNT} unused \
-                 uids from /proc/self/uid_map."
+                "This container has no {} uids from {first} on, which jobs get by default.",
+                uids::COUNT
             ),
+            format!("{}.", cures::UIDS),
         );
     }
     check.ok("Root, with the capabilities and the uids that jaild needs.")

@@ -2,6 +2,7 @@
 
 use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::{fsutil, log, sys};
+use jaild_protocol::cures;
 use nix::sched::{CloneFlags, unshare};
 use nix::sys::personality::{self, Persona};
 use rustix::fs::{CWD, Mode};
@@ -22,9 +23,6 @@ const NEEDED: CapabilitySet = CapabilitySet::SYS_ADMIN
 /// A job would inherit these, and fail at a limit that no result shows.
 const MUST_BE_UNLIMITED: [(Resource, &str); 4] =
     [(Resource::Cpu, "-t"), (Resource::Fsize, "-f"), (Resource::Data, "-d"), (Resource::As, "-v")];
-
-pub const USER_NAMESPACE_HINT: &str = "Allow user namespaces (sysctl user.max_user_namespaces, and the other \
-     user.max_*_namespaces); a container needs CAP_SYS_ADMIN and no seccomp profile that forbids them";
 
 pub fn prepare_process() -> Result<()> {
     sys::reset_signals(true).context("reset signal actions")?;
@@ -49,7 +47,7 @@ pub fn prepare_process() -> Result<()> {
     let held = thread::capabilities(None).context("read the daemon's capabilities")?.effective;
     if let Some((missing, _)) = NEEDED.difference(held).iter_names().next() {
         return Err(Error::new("build jails", format_args!("this root lacks CAP_{missing}")).hint(
-            "Give the container or the systemd unit that capability, or run jaild on the host",
+            format_args!("Give the systemd unit that capability. In Docker or Podman, add `--cap-add {missing}`"),
         ));
     }
     keep_capabilities_on_setuid()
@@ -105,11 +103,9 @@ pub fn enter_own_user_namespace() -> Result<()> {
     let (uid, gid) = (geteuid().as_raw(), getegid().as_raw());
     unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNS)
         .context("create a user namespace")
-        .and_then(|()| fsutil::write(CWD, "/proc/self/setgroups", "deny"))
+        .hint(cures::ROOTLESS_NAMESPACES)?;
+    fsutil::write(CWD, "/proc/self/setgroups", "deny")
         .and_then(|()| fsutil::write(CWD, "/proc/self/uid_map", &format!("{uid} {uid} 1")))
         .and_then(|()| fsutil::write(CWD, "/proc/self/gid_map", &format!("{gid} {gid} 1")))
-        .hint(ROOTLESS_HINT)
+        .hint(cures::POWERLESS_NAMESPACE)
 }
-
-const ROOTLESS_HINT: &str = "This host keeps user namespaces from ordinary users (sysctl user.max_user_namespaces, \
-     kernel.unprivileged_userns_clone or kernel.apparmor_restrict_unprivileged_userns): have root allow them, or use a jaild that runs as root";

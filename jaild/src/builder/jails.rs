@@ -9,6 +9,7 @@ use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::handover::Handover;
 use jaild::common::request::{Built, Folder, JailId, PassedId};
 use jaild::common::{fsutil, log};
+use jaild_protocol::cures;
 use nix::sched::{CloneFlags, setns};
 use rustix::fs::{CWD, Gid, Mode, OFlags, Uid, fchmod, fchown};
 use rustix::io::Errno;
@@ -18,12 +19,11 @@ use rustix::thread::{CapabilitySet, set_thread_res_gid, set_thread_res_uid};
 
 use crate::cgroup::tree::{JobFiles, Tree};
 use crate::child;
-use crate::host::USER_NAMESPACE_HINT;
 use crate::network::NetworkTemplate;
 use crate::passed::FolderHelpers;
 use crate::program::{Program, keep_across_exec};
 use crate::templates::Template;
-use crate::uids::{JailUids, UID_HINT, Uids};
+use crate::uids::{JailUids, Uids};
 
 /// What init starts with. They hold only in the jail's own user namespace.
 const INIT_CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
@@ -117,7 +117,7 @@ impl<'a> Jails<'a> {
         self.alive.insert(init, (id, uids));
         let groups = mounts.as_ref().map_or(0, |mounts| mounts.groups);
         let process = fsutil::open_folder(CWD, &format!("/proc/{}", init.as_raw_nonzero()))?;
-        write_id_maps(&process, self.uids.as_ref().zip(uids), groups).hint(UID_HINT)?;
+        write_id_maps(&process, self.uids.as_ref().zip(uids), groups).hint(cures::UIDS)?;
         // Where the host runs out of memory, jails go before the daemon and other services.
         fsutil::write(&process, "oom_score_adj", "1000")?;
 
@@ -173,12 +173,12 @@ impl<'a> Jails<'a> {
         let init = uids
             .map_or(Ok(()), |uids| set_ids(Uid::from_raw(uids.init), Gid::from_raw(uids.init)))
             .context("take a jail's uid")
-            .hint(UID_HINT)
+            .hint(cures::UIDS)
             .and_then(|()| {
                 let prepare = || keep_across_exec(INIT_CAPABILITIES);
                 (self.init_program.spawn(c"jaild-init", namespaces, channel, prepare))
                     .context("create a jail's user, pid and mount namespaces")
-                    .hint(USER_NAMESPACE_HINT)?
+                    .hint(cures::NAMESPACES)?
             });
         // A builder that is stuck in either state must not go on.
         set_ids(own_uid, own_gid).expect("the builder takes its own ids back");
@@ -236,7 +236,7 @@ fn job_pipe(uids: Option<JailUids>) -> Result<(OwnedFd, OwnedFd)> {
     if let Some(JailUids { job, .. }) = uids {
         fchown(ends.0.as_fd(), Some(Uid::from_raw(job)), Some(Gid::from_raw(job)))
             .context("give a pipe to the job")
-            .hint(UID_HINT)?;
+            .hint(cures::UIDS)?;
     }
     Ok(ends)
 }
@@ -248,7 +248,7 @@ fn output_pipe(uids: Option<JailUids>) -> Result<(OwnedFd, OwnedFd)> {
     fchmod(&ends.0, Mode::from_raw_mode(0o666))
         .and_then(|()| fchown(&ends.0, init.map(Uid::from_raw), init.map(Gid::from_raw)))
         .context("give a pipe to the jail")
-        .hint(UID_HINT)?;
+        .hint(cures::UIDS)?;
     Ok(ends)
 }
 

@@ -7,12 +7,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use jaild::common::credentials::{empty_bounding_set, switch_user};
 use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::{fsutil, sys};
+use jaild_protocol::cures;
 use nix::sched::CloneFlags;
 use rustix::fs::{CWD, OFlags};
 use rustix::process::Pid;
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-
-use crate::uids::UID_HINT;
 
 pub const SUPERVISOR: &str = "jaild-supervisor";
 pub const INIT: &str = "jaild-init";
@@ -106,5 +105,5 @@ pub fn keep_across_exec(kept: CapabilitySet) -> Result<()> {
 pub fn drop_root(uid: Option<u32>, kept: CapabilitySet) -> Result<()> {
     keep_across_exec(kept)?;
     empty_bounding_set()?;
-    uid.map_or(Ok(()), |uid| switch_user(uid, 0)).hint(UID_HINT)
+    uid.map_or(Ok(()), |uid| switch_user(uid, 0)).hint(cures::UIDS)
 }

@@ -10,14 +10,13 @@ use jaild::common::mount::{
 use jaild::common::query::{Bind, RootSpec};
 use jaild::common::{fsutil, sys};
 use jaild_policy::paths::{self, Rights};
-use jaild_protocol::name;
+use jaild_protocol::{cures, name};
 use nix::sched::CloneFlags;
 use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, mkdirat, symlinkat};
 use rustix::io::Errno;
 use rustix::mount::{MountAttrFlags, MountPropagationFlags, mount_change};
 
 use crate::child::run_in_child;
-use crate::host::USER_NAMESPACE_HINT;
 
 /// Returns the mount namespace.
 pub fn build(spec: &RootSpec) -> Result<OwnedFd> {
@@ -30,19 +29,19 @@ pub fn build(spec: &RootSpec) -> Result<OwnedFd> {
     let namespaces =
         CloneFlags::CLONE_NEWNS | CloneFlags::CLONE_NEWPID | CloneFlags::CLONE_NEWCGROUP;
     run_in_child("build the jails' root", namespaces, || enter(spec), |_| Ok(()))
-        .hint(USER_NAMESPACE_HINT)?
+        .hint(cures::NAMESPACES)?
 }
 
 fn enter(spec: &RootSpec) -> Result<OwnedFd> {
     let namespace = fsutil::open(CWD, "/proc/self/ns/mnt", OFlags::RDONLY)?;
     mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
-        .context("detach from the host's mounts")?;
+        .context("detach from the host's mounts")
+        .hint(cures::MOUNTS_FORBIDDEN)?;
     let binds =
         spec.binds.iter().map(|it| Ok((&it.path, bind(it)?))).collect::<Result<Vec<_>>>()?;
     let image_etc = spec.image_etc.as_deref().map(bind_folder).transpose()?;
     let markers = cgroup_markers(&spec.cgroup_markers)?;
-    let proc =
-        new_filesystem("proc", &[], NOSUID_NODEV).hint("In a container, leave /proc unmasked")?;
+    let proc = new_filesystem("proc", &[], NOSUID_NODEV).hint(cures::MASKED_PROC)?;
 
     // Any folder will do to work in, now that all that is needed of the host is held.
     let root = new_filesystem("tmpfs", &[("mode", "0755"), ("size", "1m")], NOSUID_NODEV)?;
@@ -61,7 +60,7 @@ fn enter(spec: &RootSpec) -> Result<OwnedFd> {
     for (path, mount) in binds {
         attach(mount, &root, &path[1..])?;
     }
-    switch_root(&root).hint("jaild can't run in a chroot, or from an initramfs")?;
+    switch_root(&root).hint(cures::NO_ROOT_SWITCH)?;
     Ok(namespace)
 }
 

@@ -17,8 +17,6 @@ const RANGE_LENGTH: u32 = 4096;
 pub const SHARED_GROUPS: u32 = 64;
 const MAX_DAEMONS: u32 = 4096;
 
-pub const UID_HINT: &str = "Set `first_uid` in jaild.toml to the start of 4096 unused uids that exist here (see /proc/self/uid_map). The uid 65533 must exist too";
-
 /// Each is also the gid.
 #[derive(Debug, Clone, Copy)]
 pub struct JailUids {

@@ -155,7 +155,7 @@ fn create_namespaces() -> Result<()> {
     namespaces.set(CloneFlags::CLONE_NEWUTS, Layer::UtsNamespace.applies());
     unshare(namespaces)
         .context("create net, ipc and uts namespaces")
-        .hint("Raise the user.max_*_namespaces sysctls; on Ubuntu, run jaild as root or allow it user namespaces in AppArmor")?;
+        .hint(jaild_protocol::cures::NAMESPACES)?;
     if Layer::UtsNamespace.applies() {
         rustix::system::sethostname(HOSTNAME.as_bytes())
             .and_then(|()| rustix::system::setdomainname(b"(none)"))

@@ -8,6 +8,7 @@ use jaild::common::mount::{NOSUID_NODEV, attach, clone_mount, mount_flags, new_f
 use jaild::common::{fsutil, sys};
 use jaild::unprivileged::sandbox::{CONTROLLER_LIST, SandboxConfig};
 use jaild_policy::paths::{MQUEUE, PROC, PTS, Rights};
+use jaild_protocol::cures;
 use rustix::fs::CWD;
 use rustix::mount::{MountAttrFlags, MoveMountFlags, move_mount};
 
@@ -23,7 +24,7 @@ pub fn attach_at(mount: impl AsFd, place: impl AsFd) -> Result<()> {
 /// A `/proc` that shows only the job's own processes.
 pub fn mount_proc(sandbox: &SandboxConfig) -> Result<()> {
     let proc = new_filesystem("proc", &[("hidepid", "invisible")], NOSUID_NODEV)
-        .hint("In a container, leave /proc unmasked; on Ubuntu, run jaild as root or allow it user namespaces in AppArmor")?;
+        .hint(cures::MASKED_PROC)?;
     attach(&proc, CWD, PROC)?;
     // The filter forbids nested user namespaces too; this holds even without it.
     let nesting = "sys/user/max_user_namespaces";

@@ -35,7 +35,7 @@ pub struct Config {
     pub memory: Option<u64>,
     pub terminals: Option<usize>,
     pub idle_memory: Option<u64>,
-    pub first_uid: u32,
+    pub first_uid: Option<u32>,
     pub cpu_affinity: Option<Vec<usize>>,
     pub pin_cores: bool,
     pub workspaces: bool,
@@ -148,8 +148,7 @@ impl Config {
             memory: size(&file.memory)?,
             terminals: count(&file.terminals, 0..=MAX_SLOTS)?,
             idle_memory: size(&file.idle_memory)?,
-            first_uid: count(&file.first_uid, 1002..=0x7f00_0000)?
-                .map_or(0x7000_0000, |uid| uid as u32),
+            first_uid: count(&file.first_uid, 1002..=0x7f00_0000)?.map(|uid| uid as u32),
             socket: file.socket.map(Spanned::into_inner),
             cpu_affinity: (file.cpu_affinity.as_ref())
                 .map(|list| {

@@ -102,6 +102,7 @@ fn a_missing_layer_is_a_problem() {
 fn a_root_with_too_little_is_a_problem() {
     let run = doctor("", "setpriv --bounding-set=-setuid");
     assert_finds(&run, "privileges", "problem", "CAP_SETUID");
+    assert_finds(&run, "privileges", "problem", "`--cap-add SETUID`");
     assert_finds(&doctor("", "unshare --map-root-user"), "privileges", "problem", "first_uid");
     let limited =
         |limit| doctor("", &format!("prlimit {limit} setpriv --bounding-set=-sys_resource"));
@@ -116,6 +117,21 @@ fn restrictions_on_namespaces_are_named() {
     assert_finds(&run, "namespaces", "problem", "sysctl user.max_net_namespaces=");
     assert_finds(&run, "rootless", "ok", "Root is not affected");
     assert_finds(&doctor("fake /proc/keys ''", NOBODY), "rootless", "problem", "/proc/keys");
+}
+
+#[test]
+fn the_apparmor_profile_is_for_the_jaild_that_would_start() {
+    let print = |script| jailctl_after(script, "", &["doctor", "--apparmor-profile"]);
+    let place = |folder| {
+        format!(
+            "mkdir '{folder}'; cd '{folder}'; touch jaild jailctl; chmod +x jaild; mount --bind ../jailctl jailctl"
+        )
+    };
+    let (plain, pattern) = (place("my tools"), place("any*"));
+    let run = print(&plain);
+    let attaches = run.out().contains(".my.tools.jaild \"/") && !run.out().contains("/usr/sbin");
+    run.exits(0).check(attaches && run.out().contains("/my tools/jaild\" flags"), "its own path");
+    print(&pattern).exits(71).prints("").complains("special to AppArmor");
 }
 
 #[test]

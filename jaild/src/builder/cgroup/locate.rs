@@ -5,6 +5,7 @@ use rustix::fs::CWD;
 use jaild::common::cgroup::{Version, v1, v2};
 use jaild::common::error::{Error, Result};
 use jaild::common::fsutil;
+use jaild_protocol::CONTAINER_LEAF;
 
 /// The daemon's own cgroup in one hierarchy.
 #[derive(Debug, PartialEq, Eq)]
@@ -45,7 +46,7 @@ fn locate(membership: &str, mounts: &str) -> Result<(Version, Vec<Location>)> {
             };
             let below = std::path::Path::new(cgroup).strip_prefix(root).ok().filter(|_| fits)?;
             let path = format!("{point}/{}", below.display());
-            Some((point, path.trim_end_matches('/').to_owned()))
+            Some((point, path.trim_end_matches('/').trim_end_matches(CONTAINER_LEAF).to_owned()))
         })
     };
     let mut locations: Vec<Location> = Vec::new();

@@ -15,6 +15,7 @@ use jaild::common::cgroup::{ANCESTOR_PIDS, Version, v1, v2};
 use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::request::JailId;
 use jaild::common::{fsutil, log};
+use jaild_protocol::cures;
 
 const PREFIX: &str = "jaild-";
 /// How long a cgroup may take to empty once its processes have been killed.
@@ -76,9 +77,8 @@ impl Tree {
                 self.moved = delegate::claim(own.as_fd(), &location.path, in_scope)?;
             }
             sweep(own.as_fd())?;
-            let (name, jobs) = create_locked(own.as_fd(), &location.path).hint(
-                "Run jaild as root, with a writable cgroup file system; without root it needs cgroup v2 and systemd",
-            )?;
+            let (name, jobs) =
+                create_locked(own.as_fd(), &location.path).hint(cures::CGROUP_READ_ONLY)?;
             self.hierarchies.push(Hierarchy { location, own, name, jobs });
         }
         let jobs = &self.hierarchies[0].jobs;

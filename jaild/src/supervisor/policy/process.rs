@@ -132,7 +132,7 @@ impl<'a> Server<'a> {
         let daemon = DaemonConfig {
             socket: makes_socket.then(|| server.prepare_socket_folder(socket)).transpose()?,
             socket_gid,
-            first_uid: config.first_uid,
+            first_uid: config.first_uid.unwrap_or_else(|| jaild_policy::uids::default_first().0),
             cores,
             folder_helper_filter: server.filters.folder_helper.clone(),
         };
