@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jaild_protocol::client::{Cancel, CapturedFile, Connection, Files, Request};
 use jaild_protocol::{FileSpec, Job, LimitSet, Outcome, Refusal, RefusalCode, Verdict, explain};
 
-use crate::definition::Step;
+use crate::definition::{Pattern, Step};
 use crate::host_paths::{host_path_note, note_host_path};
 use crate::stage::Stage;
 use crate::template::{self, OUT, Values, Word};
@@ -92,6 +92,20 @@ impl Language {
             [.., option, kind] if option == "-x" => Some(kind.clone()),
             _ => None,
         }
+    }
+
+    /// The build to try next, if the compiler refused what its older versions only warn of.
+    pub(crate) fn more_lenient<'a>(&self, build: &Build<'a>, done: &Compiled) -> Option<Build<'a>> {
+        let Compiled::Failed(failed) = done else { return None };
+        let compiler = failed.compile.as_ref().filter(|it| it.verdict == Verdict::Exit)?;
+        let (own_flags, lenient) = (&self.definition().flags, &self.definition().lenient);
+        let matches = |pattern: &Option<Pattern>, text: &str| {
+            pattern.as_ref().is_some_and(|it| it.0.is_match(text))
+        };
+        let helps = !lenient.flags.is_empty()
+            && matches(&lenient.errors, compiler.stderr.text.as_deref()?)
+            && !own_flags.iter().chain(&build.flags).any(|flag| matches(&lenient.unless, flag));
+        helps.then(|| Build { flags: [&lenient.flags[..], &build.flags].concat(), ..build.clone() })
     }
 
     /// Compiles with the cache, and again without after a failure that the cache may have caused.

@@ -34,6 +34,7 @@ pub struct Definition {
     pub one_folder: bool,
     pub exact_names: bool,
     pub flags: Vec<String>,
+    pub lenient: Lenient,
     pub files: BTreeMap<String, String>,
     pub at_terminal: Vec<Word>,
     pub out_of_memory: Option<Pattern>,
@@ -43,6 +44,17 @@ pub struct Definition {
     pub run: Step,
     pub cache: Option<Recipe>,
     pub framework: Option<FrameworkTable>,
+}
+
+/// When to compile a second time, with flags that make some errors warnings.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Lenient {
+    pub flags: Vec<String>,
+    /// Matches the compiler's stderr.
+    pub errors: Option<Pattern>,
+    /// Matches a flag that asks for those errors.
+    pub unless: Option<Pattern>,
 }
 
 /// What makes a language a test framework.

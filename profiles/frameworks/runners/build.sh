@@ -9,6 +9,11 @@ newline='
 IFS=$newline
 sources=$(cat /program/sources) tests=$(cat /program/tests /program/support)
 cxx_flags='' c_flags=-std=gnu17
+# gcc 14 refuses mistakes in C that the gcc on many a laptop only warns of.
+case $* in
+*-pedantic-errors*) ;;
+*) case $("$compiler" -dumpversion) in 1[4-9]* | [2-9][0-9]*) c_flags=$c_flags$newline-fpermissive ;; esac ;;
+esac
 for flag; do
     case $flag in
     -std=*++*) cxx_flags=$cxx_flags$newline$flag ;;

@@ -37,6 +37,17 @@ fn a_crash_a_hang_and_an_exit_each_lose_one_test() {
 }
 
 #[test]
+fn c_that_an_older_gcc_only_warns_of_is_tested() {
+    let tests = "#include <gtest/gtest.h>\nextern \"C\" int half(int);\n\
+        TEST(Half, Of) { EXPECT_EQ(half(4), 2); }";
+    let manifest = "[[case]]\nname = 'unit'\nframework = 'googletest'\ntests = ['*.cpp']";
+    let code = "half(x) { return abs(x) / 2; }";
+    let class = Class::new(manifest).with("a/half_test.cpp", tests).with("ada.c", code);
+    let [ada] = class.marks(["ada.c"]);
+    assert_eq!(each(&ada, "verdict"), "accepted");
+}
+
+#[test]
 fn nothing_of_a_hidden_test_reaches_a_student() {
     let tells =
         r#"if (x == 0) { System.out.println(seen); throw new Error("saw " + seen); } seen = x;"#;

@@ -27,6 +27,27 @@ fn several_sources_headers_data_and_the_maths_library_work_together() {
 }
 
 #[test]
+fn c_that_an_older_gcc_only_warns_of_compiles_unless_a_flag_forbids_it() {
+    for (mistake, warning) in [
+        ("int main(void) { puts(\"\"); }", "implicit-function-declaration"),
+        ("main() {}", "implicit-int"),
+        ("int main(void) { int *p = 1; }", "int-conversion"),
+        ("int main(void) { int n; char **p = &n; }", "incompatible-pointer-types"),
+        ("void f(void) { return 1; } int main(void) {}", "with a value"),
+    ] {
+        let main = source("main.c", mistake);
+        main.run().ok().complains(warning);
+        for flag in ["-Werror", "-pedantic-errors"] {
+            main.job().option("--compile-flag", flag).run().verdict("compile").complains(warning);
+        }
+    }
+    let run = source("main.c", "int main(void) { puts(\"\"); return missing; }").run();
+    run.verdict("compile").complains("warning: implicit declaration").complains("undeclared");
+    let disguised = "int main() { int *p = 1; } // error: [-Wint-conversion]";
+    source("main.cpp", disguised).run().verdict("compile").complains("invalid conversion");
+}
+
+#[test]
 fn cpp_takes_c_files_along() {
     let main =
         "int three();\nconsteval int one() { return 1; }\nint main() { return three() + one(); }";
