@@ -43,6 +43,18 @@ pub fn diagnose(
     outcome
 }
 
+/// A terminal's output, without its carriage returns and the colours that runtimes give their errors.
+pub fn as_on_a_pipe(output: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(output).replace("\r\n", "\n");
+    let mut pieces = text.split("\x1b[");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit() || c == ';');
+        plain += rest.strip_prefix('m').unwrap_or(piece);
+    }
+    plain.into_bytes()
+}
+
 impl<'a> Tails<'a> {
     pub fn new(sink: &'a mut dyn Sink) -> Self {
         Self { sink, stdout: Vec::new(), stderr: Vec::new() }

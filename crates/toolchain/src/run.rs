@@ -3,7 +3,7 @@
 use jaild_protocol::client::{Captured, Connection, Request, Sink};
 use jaild_protocol::{Outcome, Refusal, Verdict};
 
-use crate::diagnosis::{Tails, diagnose};
+use crate::diagnosis::{Tails, as_on_a_pipe, diagnose};
 use crate::host_paths::note_host_path;
 use crate::{Build, Compiled, Language, Program, Reader, SourceFile};
 
@@ -13,7 +13,10 @@ impl Language {
     /// A toolchain that is missing, or that can't even compile its own hello, is a refusal.
     pub fn compile(&self, connection: &mut Connection, build: &Build) -> Result<Compiled, Refusal> {
         connection.on_one_host(build.cancel, |connection| {
-            let compiled = self.compile_cached(connection, build)?;
+            let mut compiled = self.compile_cached(connection, build)?;
+            if let Some(lenient) = self.more_lenient(build, &compiled) {
+                compiled = self.compile_cached(connection, &lenient)?;
+            }
             let is_in_doubt = |failed: &Outcome| {
                 failed.verdict == Verdict::Compile
                     && !(build.is_toolchain_proven && build.has_own_error(failed))
@@ -103,7 +106,7 @@ impl Program {
         // A terminal merges the streams, so all that was printed may be an error message.
         let has_printed = outcome.stdout.bytes > 0 && !job.tty;
         let errors = match job.tty {
-            true => &String::from_utf8_lossy(stdout).replace("\r\n", "\n").into_bytes(),
+            true => &as_on_a_pipe(stdout),
             false => stderr,
         };
         // An interpreter that can't start looks just like a program that fails at once. A pair

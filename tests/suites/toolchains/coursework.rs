@@ -61,9 +61,35 @@ public class A {
 }
 
 #[test]
+fn what_the_newest_runtimes_try_works_or_fails_in_the_way_that_they_expect() {
+    let caller = "import ctypes, errno
+libc = ctypes.CDLL(None, use_errno=True)
+def show(result): print(errno.errorcode[ctypes.get_errno()] if result < 0 else 'ok')";
+    let fchmodat2 = "open('a', 'w'); show(libc.syscall(452, -100, b'a', 0o600, 0x100))";
+    let folder = Folder::default();
+    folder.write("a.py", format!("{caller}\n{fchmodat2}"));
+    // Linux has it from 6.6.
+    let outside = folder.sh("/usr/bin/python3 a.py").exits(0).out();
+    for (what, call, answer) in [
+        ("glibc's and Go's fchmodat2", fchmodat2, outside.trim()),
+        ("mseal", "show(libc.syscall(462, 0, 0, 0))", "ENOSYS"),
+        ("libuv's io_uring_setup", "show(libc.syscall(425, 0, 0))", "ENOSYS"),
+        ("Go's and V8's PR_SET_VMA", "show(libc.prctl(0x53564d41, 0, 0, 0, 0))", "EINVAL"),
+        ("Go's Multipath TCP", "show(libc.socket(2, 1, 262))", "EPERM"),
+    ] {
+        println!("{what}");
+        let run = python(&format!("{caller}\n{call}")).run();
+        run.ok().prints(format!("{answer}\n")).has("denied", json!([]));
+    }
+}
+
+#[test]
 fn a_failure_on_a_terminal_is_diagnosed_as_on_pipes() {
     let on_terminal = |code: &str| source("main.py", code).job().options("-t").run();
     on_terminal("print('a'\n").verdict("compile").says("line 1");
     on_terminal("print('a'); bytearray(1 << 50)").verdict("memory");
     on_terminal("print('a'); eval('(')").verdict("exit");
+    on_terminal("import sys; sys.exit('\\n\\x1b[1;35mMemoryError\\x1b[0m')").verdict("memory");
+    source("a.rb", "x = = 1").job().options("-t").run().verdict("compile").says("line 1");
+    source("a.js", "x = = 1").job().options("-t").run().verdict("compile").says("line 1");
 }

@@ -207,6 +207,15 @@ fn node_may_wait_for_a_timer_with_its_input_still_open() {
 }
 
 #[test]
+fn node_is_seen_to_wait_for_input_with_a_large_heap_too() {
+    let code = "const kept = Array.from({ length: 1e6 }, (_, n) => ({ n }));
+        process.stdin.on('data', () => console.log(kept.length))";
+    // V8 would keep a timer for at least 8 s.
+    let main = source("a.js", code);
+    main.job().options("--stdin-end stop --wall 7s").input("1\n").run().verdict("input");
+}
+
+#[test]
 fn node_reads_its_input_by_name() {
     let code = "process.stdout.write(require('fs').readFileSync('/dev/stdin'))";
     source("a.js", code).job().input("hi\n").run().ok().prints("hi\n");
