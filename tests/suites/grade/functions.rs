@@ -165,7 +165,8 @@ fn a_syntax_error_is_the_students_only_in_the_submission() {
 
 #[test]
 fn a_host_without_pytest_gives_no_mark() {
-    let hide = "mount -t tmpfs empty /usr/lib/python3/dist-packages && exec \"$@\"";
+    let hide = r#"packages=$(PATH=/usr/local/bin:/usr/bin python3 -c 'import pytest; print(*pytest.__path__)')
+                  mount -t tmpfs empty "${packages%/*}" && exec "$@""#;
     let daemon = Daemon::start_under(&["unshare", "--mount", "sh", "-c", hide, "sh"], "");
     says(&mark_on(&daemon, "", "def test_it(): pass", "x = 1"), "ungradable", "python3-pytest");
 }

@@ -183,7 +183,7 @@ fn what_cannot_cross_or_is_not_installed_gives_no_mark() {
         ),
         (
             "import main\ndef test_it(request):\n    assert main.f(request)",
-            "FixtureRequest.node can't be carried",
+            "Request.node can't be carried",
         ),
         ("import main, scipi\ndef test_it(): pass", "No module named 'scipi'"),
         (

@@ -19,7 +19,8 @@ fn a_skipped_test_is_named() {
     run.exits(0).complains("It skips 1: tests/test_it.py::test_later");
     let mark = mark_of(&run, "main.py");
     let message = mark.has("max_score", 1).get("cases.0.message").to_string();
-    assert!(message.contains("1 = student.call('f')"), "{message}");
+    // From version 8, pytest leaves out a method's object.
+    assert!(message.replace("student.", "").contains("1 = call('f')"), "{message}");
 }
 
 #[test]

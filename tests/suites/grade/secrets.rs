@@ -29,7 +29,7 @@ fn a_hidden_program_and_its_source_are_absent_and_never_quoted() {
     let settings = "required = ['own.c']\noverlay = ['Makefile', 'open.c', 'shut.c', 'shut.py']\nbuild = 'make'\n\
         case = [{name = 'open', command = './open'}, {name = 'shut', command = './shut && python3 shut.py', hidden = true}]";
     let class = Class::new(settings)
-        .with("a/Makefile", "all: open shut\nopen shut: %: %.o own.o\n")
+        .with("a/Makefile", "all: open shut\nopen shut: %: %.o own.o\n.SECONDARY:\n")
         .with("a/open.c", "int f(int);\nint main(void) { return f(0); }")
         .with("a/shut.c", "#include \"own.h\"\nint main(void) {\n    return f(271828);\n}")
         .with("a/shut.py", "print(314159)")

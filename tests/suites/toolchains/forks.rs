@@ -35,7 +35,7 @@ fn random_numbers_are_each_forks_own() {
 #[test]
 fn a_students_own_file_wins_over_what_was_imported_ahead() {
     let daemon = Daemon::start("");
-    let plain = source("main.py", "import fractions\nprint(fractions.Decimal)");
+    let plain = source("main.py", "import statistics\nprint(statistics.Decimal)");
     forked(&daemon, || plain.job()).prints("<class 'decimal.Decimal'>\n");
     let own = plain.and("decimal.py", "Decimal = 'mine'");
     let run = own.job().on(&daemon).run();

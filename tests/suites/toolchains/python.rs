@@ -35,9 +35,9 @@ fn a_traceback_holds_only_the_students_own_frames() {
 
 #[test]
 fn a_syntax_error_is_explained_and_one_at_run_time_is_not_mistaken_for_it() {
-    let run = source("main.py", "print('a')\nif True\n    pass\n").run_both_ways();
+    let run = source("main.py", "print('a')\nif True):\n    pass\n").run_both_ways();
     run.verdict("compile").exits(1).prints("").complains("if True");
-    run.says("syntax error in main.py at line 2: expected ':'.");
+    run.says("syntax error in main.py at line 2: unmatched ')'.");
     source("main.py", "if True:\npass\n").run_both_ways().verdict("compile").says("indented block");
     source("main.py", "eval('1 +')").run_both_ways().verdict("exit").complains("SyntaxError");
     source("a.js", "JSON.parse('{')").run().verdict("exit").complains("SyntaxError");

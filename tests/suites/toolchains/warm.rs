@@ -1,5 +1,6 @@
 //! A Python that started before its job came behaves like one that did not.
 
+use jaild_protocol::JOB_PATH;
 use jaild_tests::*;
 
 use crate::both_ways::{BothWays, hello, is_warm, programs};
@@ -60,7 +61,7 @@ fn a_script_may_be_anything_that_python_takes() {
     let code = "import sys; print(__file__, sys.argv, sys.path[0], sys.flags, input())";
     let files = source("app/__main__.py", code).and("app/é b.py", code);
     let pack = "python3 -m zipapp app; cd app; python3 -m compileall -bq __main__.py; mv *.pyc ..";
-    files.folder.sh(&format!("PATH=/usr/bin:/bin; {pack}")).exits(0);
+    files.folder.sh(&format!("PATH={JOB_PATH}; {pack}")).exits(0);
     for name in ["app", "app.pyz", "__main__.pyc", "./app/../app/é b.py", "/work/app/é b.py"] {
         both.run(|| raw(&files, &[name, "x"]).input(INPUT)).ok();
     }
