@@ -30,7 +30,7 @@ const LACKS: [&str; 6] = [
 /// Matches such an error when the missing symbol belongs to a standard library instead.
 static STANDARD: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"did you forget to .#include <|note: include .<|reference to .(?:sqrt|pow|exp|log|sin|cos|floor|ceil|round|fmod|pthread_\w+)'",
+        r"(?:did you forget to|fixable by adding) .#include <|note: include .<|reference to .(?:sqrt|pow|exp|log|sin|cos|floor|ceil|round|fmod|pthread_\w+)'",
     )
 });
 static TEMPORARY: LazyLock<Regex> = LazyLock::new(|| regex(r"/tmp/\S+"));
