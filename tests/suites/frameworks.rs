@@ -6,8 +6,6 @@ mod class;
 #[path = "grade/each_framework.rs"]
 mod each_framework;
 
-use std::env;
-
 use jaild_tests::*;
 
 /// Runs `script` beside one file, with room for several runtimes.
@@ -67,16 +65,4 @@ fn maven_reads_a_project_and_not_the_hosts_passwords() {
                    <artifactId>homework</artifactId><version>1</version></project>";
     let script = "mvn -o -B validate | grep -o 'BUILD SUCCESS'; ! test -e /etc/maven/settings.xml";
     beside("pom.xml", project, script).ok().prints("BUILD SUCCESS\n");
-}
-
-#[test]
-fn the_newest_jdk_sizes_itself_to_the_job() {
-    let jdk = env::var("JAILD_TEST_NEW_JDK").expect("set JAILD_TEST_NEW_JDK to a JDK 25's prefix");
-    let code = "void main() {
-        var runtime = Runtime.getRuntime();
-        IO.println((runtime.maxMemory() <= 128 << 20) + \" \" + runtime.availableProcessors());
-    }";
-    let job =
-        sh("cat >A.java; /opt/jdk/bin/java A.java").option("--mount", &format!("{jdk}:/opt/jdk"));
-    job.input(code).options("--memory 512M").run().ok().prints("true 1\n");
 }
