@@ -216,7 +216,7 @@ class Service(Case):
         configure("queue = 7\n")
 
     def test_07_a_restart_under_load_loses_no_job(self):
-        write(DROP_IN, "[Service]\nWatchdogSec=6\nRestartSec=0\n")
+        write(DROP_IN, f"[Service]\nWatchdogSec={PATIENCE // 20}\nRestartSec=0\n")
         run("systemctl", "daemon-reload")
         self.assert_restart_loses_no_job("systemctl", "restart", "jaild")
         self.assertEqual(unit("NRestarts"), "0")
@@ -226,7 +226,7 @@ class Service(Case):
             held = held_job()
             [pid] = processes(name)
             os.kill(pid, signal.SIGSTOP)
-            held.wait(timeout=60)
+            held.wait(timeout=PATIENCE // 2)
             self.assertIn("jailctl: ", finish(held, 71))
             self.assertEqual(finish(job("echo back")), "back\n")
             self.assertNotIn(pid, processes(name))

@@ -116,7 +116,7 @@ fn restrictions_on_namespaces_are_named() {
     let run = doctor("fake /proc/sys/user/max_net_namespaces 0", "");
     assert_finds(&run, "namespaces", "problem", "sysctl user.max_net_namespaces=");
     assert_finds(&run, "rootless", "ok", "Root is not affected");
-    assert_finds(&doctor("fake /proc/keys ''", NOBODY), "rootless", "problem", "/proc/keys");
+    assert_finds(&doctor("fake /proc/keys ''", NOBODY), "rootless", "problem", "covers /proc/");
 }
 
 #[test]

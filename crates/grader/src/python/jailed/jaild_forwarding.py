@@ -139,7 +139,7 @@ class Forwarder:
         path = self.students_path(args[at]) if len(args) > at else None
         frame = sys._getframe(2)
         # Python's own look-ups, as for a traceback's lines, have no business there.
-        while path and frame.f_back and frame.f_globals.get("__name__") in _PASSING_ON:
+        while path and frame.f_back and _package_of(frame) in _PASSING_ON:
             frame = frame.f_back
         return (*args[:at], path, *args[at + 1 :]) if path and is_test_frame(frame) else None
 
@@ -247,6 +247,11 @@ _PASSING_ON = (
     "tokenize",
     "codecs",
 )
+
+
+def _package_of(frame: FrameType) -> str:
+    """From Python 3.13, pathlib's code is in submodules."""
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
 
 
 def _in_place_of(real: Any, function: Callable[..., Any]) -> Any:
