@@ -230,6 +230,8 @@ class Client(Lender):
         frame = sys._getframe(2)
         frame.f_globals.setdefault("super", self.super)
         cell = names.pop("__classcell__", None)
+        # From Python 3.14. Its annotations go on finding the class's names in this jail.
+        names.pop("__classdictcell__", None)
         bases = tuple(map(self.base_there, names.pop("__orig_bases__", bases)))
         made = self.request("subclass", name, bases, tuple(names.items()), tuple(options.items()))
         if cell is not None:

@@ -61,6 +61,7 @@ class Forwarder:
             *_BY_MODULE,
             "subprocess",
             "gc",
+            "multiprocessing",
             "pickle",
             "unittest.case",
         }
@@ -88,6 +89,9 @@ class Forwarder:
                 self.wrap(module, "load", self.with_students_output)
             elif name == "gc":
                 module.collect = functools.partial(self.collect, gc.collect)
+            elif name == "multiprocessing":
+                # From Python 3.14, a child would import the tests anew, and find no student's module.
+                module.context._default_context._default_context = module.get_context("fork")
             elif name == "unittest.case":
                 module.isinstance, module.issubclass = instance_check, subclass_check
             elif name == "doctest":

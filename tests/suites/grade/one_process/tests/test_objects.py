@@ -181,6 +181,8 @@ def test_a_test_may_inherit():
             super().__init__("Rex")
 
     class Dog(Named, Animal):
+        legs: int
+
         def __init__(self):
             super().__init__()
             self.legs = 4
