@@ -66,7 +66,9 @@ impl Scratch {
     /// Leaves `disk` bytes free, in whole pages, and returns the free bytes as read back.
     pub fn cap(&mut self, disk: u64) -> Result<u64> {
         let before = self.statistics()?;
-        let free_blocks = if Layer::DiskLimit.applies() { disk } else { 1 << 32 } / before.f_frsize;
+        let disk = if Layer::DiskLimit.applies() { disk } else { 1 << 32 };
+        // Where a page is larger than the limit, a disk of none would be full from the start.
+        let free_blocks = (disk / before.f_frsize).max(1);
         let free_inodes = free_blocks.max(MIN_INODES);
         self.blocks_given = before.f_blocks - before.f_bfree;
         let size = (self.blocks_given + free_blocks) * before.f_frsize;

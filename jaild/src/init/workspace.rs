@@ -57,7 +57,9 @@ impl Size {
         self.bytes += match entry {
             Entry::Folder(_, status) => status.st_blocks as u64 * 512,
             // A file with several names counts once.
-            Entry::File(.., status) => status.st_blocks as u64 * 512 / status.st_nlink.max(1),
+            Entry::File(.., status) => {
+                status.st_blocks as u64 * 512 / status.st_nlink.max(1) as u64
+            }
             Entry::ReadOnly(..) | Entry::Unlisted(..) => 0,
         };
     }

@@ -39,10 +39,17 @@ fn an_independent_reader_finds_the_limits_that_the_result_reports() {
 #[test]
 fn the_result_holds_what_the_kernel_rounded_not_what_was_asked() {
     let run = command(&["true"]).options("--memory 33554500 --disk 1048600").run();
+    let page = rustix::param::page_size() as f64;
     for (limit, asked) in [("limits.memory", 33_554_500.0), ("limits.disk", 1_048_600.0)] {
         let read = run.number(limit);
-        run.check(read % 4096.0 == 0.0 && (read - asked).abs() < 4096.0, "whole pages");
+        run.check(read % page == 0.0 && (read - asked).abs() < page, "whole pages");
     }
+}
+
+#[test]
+fn the_smallest_disk_holds_one_page() {
+    let run = sh("echo hi >file; cat file; rm file").options("--disk 4K").run();
+    run.ok().prints("hi\n").has("limits.disk", rustix::param::page_size());
 }
 
 #[test]
