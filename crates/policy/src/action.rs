@@ -39,14 +39,18 @@ impl Call {
     pub const NATIVE_ARCH: u32 =
         if cfg!(target_arch = "x86_64") { 0xc000_003e } else { 0xc000_00b7 };
     /// Numbers that select the x32 ABI. Those above are negative, and no syscall at all.
-    pub const X32_NUMBERS: std::ops::Range<u32> = 0x4000_0000..0x8000_0000;
+    /// arm64 has none.
+    pub const X32_NUMBERS: std::ops::Range<u32> =
+        if cfg!(target_arch = "x86_64") { 0x4000_0000..0x8000_0000 } else { 0..0 };
 
     pub fn is_foreign(&self) -> bool {
         self.arch != Self::NATIVE_ARCH || Self::X32_NUMBERS.contains(&self.number)
     }
 
     pub fn syscall(&self) -> Option<Sysno> {
-        Sysno::new(self.number as usize).filter(|_| !self.is_foreign())
+        // The crate lists these for arm64, though only 32-bit kernels have them.
+        let is_time64 = (403..=423).contains(&self.number);
+        Sysno::new(self.number as usize).filter(|_| !self.is_foreign() && !is_time64)
     }
 
     pub fn name(&self) -> String {

@@ -46,8 +46,10 @@ pub fn compile(policy: &SyscallPolicy) -> Result<Vec<Instruction>, BackendError>
     let rules = |number| policy.rules.get(&number).map_or(&[][..], Vec::as_slice);
     let mut ranges: Vec<_> =
         (0..=past_listed).map(|number| (number, Decision::new(rules(number)))).collect();
-    ranges.push((Call::X32_NUMBERS.start, Decision::always(policy.foreign)));
-    ranges.push((Call::X32_NUMBERS.end, Decision::always(SyscallPolicy::UNLISTED)));
+    if !Call::X32_NUMBERS.is_empty() {
+        ranges.push((Call::X32_NUMBERS.start, Decision::always(policy.foreign)));
+        ranges.push((Call::X32_NUMBERS.end, Decision::always(SyscallPolicy::UNLISTED)));
+    }
     ranges.dedup_by(|next, previous| next.1 == previous.1);
 
     let mut assembler = Assembler::default();

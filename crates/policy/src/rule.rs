@@ -99,17 +99,19 @@ impl Rule {
     }
 }
 
+/// x86-64 has every call that arm64 has, so its names serve both.
 fn syscall_named(name: &str) -> Result<Option<Sysno>, String> {
     let name = name.to_ascii_lowercase();
-    // The same call has another name in aarch64's table.
-    let alias = if name == "newfstatat" { "fstatat" } else { &name };
-    match name.parse().or_else(|()| alias.parse()) {
-        Ok(syscall) => Ok(Some(syscall)),
-        Err(()) if name.parse::<syscalls::x86_64::Sysno>().is_ok() => Ok(None),
-        Err(()) => {
-            Err(format!("unknown syscall {}: `man syscalls` lists the names", quoted(&name)))
-        }
+    if name.parse::<syscalls::x86_64::Sysno>().is_err() {
+        return Err(format!("unknown syscall {}: `man syscalls` lists the names", quoted(&name)));
     }
+    // The kernel has the same names on arm64, but the crate's table does not.
+    let alias = match name.as_str() {
+        "newfstatat" => "fstatat",
+        "sync_file_range" => "sync_file_range2",
+        same => same,
+    };
+    Ok(name.parse().or_else(|()| alias.parse()).ok())
 }
 
 /// A test, and the conditions of which any one satisfies it.

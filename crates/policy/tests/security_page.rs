@@ -1,5 +1,8 @@
 //! The tables in SECURITY.md are made from the capability table and the built-in profiles.
 
+// Only there does the table keep every call.
+#![cfg(target_arch = "x86_64")]
+
 use std::{env, fs};
 
 use jaild_policy::{Capability, Guard, Policy, Rule, Table};

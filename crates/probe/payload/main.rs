@@ -41,8 +41,7 @@ fn act(words: &[&str], later: &[String], text: &mut String) -> io::Result<()> {
     match *words {
         ["pass"] => {}
         ["call", syscall, ref args @ ..] => call(syscall, args)?,
-        #[cfg(target_arch = "x86_64")]
-        ["call-i386"] => sys::call_as_i386(),
+        ["call-32-bit"] => sys::call_as_32_bit()?,
         ["environment"] => text.extend(env::vars().map(|(name, _)| name + "\n")),
         ["segment"] => sys::make_segment(false)?,
         ["keep-segment"] => sys::make_segment(true)?,

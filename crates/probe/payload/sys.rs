@@ -15,6 +15,8 @@ mod c {
     unsafe extern "C" {
         pub fn syscall(number: c_long, ...) -> c_long;
         pub fn fork() -> c_int;
+        #[cfg(target_arch = "aarch64")]
+        pub fn execv(path: *const c_char, arguments: *const *const c_char) -> c_int;
         pub fn mmap(at: usize, size: usize, how: c_int, kind: c_int, fd: c_int, from: i64)
         -> isize;
         pub fn shmctl(id: c_int, command: c_int, status: *mut c_void) -> c_int;
@@ -56,11 +58,35 @@ pub fn call(number: i64, [a, b, c, d, e, f]: [i64; 6]) -> io::Result<i64> {
 
 /// `getpid` through the 32-bit entry.
 #[cfg(target_arch = "x86_64")]
-pub fn call_as_i386() {
+pub fn call_as_32_bit() -> io::Result<()> {
     // SAFETY: getpid touches no memory, and every register that this entry changes is listed.
     unsafe {
         std::arch::asm!("int 0x80", inout("eax") 20 => _, out("r8") _, out("r9") _, out("r10") _, out("r11") _);
     }
+    Ok(())
+}
+
+/// Only an `execve` leads to AArch32, so this becomes a program that calls `getpid` and `exit`.
+#[cfg(target_arch = "aarch64")]
+pub fn call_as_32_bit() -> io::Result<()> {
+    use std::os::unix::fs::OpenOptionsExt;
+    #[rustfmt::skip]
+    const PROGRAM: [u32; 25] = [
+        // The ELF header, and one segment that holds the whole file.
+        0x464c_457f, 0x1_0101, 0, 0, 0x28_0002, 1, 0x1_0054, 52, 0, 0x500_0000, 0x20_0034, 1, 0,
+        1, 0, 0x1_0000, 0x1_0000, 100, 100, 5, 0x1_0000,
+        // mov r7, #20; svc 0; mov r7, #1; svc 0
+        0xe3a0_7014, 0xef00_0000, 0xe3a0_7001, 0xef00_0000,
+    ];
+    let path = c"/tmp/aarch32";
+    let mut options = File::options();
+    let mut file = options.write(true).create(true).mode(0o755).open(&*path.to_string_lossy())?;
+    file.write_all(&PROGRAM.map(u32::to_le_bytes).concat())?;
+    drop(file);
+    // Not `Command`, which would hand a file that the kernel can't run to the shell.
+    // SAFETY: the path is NUL-terminated, and so is the list of arguments.
+    checked(unsafe { c::execv(path.as_ptr(), [path.as_ptr(), std::ptr::null()].as_ptr()) }.into())
+        .map(drop)
 }
 
 /// Starts a process that only sleeps.

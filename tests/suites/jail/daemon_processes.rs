@@ -96,12 +96,13 @@ fn the_core_limit_stays_at_one_byte() {
 libc, long, core = ctypes.CDLL(None), ctypes.c_long, resource.RLIMIT_CORE
 libc.mmap.restype = long
 # Zeroes, at an address whose low half is zero too.
-zeroes = long(libc.mmap(long(1 << 40), 4096, 1, 0x32, -1, 0))
+zeroes = long(libc.mmap(long(1 << 37), 4096, 1, 0x32, -1, 0))
 resource.setrlimit(core, (0, 0))
 print(libc.syscall({}, core, zeroes), libc.syscall({}, 0, core, zeroes, None), resource.getrlimit(core))
 resource.setrlimit(resource.RLIMIT_NOFILE, (99, 99))
 print(resource.getrlimit(resource.RLIMIT_NOFILE))",
-        libc::SYS_setrlimit,
+        // The libc crate lacks arm64's.
+        if cfg!(target_arch = "x86_64") { 160 } else { 164 },
         libc::SYS_prlimit64
     );
     python(&code).run().ok().prints("0 0 (1, 1)\n(99, 99)\n");

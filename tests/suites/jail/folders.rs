@@ -91,6 +91,17 @@ fn roots_job_does_not_override_modes() {
 
 #[test]
 fn no_call_makes_a_setuid_file_or_a_device() {
+    #[cfg(target_arch = "x86_64")]
+    let old_calls = [
+        format!("{}, b'f', mode", libc::SYS_chmod),
+        format!("{}, b'b', mode", libc::SYS_creat),
+        format!("{}, b'c', make, mode", libc::SYS_open),
+        format!("{}, b'd', stat.S_IFIFO | mode, 0", libc::SYS_mknod),
+    ];
+    #[cfg(target_arch = "aarch64")]
+    let old_calls: [String; 0] = [];
+    let count = old_calls.len() + 5;
+    let old_calls = old_calls.map(|call| format!("lambda: call({call}), ")).concat();
     let code = format!(
         "{ATTEMPT}
 libc = ctypes.CDLL(None, use_errno=True)
@@ -100,11 +111,9 @@ def call(*words):
 fd, here, make = os.open('f', os.O_RDWR), -100, os.O_CREAT | os.O_WRONLY
 for mode in 0o4755, 0o2755, 0o755:
     attempt(
-        lambda: call({}, b'f', mode), lambda: call({}, fd, mode), lambda: call({}, here, b'f', mode),
-        lambda: call({}, b'a', mode), lambda: call({}, b'b', make, mode),
-        lambda: call({}, here, b'c', make, mode),
-        lambda: os.open('.', os.O_TMPFILE | os.O_WRONLY, mode),
-        lambda: call({}, b'd', stat.S_IFIFO | mode, 0), lambda: os.mkfifo('e', mode))
+        {old_calls}lambda: call({}, fd, mode), lambda: call({}, here, b'f', mode),
+        lambda: call({}, here, b'a', make, mode),
+        lambda: os.open('.', os.O_TMPFILE | os.O_WRONLY, mode), lambda: os.mkfifo('e', mode))
 attempt(
     lambda: call({}, here, b'f', 0o4755, 0),
     lambda: os.mknod('g', stat.S_IFREG | 0o4755),
@@ -117,19 +126,15 @@ attempt(
     lambda: os.setxattr('f', 'security.capability', bytes(20)),
     lambda: os.open('null', os.O_RDONLY))
 os.mkdir('i', 0o6755)",
-        libc::SYS_chmod,
         libc::SYS_fchmod,
         libc::SYS_fchmodat,
-        libc::SYS_creat,
-        libc::SYS_open,
         libc::SYS_openat,
-        libc::SYS_mknod,
         libc::SYS_fchmodat2,
         libc::SYS_openat2,
         rename = libc::SYS_renameat2,
     );
     let folder = folder("touch f; mknod null c 1 3");
-    let all = |word| [word; 9].join(" ");
+    let all = |word| vec![word; count].join(" ");
     in_workspace(python(&code), &folder).ok().prints(format!(
         "{0}\n{0}\n{1}\nEPERM EPERM EPERM EPERM EPERM EPERM ok\nENOSYS ENOTSUP EACCES\n",
         all("EPERM"),

@@ -102,7 +102,9 @@ fn a_listed_link_inside_a_listed_folder_leads_to_its_target() {
 
 #[test]
 fn extra_syscalls_are_allowed_for_their_arguments_only() {
-    let own = "extends = 'strict'\nsyscalls = ['inotify_init1', 'socket if arg0 == 16']";
+    // arm64 has no `inotify_init`, and passes over it.
+    let own =
+        "extends = 'strict'\nsyscalls = ['inotify_init', 'inotify_init1', 'socket if arg0 == 16']";
     let (daemon, _site) = serve(&[("own", own)]);
     let socket = |family| format!("{},{family},{}", libc::SYS_socket, libc::SOCK_DGRAM);
     let (netlink, other) = (socket(libc::AF_NETLINK), socket(libc::AF_APPLETALK));
@@ -124,6 +126,8 @@ fn a_mistake_is_shown_at_its_line() {
         ("capabilites = []", "unknown key"),
         ("without = ['spwan']", "unknown capability 'spwan'"),
         ("syscalls = ['reed']", "unknown syscall 'reed'"),
+        ("syscalls = ['fstatat']", "unknown syscall 'fstatat'"),
+        ("syscalls = ['futex_time64']", "unknown syscall 'futex_time64'"),
         ("syscalls = ['mount']", "undo the jail"),
         ("extends = 'strikt'", "unknown profile 'strikt'"),
         ("extends = 'other'", "cycle"),

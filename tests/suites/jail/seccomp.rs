@@ -1,5 +1,7 @@
 //! The fates of a syscall. Calls are made with null arguments, so none could do harm.
 
+use std::process::Command;
+
 use jaild_tests::*;
 use libc::*;
 
@@ -11,8 +13,15 @@ fn calls<'a>(calls: &[&[i64]]) -> Job<'a> {
 
 #[test]
 fn an_allowed_call_reaches_the_kernel() {
-    let run = calls(&[&[SYS_getpid], &[SYS_chdir], &[SYS_fork]]).run();
+    let run = calls(&[&[SYS_getpid], &[SYS_chdir], &[SYS_clone, SIGCHLD.into()]]).run();
     run.ok().prints("ok\nEFAULT\nok\n").has("denied", json!([]));
+}
+
+#[test]
+fn a_call_has_one_name_on_every_architecture() {
+    let code = "import ctypes, os\nfile = os.open('f', os.O_CREAT | os.O_RDWR)
+print(ctypes.CDLL(None).sync_file_range(file, 0, 0, 0), os.stat('f').st_size)";
+    python(code).run().ok().prints("0 0\n");
 }
 
 #[test]
@@ -103,8 +112,23 @@ fn arguments_are_filtered() {
 #[test]
 fn foreign_abis_are_forbidden() {
     program("foreign_abi native").run().ok().prints("survived\n");
-    for abi in ["x32", "i386"] {
-        program(&format!("foreign_abi {abi}")).run().verdict("denied").prints("").exits(137);
+    let is_stopped = |abi: &str, name: &str| {
+        let run = program(&format!("foreign_abi {abi}")).run();
+        run.verdict("denied").denied(name, None).says(name).prints("").exits(137);
+    };
+    if cfg!(target_arch = "x86_64") {
+        is_stopped("x32", "x32 syscall 39");
+    } else {
+        // There it is only an unknown number.
+        program("foreign_abi x32").run().ok().prints("survived\n").has("denied", json!([]));
+    }
+    let outside = execute(Command::new(program_path("foreign_abi")).arg("32-bit"));
+    // Many arm64 processors run no 32-bit code. The one in tests/hosts/arm64 does.
+    if outside.out() == "ENOEXEC\n" {
+        program("foreign_abi 32-bit").run().verdict("exit").prints("ENOEXEC\n");
+    } else {
+        outside.exits(0).prints("survived\n");
+        is_stopped("32-bit", "32-bit syscall 20");
     }
 }
 

@@ -56,7 +56,7 @@ fn it_has_defaults_of_its_own_which_a_ceiling_lowers() {
         json!(["wall_ms", "memory", "pids", "cpus"].map(|key| &result["limits"][key]))
     };
     let memory = Daemon::shared().status()["load"]["memory"].as_u64().unwrap().min(2048 * MIB);
-    let page = |bytes: u64| bytes / 4096 * 4096;
+    let page = |bytes: u64| bytes - bytes % rustix::param::page_size() as u64;
     assert_eq!(limits(Daemon::shared()), json!([60_000, page(memory), 512, 2.0]));
     let small = Daemon::start("parked = 0\n[ceiling]\nmemory = '64M'\nwall = '50s'");
     assert_eq!(limits(&small), json!([50_000, 64 * MIB, 512, 2.0]));

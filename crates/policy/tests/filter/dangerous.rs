@@ -202,9 +202,11 @@ fn foreign_abis_stop_the_job_and_unknown_numbers_do_not_exist() {
     for jail in every_jail() {
         let outcome = |arch, number| outcome(jail, &Call { arch, number, args: [0; 6] });
         for number in 0..560 {
-            for (arch, number) in [(I386, number), (ARM, number), (native, number | 1 << 30)] {
+            for arch in [I386, ARM] {
                 assert_eq!(outcome(arch, number), StopsTheJob, "{arch:#x} {number:#x}");
             }
+            let x32 = if cfg!(target_arch = "x86_64") { StopsTheJob } else { Fails(ENOSYS) };
+            assert_eq!(outcome(native, number | 1 << 30), x32, "{number:#x}");
         }
         for number in (512..560).chain([0x3fff_ffff, 0x8000_0000, u32::MAX]) {
             assert_eq!(outcome(native, number), Fails(ENOSYS), "{number:#x}");

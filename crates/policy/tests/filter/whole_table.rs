@@ -89,7 +89,8 @@ fn every_known_syscall_has_a_stated_fate_for_any_arguments() {
     let whole = every_rule(&table).filter(|rule| rule.is_unconditional());
     // The rules of `threads` and `spawn` share all of clone between them.
     let stated: BTreeSet<_> = whole.map(|rule| rule.syscall).chain([Sysno::clone]).collect();
-    let known = (0..1024).filter_map(Sysno::new);
+    let known = (0..1024)
+        .filter_map(|number| Call { arch: Call::NATIVE_ARCH, number, args: [0; 6] }.syscall());
     assert_eq!(known.filter(|syscall| !stated.contains(syscall)).collect::<Vec<_>>(), []);
 }
 

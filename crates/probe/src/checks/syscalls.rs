@@ -46,6 +46,8 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
     if cfg!(target_arch = "x86_64") {
         checks.push(Check::new(LAYER, "x32 calls are fatal", x32));
         checks.push(Check::new(LAYER, "32-bit calls are fatal", i386));
+    } else {
+        checks.push(Check::new(LAYER, "32-bit calls are fatal", aarch32));
     }
     checks.extend(table.quiet.iter().filter_map(|group| {
         let more = if group.syscalls.len() > 1 { " and its like" } else { "" };
@@ -122,11 +124,21 @@ fn x32(runner: &mut Runner) -> Finding {
 }
 
 fn i386(runner: &mut Runner) -> Finding {
-    let mut seen = after_control(runner, "call-i386")?;
+    let mut seen = after_control(runner, "call-32-bit")?;
     if seen.outcome.signal.as_deref() == Some("SIGSEGV") {
         seen.succeeds()?;
         seen.is_stopped(Verdict::Signal)?;
         return Ok("this kernel has no 32-bit entry, so the attempt ended in SIGSEGV".into());
+    }
+    is_fatal(&mut seen, "32-bit syscall 20")
+}
+
+fn aarch32(runner: &mut Runner) -> Finding {
+    let mut seen = runner.run(ProbeJob::of(["call getpid", "call-32-bit"]).with(["exec-work"]))?;
+    if seen.outcome.verdict == Verdict::Ok {
+        seen.succeeds()?;
+        seen.gives(libc::ENOEXEC)?;
+        return Ok("this machine runs no 32-bit program, so the attempt gave ENOEXEC".into());
     }
     is_fatal(&mut seen, "32-bit syscall 20")
 }
