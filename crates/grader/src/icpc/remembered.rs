@@ -23,7 +23,8 @@ use crate::{Jails, Result};
 const MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_SIZE: u64 = 4 * KIB;
 /// The lines of `/proc/version` and `/proc/cpuinfo` that tell one kind of host from another.
-const HOST_LINES: [&str; 5] = ["Linux version", "model", "stepping", "microcode", "flags"];
+const HOST_LINES: [&str; 7] =
+    ["Linux version", "model", "stepping", "microcode", "flags", "CPU ", "Features"];
 
 /// The place for one package's limit, on one kind of host with one set of tools.
 pub struct Entry {
