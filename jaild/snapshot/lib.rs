@@ -6,6 +6,8 @@
 
 mod maps;
 mod plan;
+#[cfg(all(target_arch = "aarch64", not(test)))]
+mod pointer_keys;
 mod restore;
 mod save;
 mod sys;
@@ -66,7 +68,12 @@ fn restore_unless_outdated() -> io::Result<()> {
     let (maps, snapshot) = (own_maps()?, sys::borrow(SNAPSHOT_FD));
     let plan = plan::read(&snapshot)?;
     match plan.steps(&maps).filter(|steps| restore::has_its_files(steps)) {
-        Some(steps) => restore::apply(&steps, &snapshot).and_then(|()| sys::resume_saved()),
+        Some(steps) => {
+            restore::apply(&steps, &snapshot)?;
+            #[cfg(all(target_arch = "aarch64", not(test)))]
+            pointer_keys::turn_off();
+            sys::resume_saved()
+        }
         None => Ok(()),
     }
 }

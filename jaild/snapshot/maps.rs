@@ -5,7 +5,7 @@ use std::ops::Range;
 
 pub const READ: i32 = 1;
 pub const WRITE: i32 = 2;
-const EXECUTE: i32 = 4;
+pub const EXECUTE: i32 = 4;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mapping<'a> {

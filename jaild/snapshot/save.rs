@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::maps::{self, Mapping, READ, WRITE, overlap, without};
+use crate::maps::{self, EXECUTE, Mapping, READ, WRITE, overlap, without};
 use crate::plan::{self, Step};
 use crate::sys;
 
@@ -76,7 +76,8 @@ impl<'a> Saver<'a> {
             parts.into_iter().try_for_each(|part| self.map(mapping, part))?;
         }
         let own = if mapping.is_wiped { Vec::new() } else { self.own_pages(&mapping.range)? };
-        let is_locked = !own.is_empty() && mapping.protection & WRITE == 0;
+        // On arm64, the kernel clears the instruction cache only as a page becomes executable.
+        let is_locked = !own.is_empty() && mapping.protection & (WRITE | EXECUTE) != WRITE;
         let (start, length) = (mapping.range.start, mapping.range.len());
         let protect = |protection| is_locked.then_some(Step::Protect { start, length, protection });
         // The kernel keeps the rseq area up to date for each process itself.

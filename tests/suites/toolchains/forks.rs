@@ -169,6 +169,18 @@ fn a_job_with_a_mount_is_forked_too() {
     over_path.prints("[1]\n").check(!is_forked(&over_path), "a cold start");
 }
 
+/// Each `execve` has new keys, so only a fork goes without.
+#[test]
+#[cfg(target_arch = "aarch64")]
+fn pointer_authentication_is_off_in_a_fork_and_on_in_its_children() {
+    let daemon = Daemon::start("");
+    let keys = "import ctypes; print(ctypes.CDLL(None).prctl(61, 0, 0, 0, 0))";
+    let code = format!("{keys}\nimport subprocess\nsubprocess.run(['python3', '-c', {keys:?}])");
+    let main = source("main.py", &code);
+    let has_keys = std::fs::read_to_string("/proc/cpuinfo").unwrap().contains(" paca");
+    forked(&daemon, || main.job()).ok().prints(if has_keys { "0\n15\n" } else { "-1\n-1\n" });
+}
+
 #[test]
 fn the_programs_that_a_fork_starts_are_ordinary() {
     let daemon = Daemon::start("");
