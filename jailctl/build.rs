@@ -14,9 +14,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed=JAILCTL_DYNAMIC");
     println!("cargo::rustc-check-cfg=cfg(static_glibc)");
-    let is_native = env::var("HOST")? == env::var("TARGET")?;
     let is_wanted = env::var_os("JAILCTL_DYNAMIC").is_none_or(|value| value.is_empty());
-    if !is_wanted || !is_native || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
+    if !is_wanted || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
         return Ok(());
     }
     if glibc_version().is_some_and(|found| found >= OLDEST_GLIBC) && static_glibc::link("jailctl")?
@@ -29,7 +28,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 }
 
 fn glibc_version() -> Option<(u32, u32)> {
-    let version = static_glibc::first_line("getconf", "GNU_LIBC_VERSION")?;
-    let mut numbers = version.strip_prefix("glibc ")?.split('.').map(|part| part.parse().ok());
-    Some((numbers.next()??, numbers.next()??))
+    let macros =
+        static_glibc::ask_compiler(&["-E", "-dM", "-include", "features.h", "-xc", "/dev/null"])?;
+    let number = |name| macros.lines().find_map(|line| line.strip_prefix(name)?.parse().ok());
+    number("#define __GLIBC__ ").zip(number("#define __GLIBC_MINOR__ "))
 }

@@ -29,12 +29,12 @@ pub fn link(program: &str) -> Result<bool, Box<dyn Error>> {
 
 /// The linker repeats the bare name of a file that it lacks.
 fn find(name: &str) -> Option<PathBuf> {
-    let linker = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
-    let path = PathBuf::from(first_line(&linker, &format!("-print-file-name={name}"))?);
+    let path = PathBuf::from(ask_compiler(&[&format!("-print-file-name={name}")])?.trim_end());
     path.is_absolute().then_some(path)
 }
 
-pub fn first_line(program: &str, arg: &str) -> Option<String> {
-    let said = String::from_utf8(Command::new(program).arg(arg).output().ok()?.stdout).ok()?;
-    said.lines().next().map(String::from)
+/// What the target's C compiler prints.
+pub fn ask_compiler(args: &[&str]) -> Option<String> {
+    let compiler = env::var("RUSTC_LINKER").unwrap_or_else(|_| "cc".into());
+    String::from_utf8(Command::new(compiler).args(args).output().ok()?.stdout).ok()
 }

@@ -117,3 +117,52 @@ install_lint_tools() {
         install_packages rustfmt rust-clippy
     fi
 }
+
+# Unpacks Debian's rustc, and its standard library for an architecture, into a folder.
+# The host's own packages stay as they are.
+unpack_rust() {
+    local folder=$1 architecture=$2 web='' deb
+    ! is_debian_12 || web=-web
+    rm -rf "$folder"
+    mkdir -p "$folder"/apt/{lists,archives}/partial
+    printf '#clear %s;\n' APT::Update Acquire::IndexTargets::deb::{Contents-deb,DEP-11} >"$folder/apt/conf"
+    local apt=(apt-get -qy -c "$folder/apt/conf" -o Dir::State::Lists="$folder/apt/lists" -o Dir::Cache="$folder/apt"
+        -o APT::Architectures::="$architecture" -o Debug::NoLocking=1 -o APT::Sandbox::User=root)
+    "${apt[@]}" update
+    "${apt[@]}" install --download-only --reinstall --no-install-recommends "rustc$web" "libstd-rust$web-dev"
+    (cd "$folder/apt/archives" && "${apt[@]}" download "libstd-rust$web-dev:$architecture")
+    for deb in "$folder"/apt/archives/*.deb; do dpkg -x "$deb" "$folder"; done
+    rm -r "$folder/apt"
+    cat >"$folder/rustc" <<END
+#!/bin/sh
+usr=\${0%/*}/usr
+LD_LIBRARY_PATH=\$usr/lib/$(cc -print-multiarch):\$usr/lib exec "\$usr/bin/rustc" --sysroot "\$usr" "\$@"
+END
+    chmod +x "$folder/rustc"
+}
+
+# Makes cargo build for a Debian architecture. Sets `machine` to its name as uname gives it,
+# `compiler` to its C compiler, and `built` to the folder that holds debug/ and release/.
+# shellcheck disable=SC2034 # the callers read them
+build_for() {
+    local architecture=$1 triple folder
+    case $architecture in
+    amd64) machine=x86_64 ;;
+    arm64) machine=aarch64 ;;
+    *) die "jaild runs on amd64 and arm64, and not on '$architecture'" ;;
+    esac
+    compiler=cc built=${CARGO_TARGET_DIR:-target}
+    [[ $architecture != "$(dpkg --print-architecture)" ]] || return 0
+
+    install_packages "gcc-${machine/_/-}-linux-gnu" "libc6-dev-$architecture-cross"
+    triple=$machine-unknown-linux-gnu compiler=$machine-linux-gnu-gcc
+    export CARGO_BUILD_TARGET=$triple
+    export "CARGO_TARGET_${machine^^}_UNKNOWN_LINUX_GNU_LINKER=$compiler"
+    built+=/$triple
+    [[ ! -d $("${RUSTC:-rustc}" --print target-libdir --target "$triple") ]] || return 0
+    folder=${XDG_CACHE_HOME:-$HOME/.cache}/jail-rust/$architecture
+    # A shell of its own, in which `set -e` holds.
+    [[ -x $folder/rustc ]] || bash -ec 'source scripts/lib.sh; unpack_rust "$@"' bash "$folder" "$architecture" ||
+        die "apt has no Rust for $architecture: run 'rustup target add $triple'"
+    export RUSTC=$folder/rustc
+}
