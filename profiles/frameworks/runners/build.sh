@@ -47,7 +47,7 @@ compile() {
     object=/tmp/$number.o
     if [ "$1" = c ]; then flags=$c_flags; else flags=$cxx_flags; fi
     case $2 in [[:alnum:]]*) file=$2 ;; *) file=./$2 ;; esac
-    "$compiler" -c -o "$object" -x "$1" "$file" $includes $flags -pthread -fmax-errors=10
+    "$compiler" -fsigned-char -ffp-contract=off -c -o "$object" -x "$1" "$file" $includes $flags -pthread -fmax-errors=10
 }
 language() {
     case $1 in *.c) echo c ;; *.[Cc][Pp][Pp] | *.cc | *.cxx | *.c++ | *.C) echo c++ ;; esac

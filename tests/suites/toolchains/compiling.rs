@@ -72,6 +72,15 @@ fn go_builds_its_folder_and_the_packages_of_its_module() {
 }
 
 #[test]
+fn c_gives_the_same_answers_on_every_architecture() {
+    let main = "#include <stdio.h>\nvolatile double tenth = 0.1, ten = 10, one = 1;
+        int main(void) { char end = getchar(); printf(\"%d %g\", end == EOF, tenth * ten - one); }";
+    let main = source("main.c", main);
+    main.run().ok().prints("1 0");
+    main.job().options("--compile-flag -funsigned-char").run().ok().prints("0 0");
+}
+
+#[test]
 fn flags_follow_the_defaults_and_reach_no_shell() {
     let main = "#include <stdio.h>\nint main(void) { printf(\"%ld %s\", __STDC_VERSION__, WORD); }";
     let submission = source("main.c", main);
