@@ -6,6 +6,7 @@
 mod action;
 pub mod filter;
 mod grant;
+pub mod gvisor;
 pub mod paths;
 mod policy;
 mod profile;

@@ -108,7 +108,10 @@ impl Policy {
 
     /// As [`Self::syscalls`], less what `guards` take away.
     pub fn guarded_syscalls(&self, grant: Grant, guards: &[Guard]) -> SyscallPolicy {
-        let mut policy = self.syscalls(grant);
+        self.guard(self.syscalls(grant), guards)
+    }
+
+    pub(crate) fn guard(&self, mut policy: SyscallPolicy, guards: &[Guard]) -> SyscallPolicy {
         let applying = self.table.guards.iter().filter(|(guard, _)| guards.contains(guard));
         applying.for_each(|(_, refused)| policy.refuse_first(refused));
         policy
@@ -133,6 +136,7 @@ impl Policy {
                 execute: host_paths(true),
                 syscalls: profile.syscalls.iter().map(|rule| rule.text.clone()).collect(),
                 image: profile.image.clone(),
+                boundary: profile.boundary,
                 limits: profile.limits.or(&LimitSet::defaults()),
                 digest: profile.digest(),
             }

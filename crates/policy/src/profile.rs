@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use jaild_protocol::text::{hex, quoted};
-use jaild_protocol::{LimitSet, WrittenLimits, image};
+use jaild_protocol::{Boundary, LimitSet, WrittenLimits, image};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
@@ -15,10 +15,11 @@ use crate::{
     Capability, CapabilitySet, Rule, Source, SourceError, SyscallPolicy, Table, filter, paths,
 };
 
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("default.toml", include_str!("../../../profiles/default.toml")),
     ("strict.toml", include_str!("../../../profiles/strict.toml")),
     ("debug.toml", include_str!("../../../profiles/debug.toml")),
+    ("gvisor.toml", include_str!("../../../profiles/gvisor.toml")),
     ("jobe.toml", include_str!("../../../profiles/jobe.toml")),
     ("vpl.toml", include_str!("../../../profiles/vpl.toml")),
 ];
@@ -37,6 +38,7 @@ pub struct Profile {
     /// Allowed beyond what its capabilities list.
     pub syscalls: Vec<Rule>,
     pub limits: LimitSet,
+    pub boundary: Boundary,
     /// The image that its jobs run in, unless they name another.
     pub image: Option<String>,
     /// The file, where it has a `[language]` table. Only clients read that.
@@ -66,6 +68,7 @@ struct ProfileFile {
     execute: Vec<Spanned<String>>,
     syscalls: Vec<Spanned<String>>,
     limits: WrittenLimits,
+    boundary: Option<Boundary>,
     image: Option<Spanned<String>>,
     language: Option<IgnoredAny>,
     warm: Option<WarmTable>,
@@ -138,6 +141,7 @@ impl Resolver<'_> {
             })?;
         }
         profile.limits = file.limits.0.or(&profile.limits);
+        profile.boundary = file.boundary.unwrap_or(profile.boundary);
         if let Some(name) = &file.image {
             image::check_name(name.get_ref()).map_err(|why| source.error(name.span(), &why))?;
             profile.image = Some(name.get_ref().clone());

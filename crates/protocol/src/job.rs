@@ -21,6 +21,9 @@ pub struct Job {
     pub argv: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub profile: Option<String>,
+    /// The least that it gets. Its profile or the daemon's config may ask for more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub boundary: Boundary,
     #[serde(default, skip_serializing_if = "is_default")]
     pub limits: LimitSet,
     #[serde(default, skip_serializing_if = "is_default", deserialize_with = "environment")]
@@ -83,6 +86,28 @@ pub struct Job {
     /// A job with `tty` never goes idle, so the limits on idle terminals can't refuse it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keep_slot: bool,
+}
+
+/// What stands between a job and the host's kernel, the weaker first.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Boundary {
+    #[default]
+    Jail,
+    /// gVisor's kernel, inside a jail.
+    Gvisor,
+}
+
+impl Boundary {
+    /// Its name in JSON and TOML.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Jail => "jail",
+            Self::Gvisor => "gvisor",
+        }
+    }
 }
 
 /// The payload of a `Z` frame.
@@ -273,6 +298,7 @@ impl Job {
             v: VERSION,
             argv: argv.into_iter().map(Into::into).collect(),
             profile: None,
+            boundary: Boundary::Jail,
             limits: LimitSet::default(),
             env: BTreeMap::new(),
             imports: Vec::new(),

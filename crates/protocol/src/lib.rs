@@ -21,8 +21,8 @@ pub mod text;
 pub mod units;
 
 pub use folders::{CollectedLink, Copied, FolderSource, MountSpec, Unmappable};
+pub use job::{Boundary, Update, WindowSize};
 pub use job::{FileSpec, Idle, InputEnd, Job, Network, OutputPolicy, TypedInput, TypedUnit};
-pub use job::{Update, WindowSize};
 pub use limits::{Limit, LimitSet, Limits, RelativeLimits, WrittenLimits};
 pub use outcome::{CollectedFile, CollectedFolder, Denial, NotStarted, Outcome, Stream, Verdict};
 pub use refusal::{Refusal, RefusalCode, RefusalKind};

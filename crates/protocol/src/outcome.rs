@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Copied, EXIT_REFUSED, Limits};
+use crate::{Boundary, Copied, EXIT_REFUSED, Limits};
 
 /// What ended a job.
 #[derive(
@@ -72,6 +72,9 @@ pub struct Outcome {
     /// Includes page cache, and decides nothing.
     pub memory_peak: u64,
     pub limits: Limits,
+    /// The one that it ran behind.
+    #[serde(default)]
+    pub boundary: Boundary,
     /// Limits that the job ran into, each by the name of its verdict.
     pub limits_hit: Vec<Verdict>,
     pub denied: Vec<Denial>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Limit, LimitSet};
+use crate::{Boundary, Limit, LimitSet};
 
 /// What a daemon offers, and how busy it is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -35,6 +35,10 @@ pub struct Status {
     pub cache_dir: Option<String>,
     /// Why there is none, unless they are turned off.
     pub cache_error: Option<String>,
+    /// The least that this caller's jobs get.
+    pub boundary: Boundary,
+    /// Where the daemon looks for gVisor. It need not exist.
+    pub runsc: Option<String>,
     pub load: Load,
     pub host: Host,
     pub totals: Totals,
@@ -65,6 +69,7 @@ pub struct ProfileInfo {
     pub syscalls: Vec<String>,
     /// The image that its jobs run in, unless they name another.
     pub image: Option<String>,
+    pub boundary: Boundary,
     /// Its default limits.
     pub limits: LimitSet,
     /// Changes with all that the profile sets, also with what the other fields leave out.

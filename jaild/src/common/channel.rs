@@ -93,6 +93,11 @@ impl<Out: Serialize, In: DeserializeOwned> Channel<Out, In> {
         self.recv_with(RecvFlags::empty(), false)
     }
 
+    /// As [`Self::recv_short`], without waiting.
+    pub fn try_recv_short(&self) -> io::Result<Option<Received<In>>> {
+        self.recv_with(RecvFlags::DONTWAIT, false)
+    }
+
     fn recv_with(&self, flags: RecvFlags, allow_memfd: bool) -> io::Result<Option<Received<In>>> {
         let mut packet = [0; MAX_PACKET];
         let (length, mut descriptors) = recv_packet(self.as_fd(), &mut packet, flags)?;

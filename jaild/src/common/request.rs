@@ -49,6 +49,7 @@ pub struct JailSpec {
     /// The workspace first.
     pub folders: Vec<Folder>,
     pub has_bridge: bool,
+    pub has_gvisor: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -60,12 +61,12 @@ pub struct Folder {
 
 impl JailSpec {
     pub fn plain(grant: Grant) -> Self {
-        Self { grant, image: None, folders: Vec::new(), has_bridge: false }
+        Self { grant, image: None, folders: Vec::new(), has_bridge: false, has_gvisor: false }
     }
 
     /// Whether it can be built ahead: it holds nothing of one caller's, and nothing that may be removed.
     pub fn is_plain(&self) -> bool {
-        *self == Self::plain(self.grant)
+        *self == Self { has_gvisor: self.has_gvisor, ..Self::plain(self.grant) }
     }
 }
 

@@ -49,7 +49,7 @@ impl InputFile {
 }
 
 #[derive(PartialEq, Eq)]
-enum ThreadState {
+pub enum ThreadState {
     /// It is blocked on the input, with no time-out.
     Reading,
     /// It will wake by itself: from a plain sleep, or from a wait with a time-out.
@@ -70,7 +70,8 @@ pub enum InputState {
 
 pub fn look(input: InputFile, broker: Option<Pid>) -> InputState {
     let deadline = cpu_time() + LOOK_BUDGET;
-    match survey(input, broker, deadline) {
+    let state = |thread: &Path| thread_state(thread, input).filter(|_| cpu_time() <= deadline);
+    match survey(broker, &state) {
         Some(true) => InputState::Waiting,
         _ if cpu_time() > deadline => InputState::TooCostly,
         _ => InputState::NotWaiting,
@@ -106,7 +107,8 @@ pub fn cpu_time() -> Duration {
     Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or(Duration::ZERO)
 }
 
-fn survey(input: InputFile, broker: Option<Pid>, deadline: Duration) -> Option<bool> {
+/// Whether the job waits for its input and nothing else. None where it is busy, or may wake by itself.
+pub fn survey(broker: Option<Pid>, state: &dyn Fn(&Path) -> Option<ThreadState>) -> Option<bool> {
     let mut has_reader = false;
     for process in procfs::processes()? {
         // The broker's `syscall` can't be read. It sleeps only where the job waits for something else.
@@ -117,11 +119,8 @@ fn survey(input: InputFile, broker: Option<Pid>, deadline: Duration) -> Option<b
         let name = fs::read(process.join("comm")).ok()?;
         let (mut has_named_reader, mut has_unnamed_timer) = (false, false);
         for thread in procfs::threads(&process)? {
-            if cpu_time() > deadline {
-                return None;
-            }
             let is_named = || fs::read(thread.join("comm")).is_ok_and(|own| own != name);
-            match thread_state(&thread, input)? {
+            match state(&thread)? {
                 ThreadState::Reading => {
                     (has_reader, has_named_reader) = (true, has_named_reader || is_named())
                 }
@@ -178,14 +177,36 @@ fn thread_state(thread: &Path, input: InputFile) -> Option<ThreadState> {
             memory(second, 8).and_then(|bytes| bytes.try_into().ok()).map_or(0, u64::from_ne_bytes);
         (0..first.min(MAX_DESCRIPTORS)).any(|fd| bits & (1 << fd) != 0 && is_input(fd))
     };
+    state_in_call(number, [first, second, third, fourth, fifth], |wait| match wait {
+        Wait::Read => is_input(first),
+        Wait::Poll => polls_input(),
+        Wait::Select => selects_input(),
+        Wait::Epoll => watches_input(thread, first, input),
+    })
+}
+
+/// The ways in which a thread can wait for a descriptor.
+pub enum Wait {
+    Read,
+    Poll,
+    Select,
+    Epoll,
+}
+
+/// For a thread that sleeps in this call. `is_input` says whether its wait includes the input.
+pub fn state_in_call(
+    number: usize,
+    [_, _, third, fourth, fifth]: [u64; 5],
+    is_input: impl Fn(Wait) -> bool,
+) -> Option<ThreadState> {
     let (has_timeout, is_reading) = match Sysno::new(number)?.name() {
-        "read" | "readv" | "preadv2" | "splice" | "tee" => (false, is_input(first)),
+        "read" | "readv" | "preadv2" | "splice" | "tee" => (false, is_input(Wait::Read)),
         "nanosleep" | "clock_nanosleep" | "restart_syscall" => return Some(ThreadState::Sleeping),
-        "poll" => (third as i32 >= 0, polls_input()),
-        "ppoll" => (third != 0, polls_input()),
-        "select" | "pselect6" => (fifth != 0, selects_input()),
-        "epoll_wait" | "epoll_pwait" => (fourth as i32 >= 0, watches_input(thread, first, input)),
-        "epoll_pwait2" => (fourth != 0, watches_input(thread, first, input)),
+        "poll" => (third as i32 >= 0, is_input(Wait::Poll)),
+        "ppoll" => (third != 0, is_input(Wait::Poll)),
+        "select" | "pselect6" => (fifth != 0, is_input(Wait::Select)),
+        "epoll_wait" | "epoll_pwait" => (fourth as i32 >= 0, is_input(Wait::Epoll)),
+        "epoll_pwait2" => (fourth != 0, is_input(Wait::Epoll)),
         "futex" | "semtimedop" => (fourth != 0, false),
         "rt_sigtimedwait" => (third != 0, false),
         _ => (false, false),

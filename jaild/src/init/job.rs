@@ -13,10 +13,10 @@ use nix::sys::personality::{self, Persona};
 use nix::sys::signal::SigSet;
 use rustix::fs::{Access, CWD, FileType};
 use rustix::io::FdFlags;
-use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{DumpableBehavior, Resource, Rlimit, getpgrp, getpid, getrlimit, setrlimit};
 use rustix::stdio::dup2_stdin;
-
 use rustix::thread::{CapabilitySet, CpuSet, sched_getaffinity, sched_setaffinity};
+use serde::de::DeserializeOwned;
 
 use crate::{folders, landlock_rules, machine};
 use jaild::common::cgroup::Version;
@@ -46,13 +46,18 @@ const MAX_OPEN_FILES: u64 = 4096;
 
 /// The part of the builder's handover that init passes on to the job process.
 pub struct JobHandover {
-    channel: Channel<FromJob, Launch>,
+    pub channel: Channel<FromJob, Launch>,
     /// For the seccomp listener.
-    to_init: Channel<(), ()>,
+    pub to_init: Channel<(), ()>,
+    pub identity: Identity,
+}
+
+/// What a process takes on to be the job's.
+pub struct Identity {
     pub stdio: [OwnedFd; 3],
     cgroup_name: String,
     pub cgroup_joins: Vec<OwnedFd>,
-    groups: u32,
+    pub groups: u32,
 }
 
 impl JobHandover {
@@ -61,46 +66,52 @@ impl JobHandover {
         fds: &mut Descriptors,
         to_init: Channel<(), ()>,
     ) -> Result<Self> {
-        Ok(Self {
-            to_init,
-            channel: fds.take()?.into(),
+        let channel = fds.take()?.into();
+        let identity = Identity {
             stdio: [fds.take()?, fds.take()?, fds.take()?],
             cgroup_name: handover.cgroup_name.clone(),
             cgroup_joins: (0..handover.cgroup_joins).map(|_| fds.take()).collect::<Result<_>>()?,
             groups: handover.groups,
-        })
+        };
+        Ok(Self { channel, to_init, identity })
     }
 
     pub fn descriptors(&self) -> Vec<RawFd> {
-        let files = self.stdio.iter().chain(&self.cgroup_joins).map(AsRawFd::as_raw_fd);
+        let Identity { stdio, cgroup_joins, .. } = &self.identity;
+        let files = stdio.iter().chain(cgroup_joins).map(AsRawFd::as_raw_fd);
         files.chain([self.channel.as_raw_fd(), self.to_init.as_raw_fd()]).collect()
     }
 }
 
 /// `folders` are the caller's, which init has mounted.
 pub fn main(sandbox: &SandboxConfig, folders: &PathRights, handover: JobHandover) -> u8 {
-    let JobHandover { channel, to_init, stdio, cgroup_name, cgroup_joins, groups } = handover;
-    let Err(error) = confine(sandbox, folders, stdio, &cgroup_name, cgroup_joins, groups)
+    let JobHandover { channel, to_init, identity } = handover;
+    let filter =
+        || if Layer::Seccomp.applies() { install_filter(sandbox) } else { idle_listener() };
+    let Err(error) = confine(sandbox, folders, identity, filter)
         .and_then(move |listener| {
             to_init.send(&(), &[listener.as_fd()]).context("hand over the seccomp listener")
         })
         .and_then(|()| park(&channel));
-    // Where this can't be sent, the supervisor sees the channel close with nothing started.
+    report(&channel, error)
+}
+
+/// Returns the exit status. Where it can't be sent, the supervisor sees the channel close with
+/// nothing started.
+pub fn report<In: DeserializeOwned>(channel: &Channel<FromJob, In>, error: Error) -> u8 {
     channel.send(&FromJob::Failed(error), &[]).map_or(EXIT_REFUSED, |()| EXIT_REFUSED)
 }
 
-/// Every fence that the job process puts up, in order. Returns the seccomp listener.
-fn confine(
+/// Every fence that the job process puts up, in order. `filter` installs the seccomp filter.
+pub fn confine<T>(
     sandbox: &SandboxConfig,
     folders: &PathRights,
-    stdio: [OwnedFd; 3],
-    cgroup_name: &str,
-    cgroup_joins: Vec<OwnedFd>,
-    groups: u32,
-) -> Result<OwnedFd> {
+    Identity { stdio, cgroup_name, cgroup_joins, groups }: Identity,
+    filter: impl FnOnce() -> Result<T>,
+) -> Result<T> {
     rustix::thread::set_name(c"jaild-parked").context("name the job process")?;
     // First, so that the cgroup becomes the root of the job's cgroup namespace.
-    join_cgroup(cgroup_name, cgroup_joins)?;
+    join_cgroup(&cgroup_name, cgroup_joins)?;
     confirm_fresh_namespaces(sandbox)?;
     if sandbox.cgroup == Version::V2 && Layer::CgroupNamespace.applies() {
         machine::mount_own_cgroup()?;
@@ -124,10 +135,8 @@ fn confine(
         landlock_rules::restrict_job(sandbox, folders)?;
     }
     // Last, since it refuses the calls that the steps above make.
-    let listener =
-        if Layer::Seccomp.applies() { install_filter(sandbox)? } else { idle_listener()? };
-    confirm_confined(sandbox.rootless, groups)?;
-    Ok(listener)
+    let installed = filter()?;
+    confirm_confined(sandbox.rootless, groups).map(|()| installed)
 }
 
 /// Reads the job's identity back as the kernel reports it.
@@ -206,12 +215,16 @@ fn confirm_fresh_namespaces(sandbox: &SandboxConfig) -> Result<()> {
 /// Leaves nothing of the state that the daemon was started with.
 fn reset_process(stdio: [OwnedFd; 3]) -> Result<()> {
     connect_stdio(stdio).context("connect the job's pipes")?;
-    sys::reset_signals(false).context("reset signal actions")?;
-    SigSet::empty().thread_set_mask().context("unblock signals")?;
+    reset_signals()?;
     FIXED_RLIMITS.into_iter().try_for_each(|(resource, most)| limit_at_most(resource, most))
 }
 
-fn limit_at_most(resource: Resource, most: u64) -> Result<()> {
+pub fn reset_signals() -> Result<()> {
+    sys::reset_signals(false).context("reset signal actions")?;
+    SigSet::empty().thread_set_mask().context("unblock signals")
+}
+
+pub fn limit_at_most(resource: Resource, most: u64) -> Result<()> {
     limit(resource, getrlimit(resource).maximum.map_or(most, |hard| hard.min(most))).map(drop)
 }
 
@@ -222,7 +235,7 @@ fn limit(resource: Resource, amount: u64) -> Result<u64> {
     confirm(format_args!("the {resource:?} rlimit"), wanted, getrlimit(resource)).map(|_| amount)
 }
 
-fn pin(cores: &[usize]) -> Result<()> {
+pub fn pin(cores: &[usize]) -> Result<()> {
     let mut wanted = CpuSet::new();
     cores.iter().for_each(|core| wanted.set(*core));
     let found = sched_setaffinity(None, &wanted).and_then(|()| sched_getaffinity(None));
@@ -230,7 +243,7 @@ fn pin(cores: &[usize]) -> Result<()> {
 }
 
 /// Waits for one job and execs it. Returns only where that fails before `execve`.
-fn park(channel: &Channel<FromJob, Launch>) -> Result<Infallible> {
+pub fn park(channel: &Channel<FromJob, Launch>) -> Result<Infallible> {
     // As `execve` would. Init can't otherwise see in /proc that it was killed before that.
     rustix::process::set_dumpable_behavior(DumpableBehavior::Dumpable)
         .context("show the job to init")?;
@@ -242,7 +255,8 @@ fn park(channel: &Channel<FromJob, Launch>) -> Result<Infallible> {
             .recv()
             .context("wait for a job")?
             .ok_or_else(|| Error::new("wait for a job", "the jail was given up"))?;
-    if launch.fd != LaunchFd::Terminal {
+    // gVisor starts a process as the leader of a session.
+    if launch.fd != LaunchFd::Terminal && getpgrp() != getpid() {
         rustix::process::setpgid(None, None).context("start a process group")?;
     }
     let _kept = match launch.fd {
@@ -272,6 +286,7 @@ fn park(channel: &Channel<FromJob, Launch>) -> Result<Infallible> {
     if !launch.cores.is_empty() {
         pin(&launch.cores)?;
     }
+    launch.pids.map(|pids| limit(Resource::Nproc, pids)).transpose()?;
     let stack = limit(Resource::Stack, launch.stack)?;
     let address_space = launch.address_space.map(|bytes| limit(Resource::As, bytes)).transpose()?;
     channel
@@ -305,7 +320,7 @@ fn connect_input(input: OwnedFd) -> Result<()> {
 }
 
 /// Takes only a terminal of the jail's own devpts, and never one of the host's.
-fn connect_terminal(slave: OwnedFd) -> Result<()> {
+pub fn connect_terminal(slave: OwnedFd) -> Result<()> {
     const STEP: &str = "connect the job's terminal";
     let own = rustix::fs::stat(PTS).context(STEP)?.st_dev;
     confirm("the job's terminal", own, rustix::fs::fstat(&slave).context(STEP)?.st_dev)?;

@@ -10,6 +10,15 @@ mod calls;
 mod collect;
 mod demand_watch;
 mod folders;
+mod gvisor {
+    mod control;
+    pub mod guest;
+    pub mod launcher;
+    mod peek;
+    pub mod runsc;
+    pub mod trace;
+    pub mod watch;
+}
 mod inotify;
 mod input_watch;
 mod job;
@@ -30,7 +39,7 @@ mod typist;
 mod walk;
 mod workspace;
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::process::ExitCode;
 
 use jaild::common::channel::{self, Channel, Received};
@@ -48,6 +57,8 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::thread::CapabilitySet;
 
+use self::gvisor::watch::GuestWatch;
+use self::gvisor::{guest, launcher, runsc};
 use self::input_watch::InputFile;
 use self::job::JobHandover;
 use self::scratch::Scratch;
@@ -65,6 +76,11 @@ const CAPABILITIES: CapabilitySet = CapabilitySet::SYS_ADMIN
 
 fn main() -> ExitCode {
     error::exit_on_panic();
+    match std::env::args_os().nth(1).as_deref().and_then(|role| role.to_str()) {
+        Some(runsc::AS_INIT) => return guest::init().map_or_else(error::report, |()| 0).into(),
+        Some(guest::AS_JOB) => return guest::job().into(),
+        _ => {}
+    }
     let channel = match confine::start(c"jaild-init") {
         Ok(channel) => Channel::<(), Handover>::from(channel),
         Err(error) => return error::report(error).into(),
@@ -108,6 +124,8 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         .map(|names| network::Bridge::connect(sandbox.cgroup, names, &mut descriptors))
         .transpose()?;
     let mut scratch = Scratch::mount(&sandbox)?;
+    let guest = sandbox.gvisor.as_ref().map(|_| GuestWatch::prepare(&sandbox, &scratch));
+    let (guest, to_guest) = guest.transpose()?.unzip();
     let folders = folders::mount_all(&sandbox, &mut scratch, &handover.folders, passed)?;
     let workspace = (handover.folders.iter().any(|it| it.is_workspace() && it.is_passed))
         .then(|| Workspace::guard(sandbox.max_workspace_growth, handover.groups))
@@ -119,13 +137,19 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
             SignalFd::with_flags(&children, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)
         })
         .context("watch for the job's end")?;
-    let input = InputFile::of(&job.stdio[0])?;
-    let outputs = job.stdio[1..].iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
+    let input = InputFile::of(&job.identity.stdio[0])?;
+    let outputs =
+        job.identity.stdio[1..].iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
     let cgroup_joins =
-        job.cgroup_joins.iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
+        job.identity.cgroup_joins.iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
+    let mut kept = job.descriptors();
+    kept.extend(to_guest.as_ref().map(AsRawFd::as_raw_fd));
+    let job_process = || match sandbox.gvisor.as_ref().zip(to_guest) {
+        Some((config, to_guest)) => launcher::main(&sandbox, config, &folders, job, to_guest),
+        None => job::main(&sandbox, &folders, job),
+    };
     let job =
-        sys::fork(CloneFlags::empty(), &job.descriptors(), || job::main(&sandbox, &folders, job))
-            .context("start the job process")?;
+        sys::fork(CloneFlags::empty(), &kept, job_process).context("start the job process")?;
     confine::drop_privileges(CAPABILITIES)?;
     let network = network::Counters::open()?;
     // Faults this code in now, and not between the job's end and its result.
@@ -137,6 +161,7 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         network,
         bridge,
         workspace,
+        guest,
         input,
         from_job,
         has_loopback: sandbox.loopback,

@@ -9,6 +9,7 @@ use jaild::unprivileged::message::{
     Demand, ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, now,
 };
 use jaild::unprivileged::sys;
+use jaild_protocol::text::printable;
 use nix::sys::signal::Signal;
 use nix::sys::signalfd::SignalFd;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -17,8 +18,10 @@ use rustix::process::{self, Pid, WaitId, WaitIdOptions, WaitOptions};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::broker::{self, Broker};
-use crate::calls::Calls;
+use crate::calls::{Calls, Source};
 use crate::demand_watch::DemandWatch;
+use crate::gvisor::trace::Event;
+use crate::gvisor::watch::GuestWatch;
 use crate::input_watch::{self, InputFile, InputState};
 use crate::procfs::{self, FIRST_PROCESS};
 use crate::scratch::Scratch;
@@ -43,11 +46,12 @@ pub struct Jail {
     /// None once the job has ended or been stopped.
     pub bridge: Option<network::Bridge>,
     pub workspace: Option<Workspace>,
+    pub guest: Option<GuestWatch>,
     pub input: InputFile,
     /// For the broker.
     pub cgroup_joins: Vec<OwnedFd>,
     pub has_loopback: bool,
-    /// The job process sends its seccomp listener here before it parks.
+    /// The job process sends its seccomp listener here before it parks, or else what gVisor reports.
     pub from_job: Channel<(), ()>,
     /// Stdout and stderr. Held open, so that the job's exit does not wake the supervisor once for each.
     pub outputs: Vec<OwnedFd>,
@@ -72,6 +76,15 @@ struct Init<'a> {
     demand: DemandWatch,
     /// None while nothing is being watched.
     next_sample: Option<Instant>,
+}
+
+/// How init knows that the job's first process has ended.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Unreaped,
+    Reaped,
+    /// By gVisor's launcher.
+    Reported,
 }
 
 /// Returns when the supervisor closes the channel, which is how a jail is destroyed.
@@ -112,9 +125,7 @@ impl Init<'_> {
             }
             // Not in that chain, or a storm of orphans would keep a forbidden call from being seen.
             if let Some(calls) = self.calls.as_mut().filter(|_| !call.is_empty()) {
-                if let Some(call) = calls.take(call)? {
-                    self.send(FromInit::Call(call), &[])?;
-                }
+                calls.take(call)?.map_or(Ok(()), |event| self.note(event))?;
             }
             if let Some(typist) = &mut self.typist {
                 typist.step(self.jail.input)?;
@@ -145,6 +156,21 @@ impl Init<'_> {
         Ok(sources.map(|fd| fd.and_then(|_| events.next()).unwrap_or(PollFlags::empty())))
     }
 
+    fn note(&mut self, event: Event) -> Result<()> {
+        match (event, &mut self.jail.guest) {
+            (Event::Call(call), _) => return self.send(FromInit::Call(call), &[]),
+            (Event::Ended(status), _) => return self.finish(status, Ending::Reported),
+            (Event::Failed(why), _) => {
+                self.send(FromInit::GvisorFailed(printable(&why)), &[])?;
+                return self.kill_job();
+            }
+            (Event::OutOfPids, Some(guest)) => guest.is_out_of_pids = true,
+            (Event::NoRoute, Some(guest)) => guest.network_attempts += 1,
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
     fn sample(&mut self) -> Result<()> {
         let started = Instant::now();
         if self.is_resting {
@@ -162,9 +188,12 @@ impl Init<'_> {
             if let Some(terminal) = &mut self.terminal {
                 terminal.end_waiting_read(self.jail.input)?;
             }
-            match (self.is_watching_input && !is_runnable)
-                .then(|| input_watch::look(self.jail.input, self.broker()))
-            {
+            let (input, broker) = (self.jail.input, self.broker());
+            let look = || match &mut self.jail.guest {
+                Some(guest) => guest.look(input),
+                None => input_watch::look(input, broker),
+            };
+            match (self.is_watching_input && !is_runnable).then(look) {
                 Some(InputState::Waiting) => self.send(FromInit::WaitingForInput, &[])?,
                 Some(InputState::TooCostly) => self.is_watching_input = false,
                 Some(InputState::NotWaiting) | None => {}
@@ -307,12 +336,17 @@ impl Init<'_> {
 
     fn take_listener(&mut self) -> Result<()> {
         const STEP: &str = "take the seccomp listener";
-        let sent = self.jail.from_job.try_recv().context(STEP)?;
-        let mut sent = sent.ok_or_else(|| Error::new(STEP, "the job process died"))?.descriptors;
+        let source = if self.jail.guest.is_some() {
+            Source::Launcher(self.jail.from_job.as_fd().try_clone_to_owned().context(STEP)?.into())
+        } else {
+            let sent = self.jail.from_job.try_recv().context(STEP)?;
+            let mut sent = sent.ok_or_else(|| Error::new(STEP, "the job process died"))?;
+            Source::Listener(sent.descriptors.take()?)
+        };
         let own_device = rustix::fs::fstat(&self.jail.scratch.root).context(STEP)?.st_dev;
         let cgroup_joins = std::mem::take(&mut self.jail.cgroup_joins);
         let config = broker::Config { cgroup_joins, own_device };
-        self.calls = Some(Calls::new(sent.take()?, config, self.jail.has_loopback));
+        self.calls = Some(Calls::new(source, config, self.jail.has_loopback));
         Ok(())
     }
 
@@ -334,7 +368,7 @@ impl Init<'_> {
         self.jail.child_events.read_signal().context("read a signal")?;
         let Some(job) = self.jail.job else { return Ok(()) };
         if let Some(status) = peek_exit(job)? {
-            return self.finish(status, true);
+            return self.finish(status, Ending::Unreaped);
         }
         for _ in 0..256 {
             let Some((pid, seen)) = process::wait(WaitOptions::NOHANG).context("reap a process")?
@@ -350,7 +384,7 @@ impl Init<'_> {
             } else if let Some(status) =
                 exit_status(seen.exit_status(), seen.terminating_signal()).filter(|_| pid == job)
             {
-                return self.finish(status, false);
+                return self.finish(status, Ending::Reaped);
             } else if self.broker() == Some(pid) {
                 Broker::check_exit(seen.exit_status())?;
                 // The calls that it had taken would wait for ever.
@@ -362,16 +396,22 @@ impl Init<'_> {
     }
 
     /// The job ends with its first process. What that leaves running is killed.
-    fn finish(&mut self, status: ExitStatus, is_unreaped: bool) -> Result<()> {
+    fn finish(&mut self, status: ExitStatus, how: Ending) -> Result<()> {
         let demand = self.demand.finish(now());
         let demand = self.with_waits_for_typing(demand);
         (self.jail.job, self.typist) = (None, None);
         let stack_reach =
             if status == ExitStatus::Signal(libc::SIGSEGV as u8) { self.stack.reach() } else { 0 };
 
-        let died_before_exec = is_unreaped
-            && status == ExitStatus::Signal(libc::SIGKILL as u8)
-            && procfs::is_before_exec(FIRST_PROCESS);
+        let died_before_exec = match self.jail.guest {
+            // Unless the launcher has reported the job's end, the status is only its own.
+            Some(_) => how != Ending::Reported,
+            None => {
+                status == ExitStatus::Signal(libc::SIGKILL as u8)
+                    && how == Ending::Unreaped
+                    && procfs::is_before_exec(FIRST_PROCESS)
+            }
+        };
         self.kill_job()?;
         loop {
             match process::wait(WaitOptions::empty()) {
@@ -386,7 +426,9 @@ impl Init<'_> {
         };
         self.check_workspace()?;
         self.jail.bridge.take().map_or(Ok(()), network::Bridge::close)?;
-        let network_attempts = self.jail.network.attempts()?;
+        let guest = self.jail.guest.as_ref();
+        let network_attempts =
+            self.jail.network.attempts()? + guest.map_or(0, |guest| guest.network_attempts);
         self.send(
             FromInit::Ended(JobEnd {
                 status,
@@ -396,6 +438,7 @@ impl Init<'_> {
                 disk_written,
                 workspace_overflow: self.workspace_overflow,
                 network_attempts,
+                is_out_of_guest_pids: guest.is_some_and(|guest| guest.is_out_of_pids),
                 stack_reach,
             }),
             &[],

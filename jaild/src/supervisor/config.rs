@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use jaild_policy::{Source, SourceError};
+use jaild_policy::{Source, SourceError, paths};
 use jaild_protocol::units::GIB;
-use jaild_protocol::{Limit, LimitSet, WrittenLimits, image};
+use jaild_protocol::{Boundary, Limit, LimitSet, WrittenLimits, image};
 use rustix::thread::CpuSet;
 use serde::Deserialize;
 use toml::Spanned;
@@ -19,6 +19,8 @@ pub const MAX_SLOTS: u64 = 1024;
 
 /// In place of a folder for `cache_dir`.
 pub const CACHES_OFF: &str = "off";
+
+const DEFAULT_RUNSC: &str = "/usr/bin/runsc";
 
 /// None stands for a default that depends on the host.
 #[derive(Debug, Clone)]
@@ -44,6 +46,9 @@ pub struct Config {
     pub image_dir: PathBuf,
     pub profile_dirs: Option<Vec<Spanned<PathBuf>>>,
     pub cache_dir: Option<Spanned<PathBuf>>,
+    pub boundary: Boundary,
+    pub gvisor_uids: Vec<u32>,
+    pub runsc: String,
     pub bridge: BridgeConfig,
     /// Only what the file itself sets.
     pub ceiling: LimitSet,
@@ -73,6 +78,9 @@ struct ConfigFile {
     image_dir: Option<Spanned<PathBuf>>,
     profile_dirs: Option<Vec<Spanned<PathBuf>>>,
     cache_dir: Option<Spanned<PathBuf>>,
+    boundary: Boundary,
+    gvisor_uids: Vec<Spanned<serde_json::Value>>,
+    runsc: Option<Spanned<PathBuf>>,
     bridge: BridgeConfig,
     ceiling: WrittenLimits,
 }
@@ -131,10 +139,20 @@ impl Config {
             .iter()
             .chain(file.profile_dirs.iter().flatten())
             .chain(caches)
-            .chain(&file.image_dir);
+            .chain(&file.image_dir)
+            .chain(&file.runsc);
         if let Some(path) = paths.find(|path| !path.get_ref().is_absolute()) {
             return Err(source.error(path.span(), "give an absolute path, starting with /"));
         }
+        if let Some(path) = &file.runsc {
+            paths::check_shareable(path.get_ref())
+                .map_err(|why| source.error(path.span(), &why))?;
+        }
+        let uid = |text: &str| {
+            let hint = "give a user's number, as `id -u NAME` prints it";
+            text.trim().parse::<u32>().map(u64::from).map_err(|_| hint.to_owned())
+        };
+        let uids = file.gvisor_uids.into_iter().filter_map(|it| read(&Some(it), &uid).transpose());
         let idle_ms = read(&file.idle_timeout, &|text| Limit::Wall.parse(text))?;
         Ok(Self {
             slots: count(&file.slots, 1..=MAX_SLOTS)?,
@@ -162,6 +180,10 @@ impl Config {
             image_dir: file.image_dir.map_or_else(default_image_dir, Spanned::into_inner),
             profile_dirs: file.profile_dirs,
             cache_dir,
+            boundary: file.boundary,
+            gvisor_uids: uids.map(|uid| uid.map(|uid| uid as u32)).collect::<Result<_, _>>()?,
+            runsc: (file.runsc.as_ref())
+                .map_or(DEFAULT_RUNSC.into(), |path| path.get_ref().to_string_lossy().into()),
             bridge: file.bridge,
             ceiling: file.ceiling.0,
         })

@@ -24,6 +24,7 @@ mod policy {
     mod layout;
     pub mod process;
     mod root;
+    mod runsc;
     mod sources;
     mod templates;
     mod trust;
@@ -40,6 +41,7 @@ mod server {
     mod cores;
     mod daemon;
     mod denials;
+    mod gvisor;
     mod idling;
     mod input;
     mod ipc;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jaild_policy::{Policy, Source};
 use jaild_protocol::units::{GIB, spell_size};
-use jaild_protocol::{Limit, LimitSet};
+use jaild_protocol::{Boundary, Limit, LimitSet};
 
 use jaild::common::cgroup;
 use jaild::common::error::{Error, Result};
@@ -91,6 +91,9 @@ pub struct Settings {
     pub mounts: bool,
     pub image_dir: PathBuf,
     pub bridge: BridgeConfig,
+    boundary: Boundary,
+    gvisor_uids: Vec<u32>,
+    pub runsc: String,
     rootless: bool,
     pub cache_dir: Option<String>,
     pub cache_error: Option<String>,
@@ -132,10 +135,19 @@ impl Settings {
             mounts: config.mounts,
             image_dir: config.image_dir,
             bridge: config.bridge,
+            boundary: config.boundary,
+            gvisor_uids: config.gvisor_uids,
+            runsc: config.runsc,
             rootless: host.rootless,
             cache_dir: sources.cache_dir.clone(),
             cache_error: sources.cache_error.clone(),
         })
+    }
+
+    /// The least that the jobs of this caller get, or of any caller.
+    pub fn boundary(&self, uid: Option<u32>) -> Boundary {
+        let is_listed = uid.is_some_and(|uid| self.gvisor_uids.contains(&uid));
+        if is_listed { Boundary::Gvisor } else { self.boundary }
     }
 
     pub fn allow_folders(&self, folders: &[Folder]) -> std::result::Result<(), &'static str> {
@@ -155,6 +167,10 @@ impl Settings {
     pub fn allow_bridge(&self, spec: &JailSpec) -> std::result::Result<(), &'static str> {
         if !spec.has_bridge {
             Ok(())
+        } else if spec.has_gvisor {
+            Err(
+                "a job on gVisor can't have the bridge network: use the network \"loopback\", or a profile and a caller without gVisor",
+            )
         } else if self.rootless {
             Err(
                 "the bridge network needs a jaild that runs as root: use the system's daemon, or the network \"loopback\"",

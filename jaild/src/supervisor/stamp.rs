@@ -40,7 +40,8 @@ impl HostWatch {
         self.mounts()?.hash(&mut hasher);
         // Any new entry of /etc counts, which covers the table's patterns and a bridge's certificates.
         hash_path("/etc", true, &mut hasher);
-        for path in settings.policy.paths(grant).keys().chain(&settings.cache_dir) {
+        let others = settings.cache_dir.iter().chain([&settings.runsc]);
+        for path in settings.policy.paths(grant).keys().chain(others) {
             if !paths::is_own(path) && !path.ends_with('*') {
                 hash_path(path, false, &mut hasher);
             }

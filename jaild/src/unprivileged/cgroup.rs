@@ -112,6 +112,10 @@ impl JobCgroup {
             && self.backend.memory_peak(&self.files)? * 2 <= limits.memory)
     }
 
+    pub fn memory_now(&self) -> Result<u64> {
+        self.backend.memory_now(&self.files)
+    }
+
     pub fn pids_peak(&self) -> Result<u64> {
         self.files.number(PIDS_PEAK)
     }

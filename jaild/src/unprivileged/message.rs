@@ -16,7 +16,7 @@ pub enum ToInit {
     Prepare(Setup, Vec<InputFile>),
     /// The job process has parked. Its waits for a core until now are not the job's.
     NoteParked,
-    /// The same for a warm runtime that has started. Answered with [`FromInit::Noted`].
+    /// The same for a warm runtime or a gVisor that has started. Answered with [`FromInit::Noted`].
     NoteRuntime,
     /// Start sampling the job, which was launched at this time. Short jobs are spared this message.
     Watch(Duration),
@@ -99,6 +99,8 @@ pub enum FromInit {
         done: Result<(), Error>,
         used: u64,
     },
+    /// gVisor has ended before its job did, with these last words. [`FromInit::Ended`] follows.
+    GvisorFailed(String),
     /// Every process of the job is gone.
     Ended(JobEnd),
     /// Comes with a memfd that holds the files' bytes, in order.
@@ -122,13 +124,15 @@ pub struct JobEnd {
     pub status: ExitStatus,
     /// As measured when the first process ended.
     pub demand: Demand,
-    /// It was killed while it was still the daemon's own code.
+    /// It was killed while it was still the daemon's own code. On gVisor: that ended before the job did.
     pub died_before_exec: bool,
     pub disk_full: bool,
     pub disk_written: u64,
     pub workspace_overflow: Option<WorkspaceOverflow>,
     /// Packets and connections that found no route.
     pub network_attempts: u64,
+    /// gVisor has refused the job a process or a thread.
+    pub is_out_of_guest_pids: bool,
     /// After a segmentation fault: about how large the first process's stack had become.
     pub stack_reach: u64,
 }
@@ -175,6 +179,21 @@ pub struct Launch {
     /// Where there are any, the job is pinned to these.
     pub cores: Vec<usize>,
     pub fd: LaunchFd,
+    /// The limit on processes and threads, where no cgroup can count them: on gVisor.
+    pub pids: Option<u64>,
+}
+
+/// Supervisor to the parked job process of a jail with gVisor, which starts that and no program.
+/// A process inside gVisor then takes the channel over, parks, and waits for the [`Launch`].
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Boot {
+    /// What the job is shown of the machine.
+    pub cores: u64,
+    pub memory: u64,
+    /// Where there are any, gVisor is pinned to these.
+    pub pinned: Vec<usize>,
+    /// A terminal's slave comes with it.
+    pub has_terminal: bool,
 }
 
 /// The descriptor that comes with a [`Launch`].

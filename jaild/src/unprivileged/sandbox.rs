@@ -11,6 +11,10 @@ pub const HOSTNAME: &str = "jail";
 /// A file of the template that stands in for `/proc/cgroups`.
 pub const CONTROLLER_LIST: &str = "/sys/cgroups";
 
+/// In a jail with gVisor: the host's `runsc`, and the folder with a copy of `jaild-init`.
+pub const RUNSC: &str = "/run/gvisor/runsc";
+pub const GUEST_FOLDER: &str = "/run/gvisor/guest";
+
 /// The namespaces of a jail, by their names in `/proc/self/ns`.
 pub const NAMESPACES: [&str; 7] = ["user", "pid", "net", "mnt", "ipc", "uts", "cgroup"];
 
@@ -21,7 +25,9 @@ pub struct SandboxConfig {
     pub paths: PathRights,
     pub hidden: Vec<String>,
     pub loopback: bool,
+    /// With gVisor, this is the one for `runsc`.
     pub job_filter: Filter,
+    pub gvisor: Option<GvisorConfig>,
     pub init_filter: Filter,
     pub landlock_abi: u8,
     pub cgroup: Version,
@@ -29,6 +35,16 @@ pub struct SandboxConfig {
     pub max_workspace_growth: u64,
     /// The daemon's own, which the job must not share.
     pub host_namespaces: [u64; NAMESPACES.len()],
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GvisorConfig {
+    /// This `runsc` has the options that came in 2023, and the systrap platform.
+    pub is_recent: bool,
+    /// The job's filter, which gVisor's kernel applies.
+    pub guest_filter: Filter,
+    /// The syscalls that gVisor is to report.
+    pub traced: Vec<u32>,
 }
 
 impl SandboxConfig {

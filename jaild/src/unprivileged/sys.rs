@@ -6,6 +6,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use jaild_policy::Call;
+use nix::sys::signal::{SigHandler, Signal, signal};
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
@@ -125,4 +126,10 @@ pub fn stop_tracing(tracee: Pid, signal: i32) -> io::Result<()> {
     // SAFETY: PTRACE_DETACH takes no pointer; its last argument is a signal's number.
     checked(unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0usize, signal as usize) })
         .map(drop)
+}
+
+/// Has the kernel reap this process's children.
+pub fn ignore_children() -> nix::Result<()> {
+    // SAFETY: no handler is installed, so no code runs in a signal's context.
+    unsafe { signal(Signal::SIGCHLD, SigHandler::SigIgn) }.map(drop)
 }

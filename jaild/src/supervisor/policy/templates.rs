@@ -10,7 +10,9 @@ use jaild::common::request::{Folder, JailSpec};
 use jaild::common::sys::Filter;
 use jaild::common::{channel, fsutil, log};
 use jaild::unprivileged::landlock;
-use jaild::unprivileged::sandbox::{SandboxConfig, own_namespaces};
+use jaild::unprivileged::sandbox::{
+    GUEST_FOLDER, GvisorConfig, RUNSC, SandboxConfig, own_namespaces,
+};
 use jaild_policy::paths::{PathRights, Rights};
 use jaild_policy::{Guard, Profile, Source};
 use jaild_protocol::WORKSPACE_PATH;
@@ -19,7 +21,7 @@ use rustix::fs::CWD;
 use super::images::Image;
 use super::layout::Layout;
 use super::trust::Trust;
-use super::{cache_dir, filters, root};
+use super::{cache_dir, filters, root, runsc};
 use crate::network::helper::HelperConfig;
 use crate::network::name_servers::NameServers;
 use crate::settings::{Host, Settings};
@@ -60,10 +62,15 @@ impl Catalog {
         }
         settings.allow_folders(&spec.folders).map_err(Error::request)?;
         settings.allow_bridge(spec).map_err(Error::request)?;
+        if spec.has_gvisor {
+            runsc::check(self.trust, Path::new(&settings.runsc))?;
+        }
         let passed = || spec.folders.iter().filter(|folder| folder.is_passed);
         let mut guards = vec![Guard::CoreHandler];
         guards.extend(passed().any(Folder::is_workspace).then_some(Guard::Workspace));
-        if passed().next().is_some() && !landlock::fences_sockets(self.host.landlock_abi) {
+        // gVisor leads no socket of a job's to one of the host's.
+        let fences_sockets = spec.has_gvisor || landlock::fences_sockets(self.host.landlock_abi);
+        if passed().next().is_some() && !fences_sockets {
             guards.push(Guard::Sockets);
         }
         let find_image = |name: &String| Image::find(self.trust, &settings.image_dir, name);
@@ -85,8 +92,9 @@ impl Resolved<'_> {
     /// Covers all that [`Self::describe`] depends on, apart from the host's paths.
     pub fn key(&self) -> Result<TemplateKey> {
         let image = self.image.as_ref().map(|image| image.version);
+        let JailSpec { grant, has_gvisor, .. } = self.spec;
         let parts =
-            (self.spec.grant, &self.guards, image, self.has_workspace(), &self.name_servers);
+            (grant, has_gvisor, &self.guards, image, self.has_workspace(), &self.name_servers);
         postcard::to_stdvec(&parts).map_err(|error| Error::new("name a template", error))
     }
 
@@ -98,7 +106,12 @@ impl Resolved<'_> {
     pub fn describe(&self, init_filter: &Filter) -> Result<(TemplateSpec, Vec<OwnedFd>)> {
         const STEP: &str = "store a jail's config";
         let (Catalog { settings, host, config, .. }, grant) = (self.catalog, self.spec.grant);
-        let (policy, layout) = (&settings.policy, self.layout()?);
+        let (policy, mut layout) = (&settings.policy, self.layout()?);
+        let program = Rights { write: false, execute: true };
+        if self.spec.has_gvisor {
+            layout.sources.insert(RUNSC.into(), settings.runsc.clone());
+            layout.paths.insert(RUNSC.into(), program);
+        }
         let loopback = policy.granted(grant).any(|capability| capability.loopback);
         let lacks_resolver = loopback && !policy.paths(grant).contains_key("/etc/resolv.conf");
         let resolv_conf = (self.name_servers.as_ref().map(NameServers::file_for_job))
@@ -108,11 +121,17 @@ impl Resolved<'_> {
             root.cgroup_markers = V1_MARKERS.map(Into::into).into();
         }
         root.folders.extend(self.has_workspace().then(|| WORKSPACE_PATH.into()));
+        let (job_filter, gvisor) = self.filters()?;
+        if gvisor.is_some() {
+            root.folders.push(GUEST_FOLDER.into());
+            layout.paths.insert(GUEST_FOLDER.into(), program);
+        }
         let sandbox = SandboxConfig {
             paths: layout.paths,
             hidden: policy.granted(grant).flat_map(|capability| capability.hide.clone()).collect(),
             loopback,
-            job_filter: filters::compile(&policy.guarded_syscalls(grant, &self.guards))?,
+            job_filter,
+            gvisor,
             init_filter: init_filter.clone(),
             landlock_abi: host.landlock_abi,
             cgroup: host.cgroup,
@@ -134,6 +153,22 @@ impl Resolved<'_> {
             memfds.push(channel::to_memfd(&helper).context(STEP)?);
         }
         Ok((TemplateSpec { root, network_helper_root, has_loopback: sandbox.loopback }, memfds))
+    }
+
+    /// The job process's filter, and with gVisor what goes on inside that.
+    fn filters(&self) -> Result<(Filter, Option<GvisorConfig>)> {
+        let (Settings { policy, runsc, .. }, grant) = (&self.catalog.settings, self.spec.grant);
+        if !self.spec.has_gvisor {
+            return Ok((filters::compile(&policy.guarded_syscalls(grant, &self.guards))?, None));
+        }
+        let guest = policy.guest_syscalls(grant, &self.guards);
+        let gvisor = GvisorConfig {
+            is_recent: runsc::is_recent(Path::new(runsc))?,
+            guest_filter: filters::compile(&guest.filter)?,
+            traced: guest.traced,
+        };
+        let outer = policy.runsc_syscalls(&self.guards).map_err(Error::explained)?;
+        Ok((filters::compile(&outer)?, Some(gvisor)))
     }
 
     fn layout(&self) -> Result<Layout> {

@@ -147,6 +147,8 @@ impl Daemon {
             forks: loaded.settings.forks,
             cache_dir: loaded.settings.cache_dir.clone(),
             cache_error: loaded.settings.cache_error.clone(),
+            boundary: loaded.settings.boundary(None),
+            runsc: Some(loaded.settings.runsc.clone()),
             load: Load {
                 parked,
                 warm,

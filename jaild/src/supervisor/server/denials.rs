@@ -1,5 +1,6 @@
 //! Names the syscalls that a job was refused.
 
+use jaild::common::request::JailSpec;
 use jaild_policy::{Call, Grant, Policy, SeccompAction, SyscallPolicy};
 use jaild_protocol::{Denial, explain};
 
@@ -15,6 +16,7 @@ pub struct Refused {
 pub struct Denials<'a> {
     policy: &'a Policy,
     grant: Grant,
+    is_traced: bool,
     /// Made at the first refusal, which most jobs never have.
     actions: Option<SyscallPolicy>,
     /// One entry for each syscall and capability, so the table bounds its size.
@@ -22,8 +24,14 @@ pub struct Denials<'a> {
 }
 
 impl<'a> Denials<'a> {
-    pub fn new(policy: &'a Policy, grant: Grant) -> Self {
-        Self { policy, grant, actions: None, refused: Vec::new() }
+    pub fn new(policy: &'a Policy, spec: &JailSpec) -> Self {
+        Self {
+            policy,
+            grant: spec.grant,
+            is_traced: spec.has_gvisor,
+            actions: None,
+            refused: Vec::new(),
+        }
     }
 
     /// Returns whether the job must be stopped for it.
@@ -40,6 +48,8 @@ impl<'a> Denials<'a> {
             SeccompAction::Privileged => {
                 self.record(call.name(), None, 1, Some(explain::ONLY_FOR_ROOT));
             }
+            // gVisor reports every call of a kind, whatever its arguments.
+            SeccompAction::Allowed | SeccompAction::Quiet(_) if self.is_traced => {}
             _ => {
                 self.record(call.name(), None, 1, None).is_fatal = true;
                 return true;

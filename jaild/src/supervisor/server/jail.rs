@@ -13,6 +13,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::builder::{BuilderClient, Loaded};
+use super::gvisor::{self, Gvisor};
 use super::ipc::{self, AsyncChannel, in_time};
 use super::plan::Plan;
 use super::snapshot::Snapshot;
@@ -25,7 +26,7 @@ use jaild::common::error::{Context, Error, Result};
 use jaild::common::request::{JailId, JailSpec, PassedId, Request, Stamp};
 use jaild::unprivileged::cgroup::{JobCgroup, Quota};
 use jaild::unprivileged::message::{
-    Collection, FromInit, FromJob, InputFile, Launch, Setup, ToInit,
+    Boot, Collection, FromInit, FromJob, InputFile, Launch, LaunchFd, Setup, ToInit,
 };
 
 const RECV_STEP: &str = "receive from the job process";
@@ -37,6 +38,7 @@ pub struct Jail {
     pub job: Channel<Launch, FromJob>,
     /// In a warm jail, what the job process has become.
     pub runtime: Option<Runtime>,
+    pub gvisor: Option<Gvisor>,
     /// Its lock keeps the image from being deleted.
     pub image_environment: Option<OwnedFd>,
     pub cgroup: JobCgroup,
@@ -99,7 +101,7 @@ impl Jail {
         passed: Option<PassedId>,
         limits: Limits,
     ) -> Result<(Self, JobFds)> {
-        let has_image = spec.image.is_some();
+        let (has_image, gvisor) = (spec.image.is_some(), spec.has_gvisor.then(Gvisor::default));
         let (built, mut descriptors) =
             loaded.builder.build(loaded.generation, spec, passed).await?;
         let init = Init {
@@ -117,6 +119,7 @@ impl Jail {
             init,
             job,
             runtime: None,
+            gvisor,
             image_environment: has_image.then(|| descriptors.take()).transpose()?,
             cgroup: JobCgroup::new(host.cgroup, files),
             stamp: built.stamp,
@@ -168,10 +171,26 @@ impl Jail {
         let outputs = [fds.stdout.as_fd(), fds.stderr.as_fd()];
         self.runtime =
             Some(Runtime::start(&self.job, &self.cgroup, outputs, launch, snapshot).await?);
-        match self.init.ask("start a warm runtime", ToInit::NoteRuntime, None).await?.message {
-            FromInit::Noted => Ok(()),
-            _ => Err(died("init")),
+        self.init.note_runtime().await
+    }
+
+    /// Starts the jail's gVisor, if it has one that is not running yet. `terminal` is a slave.
+    pub async fn start_gvisor(
+        &mut self,
+        limits: &Limits,
+        pinned: &[usize],
+        terminal: Option<BorrowedFd<'_>>,
+    ) -> Result<()> {
+        if self.gvisor.as_ref().is_none_or(|gvisor| gvisor.is_started) {
+            return Ok(());
         }
+        let Setup { cores, memory, .. } = self.setup(limits);
+        let boot = Boot { cores, memory, pinned: pinned.into(), has_terminal: terminal.is_some() };
+        self.limit_cgroup(&Limits { cpus: limits.cpus.max(1.0), ..*limits })?;
+        self.init.is_idle = false;
+        self.gvisor.get_or_insert_default().start(&self.job, &boot, terminal).await?;
+        self.limit_cgroup(limits)?;
+        self.init.note_runtime().await
     }
 
     /// What the job is charged for its warm start.
@@ -222,7 +241,15 @@ impl Jail {
             return runtime.hand_over(&warm.arguments, input).map(|()| runtime.cpu_when_ready);
         }
         let cpu_before = self.cgroup.cpu_time()?;
-        ipc::send(&self.job, &plan.launch, input.as_slice()).map(|()| cpu_before)
+        let Some(gvisor) = &mut self.gvisor else {
+            return ipc::send(&self.job, &plan.launch, input.as_slice()).map(|()| cpu_before);
+        };
+        gvisor.own_memory = self.cgroup.memory_now()?;
+        // gVisor has had the terminal and the cores since its start.
+        let input = input.filter(|_| plan.launch.fd == LaunchFd::Input);
+        let fd = input.map_or(LaunchFd::Nothing, |_| LaunchFd::Input);
+        let launch = Launch { fd, cores: Vec::new(), ..plan.launch.clone() };
+        ipc::send(&self.job, &launch, input.as_slice()).map(|()| cpu_before)
     }
 
     /// Places the files and applies all limits but the rlimits. Returns them as read back.
@@ -232,18 +259,26 @@ impl Jail {
         files: Vec<InputFile>,
         bytes: Option<BorrowedFd<'_>>,
     ) -> Result<Limits> {
-        check_process_rlimit(limits.pids)?;
+        check_process_rlimit(self.quota(limits).pids)?;
         let disk = self.prepare(limits, files, bytes).await?;
         let Quota { memory, pids, millicores } = self.limit_cgroup(limits)?;
         Ok(Limits { memory, pids, cpus: millicores as f64 / 1000.0, disk, ..*limits })
     }
 
     pub fn limit_cgroup(&mut self, limits: &Limits) -> Result<Quota> {
-        self.cgroup.limit(Quota {
-            memory: limits.memory,
-            pids: limits.pids,
-            millicores: (limits.cpus * 1000.0).round() as u64,
-        })
+        let found = self.cgroup.limit(self.quota(limits))?;
+        Ok(if self.gvisor.is_some() { gvisor::without_allowance(found) } else { found })
+    }
+
+    fn quota(&self, limits: &Limits) -> Quota {
+        let millicores = (limits.cpus * 1000.0).round() as u64;
+        let own = Quota { memory: limits.memory, pids: limits.pids, millicores };
+        if self.gvisor.is_some() { gvisor::with_allowance(own) } else { own }
+    }
+
+    fn setup(&self, limits: &Limits) -> Setup {
+        let cores = (limits.cpus.ceil() as u64).min(self.host.machine_cores as u64);
+        Setup { disk: limits.disk, cores, memory: limits.memory }
     }
 
     async fn prepare(
@@ -252,8 +287,7 @@ impl Jail {
         files: Vec<InputFile>,
         bytes: Option<BorrowedFd<'_>>,
     ) -> Result<u64> {
-        let cores = (limits.cpus.ceil() as u64).min(self.host.machine_cores as u64);
-        let setup = Setup { disk: limits.disk, cores, memory: limits.memory };
+        let setup = self.setup(limits);
         if let Some((_, disk)) =
             self.prepared.filter(|(prepared, _)| *prepared == setup && files.is_empty())
         {
@@ -312,6 +346,13 @@ impl Init {
         }
         self.is_idle = true;
         Ok(answer)
+    }
+
+    async fn note_runtime(&mut self) -> Result<()> {
+        match self.ask("start a runtime", ToInit::NoteRuntime, None).await?.message {
+            FromInit::Noted => Ok(()),
+            _ => Err(died("init")),
+        }
     }
 
     /// What was found, and a memfd with the files' bytes.

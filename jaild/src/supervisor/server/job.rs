@@ -16,6 +16,7 @@ use super::builder::Loaded;
 use super::client::{Abort, Client};
 use super::client_io::ClientIo;
 use super::daemon::Daemon;
+use super::gvisor;
 use super::input::Input;
 use super::ipc::when_some;
 use super::jail::Jail;
@@ -137,6 +138,7 @@ impl Session<'_> {
             caller_uid = self.uid,
             queue_key,
             profile,
+            boundary = finished.outcome.boundary.name(),
             verdict = verdict.name(),
             wall_ms,
             starved_ms,
@@ -157,7 +159,7 @@ impl Session<'_> {
     fn plan(&mut self, payload: &[u8]) -> Result<Plan, Abort> {
         // First, so that a refused job leaves its descriptors to no other.
         let passed = self.client.passed.take();
-        let mut plan = Plan::new(Job::parse(payload)?, &self.loaded.settings)?;
+        let mut plan = Plan::new(Job::parse(payload)?, Some(self.uid), &self.loaded.settings)?;
         match plan.spec.folders.iter().filter(|folder| folder.is_passed).count() {
             // They came with a later job, which the client sent without waiting.
             0 => self.client.passed = passed,
@@ -179,14 +181,15 @@ impl Session<'_> {
             uid: self.uid,
             key: plan.queue_key.clone(),
             priority: plan.priority,
-            memory: plan.limits.memory,
+            memory: plan.limits.memory + if plan.spec.has_gvisor { gvisor::MEMORY } else { 0 },
             has_terminal: plan.launch.fd == LaunchFd::Terminal && !plan.keep_slot,
         };
         daemon.queue.check(&claim)?;
         let updates = Updates::new(&daemon.spool, self.uid, settings, plan.limits.disk);
         let mut io = ClientIo::new(&mut self.client, Input::new(plan.input), Some(updates));
-        let limits = plan.limits;
-        let cancelled = || Ok(Finished { outcome: verdict::cancelled(limits), collected: None });
+        let (limits, boundary) = (plan.limits, plan.boundary());
+        let cancelled =
+            || Ok(Finished { outcome: verdict::cancelled(limits, boundary), collected: None });
 
         let has_files = !plan.files.is_empty();
         let sizes: Vec<u64> =
@@ -246,10 +249,14 @@ impl Session<'_> {
             };
             own_input = Some(slave?);
         }
-        let queue_ms = verdict::milliseconds(arrived.elapsed());
-
         let pinned = settings.pin_cores.then(|| daemon.cores.pin(plan.limits.cpus.ceil() as usize));
         plan.launch.cores.extend(pinned.iter().flat_map(|pinned| &pinned.cores));
+        let terminal = own_input.as_ref().filter(|_| plan.launch.fd == LaunchFd::Terminal);
+        let starting = jail.start_gvisor(&limits, &plan.launch.cores, terminal.map(OwnedFd::as_fd));
+        let Some(started) = io.run_unless_cancelled(starting).await? else { return cancelled() };
+        started?;
+        let queue_ms = verdict::milliseconds(arrived.elapsed());
+
         let config = RunConfig {
             plan,
             policy: &settings.policy,
@@ -270,7 +277,7 @@ impl Session<'_> {
         let pair_end = member.map(PairMember::end).transpose()?;
         outcome.ended_first = pair_end.as_ref().map(|(is_first, _slot)| *is_first);
         (outcome.queue_ms, outcome.warm) = (queue_ms, jail.runtime.is_some());
-        outcome.forked = jail.head_start().is_some();
+        (outcome.forked, outcome.boundary) = (jail.head_start().is_some(), boundary);
         if plan.collect.is_empty() {
             return Ok(Finished { outcome, collected: None });
         }

@@ -7,8 +7,8 @@ use jaild_policy::paths::WORK;
 use jaild_policy::{Grant, Policy};
 use jaild_protocol::units::format_size;
 use jaild_protocol::{
-    FolderSource, InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal, RefusalCode,
-    TypedInput, WORKSPACE_PATH,
+    Boundary, FolderSource, InputEnd, JOB_PATH, Job, Limits, Network, OutputPolicy, Refusal,
+    RefusalCode, TypedInput, WORKSPACE_PATH,
 };
 
 use super::passed::Passed;
@@ -30,6 +30,8 @@ pub struct Plan {
     pub limits: Limits,
     pub launch: Launch,
     pub warm: Option<WarmPlan>,
+    /// A terminal and pinned cores can be given to gVisor only as it starts.
+    pub starts_gvisor_ahead: bool,
     pub files: Vec<InputFile>,
     pub file_bytes: u64,
     pub input: InputPlan,
@@ -54,8 +56,8 @@ pub struct InputPlan {
 }
 
 impl Plan {
-    /// `job` has passed [`Job::check`].
-    pub fn new(mut job: Job, settings: &Settings) -> Result<Self, Refusal> {
+    /// `job` has passed [`Job::check`]. `uid` is its caller's, if it has one.
+    pub fn new(mut job: Job, uid: Option<u32>, settings: &Settings) -> Result<Self, Refusal> {
         let is_network = |name: &String| name.eq_ignore_ascii_case("network");
         match job.network {
             Network::Loopback | Network::Bridge => job.allow.push("network".into()),
@@ -81,6 +83,12 @@ impl Plan {
         if job.tty && !settings.policy.table.names(grant.capabilities).contains(&TERMINALS.into()) {
             return Err(Refusal::request("tty needs the capability 'terminals': don't deny it"));
         }
+        let boundaries = [
+            job.boundary,
+            settings.policy.profiles[grant.profile].boundary,
+            settings.boundary(uid),
+        ];
+        let has_gvisor = boundaries.contains(&Boundary::Gvisor);
         let defaults = &settings.policy.profiles[grant.profile].limits;
         let limits =
             Limits::resolve(&job.limits, defaults, &settings.ceilings).map_err(Refusal::request)?;
@@ -93,6 +101,7 @@ impl Plan {
             stack: limits.stack,
             address_space: limits.address_space,
             cores: Vec::new(),
+            pids: has_gvisor.then_some(limits.pids),
             fd: if job.tty {
                 LaunchFd::Terminal
             } else if job.stdin_size.is_some() && job.typed_input.is_none() || job.pair.is_some() {
@@ -113,10 +122,11 @@ impl Plan {
                 .or_else(|| settings.policy.profiles[grant.profile].image.clone()),
             folders: job.folders().map(folder).collect(),
             has_bridge: job.network == Network::Bridge,
+            has_gvisor,
         };
         settings.allow_folders(&spec.folders).map_err(Refusal::request)?;
         settings.allow_bridge(&spec).map_err(Refusal::request)?;
-        let is_like_plain = shows_the_hosts_runtime(&spec, settings);
+        let is_like_plain = !has_gvisor && shows_the_hosts_runtime(&spec, settings);
         let warm =
             is_like_plain.then(|| WarmPlan::of(&job, &launch, &limits, grant, settings)).flatten();
         Ok(Self {
@@ -126,6 +136,7 @@ impl Plan {
             limits,
             launch,
             warm,
+            starts_gvisor_ahead: has_gvisor && !job.tty && !settings.pin_cores,
             files: job.files.into_iter().map(Into::into).collect(),
             file_bytes: upload - job.stdin_size.unwrap_or(0),
             input: InputPlan { streamed: job.stdin, seekable: job.stdin_size, end: job.stdin_end },
@@ -139,6 +150,10 @@ impl Plan {
             announce_idle: job.announce_idle,
             keep_slot: job.keep_slot,
         })
+    }
+
+    pub fn boundary(&self) -> Boundary {
+        if self.spec.has_gvisor { Boundary::Gvisor } else { Boundary::Jail }
     }
 
     /// An image's variables come between the minimal ones and the job's own. Its home is read-only.

@@ -46,6 +46,8 @@ struct Kind {
     runtime: Option<Launch>,
     /// What the runtime has imported ahead.
     modules: Modules,
+    /// The cores and the memory of a gVisor that has started ahead.
+    gvisor: Option<(u64, u64)>,
 }
 
 /// The oldest first.
@@ -62,7 +64,9 @@ struct Parked {
 
 impl Kind {
     fn cold(plan: &Plan) -> Self {
-        Self { spec: plan.spec.clone(), runtime: None, modules: Modules::new() }
+        let size = (plan.limits.cpus.ceil() as u64, plan.limits.memory);
+        let gvisor = plan.starts_gvisor_ahead.then_some(size);
+        Self { spec: plan.spec.clone(), runtime: None, modules: Modules::new(), gvisor }
     }
 }
 
@@ -82,7 +86,7 @@ impl Pool {
     fn warm_kind(&self, plan: &Plan) -> Option<Kind> {
         let runtime = Some(plan.warm.as_ref()?.launch.clone());
         let modules = self.snapshots.best_for(plan).map(|(modules, _)| modules).unwrap_or_default();
-        Some(Kind { spec: plan.spec.clone(), runtime, modules })
+        Some(Kind { spec: plan.spec.clone(), runtime, modules, gvisor: None })
     }
 
     /// How many cold jails are ready, and how many warm ones.
@@ -281,13 +285,20 @@ impl Pool {
         );
         let snapshot = self.snapshots.best_for(plan).map(|(_, snapshot)| snapshot);
         let (_is_wanted, given_up) = oneshot::channel();
+        let starts_gvisor = kind.gvisor.is_some();
         let jail = spawn_local(async move {
             let (mut jail, fds) = built.await?;
-            if let Some(launch) = runtime {
+            if runtime.is_some() || starts_gvisor {
+                let start = async {
+                    match &runtime {
+                        Some(launch) => jail.start_runtime(&fds, launch, snapshot).await,
+                        None => jail.start_gvisor(&limits, &[], None).await,
+                    }
+                };
                 tokio::select! {
                     biased;
                     _ = given_up => return Err(Error::explained("the jail was given up")),
-                    started = jail.start_runtime(&fds, &launch, snapshot) => started?,
+                    started = start => started?,
                 }
             }
             Ok((jail, fds))
@@ -312,5 +323,5 @@ impl Parked {
 
 /// Memory admission is left out: a host that is too small for the default may still serve others.
 fn default_plan(loaded: &Loaded) -> Result<Plan> {
-    Plan::new(Job::new(["true"]), &loaded.settings).map_err(Error::explained)
+    Plan::new(Job::new(["true"]), None, &loaded.settings).map_err(Error::explained)
 }

@@ -123,7 +123,7 @@ pub async fn run(
             Output::new(fds.stdout, 0, limits.output, null).of_terminal(terminal.is_some()),
             Output::new(fds.stderr, 1, limits.output, null),
         ],
-        denials: Denials::new(policy, plan.spec.grant),
+        denials: Denials::new(policy, &plan.spec),
         terminal,
         idling: seat.map(|seat| Idling::new(seat, plan.announce_idle)),
         unconnected_input,
@@ -184,6 +184,9 @@ impl Run<'_> {
                 heard = self.jail.init.recv() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
                     FromInit::Call(call) => self.answer(&call)?,
+                    FromInit::GvisorFailed(why) => {
+                        self.jail.gvisor.iter_mut().for_each(|it| it.failure = Some(why.clone()));
+                    }
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
                     FromInit::Measured(demand) => self.take_measurement(demand, io)?,
                     FromInit::Reader { is_found, cost } => {
@@ -281,6 +284,8 @@ impl Run<'_> {
     fn note(&mut self, message: Option<FromJob>) -> HostResult<()> {
         match message {
             Some(FromJob::Starting { at, stack, address_space }) => {
+                // gVisor has a clock of its own.
+                let at = if self.jail.gvisor.is_some() { self.clocks.launched } else { at };
                 (self.has_started, self.clocks.start) = (true, at);
                 if let Some(wall) = self.jail.head_start() {
                     self.clocks.charge(wall, self.jail.start_up_cpu());
@@ -394,7 +399,14 @@ impl Run<'_> {
         usage.cpu = usage.cpu.saturating_sub(self.cpu_at_launch);
         self.note_demand(ending.demand, usage.cpu);
         usage.cpu += self.jail.start_up_cpu();
-        let was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
+        let mut was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
+        if let Some(gvisor) = &self.jail.gvisor {
+            gvisor.account(&mut usage, &ending);
+            if self.stopped.is_none() {
+                gvisor.check(&usage, &ending, &self.limits)?;
+            }
+            was_killed_by_another = false;
+        }
         if (!self.has_started || was_killed_by_another) && !io.is_cancelled {
             let is_own_limit = usage.out_of_memory == Some(LimitOwner::Job);
             return Err(if is_own_limit {

@@ -88,6 +88,7 @@ fn plan(test: &Test) -> Result<Plan> {
         limits,
         launch: Launch { argv: test.argv(), stack: limits.stack, ..Launch::default() },
         warm: None,
+        starts_gvisor_ahead: false,
         files: vec![InputFile {
             name: PAYLOAD_NAME.into(),
             size,

@@ -71,7 +71,9 @@ impl Session<'_> {
             self.client.restart_pace();
             self.client.has_updated = false;
             if frame.kind == frame::QUERY {
-                self.client.send_json(frame::QUERY, &self.daemon.status().await)?;
+                let mut status = self.daemon.status().await;
+                status.boundary = self.loaded.settings.boundary(Some(self.uid));
+                self.client.send_json(frame::QUERY, &status)?;
             } else {
                 may_get_files = match self.job(frame.payload).await {
                     Ok(verdict) => verdict == Verdict::Cancelled,

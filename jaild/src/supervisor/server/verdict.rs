@@ -5,7 +5,7 @@ use std::time::Duration;
 use jaild_protocol::explain::{self, Activity};
 use jaild_protocol::units::format_time;
 use jaild_protocol::{
-    Limits, NotStarted, Outcome, OutputPolicy, Refusal, RefusalCode, Stream, Verdict,
+    Boundary, Limits, NotStarted, Outcome, OutputPolicy, Refusal, RefusalCode, Stream, Verdict,
 };
 use nix::errno::Errno;
 
@@ -91,8 +91,9 @@ pub fn judge(seen: Observed) -> Result<Outcome, Refusal> {
 }
 
 /// The result of a job that was cancelled before it ran.
-pub fn cancelled(limits: Limits) -> Outcome {
+pub fn cancelled(limits: Limits, boundary: Boundary) -> Outcome {
     let mut outcome = Outcome::default();
+    outcome.boundary = boundary;
     (outcome.verdict, outcome.message, outcome.limits) =
         (Verdict::Cancelled, explain::cancelled(), limits);
     outcome

@@ -22,6 +22,7 @@ fn failed_by_itself() -> Observed {
             disk_written: 0,
             workspace_overflow: None,
             network_attempts: 0,
+            is_out_of_guest_pids: false,
             stack_reach: 0,
         },
         wall: Duration::ZERO,

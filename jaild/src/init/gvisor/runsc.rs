@@ -1,0 +1,187 @@
+//! Starts gVisor's two processes: the sentry, which is its kernel, and the gofer, which opens files for it.
+//!
+//! `runsc run` would make namespaces and mounts for them, and so need rights that Landlock and the
+//! filter withhold. The jail has both already, so they are started as `runsc run` itself would.
+
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::process::{Child, Command, Stdio};
+
+use jaild::common::channel::sealed_memfd;
+use jaild::common::error::{Context, Error, Result, confirm};
+use jaild::common::fsutil;
+use jaild::unprivileged::message::Boot;
+use jaild::unprivileged::sandbox::{GUEST_FOLDER, GvisorConfig, HOSTNAME, RUNSC};
+use jaild_policy::paths::PathRights;
+use jaild_protocol::text::excerpt;
+use rustix::fs::CWD;
+use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
+use rustix::pipe::{PipeFlags, pipe_with};
+use serde_json::{Value, json};
+
+use super::trace;
+
+pub const STEP: &str = "start gVisor";
+/// gVisor's name for the one container that it runs.
+pub const CONTAINER: &str = "jail";
+/// The copy of `jaild-init` in [`GUEST_FOLDER`], and the argument that makes it gVisor's pid 1.
+pub const PROGRAM: &str = "init";
+pub const AS_INIT: &str = "gvisor-init";
+
+pub struct Runsc {
+    processes: [Child; 2],
+    /// Gets a byte once the control server listens.
+    ready: File,
+    /// Its reports, as [`trace::event`] reads them.
+    pub reports: OwnedFd,
+    /// What both processes print, which is nothing unless they fail.
+    log: File,
+}
+
+/// One command line of `runsc`, and the descriptors that it names.
+struct Invocation {
+    command: Command,
+    passed: Vec<OwnedFd>,
+}
+
+impl Runsc {
+    /// Each of `folders` becomes a mount of its own, which sees at once what init puts there. The rest
+    /// is cached. `to_init` is the stdin of gVisor's pid 1.
+    pub fn spawn(
+        config: &GvisorConfig,
+        boot: &Boot,
+        folders: &PathRights,
+        control: OwnedFd,
+        to_init: OwnedFd,
+    ) -> Result<Self> {
+        let pipe = |flags| pipe_with(PipeFlags::CLOEXEC | flags).context(STEP);
+        // A long report of a crash is cut, and keeps no process from dying.
+        let (log, logger) = pipe(PipeFlags::NONBLOCK)?;
+        let (mounts, mounts_writer) = pipe(PipeFlags::empty())?;
+        let (ready, ready_writer) = pipe(PipeFlags::empty())?;
+        let pair = |kind, flags| {
+            socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC | flags, None).context(STEP)
+        };
+        let (reports, reporter) = pair(SocketType::SEQPACKET, SocketFlags::NONBLOCK)?;
+        let null = || fsutil::open(CWD, "/dev/null", rustix::fs::OFlags::RDWR);
+
+        let mut gofer = Invocation::new("gofer", config, folders)?;
+        gofer.command.args(["--apply-caps=false", "--setup-root=false"]);
+        gofer.pass("mounts-fd", mounts_writer);
+        let mut sentry = Invocation::new("boot", config, folders)?;
+        sentry.command.arg(format!("--product-name={HOSTNAME}"));
+        sentry.command.arg(format!("--cpu-num={}", boot.cores));
+        sentry.command.arg(format!("--total-memory={}", boot.memory));
+        sentry.pass("mounts-fd", mounts);
+        sentry.pass("controller-fd", control);
+        sentry.pass("start-sync-fd", ready_writer);
+        sentry.pass("pod-init-config-fd", json_file(&trace::session(&config.traced))?);
+        sentry.pass("sink-fds", reporter);
+        [to_init, null()?, null()?].into_iter().for_each(|file| sentry.pass("stdio-fds", file));
+        for _root_and_each_folder in 0..=folders.len() {
+            let (one, other) = pair(SocketType::STREAM, SocketFlags::empty())?;
+            gofer.pass("io-fds", one);
+            sentry.pass("io-fds", other);
+        }
+        sentry.command.arg(CONTAINER);
+        let processes = [gofer.spawn(&logger)?, sentry.spawn(&logger)?];
+        Ok(Self { processes, ready: ready.into(), reports, log: log.into() })
+    }
+
+    pub fn wait_until_ready(&self) -> Result<()> {
+        (&self.ready).read_exact(&mut [0]).map_err(|_| Error::new(STEP, "runsc has ended"))
+    }
+
+    /// Each process must have put gVisor's own seccomp filter on top of the jail's.
+    pub fn confirm_filters(&self) -> Result<()> {
+        let filters = |process: &str| {
+            let status = fsutil::read(CWD, &format!("/proc/{process}/status"))?;
+            fsutil::number(fsutil::field(&status, "Seccomp_filters:"), "Seccomp_filters")
+        };
+        let inherited = filters("self")?;
+        self.processes.iter().try_for_each(|process| {
+            let has_own = filters(&process.id().to_string())? > inherited;
+            confirm("gVisor's own seccomp filter", true, has_own).map(drop)
+        })
+    }
+
+    /// The first line that it has printed, if any.
+    pub fn last_words(&self) -> Option<String> {
+        let mut bytes = [0; 1024];
+        let length = (&self.log).read(&mut bytes).ok()?;
+        let text = String::from_utf8_lossy(&bytes[..length]);
+        text.lines().find(|line| !line.trim().is_empty()).map(|line| excerpt(line, 300))
+    }
+}
+
+impl Invocation {
+    fn new(subcommand: &str, config: &GvisorConfig, folders: &PathRights) -> Result<Self> {
+        let mut command = Command::new(RUNSC);
+        // The last one only keeps it from making namespaces and a root of its own.
+        let options =
+            ["--network=none", "--overlay2=none", "--root=/", "--TESTONLY-unsafe-nonroot"];
+        command.env_clear().args(options);
+        if config.is_recent {
+            // With directfs, the sentry would open the host's files itself.
+            command.args(["--platform=systrap", "--directfs=false", subcommand]);
+            let each = vec!["lisafs:none"; folders.len() + 1];
+            command.arg(format!("--gofer-mount-confs={}", each.join(",")));
+        } else {
+            command.args(["--platform=ptrace", subcommand]);
+        }
+        command.arg("--bundle=/");
+        let mut invocation = Self { command, passed: Vec::new() };
+        invocation.pass("spec-fd", json_file(&spec(folders))?);
+        Ok(invocation)
+    }
+
+    fn pass(&mut self, option: &str, file: OwnedFd) {
+        self.command.arg(format!("--{option}={}", file.as_raw_fd()));
+        self.passed.push(file);
+    }
+
+    fn spawn(mut self, log: &OwnedFd) -> Result<Child> {
+        let mut spawn = || {
+            self.passed.iter().try_for_each(|file| fcntl_setfd(file, FdFlags::empty()))?;
+            self.command
+                .stdin(Stdio::null())
+                .stdout(log.try_clone()?)
+                .stderr(log.try_clone()?)
+                .spawn()
+        };
+        spawn().context("run runsc")
+    }
+}
+
+/// The OCI description of a container whose root is the jail's.
+fn spec(folders: &PathRights) -> Value {
+    let mounts = folders.iter().map(|(path, rights)| {
+        let options = [
+            if rights.write { "rw" } else { "ro" },
+            if rights.execute { "exec" } else { "noexec" },
+        ];
+        json!({"type": "bind", "source": path, "destination": path, "options": options})
+    });
+    let capabilities = ["CAP_SYS_PTRACE"];
+    json!({
+        "ociVersion": "1.0.2",
+        "hostname": HOSTNAME,
+        "root": {"path": "/", "readonly": true},
+        "mounts": mounts.collect::<Vec<_>>(),
+        "linux": {},
+        "process": {
+            "args": [format!("{GUEST_FOLDER}/{PROGRAM}"), AS_INIT],
+            "cwd": "/",
+            "user": {"uid": 0, "gid": 0},
+            "capabilities":
+                {"bounding": capabilities, "permitted": capabilities, "effective": capabilities},
+        },
+    })
+}
+
+fn json_file(value: &Value) -> Result<OwnedFd> {
+    let mut file = File::from(sealed_memfd(value.to_string().as_bytes()).context(STEP)?);
+    file.rewind().map(|()| file.into()).context(STEP)
+}

@@ -1,0 +1,110 @@
+//! What gVisor reports of a job, and what its launcher makes of that for init.
+
+use jaild::unprivileged::message::ExitStatus;
+use jaild_policy::Call;
+use prost::Message;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use syscalls::Sysno;
+
+/// The calls whose failure is reported. Not every architecture has them all.
+const STARTS_TASK: [&str; 3] = ["clone", "fork", "vfork"];
+const CONNECT: &str = "connect";
+
+/// The launcher to init. A job that has taken gVisor over can forge any of these.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub enum Event {
+    /// A call of a kind that may stop the job, or be listed in `denied`.
+    Call(Call),
+    OutOfPids,
+    NoRoute,
+    Ended(ExitStatus),
+    /// gVisor has ended before the job, with these last words.
+    Failed(String),
+}
+
+/// gVisor's `Syscall` message, as far as it is used.
+#[derive(Message)]
+struct Syscall {
+    /// Only once the call has returned.
+    #[prost(message, tag = 2)]
+    exit: Option<Exit>,
+    #[prost(uint64, tag = 4)]
+    number: u64,
+    #[prost(uint64, tag = 5)]
+    first: u64,
+    #[prost(uint64, tag = 6)]
+    second: u64,
+    #[prost(uint64, tag = 7)]
+    third: u64,
+}
+
+#[derive(Message)]
+struct Exit {
+    #[prost(int64, tag = 2)]
+    errno: i64,
+}
+
+/// Has gVisor report each start of the `traced` calls. It waits for room, and so loses no report.
+pub fn session(traced: &[u32]) -> Value {
+    let point = |number, when| json!({"name": format!("syscall/sysno/{number}/{when}")});
+    let failing = STARTS_TASK.iter().chain(&[CONNECT]).filter_map(|it| it.parse::<Sysno>().ok());
+    let points: Vec<_> = (traced.iter().map(|number| point(*number, "enter")))
+        .chain(failing.map(|syscall| point(syscall.id() as u32, "exit")))
+        .collect();
+    let sink = json!({"name": "remote", "config": {"retries": i32::MAX}});
+    json!({"trace_session": {"name": "Default", "points": points, "sinks": [sink]}})
+}
+
+/// A packet is a header, which starts with its own length, and then one message.
+pub fn event(packet: &[u8]) -> Option<Event> {
+    let header = u16::from_le_bytes(*packet.first_chunk()?);
+    let Syscall { exit, number, first, second, third } =
+        Syscall::decode(packet.get(header.into()..)?).ok()?;
+    let (number, args) = (number.try_into().ok()?, [first, second, third, 0, 0, 0]);
+    let call = Call { arch: Call::NATIVE_ARCH, number, args };
+    let Some(Exit { errno }) = exit else { return Some(Event::Call(call)) };
+    match (call.syscall()?.name(), errno.try_into().ok()?) {
+        (CONNECT, libc::ENETUNREACH | libc::EHOSTUNREACH) => Some(Event::NoRoute),
+        (name, libc::EAGAIN) if STARTS_TASK.contains(&name) => Some(Event::OutOfPids),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn packet(syscall: Sysno, first: u64, errno: Option<i32>) -> Vec<u8> {
+        let exit = errno.map(|errno| Exit { errno: errno.into() });
+        let message = Syscall { exit, number: syscall.id() as u64, first, second: 0, third: 0 };
+        [vec![8, 0, 6, 0, 0, 0, 0, 0], message.encode_to_vec()].concat()
+    }
+
+    #[test]
+    fn only_the_failures_that_a_limit_causes_are_events() {
+        let failed = |syscall, errno| event(&packet(syscall, 0, Some(errno)));
+        assert_eq!(failed(Sysno::clone, libc::EAGAIN), Some(Event::OutOfPids));
+        assert_eq!(failed(Sysno::connect, libc::ENETUNREACH), Some(Event::NoRoute));
+        assert_eq!(failed(Sysno::connect, libc::EAGAIN), None);
+        assert_eq!(failed(Sysno::clone, 0), None);
+    }
+
+    proptest! {
+        #[test]
+        fn a_call_keeps_its_argument(first: u64) {
+            let Some(Event::Call(call)) = event(&packet(Sysno::unshare, first, None)) else {
+                panic!("it is no call");
+            };
+            prop_assert_eq!((call.syscall(), call.args[0]), (Some(Sysno::unshare), first));
+        }
+
+        #[test]
+        fn no_packet_is_taken_for_the_end_of_the_job(bytes: Vec<u8>) {
+            let event = event(&[vec![2, 0], bytes].concat());
+            prop_assert!(!matches!(event, Some(Event::Ended(_) | Event::Failed(_))));
+        }
+    }
+}
