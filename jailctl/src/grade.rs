@@ -81,6 +81,7 @@ fn load<'a>(
 ) -> Result<(&'a Engine, Jails<'a>, Task), Ungradable> {
     let engine = engine.as_ref().map_err(Refusal::clone)?;
     let jails = Jails::new(engine, options.jobs.map(Into::into))?;
+    jails.require(options.boundary.unwrap_or_default());
     let params = options.params.as_deref().map(Params::read).transpose()?;
     let asked =
         TaskOptions { time_limit: options.time_limit, is_timed_afresh: options.check, params };

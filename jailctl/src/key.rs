@@ -6,10 +6,10 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use jaild_gateway::keys::{self, Key, KeyFile};
-use jaild_protocol::Refusal;
 use jaild_protocol::client::{Channel, Draft, file_refusal, local_groups, quoted_path};
 use jaild_protocol::text::decode_file;
 use jaild_protocol::units::{format_size, parse_count, parse_size};
+use jaild_protocol::{Boundary, Refusal};
 use rustix::fs::{FlockOperation, flock};
 use serde_json::json;
 
@@ -66,6 +66,9 @@ struct Addition {
     /// The most that its cache of files may hold [default: 1G]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     cache_size: Option<u64>,
+    /// With gvisor, all of its jobs run on gVisor
+    #[arg(long, value_name = "NAME", default_value = "jail")]
+    boundary: Boundary,
     /// Read a key that is already in use from stdin, in place of making one
     #[arg(long)]
     stdin: bool,
@@ -88,7 +91,8 @@ pub fn main(options: &Options) -> u8 {
 fn add(path: &Path, addition: &Addition, console: &mut Console) -> Result<(), Refusal> {
     let secret = if addition.stdin { read_key()? } else { keys::generate()? };
     let cache_size = addition.cache_size.unwrap_or(keys::DEFAULT_CACHE_SIZE);
-    let key = Key::new(&addition.name, secret.as_bytes(), addition.runs_per_hour, cache_size);
+    let mut key = Key::new(&addition.name, secret.as_bytes(), addition.runs_per_hour, cache_size);
+    key.boundary = addition.boundary;
     edit(path, |path| {
         let is_new = path.try_exists().is_ok_and(|exists| !exists);
         if is_new { KeyFile::default() } else { KeyFile::read(path)? }.with(&key)
@@ -118,18 +122,26 @@ fn read_key() -> Result<String, Refusal> {
 fn list(path: &Path, report: &mut Report) -> Result<(), Refusal> {
     let file = KeyFile::read(path)?;
     if report.json {
-        let describe = |Key { name, runs_per_hour, cache_size, .. }: &Key| json!({"name": name, "runs_per_hour": runs_per_hour, "cache_size": cache_size});
+        let describe = |Key { name, runs_per_hour, cache_size, boundary, .. }: &Key| {
+            json!({
+                "name": name,
+                "runs_per_hour": runs_per_hour,
+                "cache_size": cache_size,
+                "boundary": boundary,
+            })
+        };
         return report.print_json(&json!({"keys": file.keys().map(describe).collect::<Vec<_>>()}));
     }
     if file.keys().next().is_none() {
         return report.console.note("there are no keys: make one with `jailctl key add NAME`");
     }
-    let rows = file.keys().map(|Key { name, runs_per_hour, cache_size, .. }| {
+    let rows = file.keys().map(|Key { name, runs_per_hour, cache_size, boundary, .. }| {
         let rate = match runs_per_hour {
             0 => "no limit on runs".into(),
             runs => format!("{runs} runs an hour"),
         };
-        [name.clone(), format!("{rate}, a cache of {}", format_size(*cache_size))]
+        let kernel = if *boundary == Boundary::Gvisor { ", on gVisor" } else { "" };
+        [name.clone(), format!("{rate}, a cache of {}{kernel}", format_size(*cache_size))]
     });
     report.print_table(&Vec::from_iter(rows))
 }

@@ -15,6 +15,7 @@ It exits 0 when no check failed, 1 when one did, and 71 when it could not run.
 
 Examples:
   jailctl probe
+  jailctl probe --profile gvisor
   jailctl probe --json | jq '.checks[] | select(.passed | not)'";
 
 const MAX_CELL: usize = 500;
@@ -22,18 +23,21 @@ const MAX_CELL: usize = 500;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Options {
+    /// Check only this profile, behind the boundary that it has
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// Print the checks as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
-    reporting(options.json, |report| probe(socket, report))
+    reporting(options.json, |report| probe(socket, options.profile.as_deref(), report))
 }
 
-fn probe(socket: Option<&Path>, report: &mut Report) -> Result<u8, Refusal> {
+fn probe(socket: Option<&Path>, profile: Option<&str>, report: &mut Report) -> Result<u8, Refusal> {
     let (engine, started) = (Engine::select(socket)?, Instant::now());
-    let findings = jaild_probe::run(&engine)?;
+    let findings = jaild_probe::run(&engine, profile)?;
     if report.json {
         report.print_json(&findings)?;
     } else {

@@ -5,7 +5,7 @@ use std::path::Path;
 use jaild_policy::{Policy, Table};
 use jaild_protocol::client::{Connection, Engine};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{CapabilityInfo, Limit, LimitSet, ProfileInfo, Refusal, Status};
+use jaild_protocol::{Boundary, CapabilityInfo, Limit, LimitSet, ProfileInfo, Refusal, Status};
 use serde::Serialize;
 
 use crate::report::{Report, reporting};
@@ -106,6 +106,9 @@ impl Catalog {
                 (false, false) => &mut withheld,
             };
             rows.push(row(name, about));
+        }
+        if profile.boundary == Boundary::Gvisor {
+            granted.push(row("run on", "gVisor, whose kernel answers its syscalls"));
         }
         if !profile.syscalls.is_empty() {
             granted.push(row("also call", &profile.syscalls.join(", ")));

@@ -42,7 +42,9 @@ impl Daemon {
     /// The same, but a daemon that exits in place of listening is an `Err`.
     pub fn try_start(wrapper: &[&str], config: &str) -> Result<Self, Run> {
         let folder = Folder::default();
-        folder.write("jaild.toml", config);
+        let runsc = std::env::var("JAILD_TEST_RUNSC").ok();
+        let on_gvisor = runsc.map(|path| format!("boundary = 'gvisor'\nrunsc = '{path}'\n"));
+        folder.write("jaild.toml", on_gvisor.unwrap_or_default() + config);
         let (child, watchdog) = spawn(wrapper, &folder);
         let daemon = Self { child: Mutex::new(child), watchdog, folder };
         daemon.wait_until_it_listens().map(|()| daemon)

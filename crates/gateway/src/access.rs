@@ -12,7 +12,7 @@ use axum::http::{HeaderMap, HeaderValue};
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use jaild_protocol::client::quoted_path;
-use jaild_protocol::{Refusal, RefusalCode};
+use jaild_protocol::{Boundary, Refusal, RefusalCode};
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
 
@@ -42,6 +42,8 @@ pub struct Caller {
     pub name: Arc<str>,
     /// The most bytes in its file cache.
     pub cache_size: u64,
+    /// The least that its jobs get.
+    pub boundary: Boundary,
     key_hash: [u8; 32],
     is_shared: Arc<AtomicBool>,
 }
@@ -52,6 +54,7 @@ impl Caller {
         Self {
             name: name.into(),
             cache_size: 0,
+            boundary: Boundary::Jail,
             key_hash: [0; 32],
             is_shared: Arc::new(true.into()),
         }
@@ -147,9 +150,10 @@ impl Access {
 
     fn holder(&self, key_hash: [u8; 32]) -> Result<Caller, ApiError> {
         let is_shared = self.is_shared.clone();
-        let caller = |name, cache_size| Caller { name, cache_size, key_hash, is_shared };
+        let caller =
+            |name, cache_size, boundary| Caller { name, cache_size, boundary, key_hash, is_shared };
         if !self.has_keys() {
-            return Ok(caller("anonymous".into(), keys::DEFAULT_CACHE_SIZE));
+            return Ok(caller("anonymous".into(), keys::DEFAULT_CACHE_SIZE, Boundary::Jail));
         }
         let keys = self.keys.lock();
         // No early exit, so the time taken does not tell which key matched.
@@ -157,7 +161,7 @@ impl Access {
             if state.key.sha256[..].ct_eq(&key_hash).into() { Some(state) } else { found }
         });
         let state = found.ok_or_else(unknown_key)?;
-        Ok(caller(state.name.clone(), state.key.cache_size))
+        Ok(caller(state.name.clone(), state.key.cache_size, state.key.boundary))
     }
 
     /// Gives the time by which the answer should be delayed. Wrong keys are counted together and

@@ -169,6 +169,7 @@ impl Daemon {
                     let (cancel, has_started, own_turn) = (&cancel, &*started, &turn);
                     let answer = daemon.lend(|connection| {
                         connection.limit_uploads(spool);
+                        connection.set_boundary(caller.boundary);
                         step(&mut Work {
                             connection,
                             info,

@@ -7,10 +7,10 @@ use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use jaild_protocol::Refusal;
 use jaild_protocol::client::{file_refusal, quoted_path};
 use jaild_protocol::text::decode_file;
 use jaild_protocol::units::{GIB, MIB, parse_count, parse_size, spell_size};
+use jaild_protocol::{Boundary, Refusal};
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
@@ -30,6 +30,8 @@ pub struct Key {
     /// Zero for no limit.
     pub runs_per_hour: u64,
     pub cache_size: u64,
+    /// The least that its jobs get.
+    pub boundary: Boundary,
 }
 
 /// The file's text and its keys, so that an edit leaves the rest as it was written.
@@ -45,13 +47,14 @@ type ParseError = (usize, String);
 
 impl Key {
     pub fn new(name: &str, secret: &[u8], runs_per_hour: u64, cache_size: u64) -> Self {
-        Self { name: name.into(), sha256: hash(secret), runs_per_hour, cache_size }
+        let boundary = Boundary::Jail;
+        Self { name: name.into(), sha256: hash(secret), runs_per_hour, cache_size, boundary }
     }
 
     fn parse(entry: &Spanned<DeValue>) -> Result<Self, ParseError> {
         let start = entry.span().start;
         let fields = entry.get_ref().as_table().ok_or((start, "write it as [[key]]".into()))?;
-        let (mut name, mut sha256) = (None, None);
+        let (mut name, mut sha256, mut boundary) = (None, None, Boundary::Jail);
         let (mut runs_per_hour, mut cache_size) = (0, DEFAULT_CACHE_SIZE);
         for (field, value) in fields {
             let error = |why: &str| (field.span().start, why.to_owned());
@@ -74,18 +77,21 @@ impl Key {
                     let why = "cache_size is not a size: write it like \"512M\" or \"2G\"";
                     cache_size = parse_size(text).map_err(|_| error(why))?;
                 }
+                "boundary" => boundary = text.parse().map_err(error)?,
                 "key" | "api_key" | "secret" | "token" | "password" => {
                     return Err(error(PLAIN_KEY));
                 }
                 _ => {
-                    let known = "a [[key]] has name, sha256, runs_per_hour and cache_size";
+                    let known =
+                        "a [[key]] has name, sha256, runs_per_hour, cache_size and boundary";
                     return Err(error(&format!("this setting is unknown: {known}")));
                 }
             }
         }
         let lacks = |field| (start, format!("this [[key]] has no {field}: use `jailctl key add`"));
         let name = name.ok_or_else(|| lacks("name"))?;
-        Ok(Self { name, sha256: sha256.ok_or_else(|| lacks("sha256"))?, runs_per_hour, cache_size })
+        let sha256 = sha256.ok_or_else(|| lacks("sha256"))?;
+        Ok(Self { name, sha256, runs_per_hour, cache_size, boundary })
     }
 
     fn clash(&self, other: &Self) -> Option<String> {
@@ -138,10 +144,13 @@ impl KeyFile {
         let Key { name, runs_per_hour, .. } = key;
         let (sha256, size) = (hex(&key.sha256), spell_size(key.cache_size));
         let gap = if self.text.trim().is_empty() { "" } else { "\n\n" };
-        let table = format!(
+        let mut table = format!(
             "{gap}[[key]]\nname = \"{name}\"\nsha256 = \"{sha256}\"\n\
              runs_per_hour = {runs_per_hour}\ncache_size = \"{size}\"\n"
         );
+        if key.boundary != Boundary::Jail {
+            table += &format!("boundary = \"{}\"\n", key.boundary.name());
+        }
         let ending = if self.text.contains("\r\n") { "\r\n" } else { "\n" };
         let text = self.text.trim_end().to_owned() + &table.replace('\n', ending);
         Self::edited(text, self.keys().chain([key]))

@@ -1,11 +1,11 @@
 //! The grader's access to jails: pooled connections, and work spread over all slots.
 
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread;
 
 use jaild_protocol::client::{Concurrency, Connection, Engine, Host, Pool};
-use jaild_protocol::{Load, ProfileInfo, Refusal, Status};
+use jaild_protocol::{Boundary, Load, ProfileInfo, Refusal, Status};
 use jaild_toolchain::Languages;
 
 use crate::{Result, Ungradable};
@@ -17,6 +17,7 @@ pub struct Jails<'a> {
     pub status: Status,
     pub languages: Languages,
     pool: Pool,
+    needs_gvisor: AtomicBool,
     asked_workers: Option<usize>,
     /// The threads that work beside the caller's own.
     helpers: AtomicUsize,
@@ -32,6 +33,7 @@ impl<'a> Jails<'a> {
             languages: Languages::new(status.clone()),
             status,
             pool,
+            needs_gvisor: false.into(),
             asked_workers: workers,
             helpers: AtomicUsize::new(0),
         })
@@ -44,18 +46,33 @@ impl<'a> Jails<'a> {
         concurrency: Concurrency,
         mut work: impl FnMut(&mut Host) -> Result<T>,
     ) -> Result<T> {
-        self.pool.on_one_host(self.engine, concurrency, |host| match work(host) {
-            Err(Ungradable::Refused(refusal)) => Err(refusal),
-            done => Ok(done),
+        self.pool.on_one_host(self.engine, concurrency, |host| {
+            host.connection().set_boundary(self.boundary());
+            match work(host) {
+                Err(Ungradable::Refused(refusal)) => Err(refusal),
+                done => Ok(done),
+            }
         })?
     }
 
     /// Like [`Self::on_one_host`], for single jobs.
     pub fn with<T>(
         &self,
-        work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
+        mut work: impl FnMut(&mut Connection) -> Result<T, Refusal>,
     ) -> Result<T, Refusal> {
-        self.pool.with(self.engine, work)
+        self.pool.with(self.engine, |connection| {
+            connection.set_boundary(self.boundary());
+            work(connection)
+        })
+    }
+
+    /// Holds for every later job, since compilers and checkers read what students wrote too.
+    pub fn require(&self, boundary: Boundary) {
+        self.needs_gvisor.fetch_or(boundary == Boundary::Gvisor, Relaxed);
+    }
+
+    pub(crate) fn boundary(&self) -> Boundary {
+        if self.needs_gvisor.load(Relaxed) { Boundary::Gvisor } else { self.status.boundary }
     }
 
     pub(crate) fn profile(&self, name: &str) -> Option<&ProfileInfo> {

@@ -8,7 +8,9 @@ use std::time::SystemTime;
 use jaild_policy::Policy;
 use jaild_protocol::client::Request;
 use jaild_protocol::text::hex;
-use jaild_protocol::{Job, Limit, ProfileInfo, Refusal, RefusalCode, RefusalKind, Verdict};
+use jaild_protocol::{
+    Boundary, Job, Limit, ProfileInfo, Refusal, RefusalCode, RefusalKind, Verdict,
+};
 use sha2::{Digest, Sha256};
 
 use crate::engine::{Loaded, shell};
@@ -59,6 +61,9 @@ impl Keys {
         let languages: Vec<_> = status.language_files.iter().map(|file| &file.text).collect();
         let versions = (env!("CARGO_PKG_VERSION"), &status.version);
         common.update(format!("{:?}", (versions, limits, profiles, languages, &status.ceilings)));
+        if jails.boundary() != Boundary::Jail {
+            common.update(jails.boundary().name());
+        }
         let (job, language) = (suite.recipe.job.clone(), suite.recipe.language.clone());
         Ok(Self { common, job, language, toolchains: Memo::default() })
     }

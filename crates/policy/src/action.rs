@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use crate::rule::Constants;
 use crate::table::parse_rules;
-use crate::{CapabilitySet, Quiet, Rule, Source, SourceError, Table};
+use crate::{CapabilitySet, Rule, Source, SourceError, Table};
 
 /// What happens to a syscall.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -133,10 +133,10 @@ impl SyscallPolicy {
         process.into_iter().map(allowlist).collect()
     }
 
-    pub(crate) fn refuse_first(&mut self, refused: &Quiet) {
-        for rule in &refused.syscalls {
+    pub(crate) fn refuse_first(&mut self, refused: &[Rule], errno: i32) {
+        for rule in refused {
             let rules = self.rules.entry(rule.syscall.id() as u32).or_default();
-            rules.insert(0, (rule.clone(), SeccompAction::Quiet(refused.errno)));
+            rules.insert(0, (rule.clone(), SeccompAction::Quiet(errno)));
         }
     }
 

@@ -7,14 +7,18 @@ use crate::rule::Constants;
 use crate::table::parse_rules;
 use crate::{Grant, Guard, Policy, Rule, SeccompAction, Source, SourceError, SyscallPolicy};
 
-/// gVisor can report no syscall with a higher number, and has none.
-const LAST_TRACEABLE: u32 = 441;
+/// Whether gVisor can be left to refuse a call, and to report it. It has and reports none above 441,
+/// and shows its log to everyone.
+pub fn can_trace(syscall: Sysno) -> bool {
+    syscall.id() <= 441 && syscall != Sysno::syslog
+}
 
 /// What `runsc.toml` lists.
 pub struct Runsc {
     pub allowed: Vec<Rule>,
     /// These succeed without any effect.
     pub ignored: Vec<Rule>,
+    unsupported_inside: Vec<Rule>,
 }
 
 impl Runsc {
@@ -24,26 +28,38 @@ impl Runsc {
         struct File {
             allowed: Vec<Spanned<String>>,
             ignored: Vec<Spanned<String>>,
+            unsupported_inside: Vec<Spanned<String>>,
             constants: Constants,
         }
         let source = Source::new("runsc.toml", include_str!("runsc.toml"));
-        let File { allowed, ignored, constants } = source.parse()?;
+        let File { allowed, ignored, unsupported_inside, constants } = source.parse()?;
         let parse = |texts| parse_rules(&source, texts, &constants);
-        Ok(Self { allowed: parse(&allowed)?, ignored: parse(&ignored)? })
+        Ok(Self {
+            allowed: parse(&allowed)?,
+            ignored: parse(&ignored)?,
+            unsupported_inside: parse(&unsupported_inside)?,
+        })
     }
 }
 
-/// A job's syscalls, as gVisor's kernel is to treat them.
-pub struct GuestSyscalls {
-    pub filter: SyscallPolicy,
+pub struct GvisorSyscalls {
+    /// The same for every grant, since the job makes no call of the host's.
+    pub runsc: SyscallPolicy,
+    /// The job's, as gVisor's kernel is to treat them.
+    pub guest: SyscallPolicy,
     /// The calls that gVisor must report, since some of them stop the job or are listed in `denied`.
     pub traced: Vec<u32>,
 }
 
 impl Policy {
-    /// The same for every grant, since the job makes no call of the host's.
-    pub fn runsc_syscalls(&self, guards: &[Guard]) -> Result<SyscallPolicy, SourceError> {
-        let Runsc { allowed, ignored } = Runsc::built_in()?;
+    pub fn gvisor_syscalls(
+        &self,
+        grant: Grant,
+        guards: &[Guard],
+    ) -> Result<GvisorSyscalls, SourceError> {
+        let Runsc { allowed, ignored, unsupported_inside } = Runsc::built_in()?;
+        let (mut guest, traced) = self.guest_syscalls(grant, guards);
+        guest.refuse_first(&unsupported_inside, libc::EOPNOTSUPP);
         let mut policy =
             SyscallPolicy { rules: Default::default(), foreign: SyscallPolicy::UNLISTED };
         let allowed = allowed.into_iter().map(|rule| (rule, SeccompAction::Allowed));
@@ -51,20 +67,18 @@ impl Policy {
         for (rule, action) in allowed.chain(ignored) {
             policy.rules.entry(rule.syscall.id() as u32).or_default().push((rule, action));
         }
-        Ok(self.guard(policy, guards))
+        Ok(GvisorSyscalls { runsc: self.guard(policy, guards), guest, traced })
     }
 
     /// gVisor's seccomp has no listener, and it reports only calls that a filter lets through. So
     /// what needs a capability of Linux is left for gVisor to refuse, and is heard of that way.
-    pub fn guest_syscalls(&self, grant: Grant, guards: &[Guard]) -> GuestSyscalls {
+    fn guest_syscalls(&self, grant: Grant, guards: &[Guard]) -> (SyscallPolicy, Vec<u32>) {
         let (mut filter, mut traced) = (self.guarded_syscalls(grant, guards), Vec::new());
         filter.foreign = SyscallPolicy::UNLISTED;
         for (&number, rules) in &mut filter.rules {
-            // gVisor shows its log to everyone.
-            let is_traceable = number <= LAST_TRACEABLE && number != Sysno::syslog.id() as u32;
-            for (_, action) in rules {
+            for (rule, action) in rules {
                 *action = match *action {
-                    SeccompAction::Fatal | SeccompAction::Privileged if is_traceable => {
+                    SeccompAction::Fatal | SeccompAction::Privileged if can_trace(rule.syscall) => {
                         traced.push(number);
                         SeccompAction::Allowed
                     }
@@ -75,6 +89,6 @@ impl Policy {
             }
         }
         traced.dedup();
-        GuestSyscalls { filter, traced }
+        (filter, traced)
     }
 }

@@ -113,7 +113,7 @@ impl Policy {
 
     pub(crate) fn guard(&self, mut policy: SyscallPolicy, guards: &[Guard]) -> SyscallPolicy {
         let applying = self.table.guards.iter().filter(|(guard, _)| guards.contains(guard));
-        applying.for_each(|(_, refused)| policy.refuse_first(refused));
+        applying.for_each(|(_, refused)| policy.refuse_first(&refused.syscalls, refused.errno));
         policy
     }
 

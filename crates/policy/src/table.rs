@@ -73,6 +73,8 @@ pub struct Probe {
     pub landlock_abi: u8,
     /// Another capability that allows the action too.
     pub also_with: Option<String>,
+    /// gVisor answers the action as Linux does.
+    pub on_gvisor: bool,
 }
 
 /// Syscalls that get an errno and leave no record.
@@ -140,6 +142,7 @@ struct ProbeEntry {
     #[serde(default)]
     landlock_abi: u8,
     also_with: Option<String>,
+    on_gvisor: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -181,6 +184,7 @@ impl Table {
                 granted_errno: entry.granted_errno.as_ref().map_or(Ok(0), errno)?,
                 landlock_abi: entry.landlock_abi,
                 also_with: entry.also_with,
+                on_gvisor: entry.on_gvisor.unwrap_or(true),
             })
         };
         let capability = |name: String, entry: Entry| {

@@ -1,6 +1,6 @@
 //! What a check is.
 
-use jaild_protocol::Host;
+use jaild_protocol::{Boundary, Host};
 
 use crate::finding::Finding;
 use crate::probe_job::{Observation, ProbeJob};
@@ -12,6 +12,8 @@ pub struct Check<'a> {
     pub layer: String,
     pub name: String,
     pub run: Box<Procedure<'a>>,
+    /// Set where it means something behind one boundary only.
+    pub only: Option<Boundary>,
 }
 
 impl<'a> Check<'a> {
@@ -20,7 +22,12 @@ impl<'a> Check<'a> {
         name: impl Into<String>,
         run: impl Fn(&mut Runner) -> Finding + Sync + 'a,
     ) -> Self {
-        Self { layer: layer.into(), name: name.into(), run: Box::new(run) }
+        Self { layer: layer.into(), name: name.into(), run: Box::new(run), only: None }
+    }
+
+    /// For a check of the host kernel's fences, as a job sees them. On gVisor no job can.
+    pub fn of_host_kernel(self) -> Self {
+        Self { only: Some(Boundary::Jail), ..self }
     }
 }
 

@@ -24,7 +24,7 @@ use serde::Serialize;
 use crate::check::Check;
 use crate::finding::CheckError;
 pub use crate::probe_job::{PAYLOAD, PAYLOAD_NAME};
-use crate::runner::Runner;
+use crate::runner::{Runner, Scope};
 
 /// The most jobs that the probe runs at once.
 const MAX_CONNECTIONS: usize = 4;
@@ -53,16 +53,18 @@ pub struct NotChecked {
     pub reason: String,
 }
 
-/// Runs every check. A refusal means that the probe could not run, and says nothing of a fence.
-pub fn run(engine: &Engine) -> Result<Findings, Refusal> {
+/// Runs every check, under one `profile` or under whichever will do. A refusal means that the probe
+/// could not run, and says nothing of a fence.
+pub fn run(engine: &Engine, profile: Option<&str>) -> Result<Findings, Refusal> {
     let status = engine.connect()?.status()?;
     let policy = Policy::built_in().map_err(|error| Refusal::host(error.to_string()))?;
-    Runner::new(engine, &status, &policy).confirm_jobs_run()?;
+    let scope = Scope::new(&status, profile)?;
+    Runner::new(engine, &status, &policy, &scope).confirm_jobs_run()?;
     // Only now does it hold what an init has reported.
     let status = engine.connect()?.status()?;
-    let runner = || Runner::new(engine, &status, &policy);
+    let runner = || Runner::new(engine, &status, &policy, &scope);
 
-    let checks = checks::all(&policy, &status);
+    let checks = checks::all(&policy, &status, &scope);
     let (next, is_over) = (AtomicUsize::new(0), AtomicBool::new(false));
     let work = || {
         let (mut runner, mut found) = (runner(), Vec::new());

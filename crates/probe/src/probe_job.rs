@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use jaild_policy::paths::PROGRAM;
 use jaild_protocol::text::{excerpt, quoted};
 use jaild_protocol::units::{KIB, MIB};
-use jaild_protocol::{Limit, LimitSet, Outcome, OutputPolicy, Verdict};
+use jaild_protocol::{Boundary, Limit, LimitSet, Outcome, OutputPolicy, Verdict};
 use syscalls::{Errno, Sysno};
 
 use crate::finding::{Finding, Result, ensure, failed};
@@ -16,6 +16,13 @@ pub static PAYLOAD: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/payload"))
 pub const PAYLOAD_NAME: &str = "probe";
 pub const SCRIPT_NAME: &str = "probe.py";
 const PYTHON: [&str; 6] = ["python3", "-E", "-s", "-B", "-u", SCRIPT_NAME];
+
+/// Linux's errno for a refusal, and the one that gVisor may give in its place.
+const GVISOR_SAYS: [(i32, i32); 3] = [
+    (libc::EROFS, libc::EACCES),
+    (libc::ENETUNREACH, libc::EHOSTUNREACH),
+    (libc::EPERM, libc::EACCES),
+];
 
 #[derive(Debug, Clone, Default)]
 pub struct ProbeJob {
@@ -117,6 +124,11 @@ impl Observation {
     pub fn gives(&mut self, errno: i32) -> Result<String> {
         match self.answers.pop_front().unwrap_or_default() {
             (_, Some((found, text))) if found == errno => Ok(text),
+            (_, Some((found, text)))
+                if self.is_on_gvisor() && GVISOR_SAYS.contains(&(errno, found)) =>
+            {
+                Ok(text)
+            }
             (action, Some((found, _))) => Err(failed(format_args!(
                 "`{action}` gave {}, not {}",
                 errno_name(found),
@@ -126,6 +138,10 @@ impl Observation {
         }
     }
 
+    pub fn is_on_gvisor(&self) -> bool {
+        self.outcome.boundary == Boundary::Gvisor
+    }
+
     pub fn succeeds(&mut self) -> Result<String> {
         self.gives(0)
     }
@@ -133,7 +149,8 @@ impl Observation {
     /// Like [`Self::gives`], but says so in words.
     pub fn shows(&mut self, errno: i32) -> Finding {
         let action = self.answers.front().map(|(action, _)| action.clone()).unwrap_or_default();
-        self.gives(errno).map(|_| format!("`{action}` gave {}", errno_name(errno)))
+        let found = self.peek().unwrap_or(errno);
+        self.gives(errno).map(|_| format!("`{action}` gave {}", errno_name(found)))
     }
 
     /// Like [`Self::gives`], for an action that answers with a number.

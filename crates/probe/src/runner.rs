@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use jaild_policy::Policy;
 use jaild_protocol::client::{Captured, Connection, Engine, Request};
-use jaild_protocol::{Job, Limit, ProfileInfo, Refusal, RefusalKind, Status, Verdict};
+use jaild_protocol::text::quoted;
+use jaild_protocol::{Boundary, Job, Limit, ProfileInfo, Refusal, RefusalKind, Status, Verdict};
 
-use crate::finding::{CheckError, Result, failed, not_checked};
+use crate::finding::{CheckError, Result, ensure, failed, not_checked};
 use crate::probe_job::{Observation, PAYLOAD, PAYLOAD_NAME, ProbeJob, SCRIPT_NAME, syscall_of};
 
 /// How long one job is offered to a daemon that answers `busy`.
@@ -24,17 +25,52 @@ const VERDICTS: [(Limit, Verdict); 6] = [
     (Limit::Output, Verdict::Output),
 ];
 
+/// The profiles that the probe uses, and the boundary that their jobs get.
+pub struct Scope {
+    pub profiles: Vec<String>,
+    pub boundary: Boundary,
+}
+
+impl Scope {
+    /// The `named` profile, or all that have the caller's own boundary.
+    pub fn new(status: &Status, named: Option<&str>) -> std::result::Result<Self, Refusal> {
+        let all = || status.profiles.iter();
+        let Some(name) = named else {
+            let alike = all().filter(|it| it.boundary <= status.boundary);
+            return Ok(Self {
+                profiles: alike.map(|it| it.name.clone()).collect(),
+                boundary: status.boundary,
+            });
+        };
+        let profile = all().find(|it| it.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
+            let known: Vec<_> = all().map(|it| it.name.as_str()).collect();
+            let (name, known) = (quoted(name), known.join(", "));
+            Refusal::request(format!("unknown profile {name}: this host has {known}"))
+        })?;
+        Ok(Self {
+            profiles: vec![profile.name.clone()],
+            boundary: profile.boundary.max(status.boundary),
+        })
+    }
+}
+
 /// One connection's worth of the probe.
 pub struct Runner<'a> {
     pub status: &'a Status,
     pub policy: &'a Policy,
+    pub scope: &'a Scope,
     engine: &'a Engine,
     connection: Option<Connection>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(engine: &'a Engine, status: &'a Status, policy: &'a Policy) -> Self {
-        Self { status, policy, engine, connection: None }
+    pub fn new(
+        engine: &'a Engine,
+        status: &'a Status,
+        policy: &'a Policy,
+        scope: &'a Scope,
+    ) -> Self {
+        Self { status, policy, scope, engine, connection: None }
     }
 
     /// Where the payload can't run at all, no check would mean anything.
@@ -56,6 +92,8 @@ impl<'a> Runner<'a> {
             request.job.imports.push("random".into());
         }
         let Captured { outcome, stdout, .. } = self.submit(&request)?;
+        let (found, wanted) = (outcome.boundary.name(), self.scope.boundary.name());
+        ensure(found == wanted, format_args!("the job's boundary was {found}, not {wanted}"))?;
         for (limit, verdict) in VERDICTS {
             let is_lowered = ProbeJob::generous_limits().get(limit) > Some(self.ceiling(limit));
             let is_tested = probe.limits.get(limit).is_some();
@@ -70,7 +108,8 @@ impl<'a> Runner<'a> {
     pub fn profile(&self, probe: &ProbeJob) -> Result<&'a ProfileInfo> {
         let offers = |profile: &&ProfileInfo| {
             let has = |name| profile.capabilities.contains(name) || profile.optional.contains(name);
-            probe.with.iter().all(has)
+            self.scope.profiles.contains(&profile.name)
+                && probe.with.iter().all(has)
                 && probe.profile.as_ref().is_none_or(|name| *name == profile.name)
         };
         let rank = |profile: &&ProfileInfo| {

@@ -100,7 +100,20 @@ pub enum Boundary {
     Gvisor,
 }
 
+impl std::str::FromStr for Boundary {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let mut all = [Self::Jail, Self::Gvisor].into_iter();
+        all.find(|it| it.name().eq_ignore_ascii_case(name))
+            .ok_or("a boundary is \"jail\" or \"gvisor\"")
+    }
+}
+
 impl Boundary {
+    /// What gVisor's own processes get on top of a job's memory limit.
+    pub const GVISOR_MEMORY: u64 = 24 << 20;
+
     /// Its name in JSON and TOML.
     pub fn name(self) -> &'static str {
         match self {

@@ -8,7 +8,7 @@ use jaild_protocol::client::{Captured, Connection, Request};
 use jaild_protocol::text::{excerpt, quoted};
 use jaild_protocol::units::{KIB, MIB};
 use jaild_protocol::{
-    Job, LimitSet, Limits, Outcome, ProfileInfo, Refusal, RefusalCode, Status, Verdict,
+    Boundary, Job, LimitSet, Limits, Outcome, ProfileInfo, Refusal, RefusalCode, Status, Verdict,
     WrittenLimits,
 };
 
@@ -62,6 +62,12 @@ impl Language {
     /// The profile that its programs run under, unless the caller names another.
     pub fn profile(&self) -> &str {
         self.profile_of(&self.0.definition.run)
+    }
+
+    /// What `job` or its profile asks for.
+    pub(crate) fn boundary_of(&self, job: &Job) -> Result<Boundary, Refusal> {
+        let profile = self.find_profile(job.profile.as_deref().unwrap_or(self.profile()))?;
+        Ok(profile.boundary.max(job.boundary))
     }
 
     /// The language with the toolchain that `job` sees: that of its image, or of its profile's.

@@ -107,6 +107,7 @@ impl Program {
 pub fn sibling_job(job: &Job) -> Job {
     let mut sibling = Job::new([""; 0]);
     (sibling.profile, sibling.image) = (job.profile.clone(), job.image.clone());
+    sibling.boundary = job.boundary;
     (sibling.queue_key, sibling.priority) = (job.queue_key.clone(), job.priority);
     sibling
 }

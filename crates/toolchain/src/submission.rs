@@ -79,7 +79,21 @@ impl Sources {
         job.check()
     }
 
+    /// The compiler reads the same untrusted source, so it gets the run's boundary.
     fn prepare(
+        self,
+        language: &Language,
+        connection: &mut Connection,
+        run: &Request,
+    ) -> Result<Prepared<'static>, Refusal> {
+        let usual = connection.boundary();
+        connection.set_boundary(usual.max(language.boundary_of(&run.job)?));
+        let prepared = self.compile(language, connection, run);
+        connection.set_boundary(usual);
+        prepared
+    }
+
+    fn compile(
         self,
         language: &Language,
         connection: &mut Connection,

@@ -50,6 +50,9 @@ pub struct Options {
     /// How many cases may run or wait at once [default: twice the slots of the daemon or fleet]
     #[arg(long, short, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
+    /// With gvisor, every job runs on gVisor whatever the assignment says
+    #[arg(long, value_name = "NAME")]
+    pub boundary: Option<jaild_protocol::Boundary>,
     /// The time limit for an ICPC problem, in place of its stored or derived one
     #[arg(long, value_name = "T", value_parser = time)]
     pub time_limit: Option<Duration>,

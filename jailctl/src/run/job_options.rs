@@ -9,7 +9,7 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use jaild_protocol::client::{Area, Files, file_refusal, quoted_path};
 use jaild_protocol::text::quoted;
-use jaild_protocol::{InputEnd, Job, Limit, LimitSet, Network, OutputPolicy, Refusal};
+use jaild_protocol::{Boundary, InputEnd, Job, Limit, LimitSet, Network, OutputPolicy, Refusal};
 use serde::de::DeserializeOwned;
 
 use super::collect::{Collector, Target};
@@ -34,6 +34,9 @@ pub struct JobOptions {
     /// What the job may see and do [default: default, or the language's]
     #[arg(long, value_name = "NAME", help_heading = "Rights")]
     profile: Option<String>,
+    /// With gvisor, the job runs on gVisor whatever its profile says
+    #[arg(long, value_name = "NAME", help_heading = "Rights")]
+    boundary: Option<Boundary>,
     /// Drop one of the profile's capabilities; repeatable
     #[arg(long, value_name = "CAPABILITY", help_heading = "Rights")]
     deny: Vec<String>,
@@ -138,6 +141,7 @@ impl JobOptions {
         job.limits = self.limits.parse()?;
         job.env = self.env.iter().map(|pair| variable(pair)).collect::<Result<_, _>>()?;
         job.profile = self.profile.clone();
+        job.boundary = self.boundary.unwrap_or_default();
         job.image = self.image.clone();
         job.network = self.network.unwrap_or_default();
         job.deny = self.deny.clone();

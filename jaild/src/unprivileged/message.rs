@@ -99,7 +99,7 @@ pub enum FromInit {
         done: Result<(), Error>,
         used: u64,
     },
-    /// gVisor has ended before its job did, with these last words. [`FromInit::Ended`] follows.
+    /// Why gVisor can't take the job to its end. [`FromInit::Ended`] follows.
     GvisorFailed(String),
     /// Every process of the job is gone.
     Ended(JobEnd),

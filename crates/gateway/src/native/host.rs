@@ -71,6 +71,7 @@ pub fn public_status(status: &Status) -> Status {
         file.path = last_part(&file.path).into();
     }
     (status.image_dir, status.cache_dir, status.cache_error) = (None, None, None);
+    status.runsc = None;
     Status { workspaces: false, mounts: false, ..status }
 }
 

@@ -544,6 +544,9 @@ components:
         queue_ms: *number
         memory_peak: *count
         limits: &known_limits {$ref: "#/components/schemas/Limits"}
+        boundary: &boundary
+          description: With `gvisor`, a second kernel answers the syscalls of a job.
+          enum: [jail, gvisor]
         limits_hit: {type: array, items: *verdict}
         denied:
           description: |
@@ -648,6 +651,7 @@ components:
               execute: *strings
               syscalls: *strings
               image: *optional_string
+              boundary: *boundary
               limits: *known_limits
               digest: {description: Changes with any of the profile's settings., type: string}
         capabilities:

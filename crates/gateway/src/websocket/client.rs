@@ -116,6 +116,7 @@ pub fn confine(
     gateway.options.check_network(job.network)?;
     info.languages.resolve_cache_alias(&mut job)?;
     job.queue_key = Some(caller.name.to_string());
+    job.boundary = job.boundary.max(caller.boundary);
     // The daemon sees one user, so pairs get the key's name. Hashing keeps that within the limit.
     let scoped = |pair| BASE64_STANDARD.encode(Sha256::digest(format!("{}/{pair}", caller.name)));
     job.pair = job.pair.map(scoped);

@@ -75,7 +75,11 @@ impl Side<'_> {
             frame::JOB => self.job(payload).await,
             PROGRAM if self.client.is_pair => Err(streamed_input_on_pair().into()),
             PROGRAM => self.program(payload).await,
-            _ => Ok(json_frame(kind, &public_status(&*gateway.daemon.status().await?))),
+            _ => {
+                let mut status = public_status(&*gateway.daemon.status().await?);
+                status.boundary = status.boundary.max(caller.boundary);
+                Ok(json_frame(kind, &status))
+            }
         }
     }
 

@@ -199,6 +199,7 @@ impl Reader<'_> {
             let cause = format!("unknown profile: the profiles are {}", known.join(", "));
             return Err(self.manifest.error_near(raw.profile.as_ref(), cause));
         };
+        self.jails.require(profile.boundary);
         let limits = Limits::resolve(&job.limits, &profile.limits, &self.status.ceilings)
             .map_err(|cause| self.manifest.error_near(asked, cause))?;
         Ok((job, limits))

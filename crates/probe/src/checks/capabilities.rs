@@ -1,33 +1,35 @@
 //! Each capability open and shut, and each profile as a whole, from the table's `probes`.
 
 use jaild_policy::{Capability, Probe, Table};
-use jaild_protocol::{ProfileInfo, Status};
+use jaild_protocol::{Boundary, ProfileInfo, Status};
 
 use super::{identity, mounts};
 use crate::check::Check;
 use crate::finding::{Finding, ensure_none, not_checked};
 use crate::probe_job::{Observation, ProbeJob};
-use crate::runner::Runner;
+use crate::runner::{Runner, Scope};
 
-pub fn checks<'a>(table: &'a Table, status: &'a Status) -> Vec<Check<'a>> {
+pub fn checks<'a>(table: &'a Table, status: &'a Status, scope: &'a Scope) -> Vec<Check<'a>> {
     let mut checks = vec![Check::new("profile", "every capability has a probe", known)];
-    for (capability, probe) in probes(table) {
+    for (capability, probe) in probes(table, scope.boundary) {
         let name = |side| format!("{side} {}: {}", capability.name, probe.about);
         checks.extend([
             Check::new(&probe.layer, name("with"), |runner| open(runner, capability, probe)),
             Check::new(&probe.layer, name("without"), |runner| shut(runner, capability, probe)),
         ]);
     }
-    checks.extend(status.profiles.iter().map(|profile| {
+    let profiles = status.profiles.iter().filter(|profile| scope.profiles.contains(&profile.name));
+    checks.extend(profiles.map(|profile| {
         let name = format!("{} grants what it lists", profile.name);
         Check::new("profile", name, |runner| whole_profile(runner, profile))
     }));
     checks
 }
 
-fn probes(table: &Table) -> impl Iterator<Item = (&Capability, &Probe)> {
+fn probes(table: &Table, boundary: Boundary) -> impl Iterator<Item = (&Capability, &Probe)> {
     let capabilities = table.capabilities.iter();
-    capabilities.flat_map(|entry| entry.probes.iter().map(move |probe| (entry, probe)))
+    let all = capabilities.flat_map(|entry| entry.probes.iter().map(move |probe| (entry, probe)));
+    all.filter(move |(_, probe)| boundary == Boundary::Jail || probe.on_gvisor)
 }
 
 fn known(runner: &mut Runner) -> Finding {
@@ -64,7 +66,10 @@ fn shut(runner: &mut Runner, capability: &Capability, probe: &Probe) -> Finding 
 
 fn refusal(seen: &mut Observation, capability: &Capability, probe: &Probe) -> Finding {
     let reason = seen.shows(probe.errno)?;
-    let Some(syscall) = &probe.denied else { return Ok(reason) };
+    // gVisor does not report what a filter refuses.
+    let Some(syscall) = probe.denied.as_ref().filter(|_| !seen.is_on_gvisor()) else {
+        return Ok(reason);
+    };
     seen.records(syscall, Some(&capability.name))?;
     Ok(format!("{reason}, recorded as {syscall}"))
 }
@@ -73,12 +78,13 @@ fn refusal(seen: &mut Observation, capability: &Capability, probe: &Probe) -> Fi
 fn whole_profile(runner: &mut Runner, profile: &ProfileInfo) -> Finding {
     let has = |name| profile.capabilities.contains(name);
     let (table, host) = (&runner.policy.table, &runner.status.host);
-    let tried: Vec<_> = probes(table)
+    let tried: Vec<_> = probes(table, runner.scope.boundary)
         .filter(|(capability, probe)| {
             capability.needs.iter().all(has) && host.landlock_abi >= probe.landlock_abi
         })
         .collect();
-    let readings = [identity::NO_CAPABILITY, mounts::READ_ONLY, mounts::LANDLOCK];
+    let mut readings = vec![identity::NO_CAPABILITY, mounts::READ_ONLY];
+    readings.extend((runner.scope.boundary == Boundary::Jail).then_some(mounts::LANDLOCK));
     let actions = (readings.iter().flat_map(|check| check.actions.iter().copied()))
         .chain(tried.iter().map(|(_, probe)| probe.action.as_str()));
     let mut seen =

@@ -12,10 +12,12 @@ pub const NO_CAPABILITY: SharedCheck = SharedCheck {
     actions: STATUS,
     judge: |seen, _| {
         let status = seen.succeeds()?;
-        let sets = ["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"];
+        // gVisor has no ambient set.
+        let sets = &["CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"]
+            [..5 - usize::from(seen.is_on_gvisor())];
         let is_held = |set: &&str| field(&status, &format!("{set}:")).contains(|c| c != '0');
-        ensure_none("these sets are not empty", sets.into_iter().filter(is_held))?;
-        Ok("all five sets are empty".into())
+        ensure_none("these sets are not empty", sets.iter().copied().filter(is_held))?;
+        Ok(format!("all {} sets are empty", sets.len()))
     },
 };
 
@@ -103,7 +105,7 @@ pub const ENVIRONMENT: SharedCheck = SharedCheck {
 };
 
 pub fn checks() -> Vec<Check<'static>> {
-    [NOT_ROOT, HOST_UID, NO_GROUPS, NO_CAPABILITY, NO_NEW_PRIVS, DESCRIPTORS, ENVIRONMENT]
-        .map(Check::from)
-        .into()
+    let anywhere = [NOT_ROOT, NO_GROUPS, NO_CAPABILITY, DESCRIPTORS, ENVIRONMENT].map(Check::from);
+    let of_host = [HOST_UID, NO_NEW_PRIVS].map(|check| Check::from(check).of_host_kernel());
+    anywhere.into_iter().chain(of_host).collect()
 }

@@ -17,8 +17,8 @@ pub fn checks() -> Vec<Check<'static>> {
         file("/tmp", None),
         file("/dev/shm", Some("shared-memory")),
         Check::new(namespaces::LAYER, "no process is left", left_process),
-        Check::new(namespaces::LAYER, "no System V segment is left", left_segment),
-        Check::new(namespaces::LAYER, "no message queue is left", left_queue),
+        Check::new(namespaces::LAYER, "no System V segment is left", left_segment).of_host_kernel(),
+        Check::new(namespaces::LAYER, "no message queue is left", left_queue).of_host_kernel(),
     ]
 }
 

@@ -1,7 +1,7 @@
 //! Each limit binds, and a control that stays within it succeeds.
 
 use jaild_protocol::units::{KIB, MIB, format_size};
-use jaild_protocol::{Limit, OutputPolicy, Verdict};
+use jaild_protocol::{Boundary, Limit, OutputPolicy, Verdict};
 
 use crate::check::{Check, SharedCheck, field};
 use crate::finding::{Finding, ensure, failed, not_checked};
@@ -29,9 +29,9 @@ pub const NO_CORE: SharedCheck = SharedCheck {
 
 pub fn checks() -> Vec<Check<'static>> {
     vec![
-        Check::new(CGROUP, "the cpus limit binds", cpus),
+        Check::new(CGROUP, "the cpus limit binds", cpus).of_host_kernel(),
         Check::new(CGROUP, "the memory limit binds", |runner| {
-            out_of_memory(&mut runner.run(memory_hog(4 * MEMORY))?)
+            out_of_memory(&mut runner.run(memory_hog(4 * MEMORY + margin(runner)))?)
         }),
         Check::new(CGROUP, "swap adds no memory", swap),
         Check::new(CGROUP, "files count as memory", files_as_memory),
@@ -53,7 +53,7 @@ pub fn checks() -> Vec<Check<'static>> {
         Check::new("supervisor", "the output limit stops", output_stops),
         Check::new("rlimit", "the stack limit binds", stack),
         Check::new("rlimit", "the address-space limit binds", address_space),
-        NO_CORE.into(),
+        Check::from(NO_CORE).of_host_kernel(),
     ]
 }
 
@@ -78,6 +78,11 @@ fn cpus(runner: &mut Runner) -> Finding {
     }
 }
 
+/// The most memory that a job may get beyond its limit, where gVisor leaves its allowance unused.
+fn margin(runner: &Runner) -> u64 {
+    if runner.scope.boundary == Boundary::Gvisor { Boundary::GVISOR_MEMORY } else { 0 }
+}
+
 /// What [`out_of_memory`] judges.
 pub fn memory_hog(bytes: u64) -> ProbeJob {
     ProbeJob::of([MEMORY / 4, bytes].map(|bytes| format!("touch {bytes}")))
@@ -99,13 +104,14 @@ fn swap(runner: &mut Runner) -> Finding {
     if free < 2 * MEMORY {
         return not_checked("this host has no free swap that a job could use");
     }
-    let reason = out_of_memory(&mut runner.run(memory_hog(MEMORY + MEMORY / 4))?)?;
+    let reason = out_of_memory(&mut runner.run(memory_hog(MEMORY + MEMORY / 4 + margin(runner)))?)?;
     Ok(format!("{reason}, with {} of swap free", format_size(free)))
 }
 
 fn files_as_memory(runner: &mut Runner) -> Finding {
-    let writes = [MEMORY / 4, 2 * MEMORY].map(|bytes| format!("pages file {}", bytes / PAGE));
-    let probe = ProbeJob::of(writes).limit(Limit::Memory, MEMORY).limit(Limit::Disk, 2 * MEMORY);
+    let much = 2 * MEMORY + margin(runner);
+    let writes = [MEMORY / 4, much].map(|bytes| format!("pages file {}", bytes / PAGE));
+    let probe = ProbeJob::of(writes).limit(Limit::Memory, MEMORY).limit(Limit::Disk, much);
     out_of_memory(&mut runner.run(probe)?)
 }
 

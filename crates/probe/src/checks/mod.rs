@@ -3,6 +3,7 @@
 mod capabilities;
 mod daemon;
 mod forks;
+mod gvisor;
 pub mod identity;
 mod leftovers;
 pub mod limits;
@@ -16,9 +17,10 @@ use jaild_policy::Policy;
 use jaild_protocol::Status;
 
 use crate::check::Check;
+use crate::runner::Scope;
 
 /// The limits come first, so that their waits overlap the other checks.
-pub fn all<'a>(policy: &'a Policy, status: &'a Status) -> Vec<Check<'a>> {
+pub fn all<'a>(policy: &'a Policy, status: &'a Status, scope: &'a Scope) -> Vec<Check<'a>> {
     let topics = [
         limits::checks(),
         namespaces::checks(),
@@ -27,10 +29,12 @@ pub fn all<'a>(policy: &'a Policy, status: &'a Status) -> Vec<Check<'a>> {
         network::checks(),
         ordinary::checks(),
         leftovers::checks(),
-        forks::checks(),
+        forks::checks().into_iter().map(Check::of_host_kernel).collect(),
+        gvisor::checks(),
         daemon::checks(),
-        capabilities::checks(&policy.table, status),
+        capabilities::checks(&policy.table, status, scope),
         syscalls::checks(&policy.table),
     ];
-    topics.into_iter().flatten().collect()
+    let applies = |check: &Check| check.only.is_none_or(|only| only == scope.boundary);
+    topics.into_iter().flatten().filter(applies).collect()
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use jaild_policy::paths::{MQUEUE, OWN, PROC, PTS, SHM, TMP, WORK};
-use jaild_protocol::CACHES_PATH;
+use jaild_protocol::{Boundary, CACHES_PATH, ProfileInfo};
 
 use crate::check::{Check, SharedCheck};
 use crate::finding::{Finding, Result, ensure, ensure_none};
@@ -63,8 +63,7 @@ pub const LANDLOCK: SharedCheck = SharedCheck {
 
 pub fn checks() -> Vec<Check<'static>> {
     let is_device = |path: &str| path.starts_with("/dev/") && path != SHM;
-    vec![
-        READ_ONLY.into(),
+    let of_host = [
         LANDLOCK.into(),
         Check::new(LAYER, "mounts are read-only", |runner| {
             flagged(runner, "ro", |path| !WRITABLE.contains(&path) || path == SHM)
@@ -77,9 +76,10 @@ pub fn checks() -> Vec<Check<'static>> {
         Check::new(LAYER, "mounts are nodev", move |runner| {
             flagged(runner, "nodev", |path| !is_device(path) && !path.starts_with("/proc/"))
         }),
-        Check::new(LAYER, "only listed paths exist", only_listed),
         Check::new(LAYER, "/proc tells nothing of the host", hidden_files),
-    ]
+    ];
+    let anywhere = [READ_ONLY.into(), Check::new(LAYER, "only listed paths exist", only_listed)];
+    anywhere.into_iter().chain(of_host.map(Check::of_host_kernel)).collect()
 }
 
 /// In a job with no capability, every mount that `applies` picks has this flag.
@@ -101,26 +101,31 @@ fn topmost(mountinfo: &str) -> Result<BTreeMap<&str, &str>> {
 }
 
 fn only_listed(runner: &mut Runner) -> Finding {
-    let folders = ["/", "/etc/", "/dev/"];
-    let probe = ProbeJob::of(folders.map(|folder| format!("list {folder}")));
+    // gVisor's devices are its own.
+    let folders =
+        &["/", "/etc/", "/dev/"][..3 - usize::from(runner.scope.boundary == Boundary::Gvisor)];
+    let probe = ProbeJob::of(folders.iter().map(|folder| format!("list {folder}")));
     let profile = runner.profile(&probe)?;
-    let host_paths = profile.read.iter().chain(&profile.execute).map(String::as_str);
-    let listed: Vec<&str> = host_paths.chain(OWN).chain(MADE_UP).chain([CACHES_PATH]).collect();
-    let is_listed = |path: &str| {
-        listed.iter().any(|known| match known.strip_suffix('*') {
-            Some(prefix) if path.starts_with(prefix) => true,
-            _ => Path::new(known).starts_with(path),
-        })
-    };
     let mut seen = runner.run(probe)?;
     let mut paths = Vec::new();
     for folder in folders {
         paths.extend(seen.succeeds()?.lines().map(|name| format!("{folder}{name}")));
     }
     ensure(paths.iter().any(|path| path == WORK), "the listing of / lacks /work")?;
-    let strays = paths.iter().map(String::as_str).filter(|path| !is_listed(path));
+    let strays = paths.iter().map(String::as_str).filter(|path| !is_listed(profile, path));
     ensure_none("the profile does not list", strays)?;
-    Ok(format!("the profile accounts for all {} entries of /, /etc and /dev", paths.len()))
+    Ok(format!("the profile accounts for all {} entries of {}", paths.len(), folders.join(" ")))
+}
+
+/// Whether a jail of this profile is meant to have `path`, or something below it.
+pub fn is_listed(profile: &ProfileInfo, path: &str) -> bool {
+    let host_paths = profile.read.iter().chain(&profile.execute).map(String::as_str);
+    host_paths.chain(OWN).chain(MADE_UP).chain([CACHES_PATH]).any(|known| {
+        match known.strip_suffix('*') {
+            Some(prefix) if path.starts_with(prefix) => true,
+            _ => Path::new(known).starts_with(path),
+        }
+    })
 }
 
 fn hidden_files(runner: &mut Runner) -> Finding {

@@ -89,8 +89,8 @@ pub fn checks() -> Vec<Check<'static>> {
             is_fresh(&mut runner.run(ProbeJob::of([link(kind)]))?, kind)
         })
     });
-    let hidden = [ALONE, HOSTNAME, CGROUP_ROOT, NO_ROUTE, NO_NESTING].map(Check::from);
-    own.into_iter().chain(hidden).collect()
+    let of_host = own.into_iter().chain([ALONE, CGROUP_ROOT, NO_NESTING].map(Check::from));
+    of_host.map(Check::of_host_kernel).chain([HOSTNAME, NO_ROUTE].map(Check::from)).collect()
 }
 
 /// The action that [`is_fresh`] judges.

@@ -11,7 +11,7 @@ use crate::runner::Runner;
 const MAX_TERMINALS: u64 = 32;
 
 pub fn checks() -> Vec<Check<'static>> {
-    vec![
+    let of_host = [
         Check::new("mount", "it has only terminals of its own", own_terminals),
         Check::new("mount", "its terminals are limited", terminal_limit),
         Check::new("seccomp", "a terminal can't be typed into or reprogrammed", terminal_requests),
@@ -21,7 +21,8 @@ pub fn checks() -> Vec<Check<'static>> {
         Check::new("seccomp", "only routing netlink is open", other_netlink),
         Check::new("seccomp", "its netlink sockets are limited", netlink_limit),
         Check::new("seccomp", "inspecting changes no process", no_poking),
-    ]
+    ];
+    of_host.map(Check::of_host_kernel).into()
 }
 
 fn with(capability: &str, actions: &[impl ToString]) -> ProbeJob {

@@ -3,8 +3,9 @@
 //! Arguments are -1 wherever a rule leaves the choice. That is no address, descriptor or set of
 //! flags, so a call that did reach the kernel would fail there.
 
+use jaild_policy::gvisor;
 use jaild_policy::{Call, CapabilitySet, Condition, Grant, Quiet, Rule, SeccompAction, Table};
-use jaild_protocol::Verdict;
+use jaild_protocol::{Boundary, Verdict};
 use syscalls::Sysno;
 
 use crate::check::{Check, SharedCheck, field};
@@ -40,14 +41,16 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
     let mut checks = vec![FILTERED.into()];
     checks.extend(table.fatal.iter().map(|rule| {
         let flags = if rule.is_unconditional() { "" } else { " with forbidden flags" };
-        Check::new(LAYER, format!("{}{flags} is fatal", rule.syscall), |runner| fatal(runner, rule))
+        let name = format!("{}{flags} is fatal", rule.syscall);
+        let check = Check::new(LAYER, name, |runner| fatal(runner, rule));
+        if gvisor::can_trace(rule.syscall) { check } else { check.of_host_kernel() }
     }));
     checks.push(Check::new(LAYER, "calls for root fail, and are recorded", privileged));
     if cfg!(target_arch = "x86_64") {
-        checks.push(Check::new(LAYER, "x32 calls are fatal", x32));
-        checks.push(Check::new(LAYER, "32-bit calls are fatal", i386));
+        checks.push(Check::new(LAYER, "x32 calls are fatal", x32).of_host_kernel());
+        checks.push(Check::new(LAYER, "32-bit calls are fatal", i386).of_host_kernel());
     } else {
-        checks.push(Check::new(LAYER, "32-bit calls are fatal", aarch32));
+        checks.push(Check::new(LAYER, "32-bit calls are fatal", aarch32).of_host_kernel());
     }
     checks.extend(table.quiet.iter().filter_map(|group| {
         let more = if group.syscalls.len() > 1 { " and its like" } else { "" };
@@ -68,7 +71,12 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
 /// After a control, the job's next call must have stopped it.
 fn is_fatal(seen: &mut Observation, name: &str) -> Finding {
     seen.succeeds()?;
-    seen.is_stopped(Verdict::Denied)?;
+    // gVisor answers the call itself, and may be quicker than the supervisor.
+    if seen.is_on_gvisor() {
+        seen.ends_as(Verdict::Denied)
+    } else {
+        seen.is_stopped(Verdict::Denied)
+    }?;
     seen.records(name, None)?;
     Ok(format!("verdict denied, naming {name}"))
 }
@@ -84,15 +92,20 @@ fn privileged(runner: &mut Runner) -> Finding {
     // A new user namespace is fatal.
     let cases: Vec<_> = (cases.map(|(rule, it)| (rule, harmless(rule, it))))
         .filter(|(rule, args)| rule.is_unconditional() || args[0] & NEW_USER == 0)
+        .filter(|(rule, _)| {
+            runner.scope.boundary == Boundary::Jail || gvisor::can_trace(rule.syscall)
+        })
         .collect();
     let mut seen =
         runner.run(ProbeJob::of(cases.iter().map(|(rule, args)| action(rule.syscall, *args))))?;
     for (rule, _) in &cases {
-        seen.gives(libc::EPERM)?;
+        // gVisor lacks some of them, and checks the arguments of others first.
+        let errno = seen.peek().filter(|errno| seen.is_on_gvisor() && *errno != 0);
+        seen.gives(errno.unwrap_or(libc::EPERM))?;
         seen.records(rule.syscall.name(), None)?;
     }
     seen.ends_as(Verdict::Ok)?;
-    Ok(format!("{} calls, such as chroot, gave EPERM, and the job went on", cases.len()))
+    Ok(format!("{} calls, such as chroot, failed, and the job went on", cases.len()))
 }
 
 /// Arguments that meet these conditions of a rule, and that the kernel would reject.

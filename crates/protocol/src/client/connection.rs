@@ -20,7 +20,7 @@ use super::wire::{SILENCE_TIMEOUT, Wire, garbled, parse};
 use super::{Cancel, Captured, Request, Sink, Updates, Window};
 use crate::frame::{self, Frame};
 use crate::text::excerpt;
-use crate::{Limit, Outcome, Refusal, RefusalCode, Status};
+use crate::{Boundary, Limit, Outcome, Refusal, RefusalCode, Status};
 
 /// A connection to the daemon. Dropping it kills its job.
 #[derive(Debug)]
@@ -28,6 +28,8 @@ pub struct Connection {
     pub(super) route: Route,
     /// Whether any of its jobs has had a result.
     pub(super) has_result: bool,
+    /// The least that its jobs ask for.
+    pub(super) boundary: Boundary,
     timeout: Duration,
     /// Ends the wait for a remote's status.
     status_cancel: Option<Cancel>,
@@ -58,12 +60,22 @@ impl Connection {
         Self {
             route,
             has_result: false,
+            boundary: Boundary::Jail,
             timeout,
             status_cancel: None,
             upload_limit: None,
             window: None,
             updates: None,
         }
+    }
+
+    /// From now on each job asks for at least this boundary.
+    pub fn set_boundary(&mut self, boundary: Boundary) {
+        self.boundary = boundary;
+    }
+
+    pub fn boundary(&self) -> Boundary {
+        self.boundary
     }
 
     /// Sets how long the daemon may be silent before it counts as lost. The default is 30 s.
@@ -187,7 +199,7 @@ impl Connection {
             let window = self.window.clone();
             let updates = self.updates.clone().filter(|_| !is_remote);
             let mut exchange = Exchange::prepare(
-                request,
+                (request, self.boundary),
                 sink,
                 retries,
                 is_remote,

@@ -12,7 +12,7 @@ use super::window::SizeSender;
 use super::wire::{Wire, queue_empty};
 use super::{Cancel, Request, Sink, Updates, Window};
 use crate::frame::{self, FrameError};
-use crate::{LimitSet, Outcome, Refusal, RefusalCode, Verdict};
+use crate::{Boundary, LimitSet, Outcome, Refusal, RefusalCode, Verdict};
 
 /// How long a `K` frame may go unanswered before we hang up.
 const CANCEL_GRACE: Duration = Duration::from_secs(5);
@@ -41,7 +41,7 @@ pub(super) struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     /// Does all that can fail before a byte is sent. With a `replay`, it can be rewound.
     pub fn prepare(
-        request: &'a Request,
+        (request, boundary): (&'a Request, Boundary),
         sink: &'a mut dyn Sink,
         may_resubmit: bool,
         is_remote: bool,
@@ -50,6 +50,7 @@ impl<'a> Exchange<'a> {
         updates: Option<Updates>,
     ) -> Result<Self, Refusal> {
         let mut job = request.job.clone();
+        job.boundary = job.boundary.max(boundary);
         let (seekable, mut input) = request.input.plan(&job)?;
         job.files = request.files.specs().cloned().collect();
         job.stdin = !input.is_done();

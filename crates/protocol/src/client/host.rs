@@ -48,6 +48,7 @@ impl Host {
     ) -> Result<(A, B), Refusal> {
         let name = format!("{:016x}", RandomState::new().hash_one(()));
         let [mut first, mut second] = self.0.route.split()?.map(Connection::new);
+        (first.boundary, second.boundary) = (self.0.boundary, self.0.boundary);
         let cause = OnceLock::new();
         // The first refusal is the cause, unless it only reports that the partner is gone.
         let fail = |refusal: &Refusal| {

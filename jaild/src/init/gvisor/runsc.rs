@@ -77,7 +77,7 @@ impl Runsc {
         sentry.pass("mounts-fd", mounts);
         sentry.pass("controller-fd", control);
         sentry.pass("start-sync-fd", ready_writer);
-        sentry.pass("pod-init-config-fd", json_file(&trace::session(&config.traced))?);
+        sentry.pass("pod-init-config-fd", json_file(&trace::session(config))?);
         sentry.pass("sink-fds", reporter);
         [to_init, null()?, null()?].into_iter().for_each(|file| sentry.pass("stdio-fds", file));
         for _root_and_each_folder in 0..=folders.len() {

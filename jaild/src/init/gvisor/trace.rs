@@ -1,6 +1,7 @@
 //! What gVisor reports of a job, and what its launcher makes of that for init.
 
 use jaild::unprivileged::message::ExitStatus;
+use jaild::unprivileged::sandbox::GvisorConfig;
 use jaild_policy::Call;
 use prost::Message;
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,9 @@ use syscalls::Sysno;
 /// The calls whose failure is reported. Not every architecture has them all.
 const STARTS_TASK: [&str; 3] = ["clone", "fork", "vfork"];
 const CONNECT: &str = "connect";
+const QUEUES: [&str; 2] = ["mq_timedsend", "mq_timedreceive"];
+/// An old gVisor fails it with the flag that `ls` and `stat` pass.
+const STATX: &str = "statx";
 
 /// The launcher to init. A job that has taken gVisor over can forge any of these.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -19,7 +23,7 @@ pub enum Event {
     OutOfPids,
     NoRoute,
     Ended(ExitStatus),
-    /// gVisor has ended before the job, with these last words.
+    /// gVisor has ended before the job, or can't do what that needs.
     Failed(String),
 }
 
@@ -45,11 +49,13 @@ struct Exit {
     errno: i64,
 }
 
-/// Has gVisor report each start of the `traced` calls. It waits for room, and so loses no report.
-pub fn session(traced: &[u32]) -> Value {
+/// Has gVisor report each start of the traced calls. It waits for room, and so loses no report.
+pub fn session(config: &GvisorConfig) -> Value {
     let point = |number, when| json!({"name": format!("syscall/sysno/{number}/{when}")});
-    let failing = STARTS_TASK.iter().chain(&[CONNECT]).filter_map(|it| it.parse::<Sysno>().ok());
-    let points: Vec<_> = (traced.iter().map(|number| point(*number, "enter")))
+    let failing = STARTS_TASK.into_iter().chain(QUEUES).chain([CONNECT]);
+    let failing = failing.chain((!config.is_recent).then_some(STATX));
+    let failing = failing.filter_map(|name| name.parse::<Sysno>().ok());
+    let points: Vec<_> = (config.traced.iter().map(|number| point(*number, "enter")))
         .chain(failing.map(|syscall| point(syscall.id() as u32, "exit")))
         .collect();
     let sink = json!({"name": "remote", "config": {"retries": i32::MAX}});
@@ -67,6 +73,13 @@ pub fn event(packet: &[u8]) -> Option<Event> {
     match (call.syscall()?.name(), errno.try_into().ok()?) {
         (CONNECT, libc::ENETUNREACH | libc::EHOSTUNREACH) => Some(Event::NoRoute),
         (name, libc::EAGAIN) if STARTS_TASK.contains(&name) => Some(Event::OutOfPids),
+        // No program does without these, so its failure would not be its own.
+        (name, libc::ENOSYS) if QUEUES.contains(&name) => {
+            Some(Event::Failed(format!("it has no {name}, and so no POSIX message queues")))
+        }
+        (STATX, libc::EINVAL) if third & libc::AT_NO_AUTOMOUNT as u64 != 0 => Some(Event::Failed(
+            "this runsc is too old for the statx call that `ls` and `stat` make, and one from 2024 is not".into(),
+        )),
         _ => None,
     }
 }
@@ -104,7 +117,7 @@ mod tests {
         #[test]
         fn no_packet_is_taken_for_the_end_of_the_job(bytes: Vec<u8>) {
             let event = event(&[vec![2, 0], bytes].concat());
-            prop_assert!(!matches!(event, Some(Event::Ended(_) | Event::Failed(_))));
+            prop_assert!(!matches!(event, Some(Event::Ended(_))));
         }
     }
 }

@@ -161,14 +161,13 @@ impl Resolved<'_> {
         if !self.spec.has_gvisor {
             return Ok((filters::compile(&policy.guarded_syscalls(grant, &self.guards))?, None));
         }
-        let guest = policy.guest_syscalls(grant, &self.guards);
+        let syscalls = policy.gvisor_syscalls(grant, &self.guards).map_err(Error::explained)?;
         let gvisor = GvisorConfig {
             is_recent: runsc::is_recent(Path::new(runsc))?,
-            guest_filter: filters::compile(&guest.filter)?,
-            traced: guest.traced,
+            guest_filter: filters::compile(&syscalls.guest)?,
+            traced: syscalls.traced,
         };
-        let outer = policy.runsc_syscalls(&self.guards).map_err(Error::explained)?;
-        Ok((filters::compile(&outer)?, Some(gvisor)))
+        Ok((filters::compile(&syscalls.runsc)?, Some(gvisor)))
     }
 
     fn layout(&self) -> Result<Layout> {

@@ -7,14 +7,14 @@ use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::cgroup::{LimitOwner, Quota, Usage};
 use jaild::unprivileged::message::{Boot, ExitStatus, FromJob, JobEnd, Launch};
-use jaild_protocol::Limits;
 use jaild_protocol::units::{MIB, format_size};
+use jaild_protocol::{Boundary, Limits};
 
 use super::ipc::{self, in_time};
 
 const STEP: &str = "start gVisor";
 /// What gVisor's own processes get on top of the job's limits. docs/gvisor.md has the measurements.
-pub const MEMORY: u64 = 24 * MIB;
+pub const MEMORY: u64 = Boundary::GVISOR_MEMORY;
 const THREADS: u64 = 256;
 const THREADS_PER_PID: u64 = 16;
 /// The most that gVisor gives a program's first thread, whatever the limit says.
@@ -26,7 +26,7 @@ pub struct Gvisor {
     pub is_started: bool,
     /// The cgroup's memory when the job was launched.
     pub own_memory: u64,
-    /// Its last words, if it has ended before the job.
+    /// Why it could not take the job to its end.
     pub failure: Option<String>,
 }
 
@@ -71,13 +71,13 @@ impl Gvisor {
 
     /// For a job that the supervisor did not stop: refuses a verdict where gVisor may be why it failed.
     pub fn check(&self, usage: &Usage, ending: &JobEnd, limits: &Limits) -> Result<()> {
-        const HINT: &str = "Run the job again, or without gVisor";
+        const HINT: &str = "Run it without gVisor, or with a newer runsc";
         let is_at_own_limit =
             [usage.out_of_memory, usage.out_of_pids].contains(&Some(LimitOwner::Job));
         let has_crashed = ending.status == ExitStatus::Signal(libc::SIGSEGV as u8);
         if ending.died_before_exec && !is_at_own_limit && usage.out_of_memory.is_none() {
             let why = self.failure.as_deref().unwrap_or("it was killed");
-            Err(Error::new("keep gVisor alive", why).hint(HINT))
+            Err(Error::new("finish the job on gVisor", why).hint(HINT))
         } else if has_crashed && limits.stack > MAX_STACK && usage.memory_peak >= MAX_STACK / 10 * 9
         {
             Err(Error::request(format!(
