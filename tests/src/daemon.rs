@@ -24,6 +24,11 @@ impl Daemon {
         &SHARED
     }
 
+    /// The gVisor that every daemon is to run all its jobs on, if any.
+    pub fn runsc() -> Option<String> {
+        std::env::var("JAILD_TEST_RUNSC").ok()
+    }
+
     /// Starts one with this TOML as its config, and waits until it takes jobs.
     #[track_caller]
     pub fn start(config: &str) -> Self {
@@ -42,8 +47,8 @@ impl Daemon {
     /// The same, but a daemon that exits in place of listening is an `Err`.
     pub fn try_start(wrapper: &[&str], config: &str) -> Result<Self, Run> {
         let folder = Folder::default();
-        let runsc = std::env::var("JAILD_TEST_RUNSC").ok();
-        let on_gvisor = runsc.map(|path| format!("boundary = 'gvisor'\nrunsc = '{path}'\n"));
+        let on_gvisor =
+            Self::runsc().map(|path| format!("boundary = 'gvisor'\nrunsc = '{path}'\n"));
         folder.write("jaild.toml", on_gvisor.unwrap_or_default() + config);
         let (child, watchdog) = spawn(wrapper, &folder);
         let daemon = Self { child: Mutex::new(child), watchdog, folder };

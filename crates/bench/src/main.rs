@@ -15,6 +15,7 @@ mod folders;
 mod footprint;
 mod gateway;
 mod grading;
+mod gvisor;
 mod http;
 mod latency;
 mod machine;
@@ -85,6 +86,7 @@ fn run(options: &Options) -> Result<()> {
             Gateway => show(gateway::measure(options, summary)?),
             Fleet => show([fleet::measure(options, summary)?]),
             Scaling => show(scaling::measure(options, summary)?),
+            Gvisor => show([gvisor::measure(options, summary)?]),
             Clocks => show([clocks::measure(options)?]),
             Soak => soak::run(options)?,
         }

@@ -48,7 +48,7 @@ pub struct Options {
     /// Rate and grade: how many turns each kind gets
     #[arg(long, default_value = "4")]
     pub rounds: NonZeroUsize,
-    /// Cpu, syscalls and python: runs of each kind
+    /// Cpu, syscalls, python and gvisor: runs of each kind
     #[arg(long, default_value = "40")]
     pub repeats: NonZeroUsize,
     /// Java and cpp: runs of each kind
@@ -94,6 +94,7 @@ pub enum Benchmark {
     Gateway,
     Fleet,
     Scaling,
+    Gvisor,
     Clocks,
     Soak,
 }

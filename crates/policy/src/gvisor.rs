@@ -7,10 +7,11 @@ use crate::rule::Constants;
 use crate::table::parse_rules;
 use crate::{Grant, Guard, Policy, Rule, SeccompAction, Source, SourceError, SyscallPolicy};
 
-/// Whether gVisor can be left to refuse a call, and to report it. It has and reports none above 441,
-/// and shows its log to everyone.
-pub fn can_trace(syscall: Sysno) -> bool {
-    syscall.id() <= 441 && syscall != Sysno::syslog
+/// Whether gVisor can be left to answer a rule's calls, and to report them. It reports none that it has
+/// never heard of, shows its log to everyone, and pretends to make some kinds of namespace.
+pub fn can_trace(rule: &Rule, is_fatal: bool) -> bool {
+    let is_known = rule.syscall.id() < Sysno::pidfd_getfd.id();
+    is_known && rule.syscall != Sysno::syslog && (is_fatal || rule.is_unconditional())
 }
 
 /// What `runsc.toml` lists.
@@ -78,7 +79,9 @@ impl Policy {
         for (&number, rules) in &mut filter.rules {
             for (rule, action) in rules {
                 *action = match *action {
-                    SeccompAction::Fatal | SeccompAction::Privileged if can_trace(rule.syscall) => {
+                    SeccompAction::Fatal | SeccompAction::Privileged
+                        if can_trace(rule, *action == SeccompAction::Fatal) =>
+                    {
                         traced.push(number);
                         SeccompAction::Allowed
                     }

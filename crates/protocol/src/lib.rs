@@ -40,6 +40,9 @@ pub const DEFAULT_CONFIG: &str = "/etc/jaild/jaild.toml";
 /// The cgroup to which a daemon moves a container's processes, below the container's own.
 pub const CONTAINER_LEAF: &str = "/container-processes";
 
+/// Where the daemon looks for gVisor unless told otherwise.
+pub const DEFAULT_RUNSC: &str = "/usr/bin/runsc";
+
 /// The exit status for whatever is not the job's fault.
 pub const EXIT_REFUSED: u8 = 71;
 

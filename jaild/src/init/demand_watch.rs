@@ -36,6 +36,8 @@ const MAX_REMEMBERED: usize = 1024;
 pub struct DemandWatch {
     /// The most cores that the job may use at once.
     pub cores: u64,
+    /// On gVisor, one thread's work passes among many of the host's at every syscall.
+    pub is_on_gvisor: bool,
     /// The first thread's `schedstat`, held open to keep the end of a short job cheap.
     first: Option<File>,
     /// What each thread had counted before the job's launch.
@@ -93,8 +95,8 @@ impl DemandWatch {
         self.runnable = match self.runnable.take() {
             Some(last) if is_runnable(&last) => Some(last),
             // Twice, since the work may pass from one thread to another behind the search's back.
-            Some(_) => search().or_else(search),
-            None => search(),
+            Some(_) => self.search().or_else(|| self.search()),
+            None => self.search(),
         };
         self.extend_to(now());
         if let Some(thread) = &self.runnable {
@@ -107,6 +109,22 @@ impl DemandWatch {
             self.hits += 1;
         }
         self.runnable.is_some()
+    }
+
+    /// A thread that is runnable.
+    fn search(&self) -> Option<PathBuf> {
+        let first = || all_threads().enumerate().find(|(_, thread)| is_runnable(thread));
+        let (passed, thread) = first()?;
+        // A long search would meet every brief wake-up of many threads, and a thread that wakes on init's
+        // core waits for the search itself. So the work must still be there once init has made room.
+        if passed <= FEW_THREADS && procfs::stat_field(&thread, CORE) != Some(sched_getcpu()) {
+            return Some(thread);
+        }
+        std::thread::sleep(STEP_ASIDE);
+        match is_runnable(&thread) {
+            true => Some(thread),
+            false => self.is_on_gvisor.then(first).flatten().map(|(_, successor)| successor),
+        }
     }
 
     /// For a job that is running.
@@ -169,18 +187,6 @@ impl DemandWatch {
 
 fn is_runnable(thread: &Path) -> bool {
     procfs::stat_field(thread, 3) == Some('R')
-}
-
-/// A thread that is runnable.
-fn search() -> Option<PathBuf> {
-    let (passed, thread) = all_threads().enumerate().find(|(_, thread)| is_runnable(thread))?;
-    // A long search would meet every brief wake-up of many threads, and a thread that wakes on init's
-    // core waits for the search itself. So the thread must still be runnable once init has made room.
-    if passed > FEW_THREADS || procfs::stat_field(&thread, CORE) == Some(sched_getcpu()) {
-        std::thread::sleep(STEP_ASIDE);
-        return is_runnable(&thread).then_some(thread);
-    }
-    Some(thread)
 }
 
 /// Whether its scheduling policy is another than the one that it inherited, which is init's.

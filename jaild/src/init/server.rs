@@ -251,6 +251,7 @@ impl Init<'_> {
                 self.take_listener()
             }
             ToInit::NoteRuntime => {
+                self.demand.is_on_gvisor = self.jail.guest.is_some();
                 self.demand.note_runtime();
                 self.send(FromInit::Noted, &[])
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jaild_policy::{Source, SourceError, paths};
 use jaild_protocol::units::GIB;
-use jaild_protocol::{Boundary, Limit, LimitSet, WrittenLimits, image};
+use jaild_protocol::{Boundary, DEFAULT_RUNSC, Limit, LimitSet, WrittenLimits, image};
 use rustix::thread::CpuSet;
 use serde::Deserialize;
 use toml::Spanned;
@@ -19,8 +19,6 @@ pub const MAX_SLOTS: u64 = 1024;
 
 /// In place of a folder for `cache_dir`.
 pub const CACHES_OFF: &str = "off";
-
-const DEFAULT_RUNSC: &str = "/usr/bin/runsc";
 
 /// None stands for a default that depends on the host.
 #[derive(Debug, Clone)]

@@ -39,7 +39,7 @@ pub struct SandboxConfig {
 
 #[derive(Serialize, Deserialize)]
 pub struct GvisorConfig {
-    /// This `runsc` has the options that came in 2023, and the systrap platform.
+    /// This `runsc` has the options that came in 2023.
     pub is_recent: bool,
     /// The job's filter, which gVisor's kernel applies.
     pub guest_filter: Filter,

@@ -25,14 +25,15 @@ pub enum Kind {
     Hog,
     DiskHog,
     ForkLoop,
+    Escape,
     FixedLoop,
     KilledEarly,
     KilledRunning,
 }
 
 /// Each kind, how many of every hundred jobs it is, and what it does.
-pub const MIX: [(Kind, usize, &str); 14] = [
-    (Kind::Echo, 45, "prints its own number"),
+pub const MIX: [(Kind, usize, &str); 15] = [
+    (Kind::Echo, 43, "prints its own number"),
     (Kind::Files, 20, "reads a file and its input, and has a file collected"),
     (Kind::Failure, 8, "exits 3"),
     (Kind::Crash, 3, "aborts"),
@@ -43,6 +44,7 @@ pub const MIX: [(Kind, usize, &str); 14] = [
     (Kind::Hog, 3, "touches 64 MB under a limit of 8 MB"),
     (Kind::DiskHog, 2, "writes 4 MB to a disk of 1 MB"),
     (Kind::ForkLoop, 4, "tries 100 forks under a limit of 8 processes"),
+    (Kind::Escape, 2, "asks for a user namespace"),
     (Kind::FixedLoop, 1, "the fixed loop"),
     (Kind::KilledEarly, 3, "its jailctl gets SIGKILL within 20 ms of starting"),
     (Kind::KilledRunning, 3, "its jailctl gets SIGKILL while it runs"),
@@ -70,6 +72,7 @@ impl Kind {
             Self::Hog => Verdict::Memory,
             Self::DiskHog => Verdict::Disk,
             Self::ForkLoop => Verdict::Pids,
+            Self::Escape => Verdict::Denied,
             Self::KilledEarly | Self::KilledRunning => return None,
         })
     }
@@ -114,6 +117,7 @@ impl Kind {
             Self::Hog => (program("hog 64")?, Some((Limit::Memory, 8 * MIB))),
             Self::DiskHog => (sh("exec head -c 4M /dev/zero >big"), Some((Limit::Disk, MIB))),
             Self::ForkLoop => (program("forks 100")?, Some((Limit::Pids, 8))),
+            Self::Escape => (Request::new(Job::new(["unshare", "--user", "true"])), None),
             Self::FixedLoop => (program("fixed-loop")?, None),
             Self::KilledEarly | Self::KilledRunning => return Err("jailctl submits it".into()),
         };

@@ -43,7 +43,7 @@ pub fn checks(table: &Table) -> Vec<Check<'_>> {
         let flags = if rule.is_unconditional() { "" } else { " with forbidden flags" };
         let name = format!("{}{flags} is fatal", rule.syscall);
         let check = Check::new(LAYER, name, |runner| fatal(runner, rule));
-        if gvisor::can_trace(rule.syscall) { check } else { check.of_host_kernel() }
+        if gvisor::can_trace(rule, true) { check } else { check.of_host_kernel() }
     }));
     checks.push(Check::new(LAYER, "calls for root fail, and are recorded", privileged));
     if cfg!(target_arch = "x86_64") {
@@ -93,7 +93,7 @@ fn privileged(runner: &mut Runner) -> Finding {
     let cases: Vec<_> = (cases.map(|(rule, it)| (rule, harmless(rule, it))))
         .filter(|(rule, args)| rule.is_unconditional() || args[0] & NEW_USER == 0)
         .filter(|(rule, _)| {
-            runner.scope.boundary == Boundary::Jail || gvisor::can_trace(rule.syscall)
+            runner.scope.boundary == Boundary::Jail || gvisor::can_trace(rule, false)
         })
         .collect();
     let mut seen =

@@ -72,7 +72,8 @@ impl Runsc {
         gofer.pass("mounts-fd", mounts_writer);
         let mut sentry = Invocation::new("boot", config, folders)?;
         sentry.command.arg(format!("--product-name={HOSTNAME}"));
-        sentry.command.arg(format!("--cpu-num={}", boot.cores));
+        // With one, gVisor idles while a job's processes take turns.
+        sentry.command.arg(format!("--cpu-num={}", boot.cores.max(2)));
         sentry.command.arg(format!("--total-memory={}", boot.memory));
         sentry.pass("mounts-fd", mounts);
         sentry.pass("controller-fd", control);
@@ -119,17 +120,17 @@ impl Runsc {
 impl Invocation {
     fn new(subcommand: &str, config: &GvisorConfig, folders: &PathRights) -> Result<Self> {
         let mut command = Command::new(RUNSC);
-        // The last one only keeps it from making namespaces and a root of its own.
-        let options =
-            ["--network=none", "--overlay2=none", "--root=/", "--TESTONLY-unsafe-nonroot"];
-        command.env_clear().args(options);
+        // The newer platform, systrap, is slower under a CPU quota, and keeps an idle job awake.
+        command.env_clear().args(["--platform=ptrace", "--network=none", "--overlay2=none"]);
+        // The second only keeps it from making namespaces and a root of its own.
+        command.args(["--root=/", "--TESTONLY-unsafe-nonroot"]);
         if config.is_recent {
             // With directfs, the sentry would open the host's files itself.
-            command.args(["--platform=systrap", "--directfs=false", subcommand]);
+            command.args(["--directfs=false", subcommand]);
             let each = vec!["lisafs:none"; folders.len() + 1];
             command.arg(format!("--gofer-mount-confs={}", each.join(",")));
         } else {
-            command.args(["--platform=ptrace", subcommand]);
+            command.arg(subcommand);
         }
         command.arg("--bundle=/");
         let mut invocation = Self { command, passed: Vec::new() };
