@@ -7,6 +7,7 @@ mod apparmor;
 mod cgroups;
 mod check;
 mod fences;
+mod gvisor;
 mod kernel_files;
 mod namespaces;
 mod noise;
@@ -69,7 +70,8 @@ pub fn main(socket: Option<&Path>, options: &Options) -> u8 {
 }
 
 fn examine(socket: Option<&Path>) -> Diagnosis {
-    let (daemon, is_served) = daemon(socket);
+    let (daemon, served) = daemon(socket);
+    let is_served = served.is_some();
     let mut checks = vec![daemon, process::privileges(), namespaces::kinds()];
     checks.extend(namespaces::trial());
     checks.extend([namespaces::for_ordinary_users(), fences::landlock(), fences::seccomp()]);
@@ -81,11 +83,12 @@ fn examine(socket: Option<&Path>) -> Diagnosis {
         check.status = Grade::Warning;
         check.finding += " This stops only a jaild started from here, and not the running one.";
     }
+    checks.push(gvisor::check(served));
     Diagnosis { fit: checks.iter().all(|check| check.status != Grade::Problem), checks }
 }
 
-/// Also says whether a daemon answered.
-fn daemon(named: Option<&Path>) -> (Check, bool) {
+/// Also returns the daemon, if it has answered.
+fn daemon(named: Option<&Path>) -> (Check, Option<(Connection, Status)>) {
     let check = Check::named("daemon");
     let Some(socket) = Engine::selected_socket(named) else {
         let check = match Engine::find_jaild() {
@@ -98,29 +101,28 @@ fn daemon(named: Option<&Path>) -> (Check, bool) {
                 "Install jaild, or name a daemon's socket with --socket or JAILD_SOCKET.",
             ),
         };
-        return (check, false);
+        return (check, None);
     };
     let answer = Connection::connect(&socket).and_then(|mut connection| {
         connection.set_timeout(PATIENCE);
-        connection.status()
+        connection.status().map(|status| (connection, status))
     });
     let socket = quoted_path(&socket);
     match answer {
-        Ok(status) if status.load.draining => {
+        Ok((_, status)) if status.load.draining => {
             let finding = format!("The daemon at {socket} is stopping, and takes no new job.");
-            (check.problem(finding, "Start it again once it has stopped."), false)
+            (check.problem(finding, "Start it again once it has stopped."), None)
         }
-        Ok(Status { version, host, .. }) => {
+        Ok((connection, status)) => {
+            let Status { version, host, .. } = &status;
             let (cgroup, landlock) = (host.cgroup_version, host.landlock_abi);
             let finding = format!(
                 "jaild {version} answers at {socket}, on cgroup v{cgroup} and Landlock ABI {landlock}."
             );
-            (check.ok(finding), true)
+            (check.ok(finding), Some((connection, status)))
         }
         // A refusal ends with a hint.
-        Err(refusal) => {
-            (check.problem(format!("No answer from {socket}."), refusal.message), false)
-        }
+        Err(refusal) => (check.problem(format!("No answer from {socket}."), refusal.message), None),
     }
 }
 

@@ -24,9 +24,9 @@ impl Daemon {
         &SHARED
     }
 
-    /// The gVisor that every daemon is to run all its jobs on, if any.
-    pub fn runsc() -> Option<String> {
-        std::env::var("JAILD_TEST_RUNSC").ok()
+    /// Whether every daemon is to run all its jobs on gVisor.
+    pub fn is_on_gvisor() -> bool {
+        std::env::var_os("JAILD_TEST_ON_GVISOR").is_some()
     }
 
     /// Starts one with this TOML as its config, and waits until it takes jobs.
@@ -47,9 +47,10 @@ impl Daemon {
     /// The same, but a daemon that exits in place of listening is an `Err`.
     pub fn try_start(wrapper: &[&str], config: &str) -> Result<Self, Run> {
         let folder = Folder::default();
-        let on_gvisor =
-            Self::runsc().map(|path| format!("boundary = 'gvisor'\nrunsc = '{path}'\n"));
-        folder.write("jaild.toml", on_gvisor.unwrap_or_default() + config);
+        let runsc = std::env::var("JAILD_TEST_RUNSC").ok().filter(|_| !config.contains("runsc"));
+        let runsc = runsc.map(|path| format!("runsc = '{path}'\n")).unwrap_or_default();
+        let boundary = if Self::is_on_gvisor() { "boundary = 'gvisor'\n" } else { "" };
+        folder.write("jaild.toml", [&runsc, boundary, config].concat());
         let (child, watchdog) = spawn(wrapper, &folder);
         let daemon = Self { child: Mutex::new(child), watchdog, folder };
         daemon.wait_until_it_listens().map(|()| daemon)

@@ -202,7 +202,7 @@ impl Running {
 
     /// The first process of a job made by [`sh`] or [`held`].
     pub fn process(&self) -> Process {
-        assert!(Daemon::runsc().is_none(), "a job on gVisor is no process of the host");
+        assert!(!Daemon::is_on_gvisor(), "a job on gVisor is no process of the host");
         let owner = self.daemon.clone().unwrap_or_else(|| self.client());
         let name = self.scratch.path("sh");
         let is_first = |process: &Process| {

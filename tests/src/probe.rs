@@ -15,8 +15,13 @@ pub struct Probe(pub Run);
 impl Probe {
     /// `jailctl` is ready for its subcommand.
     #[track_caller]
-    pub fn by(mut jailctl: Command) -> Self {
-        let mut probe = Background::start(jailctl.args(["probe", "--json"]));
+    pub fn by(jailctl: Command) -> Self {
+        Self::with(jailctl, &[])
+    }
+
+    #[track_caller]
+    pub fn with(mut jailctl: Command, options: &[&str]) -> Self {
+        let mut probe = Background::start(jailctl.args(["probe", "--json"]).args(options));
         // Its many jails can outlast the usual patience in a virtual machine on a busy host.
         (0..3).find_map(|_| poll(|| probe.has_ended().then_some(())));
         let mut run = probe.finish();

@@ -62,7 +62,7 @@ pub fn measure(options: &Options, summary: &mut Summary) -> Result<Table> {
             }
         }
         let [jail, parked, cold] = times.map(|times| Samples::from_iter(times).median());
-        table.row([name.into()].into_iter().chain([jail, parked, cold].map(milliseconds)));
+        table.row([name.into(), milliseconds(jail), milliseconds(parked), milliseconds(cold)]);
         if argv == WORK[0].1 {
             summary.judge("`true` on gVisor", Some(parked / cold), AtMost(0.25), " × `runsc do`");
         }

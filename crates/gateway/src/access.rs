@@ -142,9 +142,10 @@ impl Access {
         }
     }
 
-    /// Refuses a caller whose key has been removed or replaced since it was identified.
+    /// Refuses a caller whose key has been removed, replaced or tightened since it was identified.
     pub fn recheck(&self, caller: &Caller) -> Result<(), ApiError> {
-        let is_same = self.holder(caller.key_hash)?.name == caller.name;
+        let now = self.holder(caller.key_hash)?;
+        let is_same = now.name == caller.name && now.boundary <= caller.boundary;
         is_same.then_some(()).ok_or_else(unknown_key)
     }
 

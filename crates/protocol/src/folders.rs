@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::text::quoted;
-use crate::{CACHES_PATH, WORKSPACE_PATH, name};
+use crate::{CACHES_PATH, GVISOR_PATH, WORKSPACE_PATH, name};
 
 /// How a folder gets into the jail.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -94,7 +94,7 @@ impl MountSpec {
 }
 
 fn check_path(path: &str) -> Result<(), &'static str> {
-    const CLOSED: [&str; 5] = ["/proc", "/sys", "/dev", "/program", CACHES_PATH];
+    const CLOSED: [&str; 6] = ["/proc", "/sys", "/dev", "/program", CACHES_PATH, GVISOR_PATH];
     const NEEDED: [&str; 6] = ["/work", "/tmp", "/usr", "/etc", "/run", WORKSPACE_PATH];
     if path.len() > MountSpec::MAX_PATH {
         Err("keep the path within 255 bytes")

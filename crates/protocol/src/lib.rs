@@ -52,3 +52,5 @@ pub const JOB_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 pub const WORKSPACE_PATH: &str = "/workspace";
 /// Where a job sees the toolchain caches. No profile can list a path in `/run`, so none collides.
 pub const CACHES_PATH: &str = "/run/caches";
+/// Where a jail with gVisor has the programs that start it. No caller's folder may cover them.
+pub const GVISOR_PATH: &str = "/run/gvisor";

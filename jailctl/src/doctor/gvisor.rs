@@ -30,8 +30,13 @@ pub fn check(daemon: Option<(Connection, Status)>) -> Check {
         Check { status, ..check.warning(finding, INSTALL) }
     };
     match path.exists() {
-        false if is_needed => return unfit(format!("Jobs here need gVisor, and there is no {name}.")),
-        false => return check.ok(format!("There is no {name}, which only jobs on gVisor need. {INSTALL}")),
+        false if is_needed => {
+            return unfit(format!("Jobs here need gVisor, and there is no {name}."));
+        }
+        false => {
+            return check
+                .ok(format!("There is no {name}, which only jobs on gVisor need. {INSTALL}"));
+        }
         true => {}
     }
     let age = match release {

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::message::{
-    Demand, ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, now,
+    Demand, ExitStatus, FromInit, JobEnd, ToInit, WorkspaceOverflow, gvisor_failed, now,
 };
 use jaild::unprivileged::sys;
 use jaild_protocol::text::printable;
@@ -160,15 +160,21 @@ impl Init<'_> {
         match (event, &mut self.jail.guest) {
             (Event::Call(call), _) => return self.send(FromInit::Call(call), &[]),
             (Event::Ended(status), _) => return self.finish(status, Ending::Reported),
-            (Event::Failed(why), _) => {
-                self.send(FromInit::GvisorFailed(printable(&why)), &[])?;
-                return self.kill_job();
+            (Event::Failed(why), _) => return self.give_up(gvisor_failed(&printable(&why))),
+            (Event::Lacks(what), _) => {
+                let what = printable(&what);
+                return self.give_up(Error::request(format!("the job needs {what}")));
             }
             (Event::OutOfPids, Some(guest)) => guest.is_out_of_pids = true,
             (Event::NoRoute, Some(guest)) => guest.network_attempts += 1,
             (_, None) => {}
         }
         Ok(())
+    }
+
+    fn give_up(&mut self, why: Error) -> Result<()> {
+        self.send(FromInit::GvisorFailed(why), &[])?;
+        self.kill_job()
     }
 
     fn sample(&mut self) -> Result<()> {

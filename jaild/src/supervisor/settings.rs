@@ -1,11 +1,11 @@
 //! The config and profiles, with the host's own numbers filled in.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
 use jaild_policy::{Policy, Source};
 use jaild_protocol::units::{GIB, spell_size};
-use jaild_protocol::{Boundary, Limit, LimitSet};
+use jaild_protocol::{Boundary, GVISOR_PATH, Limit, LimitSet};
 
 use jaild::common::cgroup;
 use jaild::common::error::{Error, Result};
@@ -155,6 +155,16 @@ impl Settings {
             return Err(
                 "workspaces are turned off on this host: send and collect files, or have the administrator set `workspaces = true`",
             );
+        }
+        // A job's own check has refused this too, but the policy process can't rely on that.
+        let covers_gvisor = |folder: &Folder| {
+            let (own, kept) = (Path::new(&folder.path), Path::new(GVISOR_PATH));
+            own.starts_with(kept)
+                || kept.starts_with(own)
+                || own.components().any(|part| part == Component::ParentDir)
+        };
+        if folders.iter().any(covers_gvisor) {
+            return Err("the jail needs /run/gvisor itself: give another path, such as /data");
         }
         if !self.mounts && !folders.iter().all(Folder::is_workspace) {
             return Err(

@@ -100,7 +100,7 @@ pub enum FromInit {
         used: u64,
     },
     /// Why gVisor can't take the job to its end. [`FromInit::Ended`] follows.
-    GvisorFailed(String),
+    GvisorFailed(Error),
     /// Every process of the job is gone.
     Ended(JobEnd),
     /// Comes with a memfd that holds the files' bytes, in order.
@@ -232,6 +232,12 @@ pub enum FromJob {
         found: bool,
     },
     Failed(Error),
+}
+
+/// gVisor has ended before its job did.
+pub fn gvisor_failed(why: &str) -> Error {
+    Error::new("finish the job on gVisor", why)
+        .hint("Run the job again. If only this one fails, it may be attacking gVisor")
 }
 
 /// The monotonic clock, which all the daemon's processes share.

@@ -8,7 +8,7 @@ use std::thread;
 use std::time::Duration;
 
 use jaild_protocol::units::{KIB, MIB};
-use jaild_protocol::{Boundary, Limit, ProfileInfo};
+use jaild_protocol::{Boundary, GVISOR_PATH, Limit, ProfileInfo};
 
 use super::{limits, mounts, namespaces};
 use crate::check::{Check, field};
@@ -18,7 +18,6 @@ use crate::runner::Runner;
 
 const LAYER: &str = "gvisor";
 const RUNSC: &str = "/run/gvisor/runsc";
-const OWN_FILES: &str = "/run/gvisor";
 /// How long the job that is looked at stays.
 const STAY_MS: u64 = 1501;
 
@@ -142,7 +141,7 @@ fn is_fenced(process: &Process, profile: &ProfileInfo, is_rootless: bool) -> Res
     // A listed folder brings the mounts that the host has below it.
     let is_shown = |place: &&str| {
         let mut folders = Path::new(place).ancestors().filter_map(Path::to_str);
-        place.starts_with(OWN_FILES)
+        place.starts_with(GVISOR_PATH)
             || mounts::is_listed(profile, place)
             || folders.any(|it| profile.read.iter().chain(&profile.execute).any(|own| own == it))
             || ["/proc/", "/sys/"].iter().any(|own| place.starts_with(own))

@@ -95,7 +95,8 @@ pub fn main(
 }
 
 fn park(channel: &Channel<FromJob, Boot>) -> Result<(Boot, Option<OwnedFd>)> {
-    set_dumpable_behavior(DumpableBehavior::Dumpable).context("show the launcher to init")?;
+    // Or gVisor could take it over, and so be rid of its own, narrower filter.
+    set_dumpable_behavior(DumpableBehavior::NotDumpable).context("shield the launcher")?;
     job::limit_at_most(Resource::Nofile, MAX_OPEN_FILES)?;
     channel.send(&FromJob::Parked, &[]).context("park the launcher")?;
     let Received { message: boot, mut descriptors } =

@@ -11,7 +11,7 @@ use syscalls::Sysno;
 /// The calls whose failure is reported. Not every architecture has them all.
 const STARTS_TASK: [&str; 3] = ["clone", "fork", "vfork"];
 const CONNECT: &str = "connect";
-const QUEUES: [&str; 2] = ["mq_timedsend", "mq_timedreceive"];
+const QUEUES: [&str; 3] = ["mq_timedsend", "mq_timedreceive", "mq_notify"];
 /// An old gVisor fails it with the flag that `ls` and `stat` pass.
 const STATX: &str = "statx";
 
@@ -23,7 +23,9 @@ pub enum Event {
     OutOfPids,
     NoRoute,
     Ended(ExitStatus),
-    /// gVisor has ended before the job, or can't do what that needs.
+    /// The job needs this, which gVisor can't do.
+    Lacks(String),
+    /// gVisor has ended before the job, with these last words.
     Failed(String),
 }
 
@@ -75,10 +77,10 @@ pub fn event(packet: &[u8]) -> Option<Event> {
         (name, libc::EAGAIN) if STARTS_TASK.contains(&name) => Some(Event::OutOfPids),
         // No program does without these, so its failure would not be its own.
         (name, libc::ENOSYS) if QUEUES.contains(&name) => {
-            Some(Event::Failed(format!("it has no {name}, and so no POSIX message queues")))
+            Some(Event::Lacks("POSIX message queues, which gVisor lacks: use pipes, or no gVisor".into()))
         }
-        (STATX, libc::EINVAL) if third & libc::AT_NO_AUTOMOUNT as u64 != 0 => Some(Event::Failed(
-            "this runsc is too old for the statx call that `ls` and `stat` make, and one from 2024 is not".into(),
+        (STATX, libc::EINVAL) if third & libc::AT_NO_AUTOMOUNT as u64 != 0 => Some(Event::Lacks(
+            "the statx call of `ls` and `stat`, for which this runsc is too old: install one from 2024".into(),
         )),
         _ => None,
     }

@@ -6,14 +6,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 use jaild::common::channel::{Channel, Received};
 use jaild::common::error::{Context, Error, Result};
 use jaild::unprivileged::cgroup::{LimitOwner, Quota, Usage};
-use jaild::unprivileged::message::{Boot, ExitStatus, FromJob, JobEnd, Launch};
+use jaild::unprivileged::message::{Boot, ExitStatus, FromJob, JobEnd, Launch, gvisor_failed};
 use jaild_protocol::units::{MIB, format_size};
 use jaild_protocol::{Boundary, Limits};
 
 use super::ipc::{self, in_time};
 
 const STEP: &str = "start gVisor";
-/// What gVisor's own processes get on top of the job's limits. docs/gvisor.md has the measurements.
+/// What gVisor's own processes get on top of the job's limits. docs/profiles.md has the measurements.
 pub const MEMORY: u64 = Boundary::GVISOR_MEMORY;
 const THREADS: u64 = 256;
 const THREADS_PER_PID: u64 = 16;
@@ -27,7 +27,7 @@ pub struct Gvisor {
     /// The cgroup's memory when the job was launched.
     pub own_memory: u64,
     /// Why it could not take the job to its end.
-    pub failure: Option<String>,
+    pub failure: Option<Error>,
 }
 
 /// The cgroup's limits for a job that is to have these.
@@ -39,6 +39,11 @@ pub fn with_allowance(job: Quota) -> Quota {
 pub fn without_allowance(cgroup: Quota) -> Quota {
     let pids = (cgroup.pids - THREADS) / THREADS_PER_PID;
     Quota { memory: cgroup.memory - MEMORY, pids, ..cgroup }
+}
+
+/// gVisor maps all of a stack at once, so that much is added to a limit on the address space.
+pub fn mapped_stack(limit: u64) -> u64 {
+    limit.min(MAX_STACK)
 }
 
 impl Gvisor {
@@ -71,17 +76,16 @@ impl Gvisor {
 
     /// For a job that the supervisor did not stop: refuses a verdict where gVisor may be why it failed.
     pub fn check(&self, usage: &Usage, ending: &JobEnd, limits: &Limits) -> Result<()> {
-        const HINT: &str = "Run it without gVisor, or with a newer runsc";
         let is_at_own_limit =
             [usage.out_of_memory, usage.out_of_pids].contains(&Some(LimitOwner::Job));
         let has_crashed = ending.status == ExitStatus::Signal(libc::SIGSEGV as u8);
-        if ending.died_before_exec && !is_at_own_limit && usage.out_of_memory.is_none() {
-            let why = self.failure.as_deref().unwrap_or("it was killed");
-            Err(Error::new("finish the job on gVisor", why).hint(HINT))
+        let has_own_verdict = is_at_own_limit || ending.workspace_overflow.is_some();
+        if ending.died_before_exec && !has_own_verdict && usage.out_of_memory.is_none() {
+            Err(self.failure.clone().unwrap_or_else(|| gvisor_failed("it was killed")))
         } else if has_crashed && limits.stack > MAX_STACK && usage.memory_peak >= MAX_STACK / 10 * 9
         {
             Err(Error::request(format!(
-                "the job may have crashed because gVisor gives a stack at most {}, and not {}: ask for no more than that, or run it without gVisor",
+                "the job may have crashed because gVisor gives a stack at most {}, and not {}: ask for no more than that",
                 format_size(MAX_STACK),
                 format_size(limits.stack)
             )))

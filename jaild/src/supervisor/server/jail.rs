@@ -221,6 +221,10 @@ impl Jail {
     pub fn poll_job(&mut self) -> Result<Poll<Option<FromJob>>> {
         let said = match &mut self.runtime {
             Some(runtime) => runtime.try_recv(),
+            // The channel has been inside gVisor.
+            None if self.gvisor.is_some() => {
+                self.job.try_recv_short().map(|said| said.map(|said| said.message))
+            }
             None => self.job.try_recv().map(|said| said.map(|said| said.message)),
         };
         match said {
@@ -248,7 +252,9 @@ impl Jail {
         // gVisor has had the terminal and the cores since its start.
         let input = input.filter(|_| plan.launch.fd == LaunchFd::Input);
         let fd = input.map_or(LaunchFd::Nothing, |_| LaunchFd::Input);
-        let launch = Launch { fd, cores: Vec::new(), ..plan.launch.clone() };
+        let room = gvisor::mapped_stack(plan.launch.stack);
+        let address_space = plan.launch.address_space.map(|bytes| bytes + room);
+        let launch = Launch { fd, cores: Vec::new(), address_space, ..plan.launch.clone() };
         ipc::send(&self.job, &launch, input.as_slice()).map(|()| cpu_before)
     }
 

@@ -127,6 +127,7 @@ impl Plan {
         settings.allow_folders(&spec.folders).map_err(Refusal::request)?;
         settings.allow_bridge(&spec).map_err(Refusal::request)?;
         let is_like_plain = !has_gvisor && shows_the_hosts_runtime(&spec, settings);
+        let starts_gvisor_ahead = has_gvisor && spec.is_plain() && !job.tty && !settings.pin_cores;
         let warm =
             is_like_plain.then(|| WarmPlan::of(&job, &launch, &limits, grant, settings)).flatten();
         Ok(Self {
@@ -136,7 +137,7 @@ impl Plan {
             limits,
             launch,
             warm,
-            starts_gvisor_ahead: has_gvisor && !job.tty && !settings.pin_cores,
+            starts_gvisor_ahead,
             files: job.files.into_iter().map(Into::into).collect(),
             file_bytes: upload - job.stdin_size.unwrap_or(0),
             input: InputPlan { streamed: job.stdin, seekable: job.stdin_size, end: job.stdin_end },

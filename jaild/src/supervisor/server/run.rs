@@ -15,6 +15,7 @@ use super::client::Abort;
 use super::client_io::ClientIo;
 use super::clocks::{Clock, Clocks, PairTallies};
 use super::denials::Denials;
+use super::gvisor;
 use super::idling::Idling;
 use super::ipc::{STEP_TIMEOUT, too_slow, when_some};
 use super::jail::{Jail, JobFds, died};
@@ -185,7 +186,7 @@ impl Run<'_> {
                     FromInit::Ended(ending) => return Ok(ending),
                     FromInit::Call(call) => self.answer(&call)?,
                     FromInit::GvisorFailed(why) => {
-                        self.jail.gvisor.iter_mut().for_each(|it| it.failure = Some(why.clone()));
+                        self.jail.gvisor.get_or_insert_default().failure = Some(why);
                     }
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
                     FromInit::Measured(demand) => self.take_measurement(demand, io)?,
@@ -273,7 +274,11 @@ impl Run<'_> {
 
     /// Takes in all that the job process has said so far.
     fn catch_up(&mut self) -> HostResult<()> {
-        while !self.has_left {
+        // It says at most that it starts, that it could not, and nothing more.
+        for _ in 0..3 {
+            if self.has_left {
+                break;
+            }
             let Poll::Ready(message) = self.jail.poll_job()? else { break };
             self.note(message)?;
         }
@@ -283,9 +288,13 @@ impl Run<'_> {
 
     fn note(&mut self, message: Option<FromJob>) -> HostResult<()> {
         match message {
-            Some(FromJob::Starting { at, stack, address_space }) => {
-                // gVisor has a clock of its own.
-                let at = if self.jail.gvisor.is_some() { self.clocks.launched } else { at };
+            Some(FromJob::Starting { mut at, stack, mut address_space }) => {
+                if self.jail.gvisor.is_some() {
+                    // gVisor has a clock of its own.
+                    at = self.clocks.launched;
+                    let room = gvisor::mapped_stack(stack);
+                    address_space = address_space.map(|bytes| bytes.saturating_sub(room));
+                }
                 (self.has_started, self.clocks.start) = (true, at);
                 if let Some(wall) = self.jail.head_start() {
                     self.clocks.charge(wall, self.jail.start_up_cpu());

@@ -1,0 +1,77 @@
+//! What gVisor can't do is refused by name, and never becomes a verdict or a plain jail.
+
+use jaild_tests::*;
+
+use crate::on_gvisor;
+
+#[test]
+fn a_missing_or_unfit_runsc_is_one_refusal_and_the_doctor_gives_the_fix() {
+    for (path, words) in
+        [("/usr/bin/no-runsc", "there is no"), ("/usr/bin/true", "could not start")]
+    {
+        let config = format!("boundary = 'gvisor'\nrunsc = '{path}'");
+        let daemon = Daemon::start(&config);
+        sh("echo ran").on(&daemon).run().refused("host").says("gVisor").says(words).prints("");
+        let doctor = execute(daemon.jailctl().arg("doctor"));
+        doctor.exits(1).check(doctor.out().contains("apt install"), "the fix");
+    }
+}
+
+#[test]
+fn the_doctor_tells_its_age() {
+    let doctor = execute(Daemon::shared().jailctl().args(["doctor", "--json"]));
+    let text = doctor.exits(0).out();
+    doctor.check(text.contains("months old") && !text.contains("A job on it failed"), "an age");
+}
+
+#[test]
+fn a_bridge_and_message_queues_are_refused_by_name() {
+    on_gvisor(sh("true")).options("--network bridge").run().refused("request").says("on gVisor");
+    let send = "import ctypes, os; c = ctypes.CDLL(None)
+exit(c.mq_send(c.mq_open(b'/q', os.O_CREAT | os.O_RDWR, 0o600, None), b'x', 1, 0))";
+    python(send).run().ok();
+    on_gvisor(python(send)).run().refused("request").says("POSIX message queues");
+}
+
+#[test]
+fn ls_works_or_is_refused_by_name() {
+    let run = on_gvisor(sh("ln -s nowhere link; ls -l link")).run();
+    if run.result["error"].is_null() {
+        run.ok().check(run.out().contains("link -> nowhere") && run.stderr.is_empty(), "a listing");
+    } else {
+        run.refused("request").says("this runsc is too old");
+    }
+}
+
+#[test]
+fn a_stack_that_gvisor_has_cut_gives_no_verdict() {
+    let recurse = |stack| {
+        on_gvisor(program("recursion 1500000")).options("--memory 512M").option("--stack", stack)
+    };
+    recurse("8M").run().has("signal", "SIGSEGV");
+    recurse("256M").run().refused("request").says("gVisor gives a stack at most 128");
+}
+
+#[test]
+fn a_gvisor_that_dies_gives_no_verdict() {
+    for word in ["\0boot\0", "\0gofer\0"] {
+        let daemon = Daemon::start("slots = 1\nparked = 0");
+        let job = on_gvisor(held("")).on(&daemon).start().ready();
+        let all = daemon.builder().tree();
+        let launcher = all.iter().find(|it| it.name == "jaild-parked").unwrap();
+        let is_it = |it: &&Process| it.parent == launcher.pid && it.read("cmdline").contains(word);
+        all.iter().find(is_it).unwrap().signal(Signal::KILL);
+        job.wait().refused("host").says("could not finish the job on gVisor");
+    }
+}
+
+#[test]
+fn no_folder_takes_the_place_of_runsc() {
+    let folder = Folder::default();
+    let mount =
+        |place| on_gvisor(sh("true")).option("--mount", &format!("{}:{place}", folder.path("")));
+    mount("/run/other").run().ok();
+    for place in ["/run/gvisor", "/run/gvisor/guest"] {
+        mount(place).run().exits(71).complains("the jail needs that place itself");
+    }
+}

@@ -1,0 +1,120 @@
+//! The same job gives the same result behind either boundary.
+
+use jaild_tests::*;
+
+use crate::{WHICH_KERNEL, on_gvisor};
+
+#[test]
+fn the_probe_proves_each_fence_and_the_second_kernel() {
+    let probe = Probe::with(Daemon::start("").jailctl(), &["--profile", "gvisor"]);
+    probe.passes();
+    for name in ["its calls meet another kernel", "runsc is in a jail", "bpf is fatal"] {
+        assert!(probe.made(name), "{name}");
+    }
+}
+
+#[test]
+fn the_result_names_the_kernel_that_answered() {
+    sh(WHICH_KERNEL).run().prints("jail\n").has("boundary", "jail");
+    on_gvisor(sh(WHICH_KERNEL)).run().prints("gvisor\n").has("boundary", "gvisor");
+    sh(WHICH_KERNEL).options("--profile jobe --boundary gvisor").run().prints("gvisor\n");
+}
+
+#[test]
+fn verdicts_agree() {
+    let hog = "python3 -c 'bytes(b\"x\" * (100 << 20))'";
+    for (script, options, verdict) in [
+        ("exit 3", "", "exit"),
+        ("exec no-such-command", "", "exit"),
+        ("kill -SEGV $$", "", "signal"),
+        ("kill -KILL $$", "", "signal"),
+        ("sleep 60", "--wall 300ms", "wall_time"),
+        ("while :; do :; done", "--cpu 300ms", "cpu_time"),
+        (hog, "--memory 64M", "memory"),
+        (hog, "--memory 128M", "ok"),
+        ("for n in 1 2 3 4; do sleep 9 & done", "--pids 4", "pids"),
+        ("for n in 1 2 3; do sleep 9 & done", "--pids 4", "ok"),
+        ("head -c 2M /dev/zero >/tmp/big", "--disk 1M", "disk"),
+        ("yes", "--output 1K --on-output-limit kill", "output"),
+        ("read line", "--stdin-end stop", "input"),
+        ("read line & sleep 0.5", "--stdin-end stop", "ok"),
+        ("unshare --user true; sleep 9", "", "denied"),
+        ("python3 -c 'import socket; socket.create_connection((\"192.0.2.1\", 1))'", "", "exit"),
+    ] {
+        let job = || sh(script).options(options).input("");
+        let (plain, guest) = (job().run(), on_gvisor(job()).run());
+        plain.verdict(verdict);
+        for key in ["verdict", "message", "exit_code", "signal", "limits", "limits_hit", "denied"] {
+            guest.has(key, plain.get(key).clone());
+        }
+    }
+}
+
+#[test]
+fn files_go_in_and_out_and_a_workspace_is_live() {
+    let folder = Folder::made_by("mkdir live; echo one >in; echo two >live/kept");
+    let script = "cat /work/in kept - >made; cp made /work/out; chmod u+s made";
+    let options = "--file in --workspace live --collect out";
+    let run = on_gvisor(sh(script)).options(options).input("three\n").from(&folder).run();
+    run.exits(1).complains("Operation not permitted");
+    for name in ["out", "live/made"] {
+        assert_eq!(folder.read(name), b"one\ntwo\nthree\n");
+    }
+}
+
+#[test]
+fn a_capability_that_the_profile_lacks_is_refused_there_too() {
+    let fork = || python("import os; os.fork() or os._exit(0)").options("--boundary gvisor");
+    fork().run().ok();
+    fork().options("--profile strict").run().exits(1).complains("Operation not permitted");
+}
+
+#[test]
+fn a_terminal_edits_lines_sends_signals_and_goes_idle() {
+    let code = "print('=', input())
+try: input()
+except KeyboardInterrupt: print('interrupted')
+input()";
+    let daemon = Daemon::start("slots = 1");
+    let mut client = daemon.connect();
+    client.submit(
+        json!({"argv": ["python3", "-c", code], "profile": "gvisor", "tty": true, "stdin": true}),
+    );
+    for (keys, shown) in [("ax\x7fb\r", "= ab"), ("\x03", "interrupted")] {
+        daemon.wait_for_load("idle", 1);
+        client.send('I', keys);
+        let mut text = String::new();
+        while !text.contains(shown) {
+            text += &String::from_utf8(client.expect('O')).unwrap();
+        }
+    }
+    let run = client.send('I', "").reply();
+    run.has("exit_code", 1).check(run.out().contains("EOFError"), "the end of the input");
+}
+
+#[test]
+fn the_next_job_finds_a_gvisor_that_has_started_and_no_process_is_left() {
+    let daemon = Daemon::start("slots = 1\nparked = 1");
+    let kernels = || {
+        let all = daemon.builder().tree().into_iter();
+        let is_kernel = |it: &Process| it.read("cmdline").contains("\0boot\0");
+        all.filter(is_kernel).collect::<Vec<_>>()
+    };
+    on_gvisor(sh("true")).on(&daemon).run().ok();
+    daemon.wait_for_load("parked", 1);
+    let parked = wait_for("a gVisor is parked", || kernels().into_iter().next());
+    let job = on_gvisor(held("")).on(&daemon).start().ready();
+    assert!(parked.is_alive());
+    job.finish().ok();
+    parked.wait_until_gone();
+}
+
+#[test]
+fn a_workspace_that_grows_too_far_and_a_small_address_space_end_as_in_a_jail() {
+    let (daemon, folder) = (Daemon::start("max_workspace_growth = '1M'"), Folder::default());
+    let fill = sh("head -c 8M /dev/zero >big; sleep 30").options("--workspace .");
+    on_gvisor(fill).on(&daemon).from(&folder).run().verdict("disk");
+    let hog = |size| on_gvisor(program(size)).options("--address-space 32M").run();
+    hog("hog 64").prints("ENOMEM\n").has("limits.address_space", 32 * MIB);
+    hog("hog 8").prints("ok\n");
+}
