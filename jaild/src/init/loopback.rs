@@ -10,8 +10,8 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 const INDEX: [u8; 4] = 1u32.to_ne_bytes();
 /// With no address but 127.0.0.1 and ::1, `getaddrinfo` with AI_ADDRCONFIG finds not even localhost.
 /// For IPv4 it is content with a peer, which is better: Open MPI shuns a `lo` with two addresses.
-const IPV4_PEER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
-const SECOND_IPV6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
+pub const IPV4_PEER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 2);
+pub const SECOND_IPV6: Ipv6Addr = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
 /// This range holds the multicast addresses and the broadcast address.
 const GROUPS: (Ipv4Addr, u8) = (Ipv4Addr::new(224, 0, 0, 0), 3);
 const HEADER_LEN: usize = 16;

@@ -29,6 +29,7 @@ use super::guest::AS_JOB;
 use super::runsc::{CONTAINER, PROGRAM, Runsc, STEP};
 use super::trace::{self, Event};
 use crate::job::{self, JobHandover};
+use crate::loopback::{IPV4_PEER, SECOND_IPV6};
 
 /// gVisor holds a descriptor or two for each file that the job has open, and for those in its cache.
 const MAX_OPEN_FILES: u64 = 65_536;
@@ -228,9 +229,15 @@ fn exit_status(answer: &Value) -> Result<ExitStatus> {
 
 /// Go writes a mask as its bytes in base64. These are a /8 and a /128.
 fn loopback() -> Value {
+    let address = |text: String, prefix: u8| json!({"Address": text, "PrefixLen": prefix});
     json!({"LoopbackLinks": [{
         "Name": "lo",
-        "Addresses": [{"Address": "127.0.0.1", "PrefixLen": 8}, {"Address": "::1", "PrefixLen": 128}],
+        "Addresses": [
+            address("127.0.0.1".into(), 8),
+            address(IPV4_PEER.to_string(), 8),
+            address("::1".into(), 128),
+            address(SECOND_IPV6.to_string(), 128),
+        ],
         "Routes": [
             {"Destination": {"IP": "127.0.0.0", "Mask": "/wAAAA=="}},
             {"Destination": {"IP": "::1", "Mask": "/////////////////////w=="}},
