@@ -5,6 +5,7 @@
 
 use std::{env, fs};
 
+use jaild_policy::gvisor::Runsc;
 use jaild_policy::{Capability, Guard, Policy, Rule, Table};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../SECURITY.md");
@@ -90,6 +91,13 @@ fn syscalls(table: &Table) -> String {
     text
 }
 
+fn runsc() -> String {
+    let Runsc { allowed, ignored, .. } = Runsc::built_in().unwrap();
+    head(&["Outcome", "Syscalls"])
+        + &row(["Allowed", &rules(&allowed)])
+        + &row(["No effect", &rules(&ignored)])
+}
+
 fn fill(page: String, (name, table): (&str, String)) -> String {
     let (begin, end) = (format!("<!-- generated: {name} -->\n"), "<!-- end -->");
     let (before, rest) = page.split_once(&begin).unwrap_or_else(|| panic!("there is no {begin}"));
@@ -103,6 +111,7 @@ fn the_tables_in_security_md_are_current() {
         ("capabilities", capabilities(&policy)),
         ("paths", paths(&policy.table)),
         ("syscalls", syscalls(&policy.table)),
+        ("runsc", runsc()),
     ];
     let read = || fs::read_to_string(PAGE).unwrap();
     let current = tables.into_iter().fold(read(), fill);
