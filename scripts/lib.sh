@@ -17,6 +17,8 @@ TEST_PACKAGES+=(chromium chromium-driver)
 TEST_PACKAGES+=(jq python3-websocket)
 # To make the archives that students hand in.
 TEST_PACKAGES+=(bzip2 p7zip-full)
+# To test the profile gvisor.
+TEST_PACKAGES+=(runsc)
 # To test images.
 IMAGE_PACKAGES=(mmdebstrap umoci xz-utils zstd)
 # To build the .deb.
