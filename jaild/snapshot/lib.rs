@@ -14,17 +14,15 @@ mod sys;
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::OnceLock;
+
+use save::FIRST_MAPS;
+use sys::EXIT_FAILED;
 
 /// As in `unprivileged/message.rs`: this library's own file, and the snapshot.
 const LIBRARY_FD: i32 = 62;
 const SNAPSHOT_FD: i32 = 63;
 /// The loader's socket.
 const CHANNEL_FD: i32 = 3;
-const EXIT_FAILED: i32 = 71;
-
-/// The mappings before `main`, in a process that is to be saved.
-static FIRST_MAPS: OnceLock<String> = OnceLock::new();
 
 #[allow(unsafe_code)]
 #[cfg_attr(not(test), unsafe(link_section = ".init_array"))]
@@ -93,8 +91,7 @@ fn snapshot() -> io::Result<()> {
 }
 
 fn save() -> io::Result<()> {
-    let first_maps = FIRST_MAPS.get().ok_or(io::ErrorKind::Unsupported)?;
-    save::write(&sys::borrow(SNAPSHOT_FD), first_maps)?;
+    save::write(&sys::borrow(SNAPSHOT_FD))?;
     // It waits for the supervisor to hang up, since an earlier exit would look like a failure.
     let mut channel = sys::borrow(CHANNEL_FD);
     channel.write_all(b"r").and_then(|()| channel.read(&mut [0])).map(drop)

@@ -9,7 +9,8 @@ use std::ffi::{c_char, c_int, c_ulong, c_void};
 use std::mem::transmute;
 use std::ptr::without_provenance_mut;
 
-use crate::{EXIT_FAILED, FIRST_MAPS, sys};
+use crate::save::FIRST_MAPS;
+use crate::sys::{self, EXIT_FAILED};
 
 type StartMain = unsafe extern "C" fn(usize, c_int, usize, usize, usize, usize, usize) -> !;
 

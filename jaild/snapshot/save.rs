@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 
 use crate::maps::{self, EXECUTE, Mapping, READ, WRITE, overlap, without};
 use crate::plan::{self, Step};
@@ -16,7 +17,11 @@ const OF_A_FILE: u64 = 1 << 61;
 /// The three streams, the loader's socket, the snapshot, and the listing's own.
 const DESCRIPTORS: usize = 6;
 
-pub fn write(snapshot: &File, first_maps: &str) -> io::Result<()> {
+/// The mappings before `main`, in a process that is to be saved.
+pub static FIRST_MAPS: OnceLock<String> = OnceLock::new();
+
+pub fn write(snapshot: &File) -> io::Result<()> {
+    let first_maps = FIRST_MAPS.get().ok_or(io::ErrorKind::Unsupported)?;
     if fs::read_dir("/proc/self/task")?.count() > 1 {
         return Err(refusal("has left a thread running"));
     }

@@ -16,6 +16,7 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+pub const EXIT_FAILED: i32 = 71;
 /// Far from where the kernel puts a program, its heap and its libraries.
 pub const SCRATCH: Range<usize> = 1 << 36..(1 << 36) + (16 << 20);
 /// The stack comes first, so that an overflow faults. The heap's size and then the heap follow it.
