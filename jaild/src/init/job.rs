@@ -15,7 +15,10 @@ use rustix::fs::{Access, CWD, FileType};
 use rustix::io::FdFlags;
 use rustix::process::{DumpableBehavior, Resource, Rlimit, getpgrp, getpid, getrlimit, setrlimit};
 use rustix::stdio::dup2_stdin;
-use rustix::thread::{CapabilitySet, CpuSet, sched_getaffinity, sched_setaffinity};
+use rustix::thread::{
+    CapabilitySet, CapabilitySets, CpuSet, capabilities, configure_capability_in_ambient_set,
+    sched_getaffinity, sched_setaffinity, set_capabilities,
+};
 use serde::de::DeserializeOwned;
 
 use crate::{folders, landlock_rules, machine};
@@ -26,7 +29,7 @@ use jaild::common::error::{Context, Error, Hint, Result, confirm};
 use jaild::common::handover::Handover;
 use jaild::common::layer::Layer;
 use jaild::common::{fsutil, sys};
-use jaild::unprivileged::confine::{connect_stdio, keep_only};
+use jaild::unprivileged::confine::connect_stdio;
 use jaild::unprivileged::message::{FromJob, LIBRARY_FD, Launch, LaunchFd, SNAPSHOT_FD, now};
 use jaild::unprivileged::sandbox::{NAMESPACES, SandboxConfig, own_namespaces};
 use jaild::unprivileged::sys::install_filter_with_listener;
@@ -88,7 +91,7 @@ pub fn main(sandbox: &SandboxConfig, folders: &PathRights, handover: JobHandover
     let JobHandover { channel, to_init, identity } = handover;
     let filter =
         || if Layer::Seccomp.applies() { install_filter(sandbox) } else { idle_listener() };
-    let Err(error) = confine(sandbox, folders, identity, filter)
+    let Err(error) = confine(sandbox, folders, identity, CapabilitySet::empty(), filter)
         .and_then(move |listener| {
             to_init.send(&(), &[listener.as_fd()]).context("hand over the seccomp listener")
         })
@@ -102,11 +105,13 @@ pub fn report<In: DeserializeOwned>(channel: &Channel<FromJob, In>, error: Error
     channel.send(&FromJob::Failed(error), &[]).map_or(EXIT_REFUSED, |()| EXIT_REFUSED)
 }
 
-/// Every fence that the job process puts up, in order. `filter` installs the seccomp filter.
+/// Every fence that the job process puts up, in order. `filter` installs the seccomp filter. The
+/// capabilities in `ambient` stay for the next program, and are not in effect until then.
 pub fn confine<T>(
     sandbox: &SandboxConfig,
     folders: &PathRights,
     Identity { stdio, cgroup_name, cgroup_joins, groups }: Identity,
+    ambient: CapabilitySet,
     filter: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
     rustix::thread::set_name(c"jaild-parked").context("name the job process")?;
@@ -117,6 +122,9 @@ pub fn confine<T>(
         machine::mount_own_cgroup()?;
     }
     reset_process(stdio)?;
+    if !ambient.is_empty() {
+        make_ambient(ambient)?;
+    }
     if Layer::CapabilityDrop.applies() {
         empty_bounding_set()?;
     }
@@ -125,7 +133,9 @@ pub fn confine<T>(
     }
     // Landlock and seccomp need either no_new_privs or a capability.
     if Layer::CapabilityDrop.applies() && Layer::NoNewPrivs.applies() {
-        keep_only(CapabilitySet::empty())?;
+        let effective = CapabilitySet::empty();
+        let sets = CapabilitySets { effective, permitted: ambient, inheritable: ambient };
+        set_capabilities(None, sets).context("drop capabilities")?;
     }
     enter_folders(folders)?;
     if Layer::NoNewPrivs.applies() {
@@ -136,11 +146,21 @@ pub fn confine<T>(
     }
     // Last, since it refuses the calls that the steps above make.
     let installed = filter()?;
-    confirm_confined(sandbox.rootless, groups).map(|()| installed)
+    confirm_confined(sandbox.rootless, groups, ambient).map(|()| installed)
+}
+
+/// The bounding set must still hold them.
+fn make_ambient(inheritable: CapabilitySet) -> Result<()> {
+    capabilities(None)
+        .and_then(|held| set_capabilities(None, CapabilitySets { inheritable, ..held }))
+        .and_then(|()| {
+            inheritable.iter().try_for_each(|one| configure_capability_in_ambient_set(one, true))
+        })
+        .context("make a capability ambient")
 }
 
 /// Reads the job's identity back as the kernel reports it.
-fn confirm_confined(rootless: bool, groups: u32) -> Result<()> {
+fn confirm_confined(rootless: bool, groups: u32, ambient: CapabilitySet) -> Result<()> {
     let status = fsutil::read(CWD, "/proc/self/status")?;
     let expect = |key: &str, wanted: &str| {
         confirm(
@@ -158,7 +178,10 @@ fn confirm_confined(rootless: bool, groups: u32) -> Result<()> {
         let groups: Vec<_> = (FIRST_GROUP..FIRST_GROUP + groups).map(|id| id.to_string()).collect();
         expect("Groups:", &groups.join(" "))?;
     }
-    for set in ["CapInh:", "CapPrm:", "CapEff:", "CapBnd:", "CapAmb:"] {
+    for set in ["CapInh:", "CapPrm:", "CapAmb:"] {
+        expect(set, &format!("{:016x}", ambient.bits()))?;
+    }
+    for set in ["CapEff:", "CapBnd:"] {
         expect(set, "0000000000000000")?;
     }
     expect("NoNewPrivs:", "1")?;

@@ -63,6 +63,37 @@ fn files_go_in_and_out_and_a_workspace_is_live() {
 }
 
 #[test]
+fn the_modes_of_its_own_files_have_the_same_effect() {
+    const SCRIPT: &str = r#"
+import os
+def attempt(action):
+    try: print(action())
+    except OSError as error: print(error.strerror)
+for mode in 0, 0o200, 0o444:
+    name = f"file{mode}"
+    file = os.open(name, os.O_CREAT | os.O_RDWR, mode)
+    print(os.write(file, b"text"), os.ftruncate(file, 2), os.pread(file, 9, 0))
+    for how in "ra": attempt(lambda: open(name, how).close())
+    os.chmod(name, 0o400)
+    print(open(name).read())
+    os.mkdir(name := f"folder{mode}", mode)
+    attempt(lambda: os.listdir(name))
+    attempt(lambda: os.mkdir(name + "/inner"))
+    os.chmod(name, 0o300)
+    open(name + "/inner", "x").close()
+    os.remove(name + "/inner")
+    os.rmdir(name)
+"#;
+    for options in ["", "--workspace ."] {
+        let job = |folder| python(SCRIPT).options(options).from(folder);
+        let folders = [Folder::default(), Folder::default()];
+        let plain = job(&folders[0]).run();
+        assert!(plain.ok().out().starts_with("4 None b'te'\nPermission denied\n"));
+        on_gvisor(job(&folders[1])).run().ok().prints(&plain.stdout);
+    }
+}
+
+#[test]
 fn a_capability_that_the_profile_lacks_is_refused_there_too() {
     let fork = || python("import os; os.fork() or os._exit(0)").options("--boundary gvisor");
     fork().run().ok();

@@ -20,6 +20,8 @@ const LAYER: &str = "gvisor";
 const RUNSC: &str = "/run/gvisor/runsc";
 /// How long the job that is looked at stays.
 const STAY_MS: u64 = 1501;
+/// Its bit in a set of capabilities.
+const DAC_OVERRIDE: u64 = 1 << 1;
 
 /// gVisor's kernel and its gofer, as the host shows them.
 type Processes = [Process; 2];
@@ -101,11 +103,11 @@ fn jailed(runner: &mut Runner) -> Finding {
         return not_checked("the host's /proc does not show runsc: run the probe there, as root");
     };
     ensure(!is_on_host, "the job's program was a process of the host")?;
-    processes
-        .iter()
-        .try_for_each(|process| is_fenced(process, profile, runner.status.host.rootless))?;
-    Ok("its kernel and its gofer have a job's uid, namespaces, cgroup and mounts, no capability, and \
-        two seccomp filters"
+    for (process, allowed) in processes.iter().zip([0, DAC_OVERRIDE]) {
+        is_fenced(process, allowed, profile, runner.status.host.rootless)?;
+    }
+    Ok("its kernel and its gofer have a job's uid, namespaces, cgroup and mounts, and two seccomp \
+        filters. The only capability is the gofer's, over the jail's own files"
         .into())
 }
 
@@ -122,11 +124,18 @@ fn filters(process: &Process) -> u32 {
     field(&process.status, "Seccomp_filters:").parse().unwrap_or(0)
 }
 
-fn is_fenced(process: &Process, profile: &ProfileInfo, is_rootless: bool) -> Result<()> {
+fn is_fenced(
+    process: &Process,
+    allowed: u64,
+    profile: &ProfileInfo,
+    is_rootless: bool,
+) -> Result<()> {
     let Process { status, cgroup, mounts } = process;
     let uid = field(status, "Uid:").split('\t').next().unwrap_or_default();
     ensure(uid != "0" || is_rootless, "runsc runs as root")?;
-    let is_held = |set: &&str| field(status, set).contains(|digit| digit != '0');
+    let is_held = |set: &&str| {
+        !u64::from_str_radix(field(status, set), 16).is_ok_and(|held| held & !allowed == 0)
+    };
     ensure_none(
         "runsc has",
         ["CapPrm:", "CapEff:", "CapBnd:", "CapAmb:"].into_iter().filter(is_held),

@@ -9,7 +9,7 @@ use jaild::common::credentials::{FIRST_GROUP, JOB_ID};
 use jaild::common::error::{Context, Error, Hint, Result};
 use jaild::common::layer::Layer;
 use jaild::common::sys;
-use jaild::unprivileged::confine::connect_stdio;
+use jaild::unprivileged::confine::{connect_stdio, keep_only};
 use jaild::unprivileged::message::{Boot, ExitStatus, FromJob};
 use jaild::unprivileged::sandbox::{GUEST_FOLDER, GvisorConfig, SandboxConfig};
 use jaild_policy::paths::{PathRights, SHM, TMP, WORK};
@@ -22,11 +22,12 @@ use rustix::io::retry_on_intr;
 use rustix::net::RecvFlags;
 use rustix::process::{DumpableBehavior, Resource, set_dumpable_behavior};
 use rustix::stdio::{stderr, stdin, stdout};
+use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
 use super::control::{self, Control};
 use super::guest::AS_JOB;
-use super::runsc::{CONTAINER, PROGRAM, Runsc, STEP};
+use super::runsc::{CONTAINER, GOFERS, PROGRAM, Runsc, STEP};
 use super::trace::{self, Event};
 use crate::job::{self, JobHandover};
 use crate::loopback::{IPV4_PEER, SECOND_IPV6};
@@ -80,7 +81,8 @@ pub fn main(
         let first = FirstProcess { config, channel: &channel, groups, boot: &boot };
         Sandbox::start(runsc, connections, sandbox.loopback, first)
     };
-    let started = match job::confine(sandbox, folders, identity, last_fence).and_then(start) {
+    let started = match job::confine(sandbox, folders, identity, GOFERS, last_fence).and_then(start)
+    {
         Ok(started) => started,
         Err(error) => return job::report(&channel, error),
     };
@@ -162,7 +164,8 @@ impl Sandbox {
                 control.call("Network.CreateLinksAndRoutes", loopback(), &[])?;
             }
             control.call("containerManager.StartRoot", json!(CONTAINER), &[])?;
-            runsc.confirm_filters()?;
+            runsc.confirm_fences()?;
+            keep_only(CapabilitySet::empty())?;
             first.start(&control)
         };
         let explain = |error: Error| runsc.last_words().map_or(error, |why| Error::new(STEP, why));

@@ -11,6 +11,7 @@ use std::process::{Child, Command, Stdio};
 use jaild::common::channel::sealed_memfd;
 use jaild::common::error::{Context, Error, Result, confirm};
 use jaild::common::fsutil;
+use jaild::unprivileged::confine::keep_only;
 use jaild::unprivileged::message::Boot;
 use jaild::unprivileged::sandbox::{GUEST_FOLDER, GvisorConfig, HOSTNAME, RUNSC};
 use jaild_policy::paths::PathRights;
@@ -19,6 +20,7 @@ use rustix::fs::CWD;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
 use super::trace;
@@ -29,6 +31,9 @@ pub const CONTAINER: &str = "jail";
 /// The copy of `jaild-init` in [`GUEST_FOLDER`], and the argument that makes it gVisor's pid 1.
 pub const PROGRAM: &str = "init";
 pub const AS_INIT: &str = "gvisor-init";
+/// The gofer opens each file again for each use, even one that the job has just made read-only, as
+/// `tar` and `git` do. The sentry checks the modes. The capability covers only files of the jail's uids.
+pub const GOFERS: CapabilitySet = CapabilitySet::DAC_OVERRIDE;
 
 pub struct Runsc {
     processes: [Child; 2],
@@ -87,7 +92,10 @@ impl Runsc {
             sentry.pass("io-fds", other);
         }
         sentry.command.arg(CONTAINER);
-        let processes = [gofer.spawn(&logger)?, sentry.spawn(&logger)?];
+        let gofer = gofer.spawn(&logger)?;
+        // No longer ambient, so the sentry gets none. Without it, /proc would hide the gofer.
+        keep_only(GOFERS)?;
+        let processes = [gofer, sentry.spawn(&logger)?];
         Ok(Self { processes, ready: ready.into(), reports, log: log.into() })
     }
 
@@ -95,17 +103,25 @@ impl Runsc {
         (&self.ready).read_exact(&mut [0]).map_err(|_| Error::new(STEP, "runsc has ended"))
     }
 
-    /// Each process must have put gVisor's own seccomp filter on top of the jail's.
-    pub fn confirm_filters(&self) -> Result<()> {
-        let filters = |process: &str| {
-            let status = fsutil::read(CWD, &format!("/proc/{process}/status"))?;
-            fsutil::number(fsutil::field(&status, "Seccomp_filters:"), "Seccomp_filters")
+    /// Each process must have put gVisor's own seccomp filter on top of the jail's, and have only its
+    /// own capabilities.
+    pub fn confirm_fences(&self) -> Result<()> {
+        let status = |process: &str| fsutil::read(CWD, &format!("/proc/{process}/status"));
+        let filters = |status: &str| {
+            fsutil::number(fsutil::field(status, "Seccomp_filters:"), "Seccomp_filters")
         };
-        let inherited = filters("self")?;
-        self.processes.iter().try_for_each(|process| {
-            let has_own = filters(&process.id().to_string())? > inherited;
-            confirm("gVisor's own seccomp filter", true, has_own).map(drop)
-        })
+        let own = status("self")?;
+        for (process, held) in self.processes.iter().zip([GOFERS, CapabilitySet::empty()]) {
+            let (status, held) =
+                (status(&process.id().to_string())?, format!("{:016x}", held.bits()));
+            confirm("gVisor's own seccomp filter", true, filters(&status)? > filters(&own)?)?;
+            confirm(
+                "gVisor's capabilities",
+                Some(held.as_str()),
+                fsutil::field(&status, "CapPrm:"),
+            )?;
+        }
+        Ok(())
     }
 
     /// The first line that it has printed, if any.

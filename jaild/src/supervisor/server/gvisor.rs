@@ -14,7 +14,7 @@ use super::ipc::{self, in_time};
 
 const STEP: &str = "start gVisor";
 /// What gVisor's own processes get on top of the job's limits. docs/profiles.md has the measurements.
-pub const MEMORY: u64 = Boundary::GVISOR_MEMORY;
+const MEMORY: u64 = Boundary::GVISOR_MEMORY;
 const THREADS: u64 = 256;
 const THREADS_PER_PID: u64 = 16;
 /// The most that gVisor gives a program's first thread, whatever the limit says.
@@ -39,6 +39,11 @@ pub fn with_allowance(job: Quota) -> Quota {
 pub fn without_allowance(cgroup: Quota) -> Quota {
     let pids = (cgroup.pids - THREADS) / THREADS_PER_PID;
     Quota { memory: cgroup.memory - MEMORY, pids, ..cgroup }
+}
+
+/// A limit that fits the host's `capacity` in a plain jail must fit with gVisor too. Such a job runs alone.
+pub fn reserved_memory(limit: u64, capacity: u64) -> u64 {
+    (limit + MEMORY).min(capacity.max(limit))
 }
 
 /// gVisor maps all of a stack at once, so that much is added to a limit on the address space.

@@ -181,7 +181,10 @@ impl Session<'_> {
             uid: self.uid,
             key: plan.queue_key.clone(),
             priority: plan.priority,
-            memory: plan.limits.memory + if plan.spec.has_gvisor { gvisor::MEMORY } else { 0 },
+            memory: match plan.spec.has_gvisor {
+                true => gvisor::reserved_memory(plan.limits.memory, settings.memory),
+                false => plan.limits.memory,
+            },
             has_terminal: plan.launch.fd == LaunchFd::Terminal && !plan.keep_slot,
         };
         daemon.queue.check(&claim)?;
