@@ -11,7 +11,7 @@ use crate::{Grant, Guard, Policy, Rule, SeccompAction, Source, SourceError, Sysc
 /// never heard of, shows its log to everyone, and pretends to make some kinds of namespace.
 pub fn can_trace(rule: &Rule, is_fatal: bool) -> bool {
     let is_known = rule.syscall.id() < Sysno::pidfd_getfd.id();
-    // Or a job could mount in a user namespace, in the moment before it is stopped for making that.
+    // Mounting stays out of reach even if a job should gain a capability in there.
     let is_kept_out = [Sysno::syslog, Sysno::mount, Sysno::umount2].contains(&rule.syscall);
     is_known && !is_kept_out && (is_fatal || rule.is_unconditional())
 }

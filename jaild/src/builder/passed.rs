@@ -104,10 +104,13 @@ impl FolderHelpers {
         // Mapping anything to root would take CAP_SETFCAP.
         users.extend((caller.uid != 0).then_some((0, all.spare())));
         let in_jail = [jail.job].into_iter().chain(all.first_shared_group()..);
+        let mut gids: Vec<_> = caller.groups.iter().copied().zip(in_jail).collect();
+        // A range must lie in one extent of the daemon's own map, and rootless Podman gives 0 its own.
+        gids.extend((!caller.groups.contains(&0)).then_some((0, 0)));
         let request = MountRequest {
             folders,
             uid_map: id_map(users, all.first),
-            gid_map: id_map(caller.groups.into_iter().zip(in_jail).collect(), all.first),
+            gid_map: id_map(gids, all.first),
         };
         let (channel, theirs) = channel::socket_pair()?;
         control.send(&request, &[theirs.as_fd()]).context(STEP)?;

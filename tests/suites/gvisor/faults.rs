@@ -66,6 +66,31 @@ fn a_gvisor_that_dies_gives_no_verdict() {
 }
 
 #[test]
+fn a_forbidden_call_gains_nothing_and_is_not_lost_behind_others() {
+    // The child calls just as its parent ends, which has left init a backlog of harmless calls.
+    const SCRIPT: &str = r#"
+import ctypes, os, time
+unshare = ctypes.CDLL(None, use_errno=True).unshare
+ended, alive = os.pipe()
+if os.fork():
+    for _ in range(250): unshare(0)
+    os._exit(0)
+os.close(alive)
+os.read(ended, 1)
+time.sleep(0.002)
+print(unshare(0x10000000), ctypes.get_errno(), flush=True)
+"#;
+    for _ in 0..10 {
+        let run = on_gvisor(python(SCRIPT)).run();
+        let is_denied = run.get("verdict") == "denied";
+        run.check(run.stdout.is_empty() || is_denied, "`denied`, since the call was made");
+        run.check(!run.out().starts_with('0'), "no namespace");
+    }
+    let run = on_gvisor(sh("echo first; unshare --user echo second; sleep 9")).run();
+    run.verdict("denied").prints("first\n");
+}
+
+#[test]
 fn no_folder_takes_the_place_of_runsc() {
     let folder = Folder::default();
     let mount =

@@ -63,6 +63,13 @@ fn files_go_in_and_out_and_a_workspace_is_live() {
 }
 
 #[test]
+fn one_large_write_arrives_whole() {
+    let script = "import os; [os.write(stream, bytes(900_000)) for stream in (1, 2)]";
+    let run = on_gvisor(python(script)).run();
+    run.ok().has("stdout.bytes", 900_000).has("stderr.bytes", 900_000);
+}
+
+#[test]
 fn the_modes_of_its_own_files_have_the_same_effect() {
     const SCRIPT: &str = r#"
 import os

@@ -64,9 +64,12 @@ impl BothWays {
         run
     }
 
-    /// Returns the warm run.
+    /// Returns the warm run, except on gVisor, which has none.
     #[track_caller]
     pub fn run<'a>(&'a self, job: impl Fn() -> Job<'a>) -> Run {
+        if Daemon::is_on_gvisor() {
+            return job().on(&self.0).run();
+        }
         same_as_cold(job(), self.warm(&job))
     }
 }

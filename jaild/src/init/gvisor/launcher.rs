@@ -18,7 +18,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{CWD, OFlags};
-use rustix::io::retry_on_intr;
+use rustix::io::{ioctl_fionbio, retry_on_intr};
 use rustix::net::RecvFlags;
 use rustix::process::{DumpableBehavior, Resource, set_dumpable_behavior};
 use rustix::stdio::{stderr, stdin, stdout};
@@ -26,7 +26,7 @@ use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
 use super::control::{self, Control};
-use super::guest::AS_JOB;
+use super::guest::{AS_JOB, MAX_NESTING};
 use super::runsc::{CONTAINER, GOFERS, PROGRAM, Runsc, STEP};
 use super::trace::{self, Event};
 use crate::job::{self, JobHandover};
@@ -37,8 +37,6 @@ const MAX_OPEN_FILES: u64 = 65_536;
 /// What a terminal sends to its foreground, which on the host is the launcher.
 const TERMINAL_SIGNALS: [Signal; 4] =
     [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGWINCH];
-/// More than the socket for gVisor's reports can hold.
-const MAX_QUEUED_REPORTS: usize = 1024;
 /// gVisor's `DeliverToForegroundProcessGroup`.
 const TO_FOREGROUND: u8 = 2;
 const UNFIT: &str = "`jailctl doctor` says whether this runsc is one that jaild can use";
@@ -51,6 +49,13 @@ struct Sandbox {
     control: Control,
     job: Value,
     signals: SignalFd,
+}
+
+enum Report {
+    /// Most make no event.
+    Made(Option<Event>),
+    Awaited,
+    Closed,
 }
 
 /// `folders` are the caller's. `to_guest` is init's channel to gVisor's pid 1.
@@ -141,6 +146,11 @@ impl FirstProcess<'_> {
             "GuestFDs": Vec::from_iter(0..files.len()),
         });
         let pid = control.call("containerManager.ExecuteAsync", process, &files)?;
+        // gVisor has made them non-blocking, and would cut a large write short. Python and Node lose
+        // the rest. A terminal must stay so, or no signal could interrupt a read.
+        for output in [stdout(), stderr()].into_iter().filter(|_| !self.boot.has_terminal) {
+            ioctl_fionbio(output, false).context("make the job's output block")?;
+        }
         // Whoever writes to the job's input must notice when the job closes that.
         let null = jaild::common::fsutil::open(CWD, "/dev/null", OFlags::RDWR)?;
         connect_stdio([&null; 3]).map(|()| pid).context(STEP)
@@ -177,35 +187,46 @@ impl Sandbox {
     /// Returns only where gVisor fails.
     fn watch(&self, to_init: &Channel<Event, ()>) -> Result<Infallible> {
         const WATCH: &str = "watch gVisor";
-        let tell = |event| to_init.send(&event, &[]).context("reach init");
+        // The first calls are those that fenced the job in.
+        let mut own_calls = 0..MAX_NESTING;
+        let mut tell = |event| match event {
+            Event::Call(_) if own_calls.next().is_some() => Ok(()),
+            event => to_init.send(&event, &[]).context("reach init"),
+        };
         loop {
             let sources = [self.waiting.as_fd(), self.signals.as_fd(), self.runsc.reports.as_fd()];
             let mut watched = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             retry_on_intr(|| poll(&mut watched, None)).context(WATCH)?;
             let [has_ended, has_signal, _] = watched.map(|fd| !fd.revents().is_empty());
-            // All that was reported before the end comes first, however much its other processes add.
-            let reports = std::iter::from_fn(|| self.next_report().transpose());
-            for report in reports.take(if has_ended { MAX_QUEUED_REPORTS } else { 1 }) {
-                report?.map_or(Ok(()), tell)?;
-            }
             if has_ended {
-                tell(Event::Ended(exit_status(&self.waiting.receive()?)?))?;
+                let status = exit_status(&self.waiting.receive()?)?;
+                // Or the job's other processes could go on making calls that nobody hears of.
+                self.runsc.kill_sentry()?;
+                while let Report::Made(event) = self.next_report()? {
+                    event.map_or(Ok(()), &mut tell)?;
+                }
+                tell(Event::Ended(status))?;
                 wait_to_be_killed(to_init);
                 sys::exit(EXIT_REFUSED);
-            } else if has_signal {
+            }
+            match self.next_report()? {
+                Report::Made(event) => event.map_or(Ok(()), &mut tell)?,
+                Report::Closed => return Err(Error::explained("its kernel has ended")),
+                Report::Awaited => {}
+            }
+            if has_signal {
                 self.pass_signal_on()?;
             }
         }
     }
 
-    /// None while there is no report. Most reports make no event.
-    fn next_report(&self) -> Result<Option<Option<Event>>> {
+    fn next_report(&self) -> Result<Report> {
         let mut packet = [0; 512];
         let read = recv_packet(self.runsc.reports.as_fd(), &mut packet, RecvFlags::DONTWAIT);
         match read.context("hear from gVisor") {
-            Err(error) if error.is(rustix::io::Errno::AGAIN) => Ok(None),
-            Ok((0, _)) => Err(Error::explained("its kernel has ended")),
-            other => other.map(|(length, _)| Some(trace::event(&packet[..length]))),
+            Err(error) if error.is(rustix::io::Errno::AGAIN) => Ok(Report::Awaited),
+            Ok((0, _)) => Ok(Report::Closed),
+            other => other.map(|(length, _)| Report::Made(trace::event(&packet[..length]))),
         }
     }
 

@@ -20,6 +20,7 @@ use rustix::fs::CWD;
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
@@ -32,7 +33,7 @@ pub const CONTAINER: &str = "jail";
 pub const PROGRAM: &str = "init";
 pub const AS_INIT: &str = "gvisor-init";
 /// The gofer opens each file again for each use, even one that the job has just made read-only, as
-/// `tar` and `git` do. The sentry checks the modes. The capability covers only files of the jail's uids.
+/// `tar` and `git` do. The sentry checks the modes. It covers only files that the job or init owns.
 pub const GOFERS: CapabilitySet = CapabilitySet::DAC_OVERRIDE;
 
 pub struct Runsc {
@@ -122,6 +123,11 @@ impl Runsc {
             )?;
         }
         Ok(())
+    }
+
+    pub fn kill_sentry(&self) -> Result<()> {
+        let [_, sentry] = &self.processes;
+        kill_process(Pid::from_child(sentry), Signal::KILL).context("end gVisor")
     }
 
     /// The first line that it has printed, if any.
