@@ -28,9 +28,7 @@ class Output:
         self.is_forked = self.sends_descriptors = False
         # What child processes and C code write goes to a file without a name.
         self.read = {1: 0, 2: 0}
-        self.files = {
-            number: os.open("/tmp", os.O_TMPFILE | os.O_RDWR | os.O_APPEND) for number in self.read
-        }
+        self.files = {number: _unnamed_file() for number in self.read}
         for number, file in self.files.items():
             os.dup2(file, number)
         os.register_at_fork(after_in_child=lambda: setattr(self, "is_forked", True))
@@ -66,6 +64,14 @@ class Output:
             if self.read[number] > start:
                 notices.append(("write", number, pread(file, self.cap, start)))
         return notices
+
+
+def _unnamed_file() -> int:
+    """gVisor has no O_TMPFILE, and importing tempfile would slow each start."""
+    path = f"/tmp/{os.urandom(8).hex()}"
+    file = os.open(path, os.O_CREAT | os.O_EXCL | os.O_RDWR | os.O_APPEND, 0o600)
+    os.unlink(path)
+    return file
 
 
 class _Stream(io.RawIOBase):
