@@ -94,9 +94,11 @@ if __name__ == "__main__": raise SystemExit
 
 #[test]
 fn whatever_the_program_does_fails_one_test_even_with_one_slot() {
+    // There Python's start alone takes as long as a busy test must.
+    let idle = if Daemon::is_on_gvisor() { "within 1s" } else { "mostly idle" };
     let ends = [
         ("while True: pass", "wall_time", "within 1s (infinite loop?)"),
-        ("import time; time.sleep(9)", "wall_time", "mostly idle"),
+        ("import time; time.sleep(9)", "wall_time", idle),
         ("os._exit(0)", "exit", "exited before"),
         ("os.kill(os.getpid(), 11)", "signal", "segmentation fault"),
         ("bytearray(200 << 20)", "memory", "64 MB"),

@@ -8,7 +8,7 @@ use crate::marks::{Weight, rounded};
 use crate::{CaseMark, GradeVerdict};
 
 /// The driver's timer for a test's CPU time ends it with this signal.
-const CPU_SIGNAL: &str = "SIGPROF";
+pub const CPU_SIGNAL: &str = "SIGPROF";
 
 /// `earlier_cpu_ms` is the CPU time that earlier tests used in the same jail.
 pub fn mark(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jaild_protocol::client::{Concurrency, Host};
 use jaild_protocol::text::excerpt;
-use jaild_protocol::{Refusal, Verdict};
+use jaild_protocol::{Boundary, Refusal, Verdict};
 use jaild_toolchain::SourceFile;
 
 use super::listing::{Listing, mask_parameters, weights};
@@ -173,12 +173,15 @@ impl FunctionTests {
             if wait_ms.is_some_and(|wait_ms| *longest_ms >= wait_ms) {
                 return Err(Ungradable::Interrupted);
             }
-            let starved_ms = ran.tester.starved_ms;
+            let (starved_ms, boundary) = (ran.tester.starved_ms, ran.student.boundary);
             let results = self.results(&batch, ran, slack)?;
             batch.retain(|place| results.iter().all(|(it, _)| it != place));
             batches.extend(Some(batch).filter(|rest| !rest.is_empty()));
             if results.last().is_some_and(|(_, result)| result.is_none()) {
                 slack = slack.grown(starved_ms)?;
+                if boundary == Boundary::Gvisor {
+                    slack.cpu_ms = slack.ms;
+                }
             }
             for (place, result) in results {
                 match result {
@@ -222,6 +225,11 @@ impl FunctionTests {
         let timing = |waited_ms, has_timed_out| {
             slack.timing(waited_ms, has_timed_out, tester.starved_ms, batch.len() == 1)
         };
+        // gVisor counts these waits as CPU time.
+        let miscounted_ms =
+            if student.boundary == Boundary::Gvisor { student.starved_ms } else { 0.0 };
+        let is_cpu_timer_early = student.signal.as_deref() == Some(feedback::CPU_SIGNAL)
+            && slack.doubts_cpu_timer(self.runner.limits.cpu_ms, miscounted_ms);
         let mut places = BTreeMap::from_iter(batch.iter().map(|it| (&self.tests[*it].id, *it)));
         let mut current = batch[0];
         for record in records {
@@ -241,9 +249,11 @@ impl FunctionTests {
                         break;
                     }
                     let earlier_ms = cpu_ms;
+                    end.cpu_ms = (end.cpu_ms - miscounted_ms).max(0.0);
                     cpu_ms += end.cpu_ms;
                     let timing = match &*end.kind {
                         "accepted" | "wall_time" => timing(end.wall_ms, end.kind == "wall_time"),
+                        "ended" if is_cpu_timer_early => Timing::Unclear,
                         _ => Timing::InTime,
                     };
                     if timing == Timing::Late {

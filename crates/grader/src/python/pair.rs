@@ -265,7 +265,7 @@ impl PairRunner {
             "setup": self.setup,
             "params": params.filter(|_| self.setup.contains("params")),
             "helpers": Vec::from_iter(self.helpers.names()),
-            "cpu": self.limits.cpu_ms as f64 / 1000.0,
+            "cpu": (self.limits.cpu_ms as f64 + slack.cpu_ms) / 1000.0,
             "output": self.limits.output,
             "forks": forks,
             "is_shared": is_shared,

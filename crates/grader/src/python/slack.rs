@@ -12,6 +12,8 @@ const OTHER_TIMERS_MS: f64 = 5000.0;
 #[derive(Debug, Clone, Copy)]
 pub struct Slack {
     pub ms: f64,
+    /// For the CPU timer. Only gVisor's needs any, since it goes on while the job waits for a core.
+    pub cpu_ms: f64,
     wall_ms: f64,
 }
 
@@ -26,7 +28,7 @@ pub enum Timing {
 
 impl Slack {
     pub fn new(wall_ms: u64) -> Self {
-        Self { ms: wall_ms as f64 / 4.0, wall_ms: wall_ms as f64 }
+        Self { ms: wall_ms as f64 / 4.0, cpu_ms: 0.0, wall_ms: wall_ms as f64 }
     }
 
     /// A negative slack, with which the timers end a test after `wait_ms`.
@@ -50,6 +52,11 @@ impl Slack {
             false if is_alone || waited_ms <= self.wall_ms => Timing::InTime,
             _ => Timing::Unclear,
         }
+    }
+
+    /// Whether waits for a core may be why gVisor's CPU timer fired, by over a twentieth of the limit.
+    pub fn doubts_cpu_timer(self, limit_ms: u64, starved_ms: f64) -> bool {
+        starved_ms > self.cpu_ms + limit_ms as f64 / 20.0
     }
 
     /// More slack for a retry, after a run that timed out and was starved for `starved_ms`.
