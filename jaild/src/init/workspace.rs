@@ -57,6 +57,7 @@ impl Size {
         self.bytes += match entry {
             Entry::Folder(_, status) => status.st_blocks as u64 * 512,
             // A file with several names counts once.
+            #[allow(clippy::unnecessary_cast, reason = "the count has 32 bits on arm64")]
             Entry::File(.., status) => {
                 status.st_blocks as u64 * 512 / status.st_nlink.max(1) as u64
             }
