@@ -34,8 +34,8 @@ final class Client
     private const TIMES = ['ms' => 1, '' => 1000, 's' => 1000, 'm' => 60000, 'min' => 60000, 'h' => 3600000];
     private const SIZES = ['' => 1, 'k' => 1 << 10, 'm' => 1 << 20, 'g' => 1 << 30];
     private const AS_GIVEN = [
-        'profile', 'image', 'network', 'stdin_end', 'on_output_limit', 'deny', 'allow', 'collect', 'queue_key', 'priority',
-        'tty',
+        'profile', 'boundary', 'image', 'network', 'stdin_end', 'on_output_limit', 'deny', 'allow', 'collect',
+        'queue_key', 'priority', 'tty',
     ];
 
     private string $socket;

@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from harness import ROOT, Case, Impostor, frame
+from harness import ROOT, Case, Impostor, frame, sh
 
 PHP = [
     os.environ.get("JAILD_TEST_PHP", "php"),
@@ -35,6 +35,11 @@ def php_run(argv, options, socket=None):
 
 
 class Php(Case):
+    def test_both_clients_ask_for_gvisor_and_name_it(self):
+        self.assertEqual(php_run(["true"], {"boundary": "gvisor"})["boundary"], "gvisor")
+        self.assertEqual(sh("true", boundary="gvisor").boundary, "gvisor")
+        self.assertEqual(sh("true").boundary, "jail")
+
     def test_a_job_with_everything(self):
         options = {
             "files": {

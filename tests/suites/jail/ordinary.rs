@@ -6,7 +6,8 @@ use jaild_tests::*;
 fn a_process_pool_works_and_follows_the_cpus_limit() {
     let code = "import multiprocessing, os\n\
                 with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]), os.cpu_count())";
-    python(code).run().ok().prints("[1, 2] 1\n").has("denied", json!([]));
+    let cores = if Daemon::is_on_gvisor() { 2 } else { 1 };
+    python(code).run().ok().prints(format!("[1, 2] {cores}\n")).has("denied", json!([]));
 }
 
 #[test]

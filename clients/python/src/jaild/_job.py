@@ -24,6 +24,7 @@ _AS_GIVEN = (
     "on_output_limit",
     "stdin_end",
     "profile",
+    "boundary",
     "image",
     "network",
     "queue_key",

@@ -41,6 +41,7 @@ class Options(TypedDict, total=False):
     collect_to: Path | None
     env: Mapping[str, str] | None
     profile: str | None
+    boundary: Literal["jail", "gvisor"] | None
     deny: Iterable[str] | None
     allow: Iterable[str] | None
     workspace: Path | None

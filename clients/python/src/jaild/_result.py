@@ -63,6 +63,7 @@ class Result:
     stdout: Output
     stderr: Output
     not_collected: list[str]
+    boundary: str | None
     files: dict[str, bytes] = field(repr=False)
     raw: dict[str, Any] = field(repr=False)
 
@@ -113,6 +114,7 @@ def read_result(
         signal_number=raw.get("signal_number"),
         wall_ms=raw.get("wall_ms", 0.0),
         starved_ms=raw.get("starved_ms", 0.0),
+        boundary=raw.get("boundary"),
         cpu_ms=raw.get("cpu_ms", 0.0),
         queue_ms=raw.get("queue_ms", 0.0),
         memory_peak=raw.get("memory_peak", 0),
