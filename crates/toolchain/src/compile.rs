@@ -290,6 +290,7 @@ pub(crate) fn compile_error(message: String, compiler: Option<Outcome>) -> Box<O
     let was_cancelled = compiler.as_ref().is_some_and(|it| it.verdict == Verdict::Cancelled);
     let mut failed = Outcome::default();
     failed.verdict = if was_cancelled { Verdict::Cancelled } else { Verdict::Compile };
+    failed.boundary = compiler.as_ref().map(|it| it.boundary).unwrap_or_default();
     (failed.message, failed.compile) = (message, compiler.map(Box::new));
     failed.into()
 }

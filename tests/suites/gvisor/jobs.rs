@@ -63,6 +63,24 @@ fn files_go_in_and_out_and_a_workspace_is_live() {
 }
 
 #[test]
+fn a_named_semaphore_wakes_a_process_that_opened_it_by_name() {
+    const SCRIPT: &str = r#"
+import ctypes, os, time
+libc = ctypes.CDLL(None)
+libc.sem_open.restype = ctypes.POINTER(ctypes.c_int)
+opened, made = os.pipe()
+if os.fork() == 0:
+    os.read(opened, 1)
+    time.sleep(0.2)
+    os._exit(libc.sem_post(libc.sem_open(b"/turn", 0)))
+semaphore = libc.sem_open(b"/turn", os.O_CREAT, 0o600, 0)
+os.write(made, b".")
+print(libc.sem_wait(semaphore))
+"#;
+    on_gvisor(python(SCRIPT)).run().ok().prints("0\n");
+}
+
+#[test]
 fn one_large_write_arrives_whole() {
     let script = "import os; [os.write(stream, bytes(900_000)) for stream in (1, 2)]";
     let run = on_gvisor(python(script)).run();

@@ -41,6 +41,10 @@ fn a_source_is_compiled_there() {
     };
     run(&["--profile", "gvisor"]).exits(0).prints("gvisor\n");
     run(&[]).complains("on the kernel of the host");
+    folder.write("main.c", "broken");
+    let failed = run(&["--profile", "gvisor", "--json"]);
+    let result: Value = failed.out().parse().unwrap();
+    assert_eq!([&result["verdict"], &result["boundary"]], ["compile", "gvisor"]);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use jaild::common::fsutil;
 use jaild::unprivileged::confine::keep_only;
 use jaild::unprivileged::message::Boot;
 use jaild::unprivileged::sandbox::{GUEST_FOLDER, GvisorConfig, HOSTNAME, RUNSC};
-use jaild_policy::paths::PathRights;
+use jaild_policy::paths::{PathRights, SHM};
 use jaild_protocol::text::excerpt;
 use rustix::fs::CWD;
 use rustix::io::{FdFlags, fcntl_setfd};
@@ -87,7 +87,7 @@ impl Runsc {
         sentry.pass("pod-init-config-fd", json_file(&trace::session(config))?);
         sentry.pass("sink-fds", reporter);
         [to_init, null()?, null()?].into_iter().for_each(|file| sentry.pass("stdio-fds", file));
-        for _root_and_each_folder in 0..=folders.len() {
+        for _ in 0..served_mounts(folders) {
             let (one, other) = pair(SocketType::STREAM, SocketFlags::empty())?;
             gofer.pass("io-fds", one);
             sentry.pass("io-fds", other);
@@ -149,7 +149,7 @@ impl Invocation {
         if config.is_recent {
             // With directfs, the sentry would open the host's files itself.
             command.args(["--directfs=false", subcommand]);
-            let each = vec!["lisafs:none"; folders.len() + 1];
+            let each = vec!["lisafs:none"; served_mounts(folders)];
             command.arg(format!("--gofer-mount-confs={}", each.join(",")));
         } else {
             command.arg(subcommand);
@@ -178,6 +178,11 @@ impl Invocation {
     }
 }
 
+/// The gofer serves the root, and each folder but [`SHM`].
+fn served_mounts(folders: &PathRights) -> usize {
+    1 + folders.keys().filter(|path| *path != SHM).count()
+}
+
 /// The OCI description of a container whose root is the jail's.
 fn spec(folders: &PathRights) -> Value {
     let mounts = folders.iter().map(|(path, rights)| {
@@ -185,7 +190,9 @@ fn spec(folders: &PathRights) -> Value {
             if rights.write { "rw" } else { "ro" },
             if rights.execute { "exec" } else { "noexec" },
         ];
-        json!({"type": "bind", "source": path, "destination": path, "options": options})
+        // `sem_open` makes a hard link. In the gofer's files, a futex wakes nobody who used another name.
+        let kind = if path == SHM { "tmpfs" } else { "bind" };
+        json!({"type": kind, "source": path, "destination": path, "options": options})
     });
     let capabilities = ["CAP_SYS_PTRACE"];
     json!({
