@@ -18,7 +18,7 @@ pub fn scaled_ms(ms: u64) -> u64 {
 
 /// The longest that a test waits for one thing. Only a failing test waits that long.
 pub fn patience() -> Duration {
-    Duration::from_secs((60 * time_scale()).min(120))
+    Duration::from_secs((60 * time_scale()).min(300))
 }
 
 /// Polls until `probe` gives a value, or gives up when [`patience`] runs out.

@@ -301,7 +301,9 @@ impl Init<'_> {
             }
             ToInit::TypeInput(typed) => {
                 let (file, pipe) = (descriptors.take()?, descriptors.take()?);
-                self.typist = Some(Typist::new(typed, file, pipe, self.jail.outputs[0].as_fd())?);
+                let (stdout, is_on_gvisor) =
+                    (self.jail.outputs[0].as_fd(), self.jail.guest.is_some());
+                self.typist = Some(Typist::new(typed, file, pipe, stdout, is_on_gvisor)?);
                 Ok(())
             }
             ToInit::OpenTerminal => {

@@ -48,6 +48,8 @@ pub struct Typist {
     /// How long a reader has waited for this piece while the job was not at rest.
     doubted: Duration,
     patience: Duration,
+    /// On gVisor, the job's CPU time at the last look that found it busy.
+    worked: Option<Duration>,
     written_at: Instant,
     looked_at: Instant,
     next_look: Instant,
@@ -64,6 +66,7 @@ impl Typist {
         file: OwnedFd,
         pipe: OwnedFd,
         stdout: BorrowedFd,
+        is_on_gvisor: bool,
     ) -> Result<Self> {
         ioctl_fionbio(&pipe, true).context(STEP)?;
         // Opened anew, since the job shares the flags of init's own descriptor.
@@ -79,6 +82,7 @@ impl Typist {
             reader: None,
             doubted: Duration::ZERO,
             patience: ALL_PATIENCE,
+            worked: is_on_gvisor.then_some(Duration::ZERO),
             written_at: now,
             looked_at: now,
             next_look: now,
@@ -144,7 +148,12 @@ impl Typist {
         let is_careful =
             self.pieces < CAREFUL_PIECES && self.doubted < PATIENCE && !self.patience.is_zero();
         if is_careful && (has_timeout || !is_at_rest()) {
-            let waited = self.looked_at.elapsed();
+            let mut waited = self.looked_at.elapsed();
+            // There a helper such as `cat` needs so long to start that a busy host would use up the patience.
+            if let Some(worked) = &mut self.worked {
+                let before = std::mem::replace(worked, job_cpu_time());
+                waited = worked.saturating_sub(before).clamp(waited / TIME_SHARE, waited);
+            }
             self.doubted += waited;
             self.kept_waiting += waited.min(self.patience);
             self.patience = self.patience.saturating_sub(waited);
@@ -195,4 +204,13 @@ fn is_at_rest() -> bool {
     let is_busy = |thread| matches!(procfs::stat_field(thread, 3), Some('R' | 'D'));
     let before = counts();
     !procfs::all_threads().take(MAX_THREADS).any(is_busy) && counts() == before
+}
+
+/// Of the threads that are alive.
+fn job_cpu_time() -> Duration {
+    let on_core = |thread: PathBuf| {
+        let counts = std::fs::read_to_string(thread.join("schedstat")).ok()?;
+        counts.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+    };
+    procfs::all_threads().take(MAX_THREADS).filter_map(on_core).sum()
 }
