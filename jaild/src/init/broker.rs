@@ -21,13 +21,16 @@ use syscalls::Sysno;
 
 use crate::caller::Caller;
 use crate::splice::Transfer;
-use crate::{inotify, network};
+use crate::{inotify, input_watch, network};
 
 /// To take the job's descriptors and memory, find its files, and send it SIGPIPE.
 const CAPABILITIES: CapabilitySet =
     CapabilitySet::SYS_PTRACE.union(CapabilitySet::DAC_OVERRIDE).union(CapabilitySet::KILL);
 /// How often a transfer that waits is checked for a signal, a time-out or its caller's death.
-const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+const TICK: Duration = Duration::from_millis(20);
+/// The job pays for those checks, so costly ones are spaced out: a job that only waits must look idle.
+const PAUSE_PER_CHECK: u32 = 100;
+const LONGEST_TICK: Duration = Duration::from_millis(500);
 
 pub struct Config {
     /// The files through which a process joins the job's cgroup.
@@ -92,10 +95,13 @@ fn serve(
     // An answer fails only if its caller is gone.
     let respond = |id, result| drop(sys::respond(listener, id, result));
     let mut waiting: Vec<(u64, Transfer)> = Vec::new();
+    let mut tick = TICK;
     loop {
+        let cpu_before = input_watch::cpu_time();
+        let timeout = Timespec::try_from(tick).ok().filter(|_| !waiting.is_empty());
         let mut watched = vec![PollFd::new(requests, PollFlags::IN)];
         watched.extend(waiting.iter().map(|(_, transfer)| transfer.awaited()));
-        poll(&mut watched, (!waiting.is_empty()).then_some(&TICK)).context("wait in the broker")?;
+        let is_check = poll(&mut watched, timeout.as_ref()).context("wait in the broker")? == 0;
         if !watched[0].revents().is_empty() {
             let Some(request) = requests.recv().context("receive from init")? else {
                 return Ok(());
@@ -118,6 +124,8 @@ fn serve(
         });
         // Only now that their files are closed here, or the job could not yet run one that it wrote.
         finished.into_iter().for_each(|(id, result)| respond(id, result));
+        let cost = if is_check { input_watch::cpu_time() - cpu_before } else { Duration::ZERO };
+        tick = (cost * PAUSE_PER_CHECK).clamp(TICK, LONGEST_TICK);
     }
 }
 

@@ -38,6 +38,13 @@ fn the_output_cap_and_the_end_of_input_hold() {
 }
 
 #[test]
+fn many_threads_that_wait_in_splice_are_seen_to_wait_for_input() {
+    let code = "import os, threading
+for _ in range(24): threading.Thread(target=os.splice, args=(0, 1, 1)).start()";
+    python(code).input("").options("--stdin-end stop").run().verdict("input");
+}
+
+#[test]
 fn a_job_that_waits_in_splice_on_its_streams_holds_up_nobody_and_loses_no_output() {
     let daemon = Daemon::start("slots = 2");
     let mut client = daemon.connect();
