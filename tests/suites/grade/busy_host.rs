@@ -39,15 +39,21 @@ fn function_tests_have_their_time_and_no_more() {
 
 /// The work is counted out, since gVisor's CPU clocks go on while a job waits for a core.
 #[test]
-fn a_function_test_that_computes_has_its_cpu_time() {
+fn a_function_test_that_computes_has_its_cpu_time_and_no_more() {
     let count = "import time\nn, end = 0, time.process_time() + 0.3\n\
                  while time.process_time() < end: n += sum(range(100_000)) > 0\nprint(n)";
     let rounds = execute(Command::new("/usr/bin/python3").args(["-c", count])).exits(0).out();
-    let work =
-        format!("def work(): return all(sum(range(100_000)) for _ in range({}))", rounds.trim());
-    let test = "def test_work(student): assert student.call('work')";
+    let work = format!(
+        "def work(times): return all(sum(range(100_000)) for _ in range({} * times))",
+        rounds.trim()
+    );
+    let test = "import pytest\n@pytest.mark.parametrize('times', [1, 1, 1, 16])\n\
+                def test_work(student, times): assert student.call('work', times)";
     let class = Class::new("limits = { cpu = '700ms' }").with("a/tests/test_it.py", test);
     let (class, host) = (class.with("ada.py", work), BusyHost::start("", 2));
     let run = execute(&mut class.command(&host.daemon, "--format json ada.py"));
-    mark_of(run.exits(0), "ada.py").verdict("accepted");
+    assert_eq!(
+        each(&mark_of(run.exits(0), "ada.py"), "verdict"),
+        "accepted accepted accepted cpu_time"
+    );
 }

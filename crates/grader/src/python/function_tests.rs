@@ -228,6 +228,7 @@ impl FunctionTests {
         // gVisor counts these waits as CPU time.
         let miscounted_ms =
             if student.boundary == Boundary::Gvisor { student.starved_ms } else { 0.0 };
+        let cores = self.runner.limits.cpus.max(1.0);
         let is_cpu_timer_early = student.signal.as_deref() == Some(feedback::CPU_SIGNAL)
             && slack.doubts_cpu_timer(self.runner.limits.cpu_ms, miscounted_ms);
         let mut places = BTreeMap::from_iter(batch.iter().map(|it| (&self.tests[*it].id, *it)));
@@ -249,9 +250,17 @@ impl FunctionTests {
                         break;
                     }
                     let earlier_ms = cpu_ms;
-                    end.cpu_ms = (end.cpu_ms - miscounted_ms).max(0.0);
+                    // The waits may have been another test's.
+                    let is_cpu_unclear = end.cpu_ms > self.runner.limits.cpu_ms as f64
+                        && miscounted_ms > 0.0
+                        && batch.len() > 1;
+                    // gVisor misses some waits, so the host's own count gives a floor.
+                    let other_ms = (student.wall_ms - end.wall_ms) * cores;
+                    let least_ms = (student.cpu_ms - other_ms).min(end.cpu_ms).max(0.0);
+                    end.cpu_ms = (end.cpu_ms - miscounted_ms).max(least_ms);
                     cpu_ms += end.cpu_ms;
                     let timing = match &*end.kind {
+                        "accepted" if is_cpu_unclear => Timing::Unclear,
                         "accepted" | "wall_time" => timing(end.wall_ms, end.kind == "wall_time"),
                         "ended" if is_cpu_timer_early => Timing::Unclear,
                         _ => Timing::InTime,
