@@ -93,6 +93,25 @@ if __name__ == "__main__": raise SystemExit
 }
 
 #[test]
+fn a_program_that_stops_reading_cannot_hold_up_a_large_call() {
+    let tests = "import time
+@pytest.mark.parametrize('stops', [False, True])
+def test_it(student, stops):
+    student.call('prepare', stops)
+    time.sleep(0.3)
+    assert student.call('size', 'x' * 300_000) == 300_000";
+    let program = "import signal, threading, time
+def size(text): return len(text)
+def prepare(stops):
+    signal.signal(signal.SIGUSR1, lambda *_: stops and time.sleep(600))
+    threading.Timer(0.1, signal.pthread_kill, [threading.get_ident(), signal.SIGUSR1]).start()";
+    let mark = mark_on(Daemon::shared(), "limits.wall = '3s'", tests, program);
+    says(&mark["cases"][0], "accepted", "");
+    says(&mark["cases"][1], "wall_time", "within 3s");
+    assert!(mark["cases"][1]["wall_ms"].as_f64() > Some(0.0), "the tester's own timer: {mark}");
+}
+
+#[test]
 fn whatever_the_program_does_fails_one_test_even_with_one_slot() {
     // There Python's start alone takes as long as a busy test must.
     let idle = if Daemon::is_on_gvisor() { "within 1s" } else { "mostly idle" };

@@ -59,18 +59,18 @@ class Channel:
         body = "".join(_format(message, 0)).encode("utf-8", "surrogatepass")
         if len(body) > MAX_BYTES:
             raise Uncarriable(f"over {MAX_BYTES >> 20} MB in one call")
-        rest: Any = _HEAD.pack(_MARK, len(body)) + body
-        while True:
+        rest = memoryview(_HEAD.pack(_MARK, len(body)) + body)
+        # gVisor ignores O_NONBLOCK here, so a deadline holds only for a write that is sure to fit.
+        most = None if deadline is None else select.PIPE_BUF
+        while rest:
+            if deadline is not None:
+                _wait(self._writable, deadline)
             try:
-                sent = write(self._sink, rest)
+                rest = rest[write(self._sink, rest[:most]) :]
             except BlockingIOError:
-                sent = 0
+                _wait(self._writable, deadline)
             except BrokenPipeError:
                 raise EOFError from None
-            if sent == len(rest):
-                return
-            rest = memoryview(rest)[sent:]
-            _wait(self._writable, deadline)
 
     def receive(self, deadline: float | None = None) -> list[Any]:
         data: Any = self._read(deadline)
