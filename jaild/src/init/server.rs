@@ -299,11 +299,11 @@ impl Init<'_> {
                 self.is_watching_input = true;
                 self.sample()
             }
-            ToInit::TypeInput(typed) => {
+            ToInit::TypeInput(typed, cpus) => {
                 let (file, pipe) = (descriptors.take()?, descriptors.take()?);
                 let (stdout, is_on_gvisor) =
                     (self.jail.outputs[0].as_fd(), self.jail.guest.is_some());
-                self.typist = Some(Typist::new(typed, file, pipe, stdout, is_on_gvisor)?);
+                self.typist = Some(Typist::new(typed, file, pipe, stdout, cpus, is_on_gvisor)?);
                 Ok(())
             }
             ToInit::OpenTerminal => {

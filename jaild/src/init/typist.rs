@@ -50,6 +50,8 @@ pub struct Typist {
     patience: Duration,
     /// On gVisor, the job's CPU time at the last look that found it busy.
     worked: Option<Duration>,
+    /// The part of a core that one thread of the job may use.
+    share: f64,
     written_at: Instant,
     looked_at: Instant,
     next_look: Instant,
@@ -66,6 +68,7 @@ impl Typist {
         file: OwnedFd,
         pipe: OwnedFd,
         stdout: BorrowedFd,
+        cpus: f64,
         is_on_gvisor: bool,
     ) -> Result<Self> {
         ioctl_fionbio(&pipe, true).context(STEP)?;
@@ -83,6 +86,7 @@ impl Typist {
             doubted: Duration::ZERO,
             patience: ALL_PATIENCE,
             worked: is_on_gvisor.then_some(Duration::ZERO),
+            share: cpus.min(1.0),
             written_at: now,
             looked_at: now,
             next_look: now,
@@ -149,13 +153,14 @@ impl Typist {
             self.pieces < CAREFUL_PIECES && self.doubted < PATIENCE && !self.patience.is_zero();
         if is_careful && (has_timeout || !is_at_rest()) {
             let mut waited = self.looked_at.elapsed();
+            self.kept_waiting += waited.min(self.patience);
             // There a helper such as `cat` needs so long to start that a busy host would use up the patience.
             if let Some(worked) = &mut self.worked {
                 let before = std::mem::replace(worked, job_cpu_time());
-                waited = worked.saturating_sub(before).clamp(waited / TIME_SHARE, waited);
+                let work = worked.saturating_sub(before).min(waited);
+                waited = work.div_f64(self.share).max(waited / TIME_SHARE);
             }
             self.doubted += waited;
-            self.kept_waiting += waited.min(self.patience);
             self.patience = self.patience.saturating_sub(waited);
             return false;
         }

@@ -25,7 +25,8 @@ pub enum ToInit {
     /// Report each time that the job is found waiting for input.
     WatchInput,
     /// Comes with the input's file, and the end of the job's input pipe to write it to.
-    TypeInput(TypedInput),
+    /// The number is the job's `cpus`.
+    TypeInput(TypedInput, f64),
     /// Answered with [`FromInit::Terminal`].
     OpenTerminal,
     /// All the input is in the terminal. Each further read is to get Ctrl-D.

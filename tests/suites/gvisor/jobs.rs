@@ -149,6 +149,18 @@ input()";
 }
 
 #[test]
+fn on_a_part_of_a_core_typed_input_is_held_back_no_longer() {
+    let job = json!({
+        "argv": ["sh", "-c", "while :; do :; done & read line; echo $line"],
+        "profile": "gvisor",
+        "limits": {"wall_ms": scaled_ms(2000), "cpus": 0.1},
+        "stdin_size": 2,
+        "typed_input": {"unit": "line", "sign": "|"},
+    });
+    Daemon::shared().connect().submit(job).send('F', "a\n").reply().ok().prints("|a\n");
+}
+
+#[test]
 fn the_next_job_finds_a_gvisor_that_has_started_and_no_process_is_left() {
     let daemon = Daemon::start("slots = 1\nparked = 1");
     let kernels = || {

@@ -315,8 +315,14 @@ impl Init {
         self.channel.send(message, &[])
     }
 
-    pub fn type_input(&self, typed: &TypedInput, file: BorrowedFd, pipe: BorrowedFd) -> Result<()> {
-        self.channel.send(&ToInit::TypeInput(typed.clone()), &[file, pipe])
+    pub fn type_input(
+        &self,
+        typed: &TypedInput,
+        cpus: f64,
+        file: BorrowedFd,
+        pipe: BorrowedFd,
+    ) -> Result<()> {
+        self.channel.send(&ToInit::TypeInput(typed.clone(), cpus), &[file, pipe])
     }
 
     pub fn update(&self, files: Vec<InputFile>, bytes: BorrowedFd) -> Result<()> {

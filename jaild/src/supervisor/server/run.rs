@@ -97,7 +97,7 @@ pub async fn run(
 
     if let Some(typed) = &plan.typed_input {
         if let Some(file) = own_input.take() {
-            jail.init.type_input(typed, file, fds.stdin.as_fd())?;
+            jail.init.type_input(typed, limits.cpus, file, fds.stdin.as_fd())?;
         }
     }
     let mut terminal = fds.terminal;
