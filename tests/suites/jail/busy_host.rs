@@ -90,7 +90,8 @@ fn a_job_that_starves_itself_gains_nothing() {
         ("yield", "1", 1.0),
         ("naps", "1", 1.0),
         ("relay", "1", 1.0),
-        ("pinned", "4", 1.0),
+        // gVisor only pretends to pin.
+        ("pinned", "4", if Daemon::is_on_gvisor() { 4.0 } else { 1.0 }),
     ] {
         let options = format!("--wall {}ms --cpu 10m --cpus {cpus}", wall());
         let run = program(&format!("starve {how}")).options(&options).run();
