@@ -88,7 +88,9 @@ fn a_signal_keeps_the_earlier_reports_and_the_finished_marks() {
         let grade = format!("$GRADE ada.sh bob.sh {REPORTS}");
         run(&course, &format!("{grade}; {KEEP_COPIES}; cp bob.sh ada.sh; cp slow.sh bob.sh"))
             .exits(0);
-        let mut grading = Background::start(&mut shell(&course, &daemon, &format!("exec {grade}")));
+        // The tests themselves may run under `nohup`.
+        let script = format!("exec env --default-signal=HUP {grade}");
+        let mut grading = Background::start(&mut shell(&course, &daemon, &script));
         let saved = || std::fs::read(course.path("marks.unfinished.jsonl")).unwrap_or_default();
         eventually("Ada's mark", || saved().ends_with(b"\n"));
         grading.signal(signal);

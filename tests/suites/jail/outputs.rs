@@ -143,14 +143,14 @@ fn a_result_goes_to_a_pipe_or_a_descriptor() {
 
 #[test]
 fn the_earlier_result_stands_until_the_job_has_ended() {
-    for (prefix, expected) in [("", "cancelled"), ("nohup", "ok")] {
+    for (prefix, expected) in [("env --default-signal=HUP", "cancelled"), ("nohup", "ok")] {
         let folder = Folder::made_by("echo earlier >r");
         let script = format!("exec {prefix} $JAILCTL run --result r -- sh -c 'echo ready; cat'");
         let mut job = Background::start(&mut shell(&folder, &script));
         eventually("the job runs", || job.so_far().stdout == b"ready\n");
         assert_eq!(folder.read("r"), b"earlier\n");
         job.signal(Signal::HUP);
-        eventually("the hang-up ends it", || !prefix.is_empty() || job.has_ended());
+        eventually("the hang-up ends it", || prefix == "nohup" || job.has_ended());
         job.finish();
         assert_eq!(verdict(&folder, "r"), expected);
     }
