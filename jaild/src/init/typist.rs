@@ -24,6 +24,8 @@ const CAREFUL_PIECES: u64 = 1000;
 /// How long a reader waits for other threads and for its own timers: for one piece, and in all.
 const PATIENCE: Duration = Duration::from_millis(250);
 const ALL_PATIENCE: Duration = Duration::from_secs(2);
+/// gVisor still seems to wait just after it has read a piece. That passes within this much CPU time.
+const SETTLING: Duration = Duration::from_millis(1);
 /// Of a job with more threads, only this many need be at rest.
 const MAX_THREADS: usize = 1024;
 /// Init's CPU time is charged to nobody, and a job can make a look costly. So typing is allowed
@@ -50,6 +52,8 @@ pub struct Typist {
     patience: Duration,
     /// On gVisor, the job's CPU time at the last look that found it busy.
     worked: Option<Duration>,
+    /// Its CPU time when it first seemed to wait for this piece.
+    settling_from: Option<Duration>,
     /// The part of a core that one thread of the job may use.
     share: f64,
     written_at: Instant,
@@ -86,6 +90,7 @@ impl Typist {
             doubted: Duration::ZERO,
             patience: ALL_PATIENCE,
             worked: is_on_gvisor.then_some(Duration::ZERO),
+            settling_from: None,
             share: cpus.min(1.0),
             written_at: now,
             looked_at: now,
@@ -126,7 +131,7 @@ impl Typist {
             if std::mem::take(&mut self.doubted) >= PATIENCE {
                 self.patience = Duration::ZERO;
             }
-            self.written_at = now;
+            (self.written_at, self.settling_from) = (now, None);
         }
         // Looks that find nothing grow rare.
         let longest = LONGEST_PAUSE.max((now - started) * TIME_SHARE);
@@ -148,7 +153,7 @@ impl Typist {
             }),
         };
         let Some((has_timeout, reader)) = found else { return false };
-        self.reader = Some(reader);
+        self.reader = Some(reader.clone());
         let is_careful =
             self.pieces < CAREFUL_PIECES && self.doubted < PATIENCE && !self.patience.is_zero();
         if is_careful && (has_timeout || !is_at_rest()) {
@@ -164,7 +169,18 @@ impl Typist {
             self.patience = self.patience.saturating_sub(waited);
             return false;
         }
-        true
+        !self.is_on_gvisor() || (is_careful || self.has_settled()) && wait(reader).is_some()
+    }
+
+    fn is_on_gvisor(&self) -> bool {
+        self.worked.is_some()
+    }
+
+    fn has_settled(&mut self) -> bool {
+        is_at_rest() || {
+            let worked = job_cpu_time();
+            worked.abs_diff(*self.settling_from.get_or_insert(worked)) >= SETTLING
+        }
     }
 
     /// False while the job's stdout is full.
@@ -195,8 +211,8 @@ impl Typist {
         self.source.consume(written);
         let next = self.source.fill_buf().context(STEP)?.first();
         self.is_within_piece = next.is_some_and(|next| !unit.splits(last, *next));
-        self.allowed +=
-            if self.pieces < CAREFUL_PIECES { CAREFUL_ALLOWANCE } else { PIECE_ALLOWANCE };
+        let was_careful = self.pieces < CAREFUL_PIECES || self.is_on_gvisor();
+        self.allowed += if was_careful { CAREFUL_ALLOWANCE } else { PIECE_ALLOWANCE };
         self.pieces += 1;
         Ok(true)
     }

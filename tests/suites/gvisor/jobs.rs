@@ -149,6 +149,20 @@ input()";
 }
 
 #[test]
+fn each_of_many_typed_lines_waits_for_the_answer_to_the_last() {
+    let input = "a\n".repeat(4000);
+    let job = json!({
+        "argv": ["cat"],
+        "profile": "gvisor",
+        "limits": {"wall_ms": scaled_ms(30_000), "cpu_ms": scaled_ms(30_000)},
+        "stdin_size": input.len(),
+        "typed_input": {"unit": "line", "sign": "|"},
+    });
+    let run = Daemon::shared().connect().submit(job).send('F', input).reply();
+    run.ok().prints("|a\n".repeat(4000) + "|");
+}
+
+#[test]
 fn on_a_part_of_a_core_typed_input_is_held_back_no_longer() {
     let job = json!({
         "argv": ["sh", "-c", "while :; do :; done & read line; echo $line"],
