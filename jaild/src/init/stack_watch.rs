@@ -9,8 +9,8 @@ use std::fs;
 use super::procfs::{self, FIRST_PROCESS};
 use jaild::common::fsutil;
 
-/// About what any program has had by the time it reaches `main`.
-const FAULTS_BEFORE_MAIN: u64 = 100;
+/// About what even a static program has had by the time it reaches `main`.
+const FAULTS_BEFORE_MAIN: u64 = 50;
 
 pub struct StackWatch {
     size: u64,
