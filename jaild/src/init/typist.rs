@@ -50,12 +50,7 @@ pub struct Typist {
     /// How long a reader has waited for this piece while the job was not at rest.
     doubted: Duration,
     patience: Duration,
-    /// On gVisor, the job's CPU time at the last look that found it busy.
-    worked: Option<Duration>,
-    /// Its CPU time when it first seemed to wait for this piece.
-    settling_from: Option<Duration>,
-    /// The part of a core that one thread of the job may use.
-    share: f64,
+    gvisor: Option<GvisorClock>,
     written_at: Instant,
     looked_at: Instant,
     next_look: Instant,
@@ -64,6 +59,16 @@ pub struct Typist {
     allowed: Duration,
     /// How long the job may have waited for init, as far as that is not its own doing.
     pub kept_waiting: Duration,
+}
+
+/// On gVisor, waits are timed by the job's CPU time, so that a busy host does not use them up.
+struct GvisorClock {
+    /// The job's CPU time at the last look that found it busy.
+    worked: Duration,
+    /// Its CPU time when it first seemed to wait for this piece.
+    settling_from: Option<Duration>,
+    /// The part of a core that one thread of the job may use.
+    share: f64,
 }
 
 impl Typist {
@@ -89,9 +94,7 @@ impl Typist {
             reader: None,
             doubted: Duration::ZERO,
             patience: ALL_PATIENCE,
-            worked: is_on_gvisor.then_some(Duration::ZERO),
-            settling_from: None,
-            share: cpus.min(1.0),
+            gvisor: is_on_gvisor.then(|| GvisorClock::new(cpus)),
             written_at: now,
             looked_at: now,
             next_look: now,
@@ -131,7 +134,8 @@ impl Typist {
             if std::mem::take(&mut self.doubted) >= PATIENCE {
                 self.patience = Duration::ZERO;
             }
-            (self.written_at, self.settling_from) = (now, None);
+            self.written_at = now;
+            self.gvisor.iter_mut().for_each(|clock| clock.settling_from = None);
         }
         // Looks that find nothing grow rare.
         let longest = LONGEST_PAUSE.max((now - started) * TIME_SHARE);
@@ -157,30 +161,15 @@ impl Typist {
         let is_careful =
             self.pieces < CAREFUL_PIECES && self.doubted < PATIENCE && !self.patience.is_zero();
         if is_careful && (has_timeout || !is_at_rest()) {
-            let mut waited = self.looked_at.elapsed();
+            let waited = self.looked_at.elapsed();
             self.kept_waiting += waited.min(self.patience);
-            // There a helper such as `cat` needs so long to start that a busy host would use up the patience.
-            if let Some(worked) = &mut self.worked {
-                let before = std::mem::replace(worked, job_cpu_time());
-                let work = worked.saturating_sub(before).min(waited);
-                waited = work.div_f64(self.share).max(waited / TIME_SHARE);
-            }
+            let waited = self.gvisor.as_mut().map_or(waited, |clock| clock.count(waited));
             self.doubted += waited;
             self.patience = self.patience.saturating_sub(waited);
             return false;
         }
-        !self.is_on_gvisor() || (is_careful || self.has_settled()) && wait(reader).is_some()
-    }
-
-    fn is_on_gvisor(&self) -> bool {
-        self.worked.is_some()
-    }
-
-    fn has_settled(&mut self) -> bool {
-        is_at_rest() || {
-            let worked = job_cpu_time();
-            worked.abs_diff(*self.settling_from.get_or_insert(worked)) >= SETTLING
-        }
+        (self.gvisor.as_mut())
+            .is_none_or(|clock| (is_careful || clock.has_settled()) && wait(reader).is_some())
     }
 
     /// False while the job's stdout is full.
@@ -211,10 +200,30 @@ impl Typist {
         self.source.consume(written);
         let next = self.source.fill_buf().context(STEP)?.first();
         self.is_within_piece = next.is_some_and(|next| !unit.splits(last, *next));
-        let was_careful = self.pieces < CAREFUL_PIECES || self.is_on_gvisor();
+        let was_careful = self.pieces < CAREFUL_PIECES || self.gvisor.is_some();
         self.allowed += if was_careful { CAREFUL_ALLOWANCE } else { PIECE_ALLOWANCE };
         self.pieces += 1;
         Ok(true)
+    }
+}
+
+impl GvisorClock {
+    fn new(cpus: f64) -> Self {
+        Self { worked: Duration::ZERO, settling_from: None, share: cpus.min(1.0) }
+    }
+
+    /// How much of a wait counts against the patience. A helper such as `cat` is slow to start there.
+    fn count(&mut self, waited: Duration) -> Duration {
+        let before = std::mem::replace(&mut self.worked, job_cpu_time());
+        let work = self.worked.saturating_sub(before).min(waited);
+        work.div_f64(self.share).max(waited / TIME_SHARE)
+    }
+
+    fn has_settled(&mut self) -> bool {
+        is_at_rest() || {
+            let worked = job_cpu_time();
+            worked.abs_diff(*self.settling_from.get_or_insert(worked)) >= SETTLING
+        }
     }
 }
 
