@@ -3,7 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The folder of the job's first process.
+use jaild::common::fsutil;
+
+/// The job's first process, and its folder.
+pub const FIRST_PID: u32 = 2;
 pub const FIRST_PROCESS: &str = "/proc/2";
 
 /// The folder of each process but init.
@@ -32,6 +35,13 @@ pub fn stat_field<T: std::str::FromStr>(folder: impl AsRef<Path>, field: usize) 
 /// Whether a process still runs the code that it was forked with.
 pub fn is_before_exec(process: &str) -> bool {
     stat_field(process, 9).is_some_and(|flags: u64| flags & libc::PF_FORKNOEXEC as u64 != 0)
+}
+
+/// Whether a process has been sent SIGKILL. That shows until it is reaped.
+pub fn is_killed(process: &Path) -> bool {
+    let status = fs::read_to_string(process.join("status")).unwrap_or_default();
+    let pending = fsutil::field(&status, "ShdPnd:").map(|mask| u64::from_str_radix(mask, 16));
+    matches!(pending, Some(Ok(mask)) if mask & 1 << (libc::SIGKILL - 1) != 0)
 }
 
 fn numbered(folder: &Path) -> Option<impl Iterator<Item = PathBuf> + use<>> {

@@ -21,7 +21,7 @@ use crate::broker::{self, Broker};
 use crate::calls::{Calls, Source};
 use crate::demand_watch::DemandWatch;
 use crate::gvisor::trace::Event;
-use crate::gvisor::watch::GuestWatch;
+use crate::gvisor::watch::{GuestWatch, has_lost_stub};
 use crate::input_watch::{self, InputFile, InputState};
 use crate::procfs::{self, FIRST_PROCESS};
 use crate::scratch::Scratch;
@@ -183,6 +183,9 @@ impl Init<'_> {
             return self.guard_workspace();
         }
         if self.jail.job.is_some() {
+            if self.jail.guest.is_some() && has_lost_stub() {
+                self.give_up(gvisor_failed("one of its processes was killed"))?;
+            }
             let is_runnable = self.demand.look();
             self.stack.sample();
             if let (true, written) = self.jail.scratch.fill()? {

@@ -1,5 +1,8 @@
 //! What gVisor can't do is refused by name, and never becomes a verdict or a plain jail.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use jaild_tests::*;
 
 use crate::on_gvisor;
@@ -54,15 +57,32 @@ fn a_stack_that_gvisor_has_cut_gives_no_verdict() {
 
 #[test]
 fn a_gvisor_that_dies_gives_no_verdict() {
-    for word in ["\0boot\0", "\0gofer\0"] {
-        let daemon = Daemon::start("slots = 1\nparked = 0");
+    let daemon = Daemon::start("slots = 1\nparked = 0");
+    let refused_after = |kill: fn(&Process)| {
         let job = on_gvisor(held("")).on(&daemon).start().ready();
-        let all = daemon.builder().tree();
-        let launcher = all.iter().find(|it| it.name == "jaild-parked").unwrap();
-        let is_it = |it: &&Process| it.parent == launcher.pid && it.read("cmdline").contains(word);
-        all.iter().find(is_it).unwrap().signal(Signal::KILL);
+        let launcher = daemon.builder().tree_named("jaild-parked").remove(0);
+        kill(&launcher);
         job.wait().refused("host").says("could not finish the job on gVisor");
-    }
+        launcher.wait_until_gone();
+    };
+    refused_after(|launcher| runsc(launcher, "boot").signal(Signal::KILL));
+    refused_after(|launcher| runsc(launcher, "gofer").signal(Signal::KILL));
+    // Without its gofer, the sentry kills the job. Here the launcher hears of that end first.
+    refused_after(|launcher| {
+        launcher.signal(Signal::STOP);
+        runsc(launcher, "gofer").signal(Signal::KILL);
+        sleep(Duration::from_millis(scaled_ms(500)));
+        launcher.signal(Signal::CONT);
+    });
+    // A stub, which the sentry would wait for until the job's time is up.
+    refused_after(|launcher| runsc(launcher, "boot").tree().pop().unwrap().signal(Signal::KILL));
+    on_gvisor(sh("kill -KILL $$")).on(&daemon).run().has("signal", "SIGKILL");
+}
+
+/// The launcher's child that runs this subcommand.
+fn runsc(launcher: &Process, subcommand: &str) -> Process {
+    let runs_it = |it: &Process| it.read("cmdline").split('\0').any(|word| word == subcommand);
+    launcher.tree().into_iter().find(|it| it.parent == launcher.pid && runs_it(it)).unwrap()
 }
 
 #[test]

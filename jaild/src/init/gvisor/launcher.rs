@@ -200,6 +200,7 @@ impl Sandbox {
             let [has_ended, has_signal, _] = watched.map(|fd| !fd.revents().is_empty());
             if has_ended {
                 let status = exit_status(&self.waiting.receive()?)?;
+                self.runsc.confirm_gofer()?;
                 // Or the job's other processes could go on making calls that nobody hears of.
                 self.runsc.kill_sentry()?;
                 while let Report::Made(event) = self.next_report()? {

@@ -16,8 +16,9 @@ use jaild::unprivileged::message::Boot;
 use jaild::unprivileged::sandbox::{GUEST_FOLDER, GvisorConfig, HOSTNAME, RUNSC};
 use jaild_policy::paths::{PathRights, SHM};
 use jaild_protocol::text::excerpt;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::CWD;
-use rustix::io::{FdFlags, fcntl_setfd};
+use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socketpair};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Pid, Signal, kill_process};
@@ -44,6 +45,8 @@ pub struct Runsc {
     pub reports: OwnedFd,
     /// What both processes print, which is nothing unless they fail.
     log: File,
+    /// Copies of the sentry's sockets to the gofer, which are only watched for a hang-up.
+    to_gofer: Vec<OwnedFd>,
 }
 
 /// One command line of `runsc`, and the descriptors that it names.
@@ -87,8 +90,10 @@ impl Runsc {
         sentry.pass("pod-init-config-fd", json_file(&trace::session(config))?);
         sentry.pass("sink-fds", reporter);
         [to_init, null()?, null()?].into_iter().for_each(|file| sentry.pass("stdio-fds", file));
+        let mut to_gofer = Vec::new();
         for _ in 0..served_mounts(folders) {
             let (one, other) = pair(SocketType::STREAM, SocketFlags::empty())?;
+            to_gofer.push(other.try_clone().context(STEP)?);
             gofer.pass("io-fds", one);
             sentry.pass("io-fds", other);
         }
@@ -97,7 +102,7 @@ impl Runsc {
         // No longer ambient, so the sentry gets none. Without it, /proc would hide the gofer.
         keep_only(GOFERS)?;
         let processes = [gofer, sentry.spawn(&logger)?];
-        Ok(Self { processes, ready: ready.into(), reports, log: log.into() })
+        Ok(Self { processes, ready: ready.into(), reports, log: log.into(), to_gofer })
     }
 
     pub fn wait_until_ready(&self) -> Result<()> {
@@ -123,6 +128,18 @@ impl Runsc {
             )?;
         }
         Ok(())
+    }
+
+    /// The sentry kills the job when the gofer hangs up, and reports that as the job's own end. The
+    /// gofer's SIGCHLD may come later still, so only the sockets tell in time.
+    pub fn confirm_gofer(&self) -> Result<()> {
+        let mut sockets =
+            Vec::from_iter(self.to_gofer.iter().map(|it| PollFd::new(it, PollFlags::RDHUP)));
+        let at_once = Timespec::default();
+        match retry_on_intr(|| poll(&mut sockets, Some(&at_once))).context("watch the gofer")? {
+            0 => Ok(()),
+            _ => Err(Error::explained("its file server has ended")),
+        }
     }
 
     pub fn kill_sentry(&self) -> Result<()> {

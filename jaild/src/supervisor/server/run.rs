@@ -186,7 +186,8 @@ impl Run<'_> {
                     FromInit::Ended(ending) => return Ok(ending),
                     FromInit::Call(call) => self.answer(&call)?,
                     FromInit::GvisorFailed(why) => {
-                        self.jail.gvisor.get_or_insert_default().failure = Some(why);
+                        // A later failure only follows from the first.
+                        self.jail.gvisor.get_or_insert_default().failure.get_or_insert(why);
                     }
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
                     FromInit::Measured(demand) => self.take_measurement(demand, io)?,
