@@ -23,12 +23,14 @@ fn the_result_names_the_kernel_that_answered() {
 #[test]
 fn verdicts_agree() {
     let hog = "python3 -c 'bytes(b\"x\" * (100 << 20))'";
+    // Long enough for the start to be over, or the message would not call the sleeper idle.
+    let wall = format!("--wall {}ms", scaled_ms(2000));
     for (script, options, verdict) in [
         ("exit 3", "", "exit"),
         ("exec no-such-command", "", "exit"),
         ("kill -SEGV $$", "", "signal"),
         ("kill -KILL $$", "", "signal"),
-        ("sleep 60", "--wall 300ms", "wall_time"),
+        ("sleep 60", wall.as_str(), "wall_time"),
         ("while :; do :; done", "--cpu 300ms", "cpu_time"),
         (hog, "--memory 64M", "memory"),
         (hog, "--memory 128M", "ok"),
@@ -37,7 +39,7 @@ fn verdicts_agree() {
         ("head -c 2M /dev/zero >/tmp/big", "--disk 1M", "disk"),
         ("yes", "--output 1K --on-output-limit kill", "output"),
         ("read line", "--stdin-end stop", "input"),
-        ("read line & sleep 0.5", "--stdin-end stop", "ok"),
+        ("exec 3<&0; read line <&3 & sleep 0.5", "--stdin-end stop", "ok"),
         ("unshare --user true; sleep 9", "", "denied"),
         ("python3 -c 'import socket; socket.create_connection((\"192.0.2.1\", 1))'", "", "exit"),
     ] {
@@ -133,9 +135,13 @@ except KeyboardInterrupt: print('interrupted')
 input()";
     let daemon = Daemon::start("slots = 1");
     let mut client = daemon.connect();
-    client.submit(
-        json!({"argv": ["python3", "-c", code], "profile": "gvisor", "tty": true, "stdin": true}),
-    );
+    client.submit(json!({
+        "argv": ["python3", "-c", code],
+        "profile": "gvisor",
+        "limits": {"wall_ms": scaled_ms(30_000)},
+        "tty": true,
+        "stdin": true,
+    }));
     for (keys, shown) in [("ax\x7fb\r", "= ab"), ("\x03", "interrupted")] {
         daemon.wait_for_load("idle", 1);
         client.send('I', keys);
