@@ -20,8 +20,9 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use crate::broker::{self, Broker};
 use crate::calls::{Calls, Source};
 use crate::demand_watch::DemandWatch;
+use crate::gvisor::runsc::confirm_stubs;
 use crate::gvisor::trace::Event;
-use crate::gvisor::watch::{GuestWatch, has_lost_stub};
+use crate::gvisor::watch::GuestWatch;
 use crate::input_watch::{self, InputFile, InputState};
 use crate::procfs::{self, FIRST_PROCESS};
 use crate::scratch::Scratch;
@@ -183,8 +184,8 @@ impl Init<'_> {
             return self.guard_workspace();
         }
         if self.jail.job.is_some() {
-            if self.jail.guest.is_some() && has_lost_stub() {
-                self.give_up(gvisor_failed("one of its processes was killed"))?;
+            if let Some(Err(why)) = self.jail.guest.is_some().then(confirm_stubs) {
+                self.give_up(gvisor_failed(&why.to_string()))?;
             }
             let is_runnable = self.demand.look();
             self.stack.sample();

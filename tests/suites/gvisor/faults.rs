@@ -58,25 +58,50 @@ fn a_stack_that_gvisor_has_cut_gives_no_verdict() {
 #[test]
 fn a_gvisor_that_dies_gives_no_verdict() {
     let daemon = Daemon::start("slots = 1\nparked = 0");
-    let refused_after = |kill: fn(&Process)| {
-        let job = on_gvisor(held("")).on(&daemon).start().ready();
-        let launcher = daemon.builder().tree_named("jaild-parked").remove(0);
-        kill(&launcher);
+    let refused_after = |kill: fn(&Process, &mut Running)| {
+        let (mut job, launcher) = job_and_launcher(&daemon);
+        kill(&launcher, &mut job);
         job.wait().refused("host").says("could not finish the job on gVisor");
         launcher.wait_until_gone();
     };
-    refused_after(|launcher| runsc(launcher, "boot").signal(Signal::KILL));
-    refused_after(|launcher| runsc(launcher, "gofer").signal(Signal::KILL));
+    refused_after(|launcher, _| runsc(launcher, "boot").signal(Signal::KILL));
+    refused_after(|launcher, _| runsc(launcher, "gofer").signal(Signal::KILL));
     // Without its gofer, the sentry kills the job. Here the launcher hears of that end first.
-    refused_after(|launcher| {
-        launcher.signal(Signal::STOP);
-        runsc(launcher, "gofer").signal(Signal::KILL);
-        sleep(Duration::from_millis(scaled_ms(500)));
-        launcher.signal(Signal::CONT);
+    refused_after(|launcher, _| {
+        while_stopped(launcher, || runsc(launcher, "gofer").signal(Signal::KILL));
     });
     // A stub, which the sentry would wait for until the job's time is up.
-    refused_after(|launcher| runsc(launcher, "boot").tree().pop().unwrap().signal(Signal::KILL));
+    refused_after(|launcher, _| runsc(launcher, "boot").tree().pop().unwrap().signal(Signal::KILL));
+    // Here the job ends before init has seen the lost stub, which is that of gVisor's pid 1.
+    refused_after(|launcher, job| {
+        while_stopped(&Process::find(launcher.parent).unwrap(), || {
+            runsc(launcher, "boot").tree()[2].signal(Signal::KILL);
+            job.send("\n");
+        });
+    });
     on_gvisor(sh("kill -KILL $$")).on(&daemon).run().has("signal", "SIGKILL");
+}
+
+#[test]
+fn a_signal_that_gvisor_outlives_does_not_end_the_job() {
+    let daemon = Daemon::start("slots = 1\nparked = 0");
+    let (job, launcher) = job_and_launcher(&daemon);
+    while_stopped(&launcher, || runsc(&launcher, "boot").signal(Signal::TERM));
+    job.finish().ok().has("limits_hit", json!(["pids"]));
+}
+
+/// The job has met its `pids` limit and gone on, which must not pass for the reason of gVisor's end.
+fn job_and_launcher(daemon: &Daemon) -> (Running, Process) {
+    let job = on_gvisor(held("(sleep 99 & sleep 99 &)")).options("--pids 3");
+    (job.on(daemon).start().ready(), daemon.builder().tree_named("jaild-parked").remove(0))
+}
+
+/// Keeps `process` from hearing of `event` until gVisor has had time to act on it.
+fn while_stopped(process: &Process, event: impl FnOnce()) {
+    process.signal(Signal::STOP);
+    event();
+    sleep(Duration::from_millis(scaled_ms(500)));
+    process.signal(Signal::CONT);
 }
 
 /// The launcher's child that runs this subcommand.

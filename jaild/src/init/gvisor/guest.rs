@@ -15,6 +15,7 @@ use jaild::unprivileged::sys::ignore_children;
 use jaild_protocol::EXIT_REFUSED;
 use nix::errno::Errno;
 use nix::sched::{CloneFlags, unshare};
+use nix::sys::signal::SigSet;
 use rustix::fs::{CWD, OFlags};
 use rustix::process::{Resource, getegid, geteuid};
 use rustix::thread::CapabilitySet;
@@ -34,6 +35,8 @@ pub const MAX_NESTING: usize = 32;
 pub fn init() -> Result<()> {
     const STEP: &str = "serve the jail's init";
     ignore_children().context(STEP)?;
+    // The sentry passes the host's signals on to its pid 1, whose end would kill the job.
+    SigSet::all().thread_block().context(STEP)?;
     let channel =
         Channel::<bool, ()>::from(std::io::stdin().as_fd().try_clone_to_owned().context(STEP)?);
     while channel.recv().context(STEP)?.is_some() {

@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 
 use super::control::{self, Control};
 use super::guest::{AS_JOB, MAX_NESTING};
-use super::runsc::{CONTAINER, GOFERS, PROGRAM, Runsc, STEP};
+use super::runsc::{CONTAINER, GOFERS, PROGRAM, Runsc, STEP, confirm_stubs};
 use super::trace::{self, Event};
 use crate::job::{self, JobHandover};
 use crate::loopback::{IPV4_PEER, SECOND_IPV6};
@@ -201,6 +201,7 @@ impl Sandbox {
             if has_ended {
                 let status = exit_status(&self.waiting.receive()?)?;
                 self.runsc.confirm_gofer()?;
+                confirm_stubs()?;
                 // Or the job's other processes could go on making calls that nobody hears of.
                 self.runsc.kill_sentry()?;
                 while let Report::Made(event) = self.next_report()? {

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
 use jaild::common::channel::sealed_memfd;
@@ -26,6 +27,7 @@ use rustix::thread::CapabilitySet;
 use serde_json::{Value, json};
 
 use super::trace;
+use crate::procfs;
 
 pub const STEP: &str = "start gVisor";
 /// gVisor's name for the one container that it runs.
@@ -153,6 +155,18 @@ impl Runsc {
         let length = (&self.log).read(&mut bytes).ok()?;
         let text = String::from_utf8_lossy(&bytes[..length]);
         text.lines().find(|line| !line.trim().is_empty()).map(|line| excerpt(line, 300))
+    }
+}
+
+/// A stub is a process that runs the job's code for the sentry. Only the host can kill one, and the
+/// sentry may then wait for it for ever.
+pub fn confirm_stubs() -> Result<()> {
+    let killed = || procfs::processes().into_iter().flatten().filter(|it| procfs::is_killed(it));
+    let is_launchers = |process: PathBuf| procfs::stat_field(process, 4) == Some(procfs::FIRST_PID);
+    // At a job's end, the launcher kills the sentry, and the stubs die after it.
+    match killed().next().is_some() && !killed().any(is_launchers) {
+        true => Err(Error::explained("one of its processes was killed")),
+        false => Ok(()),
     }
 }
 

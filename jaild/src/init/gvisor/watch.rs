@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use jaild::common::channel::{self, Channel};
@@ -14,7 +13,6 @@ use rustix::fs::{CWD, Mode, OFlags, fchmod, mkdirat, openat};
 
 use super::runsc::PROGRAM;
 use crate::input_watch::{self, InputFile, InputState};
-use crate::procfs;
 use crate::scratch::Scratch;
 
 /// Each question interrupts the job's threads, at its own cost. So they come ever more rarely.
@@ -84,13 +82,4 @@ impl GuestWatch {
         }
         InputState::NotWaiting
     }
-}
-
-/// Whether the host has killed a stub, which is a process that runs the job's code for the sentry.
-/// The job can't, and the sentry may wait for that stub for ever.
-pub fn has_lost_stub() -> bool {
-    let killed = || procfs::processes().into_iter().flatten().filter(|it| procfs::is_killed(it));
-    let is_launchers = |process: PathBuf| procfs::stat_field(process, 4) == Some(procfs::FIRST_PID);
-    // At a job's end, the launcher kills the sentry, and the stubs die after it.
-    killed().next().is_some() && !killed().any(is_launchers)
 }

@@ -79,16 +79,18 @@ impl Gvisor {
         usage.out_of_pids = ending.is_out_of_guest_pids.then_some(LimitOwner::Job).or(of_gvisor);
     }
 
-    /// For a job that the supervisor did not stop: refuses a verdict where gVisor may be why it failed.
+    /// Unless the supervisor stopped the job first: refuses a verdict where gVisor may be why it failed.
+    /// `usage` is the cgroup's, before [`Self::account`].
     pub fn check(&self, usage: &Usage, ending: &JobEnd, limits: &Limits) -> Result<()> {
-        let is_at_own_limit =
-            [usage.out_of_memory, usage.out_of_pids].contains(&Some(LimitOwner::Job));
+        // A refused fork harms gVisor only if the job has used up gVisor's threads too.
+        let is_at_own_limit = usage.out_of_memory == Some(LimitOwner::Job)
+            || ending.is_out_of_guest_pids && usage.out_of_pids.is_some();
+        let memory_peak = usage.memory_peak.saturating_sub(self.own_memory);
         let has_crashed = ending.status == ExitStatus::Signal(libc::SIGSEGV as u8);
         let has_own_verdict = is_at_own_limit || ending.workspace_overflow.is_some();
         if ending.died_before_exec && !has_own_verdict && usage.out_of_memory.is_none() {
             Err(self.failure.clone().unwrap_or_else(|| gvisor_failed("it was killed")))
-        } else if has_crashed && limits.stack > MAX_STACK && usage.memory_peak >= MAX_STACK / 10 * 9
-        {
+        } else if has_crashed && limits.stack > MAX_STACK && memory_peak >= MAX_STACK / 10 * 9 {
             Err(Error::request(format!(
                 "the job may have crashed because gVisor gives a stack at most {}, and not {}: ask for no more than that",
                 format_size(MAX_STACK),

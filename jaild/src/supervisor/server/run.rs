@@ -185,8 +185,8 @@ impl Run<'_> {
                 heard = self.jail.init.recv() => match heard?.message {
                     FromInit::Ended(ending) => return Ok(ending),
                     FromInit::Call(call) => self.answer(&call)?,
-                    FromInit::GvisorFailed(why) => {
-                        // A later failure only follows from the first.
+                    // A failure after a stop, or after another failure, only follows from that.
+                    FromInit::GvisorFailed(why) if self.stopped.is_none() => {
                         self.jail.gvisor.get_or_insert_default().failure.get_or_insert(why);
                     }
                     FromInit::WaitingForInput => self.check_input_wait(io)?,
@@ -411,10 +411,10 @@ impl Run<'_> {
         usage.cpu += self.jail.start_up_cpu();
         let mut was_killed_by_another = ending.died_before_exec && self.stopped.is_none();
         if let Some(gvisor) = &self.jail.gvisor {
-            gvisor.account(&mut usage, &ending);
-            if self.stopped.is_none() {
+            if self.stopped.is_none() || gvisor.failure.is_some() {
                 gvisor.check(&usage, &ending, &self.limits)?;
             }
+            gvisor.account(&mut usage, &ending);
             was_killed_by_another = false;
         }
         if (!self.has_started || was_killed_by_another) && !io.is_cancelled {
