@@ -22,7 +22,8 @@ fn the_result_names_the_kernel_that_answered() {
 
 #[test]
 fn verdicts_agree() {
-    let hog = "python3 -c 'bytes(b\"x\" * (100 << 20))'";
+    // On cgroup v1, a shell may live just long enough to report that its child was killed.
+    let hog = "exec python3 -c 'bytes(b\"x\" * (100 << 20))'";
     // Long enough for the start to be over, or the message would not call the sleeper idle.
     let wall = format!("--wall {}ms", scaled_ms(2000));
     for (script, options, verdict) in [
