@@ -9,8 +9,9 @@ use crate::page::browser::Browser;
 #[test]
 fn keys_go_through_the_line_discipline() {
     let moodle = moodle();
-    let program =
-        r#"echo $TERM; read a; echo "[$a]"; cat; trap 'echo caught; exit' INT; echo ready; read"#;
+    // Bash's own `read` would put off a signal that comes just before it blocks.
+    let program = r#"echo $TERM; read a; echo "[$a]"; cat
+        trap 'echo caught; exit' INT; (echo ready; exec cat)"#;
     let task = moodle.start(running(program, true));
     let (mut monitor, mut terminal) = task.terminal();
     terminal.until("xterm\r\n");
