@@ -213,7 +213,7 @@ fn parallel_threads(most: u64) -> usize {
 }
 
 /// Each thread's time on a core and in a run queue.
-pub fn counts() -> impl Iterator<Item = (PathBuf, Duration)> {
+fn counts() -> impl Iterator<Item = (PathBuf, Duration)> {
     all_threads().filter_map(|thread| {
         let time = counted(&File::open(thread.join("schedstat")).ok()?)?;
         Some((thread, time))

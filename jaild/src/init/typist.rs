@@ -10,15 +10,19 @@ use std::time::{Duration, Instant};
 use jaild::common::error::{Context, Result};
 use jaild::common::fsutil;
 use jaild_protocol::TypedInput;
+use nix::time::{ClockId, clock_getcpuclockid};
+use nix::unistd::Pid;
 use rustix::fs::{CWD, OFlags};
 use rustix::io::{Errno, ioctl_fionbio, ioctl_fionread, write};
 
 use crate::input_watch::{InputFile, LOOK_BUDGET, cpu_time, wait_of};
-use crate::{demand_watch, procfs};
+use crate::procfs;
 
 const STEP: &str = "type the job's input";
 /// The longest pause between looks, unless looking is costly.
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
+/// For this long after a piece, only the thread that read it is looked at.
+const NARROW_LOOKS: Duration = Duration::from_millis(1);
 /// For this many pieces, the job's other threads must be at rest too. That takes a look at them all.
 const CAREFUL_PIECES: u64 = 1000;
 /// How long a reader waits for other threads and for its own timers: for one piece, and in all.
@@ -114,6 +118,7 @@ impl Typist {
             return Ok(());
         };
         let (cpu_before, was_overdrawn) = (cpu_time(), self.spent > self.allowed);
+        let last_reader = self.reader.clone();
         let is_drained = ioctl_fionread(pipe).context(STEP)? == 0;
         let is_due = is_drained
             && (self.is_within_piece
@@ -129,7 +134,12 @@ impl Typist {
                 true => (now - self.written_at) / PAUSE_SHARE,
                 false => Duration::MAX,
             };
-            self.kept_waiting += (now - self.looked_at).min(most);
+            // Another thread, as in a pool or on gVisor, may have waited through all the narrow looks.
+            let unseen = match self.reader == last_reader {
+                true => Duration::ZERO,
+                false => (self.looked_at - self.written_at).min(NARROW_LOOKS),
+            };
+            self.kept_waiting += (now - self.looked_at + unseen).min(most);
             // A job that never rests would only use its CPU time up.
             if std::mem::take(&mut self.doubted) >= PATIENCE {
                 self.patience = Duration::ZERO;
@@ -148,8 +158,7 @@ impl Typist {
     /// The search for a reader ends when init's CPU time reaches `deadline`.
     fn is_waiting(&mut self, input: InputFile, deadline: Duration) -> bool {
         let wait = |thread: PathBuf| Some((wait_of(&thread, input)?, thread));
-        // The last reader is the only one to look at while it runs, unless that takes long.
-        let is_recent = self.written_at.elapsed() < Duration::from_millis(1);
+        let is_recent = self.written_at.elapsed() < NARROW_LOOKS;
         let found = match self.reader.clone().map(wait) {
             Some(None) if is_recent => None,
             last => last.flatten().or_else(|| {
@@ -229,18 +238,16 @@ impl GvisorClock {
 
 /// Whether no thread runs. They are seen one after another, so none may have run meanwhile either.
 fn is_at_rest() -> bool {
-    let counts =
-        || demand_watch::counts().take(MAX_THREADS).map(|(_, time)| time).sum::<Duration>();
     let is_busy = |thread| matches!(procfs::stat_field(thread, 3), Some('R' | 'D'));
-    let before = counts();
-    !procfs::all_threads().take(MAX_THREADS).any(is_busy) && counts() == before
+    let before = job_cpu_time();
+    !procfs::all_threads().take(MAX_THREADS).any(is_busy) && job_cpu_time() == before
 }
 
-/// Of the threads that are alive.
+/// Of the processes that are alive. One clock for each costs far less than a file for each thread.
 fn job_cpu_time() -> Duration {
-    let on_core = |thread: PathBuf| {
-        let counts = std::fs::read_to_string(thread.join("schedstat")).ok()?;
-        counts.split(' ').next()?.parse().ok().map(Duration::from_nanos)
+    let on_core = |process: PathBuf| {
+        let pid = Pid::from_raw(process.file_name()?.to_str()?.parse().ok()?);
+        clock_getcpuclockid(pid).and_then(ClockId::now).ok().map(Duration::from)
     };
-    procfs::all_threads().take(MAX_THREADS).filter_map(on_core).sum()
+    procfs::processes().into_iter().flatten().take(MAX_THREADS).filter_map(on_core).sum()
 }
