@@ -118,7 +118,7 @@ impl Typist {
             return Ok(());
         };
         let (cpu_before, was_overdrawn) = (cpu_time(), self.spent > self.allowed);
-        let last_reader = self.reader.clone();
+        let (last_reader, was_settling) = (self.reader.clone(), self.is_settling());
         let is_drained = ioctl_fionread(pipe).context(STEP)? == 0;
         let is_due = is_drained
             && (self.is_within_piece
@@ -128,7 +128,7 @@ impl Typist {
         self.spent += cpu_time().saturating_sub(cpu_before);
         self.allowed += (now - self.looked_at) / TIME_SHARE;
         let overdraft = self.spent.saturating_sub(self.allowed);
-        if has_typed {
+        if has_typed || self.is_settling() && !was_settling {
             // A job that is costly to look at is credited with no more than a usual pause.
             let most = match was_overdrawn || !overdraft.is_zero() {
                 true => (now - self.written_at) / PAUSE_SHARE,
@@ -140,6 +140,11 @@ impl Typist {
                 false => (self.looked_at - self.written_at).min(NARROW_LOOKS),
             };
             self.kept_waiting += (now - self.looked_at + unseen).min(most);
+        } else if was_settling && !was_overdrawn {
+            // Mostly it is gVisor's own timers that keep a job which waits from seeming at rest.
+            self.kept_waiting += now - started;
+        }
+        if has_typed {
             // A job that never rests would only use its CPU time up.
             if std::mem::take(&mut self.doubted) >= PATIENCE {
                 self.patience = Duration::ZERO;
@@ -179,6 +184,11 @@ impl Typist {
         }
         (self.gvisor.as_mut())
             .is_none_or(|clock| (is_careful || clock.has_settled()) && wait(reader).is_some())
+    }
+
+    /// Whether gVisor has seemed to wait for this piece, without being at rest.
+    fn is_settling(&self) -> bool {
+        self.gvisor.as_ref().is_some_and(|clock| clock.settling_from.is_some())
     }
 
     /// False while the job's stdout is full.
