@@ -17,6 +17,7 @@ mod gvisor {
     mod peek;
     pub mod runsc;
     pub mod trace;
+    pub mod waits;
     pub mod watch;
 }
 mod inotify;
@@ -39,7 +40,7 @@ mod typist;
 mod walk;
 mod workspace;
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::process::ExitCode;
 
 use jaild::common::channel::{self, Channel, Received};
@@ -57,7 +58,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::thread::CapabilitySet;
 
-use self::gvisor::watch::GuestWatch;
+use self::gvisor::watch::{GuestEnds, GuestWatch};
 use self::gvisor::{guest, launcher, runsc};
 use self::input_watch::InputFile;
 use self::job::JobHandover;
@@ -125,7 +126,7 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
         .transpose()?;
     let mut scratch = Scratch::mount(&sandbox)?;
     let guest = sandbox.gvisor.as_ref().map(|_| GuestWatch::prepare(&sandbox, &scratch));
-    let (guest, to_guest) = guest.transpose()?.unzip();
+    let (guest, guest_ends) = guest.transpose()?.unzip();
     let folders = folders::mount_all(&sandbox, &mut scratch, &handover.folders, passed)?;
     let workspace = (handover.folders.iter().any(|it| it.is_workspace() && it.is_passed))
         .then(|| Workspace::guard(sandbox.max_workspace_growth, handover.groups))
@@ -143,9 +144,9 @@ fn build(Received { message: handover, mut descriptors }: Received<Handover>) ->
     let cgroup_joins =
         job.identity.cgroup_joins.iter().map(OwnedFd::try_clone).collect::<std::io::Result<_>>();
     let mut kept = job.descriptors();
-    kept.extend(to_guest.as_ref().map(AsRawFd::as_raw_fd));
-    let job_process = || match sandbox.gvisor.as_ref().zip(to_guest) {
-        Some((config, to_guest)) => launcher::main(&sandbox, config, &folders, job, to_guest),
+    kept.extend(guest_ends.iter().flat_map(GuestEnds::descriptors));
+    let job_process = || match sandbox.gvisor.as_ref().zip(guest_ends) {
+        Some((config, ends)) => launcher::main(&sandbox, config, &folders, job, ends),
         None => job::main(&sandbox, &folders, job),
     };
     let job =

@@ -305,9 +305,9 @@ impl Init<'_> {
             }
             ToInit::TypeInput(typed, cpus) => {
                 let (file, pipe) = (descriptors.take()?, descriptors.take()?);
-                let (stdout, is_on_gvisor) =
-                    (self.jail.outputs[0].as_fd(), self.jail.guest.is_some());
-                self.typist = Some(Typist::new(typed, file, pipe, stdout, cpus, is_on_gvisor)?);
+                let waits = self.jail.guest.as_mut().and_then(|guest| guest.waits.take());
+                let stdout = self.jail.outputs[0].as_fd();
+                self.typist = Some(Typist::new(typed, file, pipe, stdout, cpus, waits)?);
                 Ok(())
             }
             ToInit::OpenTerminal => {

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use jaild::common::error::{Context, Result};
@@ -12,9 +12,10 @@ use jaild::common::fsutil;
 use jaild_protocol::TypedInput;
 use nix::time::{ClockId, clock_getcpuclockid};
 use nix::unistd::Pid;
-use rustix::fs::{CWD, OFlags};
+use rustix::fs::{CWD, OFlags, fstat, stat};
 use rustix::io::{Errno, ioctl_fionbio, ioctl_fionread, write};
 
+use crate::gvisor::waits::{SummaryFile, Waiting};
 use crate::input_watch::{InputFile, LOOK_BUDGET, cpu_time, wait_of};
 use crate::procfs;
 
@@ -24,12 +25,11 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 /// For this long after a piece, only the thread that read it is looked at.
 const NARROW_LOOKS: Duration = Duration::from_millis(1);
 /// For this many pieces, the job's other threads must be at rest too. That takes a look at them all.
+/// In a pipeline it holds for every piece, since a prompt is then printed after its reader waits.
 const CAREFUL_PIECES: u64 = 1000;
 /// How long a reader waits for other threads and for its own timers: for one piece, and in all.
 const PATIENCE: Duration = Duration::from_millis(250);
 const ALL_PATIENCE: Duration = Duration::from_secs(2);
-/// gVisor still seems to wait just after it has read a piece. That passes within this much CPU time.
-const SETTLING: Duration = Duration::from_millis(1);
 /// Of a job with more threads, only this many need be at rest.
 const MAX_THREADS: usize = 1024;
 /// Init's CPU time is charged to nobody, and a job can make a look costly. So typing is allowed
@@ -54,7 +54,10 @@ pub struct Typist {
     /// How long a reader has waited for this piece while the job was not at rest.
     doubted: Duration,
     patience: Duration,
-    gvisor: Option<GvisorClock>,
+    /// Whether a piece has waited in vain. More waits would only use the job's CPU time up.
+    never_rests: bool,
+    is_pipeline: bool,
+    gvisor: Option<Gvisor>,
     written_at: Instant,
     looked_at: Instant,
     next_look: Instant,
@@ -65,12 +68,13 @@ pub struct Typist {
     pub kept_waiting: Duration,
 }
 
-/// On gVisor, waits are timed by the job's CPU time, so that a busy host does not use them up.
-struct GvisorClock {
+/// On gVisor, the wait for rest is timed by the job's CPU time, so that a busy host does not use it up.
+struct Gvisor {
+    waits: SummaryFile,
+    /// How many waits had ended when the last piece was typed.
+    ended: Option<u32>,
     /// The job's CPU time at the last look that found it busy.
     worked: Duration,
-    /// Its CPU time when it first seemed to wait for this piece.
-    settling_from: Option<Duration>,
     /// The part of a core that one thread of the job may use.
     share: f64,
 }
@@ -82,7 +86,7 @@ impl Typist {
         pipe: OwnedFd,
         stdout: BorrowedFd,
         cpus: f64,
-        is_on_gvisor: bool,
+        waits_on_gvisor: Option<SummaryFile>,
     ) -> Result<Self> {
         ioctl_fionbio(&pipe, true).context(STEP)?;
         // Opened anew, since the job shares the flags of init's own descriptor.
@@ -98,7 +102,9 @@ impl Typist {
             reader: None,
             doubted: Duration::ZERO,
             patience: ALL_PATIENCE,
-            gvisor: is_on_gvisor.then(|| GvisorClock::new(cpus)),
+            never_rests: false,
+            is_pipeline: false,
+            gvisor: waits_on_gvisor.map(|waits| Gvisor::new(waits, cpus)),
             written_at: now,
             looked_at: now,
             next_look: now,
@@ -118,7 +124,7 @@ impl Typist {
             return Ok(());
         };
         let (cpu_before, was_overdrawn) = (cpu_time(), self.spent > self.allowed);
-        let (last_reader, was_settling) = (self.reader.clone(), self.is_settling());
+        let last_reader = self.reader.clone();
         let is_drained = ioctl_fionread(pipe).context(STEP)? == 0;
         let is_due = is_drained
             && (self.is_within_piece
@@ -128,7 +134,7 @@ impl Typist {
         self.spent += cpu_time().saturating_sub(cpu_before);
         self.allowed += (now - self.looked_at) / TIME_SHARE;
         let overdraft = self.spent.saturating_sub(self.allowed);
-        if has_typed || self.is_settling() && !was_settling {
+        if has_typed {
             // A job that is costly to look at is credited with no more than a usual pause.
             let most = match was_overdrawn || !overdraft.is_zero() {
                 true => (now - self.written_at) / PAUSE_SHARE,
@@ -140,17 +146,8 @@ impl Typist {
                 false => (self.looked_at - self.written_at).min(NARROW_LOOKS),
             };
             self.kept_waiting += (now - self.looked_at + unseen).min(most);
-        } else if was_settling && !was_overdrawn {
-            // Mostly it is gVisor's own timers that keep a job which waits from seeming at rest.
-            self.kept_waiting += now - started;
-        }
-        if has_typed {
-            // A job that never rests would only use its CPU time up.
-            if std::mem::take(&mut self.doubted) >= PATIENCE {
-                self.patience = Duration::ZERO;
-            }
+            self.never_rests |= std::mem::take(&mut self.doubted) >= PATIENCE;
             self.written_at = now;
-            self.gvisor.iter_mut().for_each(|clock| clock.settling_from = None);
         }
         // Looks that find nothing grow rare.
         let longest = LONGEST_PAUSE.max((now - started) * TIME_SHARE);
@@ -170,25 +167,39 @@ impl Typist {
                 procfs::all_threads().take_while(|_| cpu_time() < deadline).find_map(wait)
             }),
         };
-        let Some((has_timeout, reader)) = found else { return false };
+        let Some((mut has_timeout, reader)) = found else { return false };
         self.reader = Some(reader.clone());
+        let traced = self.gvisor.as_ref().map(Gvisor::waiting);
+        match traced {
+            Some(Waiting::No) => return false,
+            Some(Waiting::Unknown) if !is_at_rest() => return false,
+            Some(waiting) => has_timeout = waiting == Waiting::WithTimeout,
+            None => {}
+        }
+        let is_early = self.pieces < CAREFUL_PIECES && !self.patience.is_zero();
+        self.is_pipeline = self.is_pipeline || is_early && self.feeds_a_helper(&reader);
         let is_careful =
-            self.pieces < CAREFUL_PIECES && self.doubted < PATIENCE && !self.patience.is_zero();
+            (is_early || self.is_pipeline) && !self.never_rests && self.doubted < PATIENCE;
         if is_careful && (has_timeout || !is_at_rest()) {
             let waited = self.looked_at.elapsed();
             self.kept_waiting += waited.min(self.patience);
-            let waited = self.gvisor.as_mut().map_or(waited, |clock| clock.count(waited));
+            let gvisor = self.gvisor.as_mut().filter(|_| !has_timeout);
+            let waited = gvisor.map_or(waited, |gvisor| gvisor.count(waited));
             self.doubted += waited;
             self.patience = self.patience.saturating_sub(waited);
             return false;
         }
-        (self.gvisor.as_mut())
-            .is_none_or(|clock| (is_careful || clock.has_settled()) && wait(reader).is_some())
+        // The first sight of the reader may have been of its last wait.
+        (self.gvisor.as_ref())
+            .is_none_or(|it| wait(reader).is_some() && Some(it.waiting()) == traced)
     }
 
-    /// Whether gVisor has seemed to wait for this piece, without being at rest.
-    fn is_settling(&self) -> bool {
-        self.gvisor.as_ref().is_some_and(|clock| clock.settling_from.is_some())
+    fn feeds_a_helper(&self, reader: &Path) -> bool {
+        if let Some(gvisor) = &self.gvisor {
+            return gvisor.waits.read().is_some_and(|summary| summary.is_pipeline);
+        }
+        let outputs = stat(reader.join("fd/1")).ok().zip(fstat(&self.stdout).ok());
+        outputs.is_some_and(|(its, jobs)| (its.st_dev, its.st_ino) != (jobs.st_dev, jobs.st_ino))
     }
 
     /// False while the job's stdout is full.
@@ -201,6 +212,9 @@ impl Typist {
 
     /// Writes as much of a piece as fits, or ends the input. False if the job has filled the pipe itself.
     fn write_piece(&mut self) -> Result<bool> {
+        if let Some(gvisor) = &mut self.gvisor {
+            gvisor.ended = gvisor.waits.read().map(|summary| summary.ended);
+        }
         let (unit, rest) = (self.typed.unit, self.source.fill_buf().context(STEP)?);
         let piece = rest.chunk_by(|before, after| !unit.splits(*before, *after)).next();
         let written = match self.pipe.as_ref().zip(piece).map(|(pipe, piece)| write(pipe, piece)) {
@@ -226,9 +240,20 @@ impl Typist {
     }
 }
 
-impl GvisorClock {
-    fn new(cpus: f64) -> Self {
-        Self { worked: Duration::ZERO, settling_from: None, share: cpus.min(1.0) }
+impl Gvisor {
+    fn new(waits: SummaryFile, cpus: f64) -> Self {
+        Self { waits, ended: None, worked: Duration::ZERO, share: cpus.min(1.0) }
+    }
+
+    fn waiting(&self) -> Waiting {
+        // A launcher that is awake may be behind the job.
+        let is_current = procfs::stat_field(procfs::FIRST_PROCESS, 3) == Some('S');
+        match self.waits.read().filter(|it| is_current && it.waiting != Waiting::No) {
+            None => Waiting::No,
+            // The read that took the last piece may not have returned yet.
+            Some(summary) if self.ended == Some(summary.ended) => Waiting::Unknown,
+            Some(summary) => summary.waiting,
+        }
     }
 
     /// How much of a wait counts against the patience. A helper such as `cat` is slow to start there.
@@ -236,13 +261,6 @@ impl GvisorClock {
         let before = std::mem::replace(&mut self.worked, job_cpu_time());
         let work = self.worked.saturating_sub(before).min(waited);
         work.div_f64(self.share).max(waited / TIME_SHARE)
-    }
-
-    fn has_settled(&mut self) -> bool {
-        is_at_rest() || {
-            let worked = job_cpu_time();
-            worked.abs_diff(*self.settling_from.get_or_insert(worked)) >= SETTLING
-        }
     }
 }
 

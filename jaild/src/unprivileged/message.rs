@@ -195,6 +195,8 @@ pub struct Boot {
     pub pinned: Vec<usize>,
     /// A terminal's slave comes with it.
     pub has_terminal: bool,
+    /// gVisor then reports the job's waits too.
+    pub has_typed_input: bool,
 }
 
 /// The descriptor that comes with a [`Launch`].

@@ -156,48 +156,6 @@ input()";
 }
 
 #[test]
-fn each_of_many_typed_lines_waits_for_the_answer_to_the_last_and_costs_the_job_no_time() {
-    // As on gVisor, each line is awaited by another thread of the host than the last.
-    const TWO_READERS: &str = "
-import os, threading
-turns = threading.Semaphore(1), threading.Semaphore(0)
-def copy(own):
-    while turns[own].acquire() and os.write(1, os.read(0, 2)): turns[1 - own].release()
-    os._exit(0)
-threading.Thread(target=copy, args=[1]).start()
-copy(0)";
-    for (profile, argv, lines) in
-        [("gvisor", &["cat"][..], 4000), ("default", &["python3", "-c", TWO_READERS], 999)]
-    {
-        let input = "a\n".repeat(lines);
-        let job = json!({
-            "argv": argv,
-            "profile": profile,
-            "limits": {"wall_ms": scaled_ms(30_000), "cpu_ms": scaled_ms(30_000)},
-            "stdin_size": input.len(),
-            "typed_input": {"unit": "line", "sign": "|"},
-        });
-        let run = Daemon::shared().connect().submit(job).send('F', input).reply();
-        run.ok().prints("|a\n".repeat(lines) + "|");
-        let charged = run.number("wall_ms") - run.number("starved_ms");
-        let own = 3.0 * run.number("cpu_ms") + scaled_ms(300) as f64;
-        run.check(charged < own, "a wall clock that leaves out the waits for init");
-    }
-}
-
-#[test]
-fn on_a_part_of_a_core_typed_input_is_held_back_no_longer() {
-    let job = json!({
-        "argv": ["sh", "-c", "while :; do :; done & read line; echo $line"],
-        "profile": "gvisor",
-        "limits": {"wall_ms": scaled_ms(2000), "cpus": 0.1},
-        "stdin_size": 2,
-        "typed_input": {"unit": "line", "sign": "|"},
-    });
-    Daemon::shared().connect().submit(job).send('F', "a\n").reply().ok().prints("|a\n");
-}
-
-#[test]
 fn the_next_job_finds_a_gvisor_that_has_started_and_no_process_is_left() {
     let daemon = Daemon::start("slots = 1\nparked = 1");
     let kernels = || {

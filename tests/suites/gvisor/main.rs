@@ -3,6 +3,7 @@
 mod faults;
 mod jobs;
 mod required;
+mod typing;
 
 use jaild_tests::Job;
 

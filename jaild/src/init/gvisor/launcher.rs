@@ -28,7 +28,9 @@ use serde_json::{Value, json};
 use super::control::{self, Control};
 use super::guest::{AS_JOB, MAX_NESTING};
 use super::runsc::{CONTAINER, GOFERS, PROGRAM, Runsc, STEP, confirm_stubs};
-use super::trace::{self, Event};
+use super::trace::{Event, Syscall};
+use super::waits::{SummaryFile, Waits};
+use super::watch::GuestEnds;
 use crate::job::{self, JobHandover};
 use crate::loopback::{IPV4_PEER, SECOND_IPV6};
 
@@ -52,19 +54,19 @@ struct Sandbox {
 }
 
 enum Report {
-    /// Most make no event.
-    Made(Option<Event>),
+    /// None if it can't be read.
+    Made(Option<Syscall>),
     Awaited,
     Closed,
 }
 
-/// `folders` are the caller's. `to_guest` is init's channel to gVisor's pid 1.
+/// `folders` are the caller's.
 pub fn main(
     sandbox: &SandboxConfig,
     config: &GvisorConfig,
     folders: &PathRights,
     handover: JobHandover,
-    to_guest: OwnedFd,
+    GuestEnds { to_guest, waits }: GuestEnds,
 ) -> u8 {
     let JobHandover { channel, to_init, identity } = handover;
     let (channel, groups) = (Channel::from(OwnedFd::from(channel)), identity.groups);
@@ -94,7 +96,7 @@ pub fn main(
     // The supervisor learns of the job's `execve` when the last copy of this closes.
     drop(channel);
     let to_init = Channel::<Event, ()>::from(OwnedFd::from(to_init));
-    let Err(error) = started.watch(&to_init);
+    let Err(error) = started.watch(&to_init, &config.traced, &waits);
     let why = started.runsc.last_words().unwrap_or_else(|| error.hint("").to_string());
     if to_init.send(&Event::Failed(why), &[]).is_ok() {
         wait_to_be_killed(&to_init);
@@ -185,13 +187,23 @@ impl Sandbox {
     }
 
     /// Returns only where gVisor fails.
-    fn watch(&self, to_init: &Channel<Event, ()>) -> Result<Infallible> {
+    fn watch(
+        &self,
+        to_init: &Channel<Event, ()>,
+        traced: &[u32],
+        summary: &SummaryFile,
+    ) -> Result<Infallible> {
         const WATCH: &str = "watch gVisor";
         // The first calls are those that fenced the job in.
         let mut own_calls = 0..MAX_NESTING;
-        let mut tell = |event| match event {
-            Event::Call(_) if own_calls.next().is_some() => Ok(()),
-            event => to_init.send(&event, &[]).context("reach init"),
+        let mut waits = Waits::default();
+        let tell = |event| to_init.send(&event, &[]).context("reach init");
+        let mut note = |call: Syscall| {
+            waits.note(&call).map_or(Ok(()), |it| summary.write(it)).context("note a wait")?;
+            match call.event(traced) {
+                Some(Event::Call(_)) if own_calls.next().is_some() => Ok(()),
+                event => event.map_or(Ok(()), tell),
+            }
         };
         loop {
             let sources = [self.waiting.as_fd(), self.signals.as_fd(), self.runsc.reports.as_fd()];
@@ -204,15 +216,15 @@ impl Sandbox {
                 confirm_stubs()?;
                 // Or the job's other processes could go on making calls that nobody hears of.
                 self.runsc.kill_sentry()?;
-                while let Report::Made(event) = self.next_report()? {
-                    event.map_or(Ok(()), &mut tell)?;
+                while let Report::Made(call) = self.next_report()? {
+                    call.map_or(Ok(()), &mut note)?;
                 }
                 tell(Event::Ended(status))?;
                 wait_to_be_killed(to_init);
                 sys::exit(EXIT_REFUSED);
             }
             match self.next_report()? {
-                Report::Made(event) => event.map_or(Ok(()), &mut tell)?,
+                Report::Made(call) => call.map_or(Ok(()), &mut note)?,
                 Report::Closed => return Err(Error::explained("its kernel has ended")),
                 Report::Awaited => {}
             }
@@ -228,7 +240,7 @@ impl Sandbox {
         match read.context("hear from gVisor") {
             Err(error) if error.is(rustix::io::Errno::AGAIN) => Ok(Report::Awaited),
             Ok((0, _)) => Ok(Report::Closed),
-            other => other.map(|(length, _)| Report::Made(trace::event(&packet[..length]))),
+            other => other.map(|(length, _)| Report::Made(Syscall::of(&packet[..length]))),
         }
     }
 

@@ -43,7 +43,7 @@ pub struct Runsc {
     processes: [Child; 2],
     /// Gets a byte once the control server listens.
     ready: File,
-    /// Its reports, as [`trace::event`] reads them.
+    /// Its reports, as [`trace::Syscall::of`] reads them.
     pub reports: OwnedFd,
     /// What both processes print, which is nothing unless they fail.
     log: File,
@@ -89,7 +89,7 @@ impl Runsc {
         sentry.pass("mounts-fd", mounts);
         sentry.pass("controller-fd", control);
         sentry.pass("start-sync-fd", ready_writer);
-        sentry.pass("pod-init-config-fd", json_file(&trace::session(config))?);
+        sentry.pass("pod-init-config-fd", json_file(&trace::session(config, boot))?);
         sentry.pass("sink-fds", reporter);
         [to_init, null()?, null()?].into_iter().for_each(|file| sentry.pass("stdio-fds", file));
         let mut to_gofer = Vec::new();

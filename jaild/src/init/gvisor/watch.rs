@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use jaild::common::channel::{self, Channel};
@@ -12,6 +12,7 @@ use jaild::unprivileged::sandbox::{GUEST_FOLDER, SandboxConfig};
 use rustix::fs::{CWD, Mode, OFlags, fchmod, mkdirat, openat};
 
 use super::runsc::PROGRAM;
+use super::waits::SummaryFile;
 use crate::input_watch::{self, InputFile, InputState};
 use crate::scratch::Scratch;
 
@@ -26,6 +27,21 @@ pub struct GuestWatch {
     guest: Channel<(), bool>,
     question: Question,
     pause: Duration,
+    /// Until a typist takes it.
+    pub waits: Option<SummaryFile>,
+}
+
+/// What the launcher gets of it.
+pub struct GuestEnds {
+    /// Init's channel to gVisor's pid 1.
+    pub to_guest: OwnedFd,
+    pub waits: SummaryFile,
+}
+
+impl GuestEnds {
+    pub fn descriptors(&self) -> [RawFd; 2] {
+        [self.to_guest.as_raw_fd(), self.waits.0.as_raw_fd()]
+    }
 }
 
 enum Question {
@@ -36,9 +52,8 @@ enum Question {
 }
 
 impl GuestWatch {
-    /// Gives the jail a copy of this program, to run inside gVisor. Also returns the other end of
-    /// the channel to that.
-    pub fn prepare(sandbox: &SandboxConfig, scratch: &Scratch) -> Result<(Self, OwnedFd)> {
+    /// Gives the jail a copy of this program, to run inside gVisor.
+    pub fn prepare(sandbox: &SandboxConfig, scratch: &Scratch) -> Result<(Self, GuestEnds)> {
         scratch.uncap()?;
         let copy = || -> io::Result<_> {
             let (mode, flags) = (Mode::from_raw_mode(0o755), OFlags::CREATE | OFlags::WRONLY);
@@ -51,10 +66,17 @@ impl GuestWatch {
         copy().context("copy jaild-init for gVisor")?;
         let flags = mount_flags(sandbox.rights(GUEST_FOLDER));
         attach(clone_mount(&scratch.root, "guest", flags)?, CWD, GUEST_FOLDER)?;
-        let (ours, theirs) = channel::socket_pair()?;
-        let (guest, question) = (ours.into(), Question::DueAt(Instant::now()));
-        let pause = FIRST_PAUSE;
-        Ok((Self { is_out_of_pids: false, network_attempts: 0, guest, question, pause }, theirs))
+        let (guest, to_guest) = channel::socket_pair()?;
+        let [own_waits, waits] = SummaryFile::pair().context("make a file for the job's waits")?;
+        let watch = Self {
+            is_out_of_pids: false,
+            network_attempts: 0,
+            guest: guest.into(),
+            question: Question::DueAt(Instant::now()),
+            pause: FIRST_PAUSE,
+            waits: Some(own_waits),
+        };
+        Ok((watch, GuestEnds { to_guest, waits }))
     }
 
     /// As [`input_watch::look`]. gVisor watches the input on the host only while the job waits for it,

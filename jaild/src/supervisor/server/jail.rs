@@ -180,12 +180,19 @@ impl Jail {
         limits: &Limits,
         pinned: &[usize],
         terminal: Option<BorrowedFd<'_>>,
+        has_typed_input: bool,
     ) -> Result<()> {
         if self.gvisor.as_ref().is_none_or(|gvisor| gvisor.is_started) {
             return Ok(());
         }
         let Setup { cores, memory, .. } = self.setup(limits);
-        let boot = Boot { cores, memory, pinned: pinned.into(), has_terminal: terminal.is_some() };
+        let boot = Boot {
+            cores,
+            memory,
+            pinned: pinned.into(),
+            has_terminal: terminal.is_some(),
+            has_typed_input,
+        };
         self.limit_cgroup(&Limits { cpus: limits.cpus.max(1.0), ..*limits })?;
         self.init.is_idle = false;
         self.gvisor.get_or_insert_default().start(&self.job, &boot, terminal).await?;

@@ -255,7 +255,8 @@ impl Session<'_> {
         let pinned = settings.pin_cores.then(|| daemon.cores.pin(plan.limits.cpus.ceil() as usize));
         plan.launch.cores.extend(pinned.iter().flat_map(|pinned| &pinned.cores));
         let terminal = own_input.as_ref().filter(|_| plan.launch.fd == LaunchFd::Terminal);
-        let starting = jail.start_gvisor(&limits, &plan.launch.cores, terminal.map(OwnedFd::as_fd));
+        let (terminal, is_typed) = (terminal.map(OwnedFd::as_fd), plan.typed_input.is_some());
+        let starting = jail.start_gvisor(&limits, &plan.launch.cores, terminal, is_typed);
         let Some(started) = io.run_unless_cancelled(starting).await? else { return cancelled() };
         started?;
         let queue_ms = verdict::milliseconds(arrived.elapsed());

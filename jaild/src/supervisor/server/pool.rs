@@ -46,8 +46,15 @@ struct Kind {
     runtime: Option<Launch>,
     /// What the runtime has imported ahead.
     modules: Modules,
-    /// The cores and the memory of a gVisor that has started ahead.
-    gvisor: Option<(u64, u64)>,
+    gvisor: Option<GvisorKind>,
+}
+
+/// What is fixed in a gVisor that has started ahead.
+#[derive(Clone, Copy, PartialEq)]
+struct GvisorKind {
+    cores: u64,
+    memory: u64,
+    has_typed_input: bool,
 }
 
 /// The oldest first.
@@ -64,8 +71,11 @@ struct Parked {
 
 impl Kind {
     fn cold(plan: &Plan) -> Self {
-        let size = (plan.limits.cpus.ceil() as u64, plan.limits.memory);
-        let gvisor = plan.starts_gvisor_ahead.then_some(size);
+        let gvisor = plan.starts_gvisor_ahead.then_some(GvisorKind {
+            cores: plan.limits.cpus.ceil() as u64,
+            memory: plan.limits.memory,
+            has_typed_input: plan.typed_input.is_some(),
+        });
         Self { spec: plan.spec.clone(), runtime: None, modules: Modules::new(), gvisor }
     }
 }
@@ -286,13 +296,14 @@ impl Pool {
         let snapshot = self.snapshots.best_for(plan).map(|(_, snapshot)| snapshot);
         let (_is_wanted, given_up) = oneshot::channel();
         let starts_gvisor = kind.gvisor.is_some();
+        let is_typed = kind.gvisor.is_some_and(|gvisor| gvisor.has_typed_input);
         let jail = spawn_local(async move {
             let (mut jail, fds) = built.await?;
             if runtime.is_some() || starts_gvisor {
                 let start = async {
                     match &runtime {
                         Some(launch) => jail.start_runtime(&fds, launch, snapshot).await,
-                        None => jail.start_gvisor(&limits, &[], None).await,
+                        None => jail.start_gvisor(&limits, &[], None, is_typed).await,
                     }
                 };
                 tokio::select! {

@@ -1,0 +1,128 @@
+//! How a job on gVisor waits for typed input.
+//!
+//! The host shows only that gVisor watches the input. That also holds just after a read, and all the
+//! while that the input is in an epoll set, and it hides time-outs. So the launcher follows the job's
+//! waits in gVisor's trace, and keeps a summary in a file that init reads.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use super::trace::Syscall;
+use crate::input_watch::{ThreadState, state_in_call};
+
+/// The calls whose start and end are followed. Not every architecture has them all.
+pub const CALLS: &str = "read readv preadv2 splice tee poll ppoll select pselect6 \
+    epoll_ctl epoll_wait epoll_pwait epoll_pwait2";
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Waiting {
+    /// The trace does not tell, so the job waits only if it is at rest.
+    #[default]
+    Unknown,
+    /// An event loop has the input, and is doing something else.
+    No,
+    WithTimeout,
+    Yes,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Summary {
+    pub waiting: Waiting,
+    /// How many waits have ended.
+    pub ended: u32,
+    /// Whether two threads have read their descriptor 0 at once.
+    pub is_pipeline: bool,
+}
+
+/// Init and the launcher each hold it. A launcher that is taken over can only mistime the job's input.
+pub struct SummaryFile(pub File);
+
+impl SummaryFile {
+    pub fn pair() -> io::Result<[Self; 2]> {
+        let file = Self(memfd_create("waits", MemfdFlags::CLOEXEC)?.into());
+        file.write(Summary::default())?;
+        Ok([Self(file.0.try_clone()?), file])
+    }
+
+    pub fn write(&self, Summary { waiting, ended, is_pipeline }: Summary) -> io::Result<()> {
+        let [a, b, c, d] = ended.to_ne_bytes();
+        self.0.write_all_at(&[waiting as u8, is_pipeline.into(), a, b, c, d], 0)
+    }
+
+    pub fn read(&self) -> Option<Summary> {
+        let mut bytes = [0; 6];
+        self.0.read_exact_at(&mut bytes, 0).ok()?;
+        let [waiting, is_pipeline, ended @ ..] = bytes;
+        let all = [Waiting::Unknown, Waiting::No, Waiting::WithTimeout, Waiting::Yes];
+        Some(Summary {
+            waiting: *all.get(usize::from(waiting))?,
+            ended: u32::from_ne_bytes(ended),
+            is_pipeline: is_pipeline != 0,
+        })
+    }
+}
+
+/// The waits that are under way. The trace names descriptors only by number, so any read may be of the input.
+#[derive(Default)]
+pub struct Waits {
+    by_thread: HashMap<i32, Wait>,
+    /// The epoll set that descriptor 0 was last added to.
+    epoll: Option<u32>,
+    /// Whether that set is waited for under the same number.
+    has_event_loop: bool,
+    ended: u32,
+    is_pipeline: bool,
+}
+
+struct Wait {
+    reads_stdin: bool,
+    epoll: Option<u32>,
+    has_timeout: bool,
+}
+
+impl Waits {
+    /// Returns the summary, if this is one of [`CALLS`].
+    pub fn note(&mut self, call: &Syscall) -> Option<Summary> {
+        let name = call.name().filter(|name| CALLS.split(' ').any(|it| it == *name))?;
+        let thread = call.context.as_ref()?.thread;
+        let args @ [first, second, third, fourth, _] = call.args();
+        if name == "epoll_ctl" {
+            if call.errno() == Some(0) && third as i32 == libc::STDIN_FILENO {
+                let epoll = (second as i32 != libc::EPOLL_CTL_DEL).then_some(first as u32);
+                self.has_event_loop &= std::mem::replace(&mut self.epoll, epoll) == epoll;
+            }
+        } else if call.errno().is_some() {
+            self.ended = self.ended.wrapping_add(self.by_thread.remove(&thread).is_some().into());
+        } else {
+            let state = state_in_call(call.number as usize, args, |_| true);
+            let has_timeout = state != Some(ThreadState::Reading);
+            let epoll = name.starts_with("epoll").then_some(first as u32);
+            self.has_event_loop |= epoll.is_some() && epoll == self.epoll;
+            let only_polls = epoll.is_some() && has_timeout && fourth as i32 == 0;
+            let reads_stdin = name == "read" && first as i32 == libc::STDIN_FILENO;
+            self.is_pipeline |= reads_stdin && self.by_thread.values().any(|it| it.reads_stdin);
+            if !only_polls {
+                self.by_thread.insert(thread, Wait { reads_stdin, epoll, has_timeout });
+            }
+        }
+        Some(Summary { waiting: self.waiting(), ended: self.ended, is_pipeline: self.is_pipeline })
+    }
+
+    fn waiting(&self) -> Waiting {
+        let waits_for = |epoll| {
+            let waits = self.by_thread.values().filter(|wait| wait.epoll == epoll);
+            let all_time_out = waits.map(|wait| wait.has_timeout).min()?;
+            Some(if all_time_out { Waiting::WithTimeout } else { Waiting::Yes })
+        };
+        match (self.has_event_loop, waits_for(None)) {
+            (false, plain) => plain.unwrap_or(Waiting::Unknown),
+            (true, None) => waits_for(self.epoll).unwrap_or(Waiting::No),
+            // That is the loop's own read, or the loop is over.
+            (true, Some(_)) => waits_for(self.epoll).unwrap_or(Waiting::Unknown),
+        }
+    }
+}
