@@ -26,16 +26,16 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 const NARROW_LOOKS: Duration = Duration::from_millis(1);
 /// For this many pieces, the job's other threads must be at rest too. That takes a look at them all.
 /// In a pipeline it holds for every piece, since a prompt is then printed after its reader waits.
-const CAREFUL_PIECES: u64 = 1000;
-/// How long a reader waits for other threads and for its own timers: for one piece, and in all.
+const EARLY_PIECES: u64 = 1000;
+/// How long a reader waits for other threads, and again for its own timers: for one piece, and in all.
 const PATIENCE: Duration = Duration::from_millis(250);
 const ALL_PATIENCE: Duration = Duration::from_secs(2);
 /// Of a job with more threads, only this many need be at rest.
 const MAX_THREADS: usize = 1024;
 /// Init's CPU time is charged to nobody, and a job can make a look costly. So typing is allowed
-/// this much at first, for each careful piece and each later one, and one part in so many of real time.
+/// this much at first, for each early piece and each later one, and one part in so many of real time.
 const FIRST_ALLOWANCE: Duration = Duration::from_millis(250);
-const CAREFUL_ALLOWANCE: Duration = Duration::from_millis(5);
+const EARLY_ALLOWANCE: Duration = Duration::from_millis(5);
 const PIECE_ALLOWANCE: Duration = Duration::from_micros(500);
 const TIME_SHARE: u32 = 20;
 /// A pause is at most one part in this many of the time since the last piece.
@@ -51,11 +51,11 @@ pub struct Typist {
     pieces: u64,
     /// The thread that waited last, which mostly is the next to wait.
     reader: Option<PathBuf>,
-    /// How long a reader has waited for this piece while the job was not at rest.
-    doubted: Duration,
+    /// The reader's wait has a time-out, after which it may print more.
+    timer: Doubt,
+    /// Another thread runs, which may print the prompt.
+    unrest: Doubt,
     patience: Duration,
-    /// Whether a piece has waited in vain. More waits would only use the job's CPU time up.
-    never_rests: bool,
     is_pipeline: bool,
     gvisor: Option<Gvisor>,
     written_at: Instant,
@@ -66,6 +66,15 @@ pub struct Typist {
     allowed: Duration,
     /// How long the job may have waited for init, as far as that is not its own doing.
     pub kept_waiting: Duration,
+}
+
+/// A reason to hold a piece back from a job that waits for it.
+#[derive(Default)]
+struct Doubt {
+    /// For the next piece.
+    waited: Duration,
+    /// Whether a piece has waited in vain. More waits would only use the job's CPU time up.
+    never_ends: bool,
 }
 
 /// On gVisor, the wait for rest is timed by the job's CPU time, so that a busy host does not use it up.
@@ -100,9 +109,9 @@ impl Typist {
             is_within_piece: false,
             pieces: 0,
             reader: None,
-            doubted: Duration::ZERO,
+            timer: Doubt::default(),
+            unrest: Doubt::default(),
             patience: ALL_PATIENCE,
-            never_rests: false,
             is_pipeline: false,
             gvisor: waits_on_gvisor.map(|waits| Gvisor::new(waits, cpus)),
             written_at: now,
@@ -146,7 +155,8 @@ impl Typist {
                 false => (self.looked_at - self.written_at).min(NARROW_LOOKS),
             };
             self.kept_waiting += (now - self.looked_at + unseen).min(most);
-            self.never_rests |= std::mem::take(&mut self.doubted) >= PATIENCE;
+            self.timer.settle();
+            self.unrest.settle();
             self.written_at = now;
         }
         // Looks that find nothing grow rare.
@@ -176,22 +186,31 @@ impl Typist {
             Some(waiting) => has_timeout = waiting == Waiting::WithTimeout,
             None => {}
         }
-        let is_early = self.pieces < CAREFUL_PIECES && !self.patience.is_zero();
+        let is_early = self.pieces < EARLY_PIECES && !self.patience.is_zero();
         self.is_pipeline = self.is_pipeline || is_early && self.feeds_a_helper(&reader);
-        let is_careful =
-            (is_early || self.is_pipeline) && !self.never_rests && self.doubted < PATIENCE;
-        if is_careful && (has_timeout || !is_at_rest()) {
-            let waited = self.looked_at.elapsed();
-            self.kept_waiting += waited.min(self.patience);
-            let gvisor = self.gvisor.as_mut().filter(|_| !has_timeout);
-            let waited = gvisor.map_or(waited, |gvisor| gvisor.count(waited));
-            self.doubted += waited;
-            self.patience = self.patience.saturating_sub(waited);
+        if (is_early || self.is_pipeline) && self.holds_back(has_timeout) {
             return false;
         }
         // The first sight of the reader may have been of its last wait.
         (self.gvisor.as_ref())
             .is_none_or(|it| wait(reader).is_some() && Some(it.waiting()) == traced)
+    }
+
+    /// Whether the job may yet print a prompt. If so, this takes from the patience.
+    fn holds_back(&mut self, has_timeout: bool) -> bool {
+        let (doubt, gvisor) = if has_timeout && self.timer.is_open() {
+            (&mut self.timer, None)
+        } else if self.unrest.is_open() && !is_at_rest() {
+            (&mut self.unrest, self.gvisor.as_mut())
+        } else {
+            return false;
+        };
+        let waited = self.looked_at.elapsed();
+        self.kept_waiting += waited.min(self.patience);
+        let waited = gvisor.map_or(waited, |gvisor| gvisor.count(waited));
+        doubt.waited += waited;
+        self.patience = self.patience.saturating_sub(waited);
+        true
     }
 
     fn feeds_a_helper(&self, reader: &Path) -> bool {
@@ -233,10 +252,20 @@ impl Typist {
         self.source.consume(written);
         let next = self.source.fill_buf().context(STEP)?.first();
         self.is_within_piece = next.is_some_and(|next| !unit.splits(last, *next));
-        let was_careful = self.pieces < CAREFUL_PIECES || self.gvisor.is_some();
-        self.allowed += if was_careful { CAREFUL_ALLOWANCE } else { PIECE_ALLOWANCE };
+        let was_costly = self.pieces < EARLY_PIECES || self.is_pipeline || self.gvisor.is_some();
+        self.allowed += if was_costly { EARLY_ALLOWANCE } else { PIECE_ALLOWANCE };
         self.pieces += 1;
         Ok(true)
+    }
+}
+
+impl Doubt {
+    fn is_open(&self) -> bool {
+        !self.never_ends && self.waited < PATIENCE
+    }
+
+    fn settle(&mut self) {
+        self.never_ends |= std::mem::take(&mut self.waited) >= PATIENCE;
     }
 }
 

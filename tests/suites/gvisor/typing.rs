@@ -63,6 +63,27 @@ for _ in range(2): print(input('?'))";
 }
 
 #[test]
+fn a_second_epoll_set_does_not_hide_the_event_loop() {
+    let script = "import os, select, time
+loop, other = select.epoll(), select.epoll()
+loop.register(0)
+for _ in range(2):
+    os.write(1, b'?'); loop.poll(); os.write(1, os.read(0, 2))
+    other.register(0); other.unregister(0); time.sleep(0.4)";
+    prompts_before_each_line(Daemon::shared(), &["python3", "-c", script], 2);
+}
+
+#[test]
+fn a_reader_that_always_has_a_timeout_still_waits_for_its_pipeline() {
+    let reader = "import os, select
+for _ in range(4): os.write(1, b'?'); select.select([0], [], [], 99); os.write(1, os.read(0, 2))";
+    let slow_cat = "import os
+while data := os.read(0, 99): sum(range(300_000)); os.write(1, data)";
+    let argv = ["sh", "-c", r#"python3 -Sc "$0" | python3 -Sc "$1""#, reader, slow_cat];
+    prompts_before_each_line(Daemon::shared(), &argv, 4);
+}
+
+#[test]
 fn a_long_input_moves_no_prompt_on_a_busy_host() {
     let host = BusyHost::start("", 1);
     let pipeline = "for _ in $(seq $LINES); do printf ?; read line; echo $line; done | cat";

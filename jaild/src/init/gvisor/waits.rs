@@ -32,7 +32,7 @@ pub enum Waiting {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Summary {
     pub waiting: Waiting,
-    /// How many waits have ended.
+    /// How many waits have ended that may have taken input.
     pub ended: u32,
     /// Whether two threads have read their descriptor 0 at once.
     pub is_pipeline: bool,
@@ -70,10 +70,10 @@ impl SummaryFile {
 #[derive(Default)]
 pub struct Waits {
     by_thread: HashMap<i32, Wait>,
-    /// The epoll set that descriptor 0 was last added to.
-    epoll: Option<u32>,
-    /// Whether that set is waited for under the same number.
-    has_event_loop: bool,
+    /// The epoll sets that hold descriptor 0, and whether each has been waited for under that number.
+    epolls: HashMap<u32, bool>,
+    /// Once the job has read descriptor 0, the end of another wait says nothing of the input.
+    has_read_stdin: bool,
     ended: u32,
     is_pipeline: bool,
 }
@@ -92,18 +92,25 @@ impl Waits {
         let args @ [first, second, third, fourth, _] = call.args();
         if name == "epoll_ctl" {
             if call.errno() == Some(0) && third as i32 == libc::STDIN_FILENO {
-                let epoll = (second as i32 != libc::EPOLL_CTL_DEL).then_some(first as u32);
-                self.has_event_loop &= std::mem::replace(&mut self.epoll, epoll) == epoll;
+                match second as i32 {
+                    libc::EPOLL_CTL_DEL => _ = self.epolls.remove(&(first as u32)),
+                    _ => _ = self.epolls.entry(first as u32).or_default(),
+                }
             }
         } else if call.errno().is_some() {
-            self.ended = self.ended.wrapping_add(self.by_thread.remove(&thread).is_some().into());
+            let wait = self.by_thread.remove(&thread);
+            let took_input = wait.is_some_and(|it| it.reads_stdin || !self.has_read_stdin);
+            self.ended = self.ended.wrapping_add(took_input.into());
         } else {
             let state = state_in_call(call.number as usize, args, |_| true);
             let has_timeout = state != Some(ThreadState::Reading);
             let epoll = name.starts_with("epoll").then_some(first as u32);
-            self.has_event_loop |= epoll.is_some() && epoll == self.epoll;
+            if let Some(is_waited_for) = epoll.and_then(|it| self.epolls.get_mut(&it)) {
+                *is_waited_for = true;
+            }
             let only_polls = epoll.is_some() && has_timeout && fourth as i32 == 0;
             let reads_stdin = name == "read" && first as i32 == libc::STDIN_FILENO;
+            self.has_read_stdin |= reads_stdin;
             self.is_pipeline |= reads_stdin && self.by_thread.values().any(|it| it.reads_stdin);
             if !only_polls {
                 self.by_thread.insert(thread, Wait { reads_stdin, epoll, has_timeout });
@@ -113,16 +120,18 @@ impl Waits {
     }
 
     fn waiting(&self) -> Waiting {
-        let waits_for = |epoll| {
-            let waits = self.by_thread.values().filter(|wait| wait.epoll == epoll);
+        let among = |is_meant: &dyn Fn(Option<u32>) -> bool| {
+            let waits = self.by_thread.values().filter(|wait| is_meant(wait.epoll));
             let all_time_out = waits.map(|wait| wait.has_timeout).min()?;
             Some(if all_time_out { Waiting::WithTimeout } else { Waiting::Yes })
         };
-        match (self.has_event_loop, waits_for(None)) {
+        let in_loop = among(&|epoll| epoll.is_some_and(|it| self.epolls.contains_key(&it)));
+        let has_event_loop = self.epolls.values().any(|is_waited_for| *is_waited_for);
+        match (has_event_loop, among(&|epoll| epoll.is_none())) {
             (false, plain) => plain.unwrap_or(Waiting::Unknown),
-            (true, None) => waits_for(self.epoll).unwrap_or(Waiting::No),
+            (true, None) => in_loop.unwrap_or(Waiting::No),
             // That is the loop's own read, or the loop is over.
-            (true, Some(_)) => waits_for(self.epoll).unwrap_or(Waiting::Unknown),
+            (true, Some(_)) => in_loop.unwrap_or(Waiting::Unknown),
         }
     }
 }
