@@ -8,14 +8,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use syscalls::Sysno;
 
-use super::waits;
-
 /// The calls whose failure is reported. Not every architecture has them all.
 const STARTS_TASK: [&str; 3] = ["clone", "fork", "vfork"];
 const CONNECT: &str = "connect";
 const QUEUES: [&str; 3] = ["mq_timedsend", "mq_timedreceive", "mq_notify"];
 /// An old gVisor fails it with the flag that `ls` and `stat` pass.
 const STATX: &str = "statx";
+/// The calls whose start and end are reported for typed input. Not every architecture has them all.
+pub const WAITS: &str = "read readv preadv2 splice tee poll ppoll select pselect6 \
+    epoll_ctl epoll_wait epoll_pwait epoll_pwait2";
 
 /// The launcher to init. A job that has taken gVisor over can forge any of these.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +73,7 @@ pub fn session(config: &GvisorConfig, boot: &Boot) -> Value {
     let number = |name: &str| name.parse::<Sysno>().ok().map(|syscall| syscall.id() as u32);
     let failing = STARTS_TASK.into_iter().chain(QUEUES).chain([CONNECT]);
     let failing = failing.chain((!config.is_recent).then_some(STATX));
-    let waits = waits::CALLS.split(' ').filter(|_| boot.has_typed_input).filter_map(number);
+    let waits = WAITS.split(' ').filter(|_| boot.has_typed_input).filter_map(number);
     let points: Vec<_> = (config.traced.iter().map(|number| point(*number, "enter", &[])))
         .chain(failing.filter_map(number).map(|number| point(number, "exit", &[])))
         .chain(waits.flat_map(|it| ["enter", "exit"].map(|when| point(it, when, &["thread_id"]))))

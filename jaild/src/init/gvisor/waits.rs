@@ -11,12 +11,8 @@ use std::os::unix::fs::FileExt;
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
-use super::trace::Syscall;
+use super::trace::{Syscall, WAITS};
 use crate::input_watch::{ThreadState, state_in_call};
-
-/// The calls whose start and end are followed. Not every architecture has them all.
-pub const CALLS: &str = "read readv preadv2 splice tee poll ppoll select pselect6 \
-    epoll_ctl epoll_wait epoll_pwait epoll_pwait2";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Waiting {
@@ -85,9 +81,9 @@ struct Wait {
 }
 
 impl Waits {
-    /// Returns the summary, if this is one of [`CALLS`].
+    /// Returns the summary, if this is one of [`WAITS`].
     pub fn note(&mut self, call: &Syscall) -> Option<Summary> {
-        let name = call.name().filter(|name| CALLS.split(' ').any(|it| it == *name))?;
+        let name = call.name().filter(|name| WAITS.split(' ').any(|it| it == *name))?;
         let thread = call.context.as_ref()?.thread;
         let args @ [first, second, third, fourth, _] = call.args();
         if name == "epoll_ctl" {
