@@ -20,6 +20,9 @@ use super::procfs;
 /// Init's CPU time for one look. An ordinary one takes under a millisecond.
 pub const LOOK_BUDGET: Duration = Duration::from_millis(100);
 
+/// A reader's time-out is worth waiting for if it is shorter than this.
+pub const SHORT_TIMEOUT: Duration = Duration::from_millis(250);
+
 /// Of a longer list in `poll` or `select`, the rest is not looked at.
 const MAX_DESCRIPTORS: u64 = 64;
 
@@ -56,9 +59,36 @@ pub enum ThreadState {
     Sleeping,
     WaitingWithTimeout {
         is_reading: bool,
+        timeout: Timeout,
     },
     /// Only another thread or process can wake it.
     Blocked,
+}
+
+/// As a call takes it: a number, or an address in the caller's memory.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Timeout {
+    Millis(u64),
+    Timespec(u64),
+    Timeval(u64),
+}
+
+impl Timeout {
+    /// One that can't be read from this thread's memory counts as short.
+    pub fn is_short(self, thread: Option<&Path>) -> bool {
+        let at = |address, fraction: fn(u64) -> Duration| {
+            let bytes = memory(thread?, address, 16)?;
+            let [seconds, rest] = [bytes.first_chunk()?, bytes.last_chunk()?];
+            let seconds = Duration::from_secs(u64::from_ne_bytes(*seconds));
+            Some(seconds.saturating_add(fraction(u64::from_ne_bytes(*rest))))
+        };
+        let length = match self {
+            Self::Millis(millis) => Some(Duration::from_millis(millis)),
+            Self::Timespec(address) => at(address, Duration::from_nanos),
+            Self::Timeval(address) => at(address, Duration::from_micros),
+        };
+        length.is_none_or(|length| length < SHORT_TIMEOUT)
+    }
 }
 
 pub enum InputState {
@@ -84,7 +114,7 @@ pub fn find_reader(input: InputFile, even_with_timeout: bool) -> InputState {
     for thread in procfs::all_threads() {
         match thread_state(&thread, input) {
             Some(ThreadState::Reading) => return InputState::Waiting,
-            Some(ThreadState::WaitingWithTimeout { is_reading: true }) if even_with_timeout => {
+            Some(ThreadState::WaitingWithTimeout { is_reading: true, .. }) if even_with_timeout => {
                 return InputState::Waiting;
             }
             _ if cpu_time() > deadline => return InputState::TooCostly,
@@ -94,11 +124,13 @@ pub fn find_reader(input: InputFile, even_with_timeout: bool) -> InputState {
     InputState::NotWaiting
 }
 
-/// Whether this thread waits for the input, and if so, whether with a time-out.
+/// Whether this thread waits for the input, and if so, whether with a short time-out.
 pub fn wait_of(thread: &Path, input: InputFile) -> Option<bool> {
     match thread_state(thread, input)? {
         ThreadState::Reading => Some(false),
-        ThreadState::WaitingWithTimeout { is_reading: true } => Some(true),
+        ThreadState::WaitingWithTimeout { is_reading: true, timeout } => {
+            Some(timeout.is_short(Some(thread)))
+        }
         _ => None,
     }
 }
@@ -158,23 +190,17 @@ fn thread_state(thread: &Path, input: InputFile) -> Option<ThreadState> {
         fs::metadata(thread.join(format!("fd/{}", fd as i32)))
             .is_ok_and(|file| input.is(&file, thread))
     };
-    let memory = |address: u64, length: u64| {
-        let mut bytes = vec![0; length as usize];
-        fs::File::open(thread.join("mem"))
-            .and_then(|memory| memory.read_exact_at(&mut bytes, address))
-            .ok()
-            .map(|()| bytes)
-    };
     let polls_input = || {
-        let entries = memory(first, second.min(MAX_DESCRIPTORS) * 8).unwrap_or_default();
+        let entries = memory(thread, first, second.min(MAX_DESCRIPTORS) * 8).unwrap_or_default();
         entries.chunks_exact(8).any(|entry| {
             i16::from_ne_bytes([entry[4], entry[5]]) & libc::POLLIN != 0
                 && is_input(u32::from_ne_bytes([entry[0], entry[1], entry[2], entry[3]]).into())
         })
     };
     let selects_input = || {
-        let bits =
-            memory(second, 8).and_then(|bytes| bytes.try_into().ok()).map_or(0, u64::from_ne_bytes);
+        let bits = memory(thread, second, 8)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map_or(0, u64::from_ne_bytes);
         (0..first.min(MAX_DESCRIPTORS)).any(|fd| bits & (1 << fd) != 0 && is_input(fd))
     };
     state_in_call(number, [first, second, third, fourth, fifth], |wait| match wait {
@@ -183,6 +209,12 @@ fn thread_state(thread: &Path, input: InputFile) -> Option<ThreadState> {
         Wait::Select => selects_input(),
         Wait::Epoll => watches_input(thread, first, input),
     })
+}
+
+fn memory(thread: &Path, address: u64, length: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; length as usize];
+    fs::File::open(thread.join("mem")).ok()?.read_exact_at(&mut bytes, address).ok()?;
+    Some(bytes)
 }
 
 /// The ways in which a thread can wait for a descriptor.
@@ -199,22 +231,25 @@ pub fn state_in_call(
     [_, _, third, fourth, fifth]: [u64; 5],
     is_input: impl Fn(Wait) -> bool,
 ) -> Option<ThreadState> {
-    let (has_timeout, is_reading) = match Sysno::new(number)?.name() {
-        "read" | "readv" | "preadv2" | "splice" | "tee" => (false, is_input(Wait::Read)),
+    let millis = |arg: u64| u64::try_from(arg as i32).ok().map(Timeout::Millis);
+    let timespec = |address| (address != 0).then_some(Timeout::Timespec(address));
+    let (timeout, is_reading) = match Sysno::new(number)?.name() {
+        "read" | "readv" | "preadv2" | "splice" | "tee" => (None, is_input(Wait::Read)),
         "nanosleep" | "clock_nanosleep" | "restart_syscall" => return Some(ThreadState::Sleeping),
-        "poll" => (third as i32 >= 0, is_input(Wait::Poll)),
-        "ppoll" => (third != 0, is_input(Wait::Poll)),
-        "select" | "pselect6" => (fifth != 0, is_input(Wait::Select)),
-        "epoll_wait" | "epoll_pwait" => (fourth as i32 >= 0, is_input(Wait::Epoll)),
-        "epoll_pwait2" => (fourth != 0, is_input(Wait::Epoll)),
-        "futex" | "semtimedop" => (fourth != 0, false),
-        "rt_sigtimedwait" => (third != 0, false),
-        _ => (false, false),
+        "poll" => (millis(third), is_input(Wait::Poll)),
+        "ppoll" => (timespec(third), is_input(Wait::Poll)),
+        "select" => ((fifth != 0).then_some(Timeout::Timeval(fifth)), is_input(Wait::Select)),
+        "pselect6" => (timespec(fifth), is_input(Wait::Select)),
+        "epoll_wait" | "epoll_pwait" => (millis(fourth), is_input(Wait::Epoll)),
+        "epoll_pwait2" => (timespec(fourth), is_input(Wait::Epoll)),
+        "futex" | "semtimedop" => (timespec(fourth), false),
+        "rt_sigtimedwait" => (timespec(third), false),
+        _ => (None, false),
     };
-    Some(match (has_timeout, is_reading) {
-        (true, _) => ThreadState::WaitingWithTimeout { is_reading },
-        (false, true) => ThreadState::Reading,
-        (false, false) => ThreadState::Blocked,
+    Some(match (timeout, is_reading) {
+        (Some(timeout), _) => ThreadState::WaitingWithTimeout { is_reading, timeout },
+        (None, true) => ThreadState::Reading,
+        (None, false) => ThreadState::Blocked,
     })
 }
 

@@ -16,7 +16,7 @@ use rustix::fs::{CWD, OFlags, fstat, stat};
 use rustix::io::{Errno, ioctl_fionbio, ioctl_fionread, write};
 
 use crate::gvisor::waits::{SummaryFile, Waiting};
-use crate::input_watch::{InputFile, LOOK_BUDGET, cpu_time, wait_of};
+use crate::input_watch::{InputFile, LOOK_BUDGET, SHORT_TIMEOUT, cpu_time, wait_of};
 use crate::procfs;
 
 const STEP: &str = "type the job's input";
@@ -28,7 +28,7 @@ const NARROW_LOOKS: Duration = Duration::from_millis(1);
 /// In a pipeline it holds for every piece, since a prompt is then printed after its reader waits.
 const EARLY_PIECES: u64 = 1000;
 /// How long a reader waits for other threads, and again for its own timers: for one piece, and in all.
-const PATIENCE: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = SHORT_TIMEOUT;
 const ALL_PATIENCE: Duration = Duration::from_secs(2);
 /// Of a job with more threads, only this many need be at rest.
 const MAX_THREADS: usize = 1024;
@@ -51,7 +51,7 @@ pub struct Typist {
     pieces: u64,
     /// The thread that waited last, which mostly is the next to wait.
     reader: Option<PathBuf>,
-    /// The reader's wait has a time-out, after which it may print more.
+    /// The reader's wait has a short time-out, after which it may print more.
     timer: Doubt,
     /// Another thread runs, which may print the prompt.
     unrest: Doubt,
@@ -177,18 +177,18 @@ impl Typist {
                 procfs::all_threads().take_while(|_| cpu_time() < deadline).find_map(wait)
             }),
         };
-        let Some((mut has_timeout, reader)) = found else { return false };
+        let Some((mut wakes_soon, reader)) = found else { return false };
         self.reader = Some(reader.clone());
         let traced = self.gvisor.as_ref().map(Gvisor::waiting);
         match traced {
             Some(Waiting::No) => return false,
             Some(Waiting::Unknown) if !is_at_rest() => return false,
-            Some(waiting) => has_timeout = waiting == Waiting::WithTimeout,
+            Some(waiting) => wakes_soon = waiting == Waiting::WithShortTimeout,
             None => {}
         }
         let is_early = self.pieces < EARLY_PIECES && !self.patience.is_zero();
         self.is_pipeline = self.is_pipeline || is_early && self.feeds_a_helper(&reader);
-        if (is_early || self.is_pipeline) && self.holds_back(has_timeout) {
+        if (is_early || self.is_pipeline) && self.holds_back(wakes_soon) {
             return false;
         }
         // The first sight of the reader may have been of its last wait.
@@ -197,8 +197,8 @@ impl Typist {
     }
 
     /// Whether the job may yet print a prompt. If so, this takes from the patience.
-    fn holds_back(&mut self, has_timeout: bool) -> bool {
-        let (doubt, gvisor) = if has_timeout && self.timer.is_open() {
+    fn holds_back(&mut self, wakes_soon: bool) -> bool {
+        let (doubt, gvisor) = if wakes_soon && self.timer.is_open() {
             (&mut self.timer, None)
         } else if self.unrest.is_open() && !is_at_rest() {
             (&mut self.unrest, self.gvisor.as_mut())

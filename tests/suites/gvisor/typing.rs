@@ -49,6 +49,14 @@ fn a_wait_with_a_short_timeout_runs_out_first() {
     prompts_before_each_line(Daemon::shared(), &["python3", "-c", discards], 2);
 }
 
+/// Debian 13's Node.js always has such a timer, for its garbage collector.
+#[test]
+fn a_distant_timer_does_not_end_the_waits_for_near_ones() {
+    let near = node("await new Promise(done => setTimeout(done, 30))");
+    let both = format!("setTimeout(() => 0, 600_000); {near}");
+    prompts_before_each_line(Daemon::shared(), &["node", "-e", &both], 3);
+}
+
 #[test]
 fn a_timer_that_never_stops_holds_no_line_back() {
     let ticking = format!("setInterval(() => 0, 5); {}", node(""));

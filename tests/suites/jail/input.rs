@@ -82,6 +82,28 @@ fn typed_input_comes_at_each_wait_and_is_signed_in_stdout() {
     }
 }
 
+/// It discards what was typed ahead, and then gives the user ten minutes to answer.
+const TIMED_QUIZ: &str = "
+import os, select
+def poll(seconds):
+    watched = select.poll()
+    watched.register(0, select.POLLIN)
+    return watched.poll(seconds * 1000)
+for is_ready in (poll, lambda seconds: select.select([0], [], [], seconds)[0]) * 2:
+    while is_ready(0.03) and os.read(0, 9): pass
+    os.write(1, b'?')
+    is_ready(600)
+    os.write(1, os.read(0, 9))
+";
+
+#[test]
+fn typed_input_waits_for_a_short_timeout_also_after_a_long_one() {
+    let typed = json!({"unit": "line", "sign": "|"});
+    let job = json!({"argv": ["python3", "-c", TIMED_QUIZ], "stdin_size": 8, "typed_input": typed});
+    let mut client = Daemon::shared().connect();
+    client.submit(job).send('F', "a\nb\nc\nd\n").reply().ok().prints("?|a\n?|b\n?|c\n?|d\n");
+}
+
 /// Each line is read by a new thread, which init finds only behind threads that are slow to look at.
 const SLOW_TO_LOOK_AT: &str = "
 import os, select, sys, threading

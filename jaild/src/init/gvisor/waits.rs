@@ -12,7 +12,7 @@ use std::os::unix::fs::FileExt;
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::trace::{Syscall, WAITS};
-use crate::input_watch::{ThreadState, state_in_call};
+use crate::input_watch::{ThreadState, Timeout, state_in_call};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Waiting {
@@ -21,7 +21,7 @@ pub enum Waiting {
     Unknown,
     /// An event loop has the input, and is doing something else.
     No,
-    WithTimeout,
+    WithShortTimeout,
     Yes,
 }
 
@@ -53,7 +53,7 @@ impl SummaryFile {
         let mut bytes = [0; 6];
         self.0.read_exact_at(&mut bytes, 0).ok()?;
         let [waiting, is_pipeline, ended @ ..] = bytes;
-        let all = [Waiting::Unknown, Waiting::No, Waiting::WithTimeout, Waiting::Yes];
+        let all = [Waiting::Unknown, Waiting::No, Waiting::WithShortTimeout, Waiting::Yes];
         Some(Summary {
             waiting: *all.get(usize::from(waiting))?,
             ended: u32::from_ne_bytes(ended),
@@ -77,7 +77,7 @@ pub struct Waits {
 struct Wait {
     reads_stdin: bool,
     epoll: Option<u32>,
-    has_timeout: bool,
+    timeout: Option<Timeout>,
 }
 
 impl Waits {
@@ -85,7 +85,7 @@ impl Waits {
     pub fn note(&mut self, call: &Syscall) -> Option<Summary> {
         let name = call.name().filter(|name| WAITS.split(' ').any(|it| it == *name))?;
         let thread = call.context.as_ref()?.thread;
-        let args @ [first, second, third, fourth, _] = call.args();
+        let args @ [first, second, third, ..] = call.args();
         if name == "epoll_ctl" {
             if call.errno() == Some(0) && third as i32 == libc::STDIN_FILENO {
                 match second as i32 {
@@ -98,18 +98,20 @@ impl Waits {
             let took_input = wait.is_some_and(|it| it.reads_stdin || !self.has_read_stdin);
             self.ended = self.ended.wrapping_add(took_input.into());
         } else {
-            let state = state_in_call(call.number as usize, args, |_| true);
-            let has_timeout = state != Some(ThreadState::Reading);
+            let timeout = match state_in_call(call.number as usize, args, |_| true) {
+                Some(ThreadState::WaitingWithTimeout { timeout, .. }) => Some(timeout),
+                _ => None,
+            };
             let epoll = name.starts_with("epoll").then_some(first as u32);
             if let Some(is_waited_for) = epoll.and_then(|it| self.epolls.get_mut(&it)) {
                 *is_waited_for = true;
             }
-            let only_polls = epoll.is_some() && has_timeout && fourth as i32 == 0;
+            let only_polls = epoll.is_some() && timeout == Some(Timeout::Millis(0));
             let reads_stdin = name == "read" && first as i32 == libc::STDIN_FILENO;
             self.has_read_stdin |= reads_stdin;
             self.is_pipeline |= reads_stdin && self.by_thread.values().any(|it| it.reads_stdin);
             if !only_polls {
-                self.by_thread.insert(thread, Wait { reads_stdin, epoll, has_timeout });
+                self.by_thread.insert(thread, Wait { reads_stdin, epoll, timeout });
             }
         }
         Some(Summary { waiting: self.waiting(), ended: self.ended, is_pipeline: self.is_pipeline })
@@ -118,8 +120,9 @@ impl Waits {
     fn waiting(&self) -> Waiting {
         let among = |is_meant: &dyn Fn(Option<u32>) -> bool| {
             let waits = self.by_thread.values().filter(|wait| is_meant(wait.epoll));
-            let all_time_out = waits.map(|wait| wait.has_timeout).min()?;
-            Some(if all_time_out { Waiting::WithTimeout } else { Waiting::Yes })
+            let all_time_out = waits.clone().map(|wait| wait.timeout.is_some()).min()?;
+            let is_soon = waits.filter_map(|wait| wait.timeout).any(|it| it.is_short(None));
+            Some(if all_time_out && is_soon { Waiting::WithShortTimeout } else { Waiting::Yes })
         };
         let in_loop = among(&|epoll| epoll.is_some_and(|it| self.epolls.contains_key(&it)));
         let has_event_loop = self.epolls.values().any(|is_waited_for| *is_waited_for);
