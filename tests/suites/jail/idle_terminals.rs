@@ -128,7 +128,7 @@ fn with_timer(work: &str) -> Value {
 def work():
     time.sleep({})
     {work}
-threading.Thread(target=work, daemon=True).start()
+threading.Thread(target=work).start()
 input()",
         time_scale()
     ))
